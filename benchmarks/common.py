@@ -1,0 +1,71 @@
+"""What the benchmarks share: data, scratch vaults, the ruler and the plain FTS5 baseline."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import apsw
+
+from icecli import Vault
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+def read_jsonl(path: Path) -> list[dict]:
+    return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line.strip()]
+
+
+@contextmanager
+def scratch_vault() -> Iterator[Vault]:
+    """With a home of its own, so that the user's global vault stays out."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["ICE_HOME"] = f"{folder}/home"
+        with Vault.init(Path(folder, "vault"), on_notice=lambda _: None) as vault:
+            yield vault
+
+
+def load_ruler():
+    """Loaded here, apart from the product, so that it checks the product's count."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")).compile()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+
+
+def text_chunks(root: Path) -> Iterator[tuple[str, str]]:
+    """Each text file under 1 MB, cut at line ends into about 1,500 characters."""
+    for folder, _, names in os.walk(root):
+        for path in (Path(folder, name) for name in names):
+            if path.is_symlink() or path.stat().st_size >= 1_000_000 or b"\0" in (data := path.read_bytes())[:8192]:
+                continue
+            text, start, name = data.decode("utf-8", "replace"), 0, path.relative_to(root).as_posix()
+            while start < len(text):
+                end = text.find("\n", start + 1500) + 1 or len(text)
+                yield name, text[start:end]
+                start = end
+
+
+class PlainBm25:
+    """A contentless porter table, searched with an OR of the query's words."""
+
+    def __init__(self, texts: Iterable[str], path: str = ":memory:") -> None:
+        self.db = apsw.Connection(path)
+        self.db.execute("CREATE VIRTUAL TABLE t USING fts5 (body, content='', tokenize='porter')")
+        with self.db:
+            self.db.executemany("INSERT INTO t (rowid, body) VALUES (?, ?)", enumerate(texts))
+
+    def search(self, query: str, limit: int) -> list[int]:
+        match = " OR ".join(f'"{word}"' for word in dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
+        return [row for (row,) in self.db.execute("SELECT rowid FROM t(?) ORDER BY rank LIMIT ?", (match, limit))]
+
+
+def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(f'{cell:.3f}' if isinstance(cell, float) else str(cell) for cell in row)} |")
+    print(flush=True)

@@ -1,0 +1,3 @@
+from icecli.cli.main import main
+
+main()

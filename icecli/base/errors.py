@@ -1,0 +1,52 @@
+"""The one family of errors that front ends show to users."""
+
+import errno
+
+
+class IceError(Exception):
+    """A problem that the user can fix; `remedy` says how."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)
+        self.problem = problem
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.remedy}"
+
+
+class VaultNotFound(IceError):
+    """There is no vault where one was looked for."""
+
+
+class NotFound(IceError):
+    """No memory, file or conversation has that name."""
+
+
+class BudgetTooSmall(IceError):
+    """What must be in a context does not fit; `needed` is a budget that does."""
+
+    def __init__(self, budget: int, needed: int) -> None:
+        super().__init__(
+            f"The rules and the frame need {needed} tokens, but the budget is {budget}.",
+            f"Pass --budget {needed} or more, or shorten CONSTRAINTS.md.",
+        )
+        self.needed = needed
+
+
+def from_os_error(error: OSError) -> IceError:
+    remedies = {
+        errno.ENOSPC: "Free some disk space and run the command again.",
+        errno.EDQUOT: "Free some disk space and run the command again.",
+        errno.EROFS: "Move the vault to a writable disk, or choose another with --vault.",
+        errno.EACCES: "Check its owner and permissions.",
+        errno.EPERM: "Check its owner and permissions.",
+    }
+    where = f": {error.filename}" if error.filename else ""
+    remedy = remedies.get(error.errno or 0, "Check the path and run the command again.")
+    return IceError(f"{error.strerror or error}{where}.", remedy)
+
+
+def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise IceError(f"Unknown {name} {value!r}.", f"Choose one of: {', '.join(choices)}.")

@@ -1,0 +1,54 @@
+"""File primitives: atomic writes, change stamps, and where things live."""
+
+import os
+import stat
+import time
+from pathlib import Path
+
+TEMPORARY_SUFFIX = ".ice-tmp"
+_CLOCK_TICK_NS = 20_000_000
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader, or the disk after a crash, has all of the old bytes or all of the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+    try:
+        with temporary.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            temporary.chmod(stat.S_IMODE(path.stat().st_mode))
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def stamp(status: os.stat_result) -> int:
+    """A number that changes when the file does; 0 means "read it again next time".
+
+    A file written just now could be written again within the same tick of the clock.
+    """
+    if 0 <= time.time_ns() - status.st_ctime_ns < _CLOCK_TICK_NS:
+        return 0
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns)) or 1
+
+
+def ice_home() -> Path:
+    """The folder for user settings, converted models and the global vault."""
+    if chosen := os.environ.get("ICE_HOME"):
+        return Path(chosen).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("ice", appauthor=False)
+
+
+def template(name: str) -> str:
+    package = Path(__file__).parent.parent
+    shipped = package / "templates" / name
+    in_checkout = package.parent / "templates" / name
+    return (shipped if shipped.exists() else in_checkout).read_text("utf-8")

@@ -1,0 +1,14 @@
+"""Size limits, all well above real use. docs/limits.md states them."""
+
+from icecli.base.errors import IceError
+
+FILE_BYTES = 4 * 2**20
+NOTEBOOK_BYTES = 64 * 2**20  # Mostly outputs, which are not indexed.
+VAULT_FILE_BYTES = 64 * 2**20
+NOTE_CHARS = 50_000
+QUERY_CHARS = 200_000
+
+
+def require_within(what: str, text: str, limit: int, remedy: str) -> None:
+    if len(text) > limit:
+        raise IceError(f"The {what} is longer than the limit of {limit:,} characters.", remedy)

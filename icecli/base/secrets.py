@@ -1,0 +1,88 @@
+"""Finds credentials in text, and blanks them without moving any line."""
+
+import re
+from collections.abc import Iterator
+
+REDACTED = "[redacted]"
+
+# A plain substring test runs before each pattern: it is far quicker, and nearly always fails.
+_TOKENS = (
+    (("AKIA", "ASIA"), r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"),
+    (("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"\bgh[pousr]_[A-Za-z0-9]{30,}"),
+    (("github_pat_",), r"\bgithub_pat_\w{30,}"),
+    (("glpat-",), r"\bglpat-[\w-]{20,}"),
+    (("sk-",), r"(?<![\w-])sk-(?:(?:ant|proj|svcacct|or)-[\w-]{20,}|[A-Za-z0-9]{20,})"),
+    (("k_live_", "k_test_"), r"\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
+    (("xox",), r"\bxox[abeprs]-[A-Za-z0-9-]{10,}"),
+    (("hooks.slack",), r"(?<=hooks\.slack\.com/services/)[\w/]{20,}"),
+    (("AIza",), r"\bAIza[\w-]{35}"),
+    (("hf_",), r"\bhf_[A-Za-z0-9]{30,}"),
+    (("npm_",), r"\bnpm_[A-Za-z0-9]{36}"),
+    (("pypi-Ag",), r"\bpypi-Ag[\w-]{50,}"),
+    (("eyJ",), r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
+    (
+        ("PRIVATE KEY",),
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----"
+        r"(?:[\s\S]{20,12000}?-----END [A-Z ]{0,40}-----|(?:(?:\s|\\n)+[A-Za-z0-9+/=]{16,})+)",
+    ),
+)
+_URL_PASSWORD = r"://[^\s/:@]{0,100}:([^\s/@]{3,200})@"
+_BEARER = r"(?:Bearer|Authorization: Basic) ([\w.~+/=-]{20,})"
+_KEY_NAMES = ("passw", "secret", "token", "api_key", "apikey", "api-key", "api key", "access_key")
+_ASSIGNED = (
+    r"""(?i)[\w -]{4,10}?(?:ord|_?key|_access_key)?\\?["']?[ \t]*(?:[:=]=?|=>|\bis\b)[ \t]*"""
+    r"""(?P<quote>\\?["'`])?(?P<value>[^\s"'`\\,;]{8,200})"""
+)
+_PLACEHOLDER = r"(?i)^[$%<{\[]|^pass(word)?$|example|changeme|your[_-]|xxxx|\*\*\*|redacted|\.\.\."
+_CODE = r"[(\[{]|->|::|^[&*]|^0x|^[A-Za-z_]\w*(\.[A-Za-z_]\w*)+\W*$|^/|://"
+
+
+def has_secret(text: str) -> bool:
+    return next(_spans(text), None) is not None
+
+
+def redact(text: str) -> str:
+    kept, position = [], 0
+    for start, end in sorted(_spans(text)):
+        if start >= position:
+            kept += [text[position:start], REDACTED]
+        kept.append("\n" * text.count("\n", max(start, position), end))
+        position = max(position, end)
+    return "".join(kept) + text[position:] if kept else text
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    for hints, pattern in _TOKENS:
+        if any(hint in text for hint in hints):
+            yield from (match.span() for match in re.finditer(pattern, text))
+    if "://" in text:
+        matches = re.finditer(_URL_PASSWORD, text)
+        yield from (match.span(1) for match in matches if not re.search(_PLACEHOLDER, match[1]))
+    if "Bearer " in text or ": Basic " in text:
+        yield from (match.span(1) for match in re.finditer(_BEARER, text) if _looks_random(match[1]))
+    yield from _assigned_spans(text)
+
+
+def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Values given to a name such as `password` or `api_key`."""
+    lowered = text.replace("İ", "I").lower()  # The one letter whose lower case is longer.
+    for name in _KEY_NAMES:
+        at = lowered.find(name)
+        while at >= 0:
+            match = re.compile(_ASSIGNED).match(text, at)
+            if match and _is_credential(match["value"], bool(match["quote"]), name == "passw"):
+                yield match.span("value")
+            at = lowered.find(name, at + 1)
+
+
+def _is_credential(value: str, quoted: bool, password: bool) -> bool:
+    if re.search(_PLACEHOLDER, value) or (not quoted and re.search(_CODE, value)):
+        return False
+    if password:
+        return bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
+    return len(value) >= 16 and _looks_random(value)
+
+
+def _looks_random(value: str) -> bool:
+    """Identifiers switch between letters and digits once or twice; keys do it all the time."""
+    return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}", value)) >= 3

@@ -1,0 +1,60 @@
+"""Reads small YAML settings files, with errors that name the line."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from icecli.base.encoding import decode
+from icecli.base.errors import IceError
+from icecli.base.files import ice_home
+
+_USER_DEFAULTS = {
+    "encoder": "Xenova/all-MiniLM-L6-v2",
+    "encoder_file": "onnx/model_quantized.onnx",
+}
+
+
+def user_setting(name: str) -> str:
+    """From `ICE_<NAME>`, else the user's settings.yaml, else the default."""
+    if chosen := os.environ.get(f"ICE_{name.upper()}"):
+        return chosen
+    path = ice_home() / "settings.yaml"
+    return str(check_settings(path, read_settings(path), _USER_DEFAULTS)[name])
+
+
+def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
+    """Each setting's value and line. A missing file has none."""
+    if not path.is_file():
+        return {}
+    import yaml
+
+    loader = yaml.SafeLoader(decode(path.read_bytes()) or "")
+    try:
+        root = loader.get_single_node()
+        if root is None:
+            return {}
+        if not isinstance(root, yaml.MappingNode):
+            raise _bad(path, root.start_mark.line + 1, "expected `name: value`")
+        return {
+            str(key.value): (loader.construct_object(value, deep=True), key.start_mark.line + 1)
+            for key, value in root.value
+        }
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark or error.problem_mark
+        raise _bad(path, mark.line + 1 if mark else 1, str(error.problem)) from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise _bad(path, 1, str(error)) from error
+
+
+def check_settings(path: Path, found: dict[str, tuple[Any, int]], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    for name, (value, line) in found.items():
+        if name not in defaults:
+            raise _bad(path, line, f"unknown setting {name!r} (known: {', '.join(defaults)})")
+        if type(value) is not type(defaults[name]) or (type(value) is int and value < 1):
+            raise _bad(path, line, f"{name} needs a value such as {defaults[name]!r}, not {value!r}")
+    return {**defaults, **{name: value for name, (value, _) in found.items()}}
+
+
+def _bad(path: Path, line: int, problem: str) -> IceError:
+    return IceError(f"{path}, line {line}: {problem}.", "Correct or delete that line.")

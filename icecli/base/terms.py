@@ -1,0 +1,94 @@
+"""Text to search terms. Index and query both come through here, so they always agree.
+
+`retryBackoff` and `retry_backoff` both give `retri backoff retrybackoff`. Scripts written without
+spaces give every character and every pair.
+"""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
+_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
+_PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d\w*")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_ASCII_GAPS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
+_LONGEST = 64
+_CACHED_WORDS = 200_000
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+_STOP_WORDS = """a about above after again all also am an and any are aren as at be because been before being
+below between both but by can could couldn d did didn do does doesn doing don during each few for from further
+had has hasn have haven having he her here hers him his how i if in into is isn it its itself just ll m me
+might more most must my myself no nor not of on once only or other our ours own please re s same shall she
+should shouldn so some such t tell than that the their theirs them then there these they this those through to
+too until us ve very was wasn we were weren what when where whether which while who whom whose why will with
+won would wouldn you your yours"""
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+
+
+def split_word(word: str) -> list[str]:
+    """The lower-case parts of an identifier."""
+    pieces = [piece for piece in word.split("_") if piece]
+    if not word.isascii() or word.islower() or word.isupper():
+        return [piece.casefold() for piece in pieces]
+    return [part.lower() for piece in pieces for part in _PART.findall(piece)]
+
+
+def _expand(word: str) -> str:
+    if not word.isascii():
+        if _UNSPACED_RUN.match(word):
+            return " ".join([*word, *_pairs(word)])
+        word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
+    parts = split_word(word[:_LONGEST])
+    if len(parts) > 1:
+        parts.append("".join(parts))
+    with _stemmer_lock:
+        return " ".join(_stemmer.stemWords(parts))
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[at : at + 2] for at in range(len(run) - 1)]
+
+
+class _Expansions(dict[str, str]):
+    def __missing__(self, word: str) -> str:
+        if len(self) > _CACHED_WORDS:
+            self.clear()
+        self[word] = expanded = _expand(word)
+        return expanded
+
+
+_expansions = _Expansions()
+
+
+def words(text: str) -> list[str]:
+    if text.isascii():
+        return text.translate(_ASCII_GAPS).split()
+    return WORD.findall(unicodedata.normalize("NFKC", text))
+
+
+def index_terms(text: str) -> str:
+    """All the terms of `text`, separated by spaces."""
+    return " ".join(map(_expansions.__getitem__, words(text)))
+
+
+def query_terms(word: str) -> list[str]:
+    """The terms to look up for one word of a query."""
+    if _UNSPACED_RUN.match(word):
+        return _pairs(word) or [word]
+    return _expansions[word].split()
+
+
+def content_terms(text: str) -> set[str]:
+    """The terms that say what `text` is about."""
+    return {term for word in words(text) if word.lower() not in STOP_WORDS for term in query_terms(word)}
+
+
+def symbol_term(name: str) -> str:
+    """The term that only a definition of `name` has."""
+    return "_" + ".".join(words(name)).lower()[: 2 * _LONGEST]

@@ -1,0 +1,1 @@
+"""The `ice` command: parse, call the SDK, print."""

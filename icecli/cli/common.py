@@ -1,0 +1,53 @@
+"""Options and steps that several commands share."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from icecli import Vault, VaultNotFound
+from icecli.base.encoding import decode
+from icecli.base.errors import IceError
+from icecli.cli import terminal
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Global = Annotated[bool, typer.Option("--global", help="Use the vault that joins every project.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def open_vault(*, create: bool = False, use_global: bool = False) -> Vault:
+    opener = Vault.open_global if use_global else Vault.discover
+    return opener(create=create, on_notice=terminal.warn, on_progress=terminal.progress)
+
+
+def open_for_recall() -> Vault:
+    """Outside any project, the global vault still has rules to give."""
+    try:
+        return open_vault()
+    except VaultNotFound as missing:
+        if os.environ.get("ICE_VAULT"):
+            raise
+        try:
+            return open_vault(use_global=True)
+        except VaultNotFound:
+            raise missing from None
+
+
+def text_or_stdin(argument: str, limit: int) -> str:
+    """Stdin is read only for `-`, and only far enough to see that it is past `limit` characters."""
+    if argument != "-":
+        return argument
+    text = decode(sys.stdin.buffer.read(4 * limit + 8))
+    if text is None:
+        raise IceError("The input is binary, not text.", "Pipe in text.")
+    return text
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not terminal.is_interactive():
+        raise IceError("There is no terminal to ask on, so nothing was changed.", "Pass --yes to go ahead.")
+    if not typer.confirm(question, err=True):
+        raise typer.Exit(1)

@@ -1,0 +1,66 @@
+"""`ice search`, `ice context` and `ice show`."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from icecli.base.limits import QUERY_CHARS
+from icecli.cli import terminal, views
+from icecli.cli.common import Json, open_for_recall, text_or_stdin
+
+
+def search_command(
+    query: Annotated[str, typer.Argument(help="Words, a symbol, a path or a whole report; `-` reads stdin.")],
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most hits to print.")] = 10,
+    kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, note, rule, task…")] = None,
+    within: Annotated[str | None, typer.Option("--in", metavar="PATH", help="Only files under this.")] = None,
+    depth: Annotated[Literal["fast", "auto"], typer.Option(help="`fast` uses words only.")] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Find notes and code."""
+    query = text_or_stdin(query, QUERY_CHARS)
+    with open_for_recall() as vault:
+        hits = vault.search(query, limit=limit, kind=kind, within=within, depth=depth)
+    if as_json:
+        terminal.out_json(hits)
+    elif hits:
+        views.print_hits(hits, query)
+    else:
+        terminal.note("No hits.")
+
+
+def context_command(
+    query: Annotated[str, typer.Argument(help="The request; `-` reads stdin. With none, a briefing.")] = "",
+    budget: Annotated[int | None, typer.Option(min=1, help="Tokens in the whole output; 4,000 if unset.")] = None,
+    depth: Annotated[
+        Literal["pinned", "fast", "auto"],
+        typer.Option(help="`pinned` recalls nothing, `fast` uses words only, `auto` adds vectors."),
+    ] = "auto",
+    output_format: Annotated[
+        Literal["markdown", "xml", "json", "messages"], typer.Option("--format", help="The output's shape.")
+    ] = "markdown",
+    explain: Annotated[bool, typer.Option("--explain", help="Say on stderr why each item is in or out.")] = False,
+) -> None:
+    """Print a prompt for an agent: the rules, what is relevant, and the request."""
+    query = text_or_stdin(query, QUERY_CHARS)
+    with open_for_recall() as vault:
+        context = vault.context(query, budget=budget, depth=depth, format=output_format)
+    terminal.out(context.text, end="")
+    if explain:
+        views.print_explanation(context)
+    if sys.stdout.isatty() and sys.stderr.isatty():
+        views.print_budget_bar(context)
+
+
+def show_command(
+    reference: Annotated[str, typer.Argument(metavar="ID|PATH:LINES", help="Such as `src/app.py:10-40`.")],
+    as_json: Json = False,
+) -> None:
+    """Print one memory, or lines of an indexed file."""
+    with open_for_recall() as vault:
+        hit = vault.show(reference)
+    if as_json:
+        terminal.out_json(hit)
+    else:
+        terminal.out(hit.text)

@@ -1,0 +1,46 @@
+"""`ice init` and `ice status`."""
+
+from collections.abc import Sequence
+
+import typer
+
+from icecli import Memory, Vault
+from icecli.base.report import count
+from icecli.cli import terminal
+from icecli.cli.common import Global, Json, Yes, open_vault
+
+_PLURALS = {"inbox": "in the inbox", "archive": "archived", "digest": "digest lines"}
+
+
+def init_command(yes: Yes = False) -> None:
+    """Create a vault, or adopt one that came with a cloned project."""
+
+    def approve(rules: Sequence[Memory]) -> bool:
+        terminal.out(f"This vault came from elsewhere. It has {count(len(rules), 'rule')} for every context:")
+        for rule in rules:
+            terminal.out(f"- {rule.text}")
+        return yes or not terminal.is_interactive() or typer.confirm("Adopt it?", err=True)
+
+    with Vault.init(approve=approve, on_notice=terminal.warn, on_progress=terminal.progress) as vault:
+        terminal.out(f"The vault at {vault.path} is ready.")
+        terminal.note('Next: `ice ingest .`, `ice remember --rule "..."`, `ice context "a question"`.')
+
+
+def status_command(as_json: Json = False, use_global: Global = False) -> None:
+    """Show what the vault holds, its health, and what to do next."""
+    with open_vault(use_global=use_global) as vault:
+        status = vault.status()
+    if as_json:
+        terminal.out_json(status)
+        return
+    kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
+    rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
+    rows += [("Folder", f"{root} (scanned {at or 'in part'})") for root, at in status.sources.items()]
+    size = f"{status.index_bytes / 2**20:.1f} MB"
+    rows.append(("Index", f"{count(status.files, 'file')}, {count(status.chunks, 'chunk')}, {size}"))
+    if status.chunks:
+        rows.append(("Vectors", f"{status.vectors:,} of {status.chunks:,} ({status.vectors * 100 // status.chunks}%)"))
+    rows.append(("Encoder", status.encoder or "none"))
+    rows += [("Next", advice) for advice in status.advice]
+    for name, value in rows:
+        terminal.out(f"{name:<9} {value}")

@@ -1,0 +1,95 @@
+"""All printing. Results go to stdout and the rest to stderr; a pipe gets plain text."""
+
+import dataclasses
+import os
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from icecli.base.encoding import printable, to_json
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+_bar: "Progress | None" = None
+_stage = ""
+
+
+def out(text: str, end: str = "\n") -> None:
+    end_progress()
+    try:
+        sys.stdout.write(printable(text) + end)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        reader_has_gone()
+
+
+def out_json(value: object) -> None:
+    out(to_json(plain(value)))
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses as dictionaries of their public fields."""
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value) if not field.name.startswith("_")]
+        return {name: plain(getattr(value, name)) for name in names}
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def note(message: str, style: str = "dim") -> None:
+    end_progress()
+    if sys.stderr.isatty():
+        console(stderr=True).print(printable(message), style=style)
+    else:
+        sys.stderr.write(printable(message) + "\n")
+
+
+def warn(message: str) -> None:
+    note(message, "yellow")
+
+
+def fail(problem: str, remedy: str) -> None:
+    note(f"Error: {problem}", "red")
+    note(remedy, "")
+
+
+def reader_has_gone() -> NoReturn:
+    """`ice context | head -1` is no error."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    raise SystemExit(0)
+
+
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    end_progress()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def is_interactive() -> bool:
+    return bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def progress(stage: str, done: int, total: int) -> None:
+    global _bar, _stage
+    if not sys.stderr.isatty():
+        return
+    if _bar is None or stage != _stage:
+        from rich import progress as bars
+        from rich.console import Console
+
+        end_progress()
+        name = bars.TextColumn("{task.description}", markup=False)
+        counted = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()) if total else ()
+        _bar = bars.Progress(bars.SpinnerColumn(), name, *counted, console=Console(stderr=True), transient=True)
+        _bar.add_task(printable(stage), total=total or None)
+        _bar.start()
+        _stage = stage
+    _bar.update(_bar.task_ids[0], completed=done, total=total or None)
+
+
+def end_progress() -> None:
+    global _bar
+    if _bar:
+        _bar.stop()
+        _bar = None

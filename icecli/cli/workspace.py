@@ -1,0 +1,52 @@
+"""`ice ingest`."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from icecli import IceError
+from icecli.base.report import count
+from icecli.cli import terminal
+from icecli.cli.common import Json, open_vault
+
+Embed = Annotated[
+    Literal["auto", "all", "none"],
+    typer.Option(help="Vectors: `auto` stops after 30 seconds and resumes next time."),
+]
+
+
+def ingest_command(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Folders and files; by default, those ingested before.")
+    ] = None,
+    embed: Embed = "auto",
+    ignore: Annotated[
+        bool | None,
+        typer.Option("--ignore/--no-ignore", help="Honour .gitignore and .iceignore. The choice is remembered."),
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Drop these paths from the index.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Index code and documents. Running it again does only what has changed."""
+    paths = paths or []
+    if remove and not paths:
+        raise typer.BadParameter("--remove needs the path to drop.")
+    if missing := [path for path in paths if not remove and not path.expanduser().exists()]:
+        raise IceError(f"{missing[0]} does not exist.", "Check the path. To drop a lost folder, pass --remove.")
+    started = time.monotonic()
+    with open_vault(create=bool(paths) and not remove) as vault:
+        if not paths and not vault.status().sources:
+            raise IceError("Nothing has been ingested yet.", "Name a folder: `ice ingest .`")
+        report = vault.remove_source(*paths) if remove else vault.ingest(*paths, embed=embed, ignore=ignore)
+    if as_json:
+        terminal.out_json(report)
+        return
+    others = f"{report.unchanged:,} unchanged, {report.removed:,} removed"
+    terminal.out(f"Indexed {count(report.indexed, 'file')} ({others}) in {time.monotonic() - started:.1f} s.")
+    if report.skipped:
+        terminal.out(f"Skipped: {', '.join(f'{n:,} {reason}' for reason, n in report.skipped.items())}.")
+    terminal.out(f"{count(report.chunks, 'chunk')} searchable, {report.vectors:,} with vectors.")
+    if embed == "auto" and 0 < report.vectors < report.chunks and not remove:
+        terminal.note("Search works now. `ice ingest --embed all` finishes the vectors.")

@@ -1,0 +1,1 @@
+"""Fits what matters into a token budget and renders it."""

@@ -1,0 +1,66 @@
+"""What an agent should know before any question is asked."""
+
+from collections import Counter, defaultdict
+from itertools import zip_longest
+
+from icecli.base.report import count
+from icecli.context.item import Item, from_hit
+from icecli.retrieval.notes import note_hit
+from icecli.store.notes import current_notes
+from icecli.store.store import Store
+from icecli.store.workspace import Workspace
+from icecli.workspace import roles
+
+_NOTE_KINDS = ("preference", "decision", "fact", "procedure", "note")
+_NOTES_PER_KIND = 60
+_MAP_FOLDERS = 30
+_NAMES_PER_FOLDER = 6
+
+
+def important_notes(store: Store) -> list[Item]:
+    """The newest of each kind in turn, so that no kind crowds out the others."""
+    columns = []
+    for vault in (store, *store.parents):
+        notes, section = current_notes(vault).notes, "notes" if vault is store else "global notes"
+        for kind in _NOTE_KINDS:
+            rows = notes.latest(kind, _NOTES_PER_KIND)
+            columns.append([from_hit(note_hit(vault, row, 0.0, f"recent {kind}"), section) for row in rows])
+    return [item for row in zip_longest(*columns) for item in row if item]
+
+
+def awaiting_review(store: Store) -> list[Item]:
+    waiting = current_notes(store).notes.counts().get("inbox", 0)
+    text = f"{count(waiting, 'memory awaits', 'memories await')} review in INBOX.md."
+    return [Item("unreviewed", "", "inbox", text, "briefing")] if waiting else []
+
+
+def workspace_map(store: Store) -> list[Item]:
+    """The folders that matter most, each with its size and its largest files."""
+    workspace = Workspace(store)
+    files = [
+        (workspace.prefix(workspace.sources[source]) + path, role, size)
+        for source, path, role, size in store.index.files.sizes()
+        if source in workspace.sources
+    ]
+    weight: dict[str, float] = defaultdict(float)
+    total: Counter[str] = Counter()
+    direct = defaultdict(list)
+    for path, role, size in files:
+        *parents, name = path.split("/")
+        importance = size * (1.0 if role == roles.SOURCE else 0.02)
+        direct["/".join(parents)].append((-importance - 1e6 * (roles.stem(name) == "readme" and not parents), name))
+        for depth in range(len(parents) + 1):
+            weight["/".join(parents[:depth])] += importance
+            total["/".join(parents[:depth])] += 1
+    ranked = sorted(total, key=lambda folder: (-weight[folder], folder))
+    top = [folder for folder in ranked if "/" not in folder][: _MAP_FOLDERS // 2]
+    deeper = [f for f in ranked if "/" in f and f in direct and weight[f] >= weight[""] / 100][
+        : _MAP_FOLDERS - len(top)
+    ]
+    return [_folder_item(folder, total[folder], direct[folder]) for folder in top + deeper]
+
+
+def _folder_item(folder: str, files: int, direct: list[tuple[float, str]]) -> Item:
+    names = [name for _, name in sorted(direct)[:_NAMES_PER_FOLDER]]
+    listed = f": {', '.join(names)}{', …' if len(direct) > len(names) else ''}" if names else ""
+    return Item("workspace", "", "folder", f"{folder or '.'}/ ({count(files, 'file')}){listed}", "map", folder)

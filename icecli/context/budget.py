@@ -1,0 +1,102 @@
+"""Chooses what fits. The only measure that counts is the ruler on the whole rendered output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from icecli.base.errors import BudgetTooSmall
+from icecli.context.arrange import arrange
+from icecli.context.formats import Render
+from icecli.context.item import Context, Item
+from icecli.context.shorten import shorten, shorten_request
+from icecli.models.ruler import Ruler
+
+_ROUNDS = 4
+_WORTH_SHORTENING_FOR = 25  # Tokens.
+_HEADING_TOKENS = 8
+
+
+@dataclass
+class Packer:
+    render: Render
+    ruler: Ruler
+    budget: int
+    request: str = ""
+    chosen: list[Item] = field(default_factory=list)
+    left_out: list[Item] = field(default_factory=list)
+
+    def pin(self, rules: Sequence[Item], request: str) -> None:
+        """Rules go in whole or not at all. A request is cut only if it cannot fit beside them."""
+        self.chosen += [replace(rule, tokens=self.ruler(rule.text) + 2) for rule in rules]
+        self.request = request
+        if self.used() <= self.budget:
+            return
+        self.request = shorten_request(request, 0)
+        needed = self.used()
+        if needed > self.budget:
+            raise BudgetTooSmall(self.budget, needed)
+        keep = len(request)
+        while keep:  # The other half of what is left goes to recall.
+            self.request = shorten_request(request, keep := keep * 3 // 4)
+            if self.used() <= (self.budget + needed) // 2:
+                return
+
+    def fill(self, candidates: Sequence[Item], share: float = 1.0) -> None:
+        """Add candidates, best first, until `share` of the room that is left is used."""
+        used = self.used()
+        limit = used + int((self.budget - used) * share)
+        waiting = list(candidates)
+        for round_ in range(_ROUNDS):
+            settled = len(self.chosen)
+            waiting = self._take(waiting, limit - used, may_shorten=round_ == 0)
+            while (used := self.used()) > limit and len(self.chosen) > settled:
+                waiting = self._give_back(used - limit, settled) + waiting
+            if not waiting or (round_ and len(self.chosen) == settled):
+                break
+        self.left_out += [replace(item, why="no room") for item in waiting]
+
+    def used(self) -> int:
+        return self.ruler(self.render(arrange(self.chosen), self.request))
+
+    def context(self) -> Context:
+        items = arrange(self.chosen)
+        text = self.render(items, self.request)
+        return Context(text, self.ruler(text), self.budget, tuple(items), tuple(self.left_out))
+
+    def _take(self, waiting: list[Item], room: int, may_shorten: bool) -> list[Item]:
+        passed: list[Item] = []
+        for item in waiting:
+            if room > 3 and not item.tokens:
+                item = replace(item, tokens=self._cost(item))
+            if 0 < item.tokens <= room:
+                self.chosen.append(item)
+                room -= item.tokens
+            elif may_shorten and (part := self._part(item, room)):
+                may_shorten = False
+                self.chosen.append(part)
+                room -= part.tokens
+            else:
+                passed.append(item)
+        return passed
+
+    def _part(self, item: Item, room: int) -> Item | None:
+        room -= _HEADING_TOKENS
+        keep = room / max(item.tokens, 1)
+        while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (part := shorten(item, self.request, keep)):
+            if (cost := self._cost(part)) <= room:
+                return replace(part, tokens=cost)
+            keep *= 0.85
+        return None
+
+    def _give_back(self, excess: int, settled: int) -> list[Item]:
+        """Headings took more than the costs allowed for. What is given back is dearer next round."""
+        returned: list[Item] = []
+        while excess > 0 and len(self.chosen) > settled:
+            item = self.chosen.pop()
+            returned.insert(0, replace(item, tokens=item.tokens + min(excess, 20)))
+            excess -= item.tokens
+        return returned
+
+    def _cost(self, item: Item) -> int:
+        """What one more item like this adds to a section that is already there."""
+        once = self.ruler(self.render([item], ""))
+        return max(1, self.ruler(self.render([item, item], "")) - once)

@@ -1,0 +1,106 @@
+"""Renders items and a request in each of the output formats."""
+
+import re
+from collections.abc import Callable, Sequence
+from html import escape
+from itertools import groupby
+
+from icecli.base.encoding import one_line, printable, to_json
+from icecli.base.marker import CLOSE, OPEN, defuse
+from icecli.context.item import Item
+
+Render = Callable[[Sequence[Item], str], str]
+
+_TITLES = {
+    "global rules": "Rules for all projects (this project's own win a conflict)",
+    "global notes": "Notes for all projects (this project's own win a conflict)",
+    "unreviewed": "Unreviewed notes",
+    "code": "Files",
+}
+_QUOTE_INDENT = "\n      "  # Deep enough that markdown sees neither a heading nor a fence.
+
+
+def markdown(items: Sequence[Item], request: str) -> str:
+    return f"{_framed(items)}\n" + (f"\n{defuse(printable(request))}\n" if request else "")
+
+
+def messages(items: Sequence[Item], request: str) -> str:
+    turns = [{"role": "system", "content": _framed(items)}]
+    return _json([*turns, {"role": "user", "content": request}] if request else turns)
+
+
+def xml(items: Sequence[Item], request: str) -> str:
+    lines = [f"<prompt>{OPEN}"]
+    for item in items:
+        attributes = "".join(f' {name}="{escape(printable(value))}"' for name, value in _fields(item).items())
+        lines.append(f"<{item.kind}{attributes}>{escape(printable(item.text), quote=False)}</{item.kind}>")
+    ending = f"\n<request>{escape(printable(request), quote=False)}</request>" if request else ""
+    return "\n".join([*lines, f"{CLOSE}{ending}</prompt>\n"])
+
+
+def as_json(items: Sequence[Item], request: str) -> str:
+    entries = [{"kind": item.kind, **_fields(item), "text": item.text} for item in items]
+    return _json({"format": "ice-context", "items": entries, "request": request})
+
+
+FORMATS: dict[str, Render] = {"markdown": markdown, "xml": xml, "json": as_json, "messages": messages}
+
+
+def _json(value: object) -> str:
+    return to_json(value, compact=True) + "\n"
+
+
+def _fields(item: Item) -> dict[str, str]:
+    if item.section == "code":
+        return {"path": item.label, "lines": f"{item.start_line}-{item.end_line}"}
+    fields = {
+        "id": "" if item.kind == "rule" else item.id,
+        "scope": "global" if item.section.startswith("global") else "",
+        "topic": item.label,
+        "date": (item.time or "")[:10],
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _framed(items: Sequence[Item]) -> str:
+    lines = []
+    for section, group in groupby(items, key=lambda item: item.section):
+        lines.append(f"## {_TITLES.get(section, section.capitalize())}")
+        lines += _SECTION_LINES.get(section, _note_lines)(list(group))
+    return "\n".join([OPEN, *(defuse(printable(line)) for line in lines), CLOSE])
+
+
+def _rule_lines(items: list[Item]) -> list[str]:
+    lines: list[str] = []
+    for topic, group in groupby(items, key=lambda item: item.label):
+        if topic or lines:
+            lines.append(f"### {topic or 'General'}")
+        for item in group:
+            is_block = item.text.startswith(("|", "```", "~~~")) and not re.search(r"(?m)^#{1,2} ", item.text)
+            is_closed = item.text.count("```") % 2 == item.text.count("~~~") % 2 == 0
+            lines.append(item.text if is_block and is_closed else _bullet(item.text, "\n  "))
+    return lines
+
+
+def _note_lines(items: list[Item]) -> list[str]:
+    return [
+        _bullet((f"{item.label}: " if item.label else "") + item.text + (f" ({item.time[:10]})" if item.time else ""))
+        for item in items
+    ]
+
+
+def _code_lines(items: list[Item]) -> list[str]:
+    lines = []
+    for item in items:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", item.text))])
+        lines.append(f"{one_line(item.label)}:{item.start_line}-{item.end_line}\n{fence}\n{item.text}\n{fence}")
+    return lines
+
+
+def _bullet(text: str, indent: str = _QUOTE_INDENT) -> str:
+    if re.search(r"(?m)^\s*#", text):
+        indent = _QUOTE_INDENT
+    return "- " + re.sub(r"^(?=#+ |```|~~~)", r"\\", text).replace("\n", indent)
+
+
+_SECTION_LINES = {"global rules": _rule_lines, "rules": _rule_lines, "code": _code_lines}

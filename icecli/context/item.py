@@ -1,0 +1,43 @@
+"""What a context is made of."""
+
+from dataclasses import dataclass, field
+
+from icecli.retrieval.hit import Hit
+
+# Most stable first, so that a provider's prompt cache hits.
+SECTIONS = ("global rules", "rules", "tasks", "global notes", "notes", "unreviewed", "code", "workspace")
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing in a context, or one that was left out. `why` gives the reason either way."""
+
+    section: str
+    id: str
+    kind: str
+    text: str
+    why: str
+    path: str = ""
+    start_line: int = 0
+    end_line: int = 0
+    label: str = ""
+    time: str | None = None
+    score: float = 0.0
+    tokens: int = 0
+    _next_line: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True)
+class Context:
+    """`text` is the whole output, and `tokens` its size by the ruler."""
+
+    text: str
+    tokens: int
+    budget: int
+    items: tuple[Item, ...]
+    left_out: tuple[Item, ...]
+
+
+def from_hit(hit: Hit, section: str) -> Item:
+    place = hit.path, hit.start_line, hit.end_line, hit.label
+    return Item(section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit._next_line)

@@ -1,0 +1,147 @@
+"""The SQLite connection: opening, transactions, and its errors in our terms."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from icecli.base.errors import IceError
+from icecli.index import schema
+
+_READ_WAIT_MS = 1000
+_WRITE_WAIT_SECONDS = 120.0
+
+
+class IndexBroken(IceError):
+    def __init__(self, path: Path | None, cause: object) -> None:
+        super().__init__(f"The index {path} is damaged ({cause}).", "Delete the vault's cache folder.")
+        self.path = path
+
+
+class IndexUnwritable(IceError):
+    """Locked, read-only or out of space. Readers work around it; writers report it."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(
+            f"The index cannot be written ({cause}).",
+            "Check disk space, permissions and other ice processes, then run the command again.",
+        )
+
+
+class Database:
+    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+        """With no path, the database is in memory."""
+        self.path = path
+        try:
+            self._connection = _connect(path, read_only)
+        except apsw.Error as error:
+            raise _translate(self.path, error) from error
+        try:
+            self._prepare()
+        except IceError:
+            self.close()
+            raise
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except apsw.Error as error:
+            raise _translate(self.path, error) from error
+
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        try:
+            self._connection.executemany(sql, rows)
+        except apsw.Error as error:
+            raise _translate(self.path, error) from error
+
+    @contextmanager
+    def writing(self, wait: float = _WRITE_WAIT_SECONDS) -> Iterator[None]:
+        if self._connection.in_transaction:
+            yield
+            return
+        self._connection.set_busy_timeout(int(wait * 1000))
+        try:
+            self.rows("BEGIN IMMEDIATE")
+            yield
+            self.rows("COMMIT")
+        finally:
+            self._connection.set_busy_timeout(_READ_WAIT_MS)
+            if self._connection.in_transaction:
+                self.rows("ROLLBACK")
+
+    def get(self, key: str, default: Any = None) -> Any:
+        stored = self.value("SELECT value FROM meta WHERE key = ?", (key,))
+        return default if stored is None else json.loads(stored)
+
+    def put(self, key: str, value: Any) -> None:
+        with self.writing():
+            self.rows("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
+
+    def size(self, table: str) -> int:
+        """A table's row count. Kept by hand, since count(*) reads the whole table."""
+        return int(self.value("SELECT size FROM sizes WHERE name = ?", (table,)) or 0)
+
+    def resize(self, table: str, by: int) -> None:
+        self.rows("INSERT INTO sizes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET size = size + ?2", (table, by))
+
+    def next_id(self, table: str) -> int:
+        """Ids are never reused, so a vector computed for a deleted row cannot land on a new one."""
+        return int(self.value("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)) or 0) + 1
+
+    def close(self) -> None:
+        self._connection.close(force=True)
+
+    def _prepare(self) -> None:
+        if self.value("PRAGMA user_version") == 0:
+            self.rows("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
+            with self.writing(wait=5):
+                if self.value("PRAGMA user_version") == 0:
+                    self.rows(f"{schema.TABLES}; PRAGMA user_version = {schema.VERSION}")
+        if self.value("PRAGMA user_version") != schema.VERSION:
+            raise IndexBroken(self.path, "another version of ice made it")
+        self.rows(
+            "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536;"
+            "PRAGMA journal_size_limit = 33554432"
+        )
+
+
+def id_list(ids: Iterable[int | str]) -> str:
+    """A parameter for `IN (SELECT value FROM json_each(?))`, which has no limit on its length."""
+    return json.dumps(list(ids))
+
+
+def _connect(path: Path | None, read_only: bool) -> apsw.Connection:
+    if path and read_only:
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        connection = apsw.Connection(f"{path.as_uri()}?immutable=1", flags=flags)
+    else:
+        connection = apsw.Connection(str(path or ":memory:"))
+    connection.set_busy_timeout(_READ_WAIT_MS)
+    spec = find_spec("sqlite_vec")  # Importing the package would import numpy.
+    assert spec and spec.origin
+    connection.enable_load_extension(True)
+    connection.load_extension(str(Path(spec.origin).with_name("vec0")))
+    connection.enable_load_extension(False)
+    return connection
+
+
+def _translate(path: Path | None, error: apsw.Error) -> IceError:
+    unwritable = (
+        apsw.BusyError,
+        apsw.CantOpenError,
+        apsw.FullError,
+        apsw.IOError,
+        apsw.LockedError,
+        apsw.PermissionsError,
+        apsw.ProtocolError,
+        apsw.ReadOnlyError,
+    )
+    return IndexUnwritable(error) if isinstance(error, unwritable) else IndexBroken(path, error)

@@ -1,0 +1,137 @@
+"""The index of the workspace: files and their chunks. Their text stays in the files."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from icecli.index.database import Database, id_list
+from icecli.index.vectors import Vectors
+from icecli.index.words import Words
+
+
+class NewChunk(NamedTuple):
+    start_line: int
+    end_line: int
+    card: str
+    title_terms: str
+    body_terms: str
+
+
+@dataclass
+class NewFile:
+    path: str
+    stamp: int
+    stem: str = ""
+    role: str = ""
+    digest: str = ""
+    skipped: str = ""  # The reason, kept so that the file is not read again.
+    title_terms: str = ""
+    body_terms: str = ""
+    chunks: list[NewChunk] = field(default_factory=list)
+
+
+class FileRow(NamedTuple):
+    id: int
+    source: str
+    path: str
+    role: str
+    digest: str
+
+
+class ChunkRow(NamedTuple):
+    id: int
+    file: int
+    start_line: int
+    end_line: int
+    card: str
+
+
+_IN = "IN (SELECT value FROM json_each(?))"
+_FILE = "SELECT id, source, path, role, digest FROM files WHERE skipped = ''"
+_UNDER = "source = ?1 AND (?2 = '' OR path = ?2 OR path BETWEEN ?2 || '/' AND ?2 || '/' || char(1114111))"
+
+
+class Files:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.file_words = Words(db, "files", title_weight=3.0)
+        self.words = Words(db, "chunks", title_weight=3.0)
+        self.vectors = Vectors(db, "chunks")
+
+    def states(self, source: str, under: str = "") -> dict[str, tuple[int, str, str]]:
+        """Each known path's stamp, digest and reason for being skipped."""
+        sql = f"SELECT path, stamp, digest, skipped FROM files WHERE {_UNDER}"
+        return {row[0]: row[1:] for row in self._db.rows(sql, (source, under))}
+
+    def sources(self) -> list[str]:
+        return [source for (source,) in self._db.rows("SELECT DISTINCT source FROM files")]
+
+    def put(self, source: str, files: Sequence[NewFile]) -> None:
+        """Add or replace files. A chunk whose card has not changed keeps its vector."""
+        paths = [file.path for file in files]
+        kept = self._vectors_by_card(source, paths)
+        self.remove(source, paths)
+        numbered = list(enumerate(files, self._db.next_id("files")))
+        owned = [(id_, file.path, chunk) for id_, file in numbered for chunk in file.chunks]
+        chunks = list(enumerate(owned, self._db.next_id("chunks")))
+        self._db.many(
+            "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(id_, source, f.path, f.stem, f.role, f.stamp, f.digest, f.skipped, len(f.chunks)) for id_, f in numbered],
+        )
+        self._db.many(
+            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?)",
+            [(id_, file, c.start_line, c.end_line, c.card) for id_, (file, _, c) in chunks],
+        )
+        self.vectors.add([(id_, kept[path, c.card]) for id_, (_, path, c) in chunks if (path, c.card) in kept])
+        self.file_words.add([(id_, f.title_terms, f.body_terms) for id_, f in numbered if not f.skipped])
+        self.words.add([(id_, c.title_terms, c.body_terms) for id_, (_, _, c) in chunks])
+
+    def restamp(self, source: str, stamps: dict[str, int]) -> None:
+        rows = [(stamp, source, path) for path, stamp in stamps.items()]
+        self._db.many("UPDATE files SET stamp = ? WHERE source = ? AND path = ?", rows)
+
+    def remove(self, source: str, paths: Collection[str]) -> None:
+        sql = f"DELETE FROM files WHERE source = ? AND path {_IN} RETURNING id, skipped"
+        files = [id_ for id_, skipped in self._db.rows(sql, (source, id_list(paths))) if not skipped]
+        if files:
+            rows = self._db.rows(f"DELETE FROM chunks WHERE file {_IN} RETURNING id", (id_list(files),))
+            chunks = [id_ for (id_,) in rows]
+            self.vectors.remove(chunks)
+            self.file_words.remove(files)
+            self.words.remove(chunks)
+
+    def by_id(self, ids: Collection[int]) -> dict[int, FileRow]:
+        return {row[0]: FileRow(*row) for row in self._db.rows(f"{_FILE} AND id {_IN}", (id_list(ids),))}
+
+    def by_stem(self, stem: str) -> list[FileRow]:
+        return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND stem = ?", (stem,))]
+
+    def under(self, source: str, path: str) -> list[FileRow]:
+        return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND {_UNDER} ORDER BY path", (source, path))]
+
+    def sizes(self) -> list[tuple[str, str, str, int]]:
+        """Each file's source, path, role and number of chunks."""
+        return self._db.rows("SELECT source, path, role, chunks FROM files WHERE chunks")
+
+    def chunks(self, ids: Collection[int]) -> list[ChunkRow]:
+        return [ChunkRow(*row) for row in self._db.rows(f"SELECT * FROM chunks WHERE id {_IN}", (id_list(ids),))]
+
+    def chunk_ids(self, files: Collection[int]) -> list[int]:
+        return [id_ for (id_,) in self._db.rows(f"SELECT id FROM chunks WHERE file {_IN}", (id_list(files),))]
+
+    def unembedded(self, source: str, role: str, after: int, limit: int) -> list[tuple[int, str, str]]:
+        """The id, path and card of the next chunks that have no vector."""
+        return self._db.rows(
+            "SELECT chunks.id, path, card FROM chunks CROSS JOIN files ON files.id = file "
+            "WHERE chunks.id > ? AND source = ? AND role = ? "
+            "AND chunks.id NOT IN (SELECT id FROM chunks_vectors) ORDER BY chunks.id LIMIT ?",
+            (after, source, role, limit),
+        )
+
+    def _vectors_by_card(self, source: str, paths: Collection[str]) -> dict[tuple[str, str], bytes]:
+        rows = self._db.rows(
+            "SELECT path, card, vector FROM files CROSS JOIN chunks ON file = files.id "
+            f"CROSS JOIN chunks_vectors ON chunks_vectors.id = chunks.id WHERE source = ? AND path {_IN}",
+            (source, id_list(paths)),
+        )
+        return {(path, card): vector for path, card, vector in rows}

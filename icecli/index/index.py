@@ -1,0 +1,37 @@
+"""The whole index: one database, and a part for each collection."""
+
+from pathlib import Path
+
+from icecli.index.database import Database
+from icecli.index.files import Files
+from icecli.index.notes import Notes
+
+
+class Index:
+    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+        self._db = db = Database(path, read_only=read_only)
+        self.is_stand_in = path is None
+        self.files = Files(db)
+        self.notes = Notes(db)
+        self.writing = db.writing
+        self.get = db.get
+        self.put = db.put
+        self.close = db.close
+
+    def use_encoder(self, name: str) -> bool:
+        """Drop the vectors of any other encoder. True if there were some."""
+        with self.writing():
+            previous = self.get("encoder")
+            if previous != name:
+                for vectors in (self.files.vectors, self.notes.vectors):
+                    vectors.clear()
+                self.put("encoder", name)
+        return previous not in (None, name)
+
+    def tidy(self) -> None:
+        """After a large change: merge the word indexes, and give free pages back."""
+        for words in (self.files.file_words, self.files.words):
+            with self.writing():
+                words.merge()
+        with self.writing():
+            self._db.rows("PRAGMA incremental_vacuum")

@@ -1,0 +1,91 @@
+"""The index of the vault's markdown."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from icecli.base.terms import index_terms
+from icecli.index.database import Database, id_list
+from icecli.index.vectors import Vectors
+from icecli.index.words import Words
+
+
+class NoteRow(NamedTuple):
+    key: str
+    kind: str
+    text: str
+    path: str
+    start_line: int
+    end_line: int
+    heading: str
+    meta: dict[str, str]
+    title: str  # What the file's name and the heading say of it.
+
+
+_IN = "IN (SELECT value FROM json_each(?))"
+
+
+class Notes:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.words = Words(db, "notes", title_weight=0.7)
+        self.vectors = Vectors(db, "notes")
+
+    def stamps(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT path, stamp FROM note_files"))
+
+    def put(self, path: str, stamp: int | None, notes: Sequence[NoteRow]) -> None:
+        """Bring one file's rows up to date; with no stamp, the file is gone."""
+        known = defaultdict(list)
+        for row in self._db.rows("SELECT * FROM notes WHERE path = ? ORDER BY id DESC", (path,)):
+            known[row[3], row[9]].append(row)
+        added, moved = [], []
+        for note in notes:
+            values = (*note[:7], json.dumps(note.meta), note.title)
+            if not known[note.text, note.title]:
+                added.append(values)
+            elif (old := known[note.text, note.title].pop())[1:] != values:
+                moved.append((old[0], *values))
+        self._remove([row[0] for rows in known.values() for row in rows])
+        new = [(id_, *values) for id_, values in enumerate(added, self._db.next_id("notes"))]
+        self._db.many("INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", moved + new)
+        if stamp is None:
+            self._db.rows("DELETE FROM note_files WHERE path = ?", (path,))
+        else:
+            self._db.rows("INSERT OR REPLACE INTO note_files VALUES (?, ?)", (path, stamp))
+        self.words.add([(row[0], index_terms(str(row[9])), index_terms(str(row[3]))) for row in new])
+
+    def by_id(self, ids: Collection[int]) -> dict[int, NoteRow]:
+        return {row[0]: _note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE id {_IN}", (id_list(ids),))}
+
+    def by_key_prefix(self, prefix: str) -> list[NoteRow]:
+        sql = "SELECT * FROM notes WHERE substr(key, 1, length(?1)) = ?1 ORDER BY kind = 'archive', id"
+        return [_note(row) for row in self._db.rows(sql, (prefix,))]
+
+    def ids_of_kinds(self, kinds: Collection[str]) -> set[int]:
+        return {id_ for (id_,) in self._db.rows(f"SELECT id FROM notes WHERE kind {_IN}", (id_list(kinds),))}
+
+    def latest(self, kind: str, limit: int) -> list[NoteRow]:
+        sql = "SELECT * FROM notes WHERE kind = ? ORDER BY meta ->> 'at' DESC, path, start_line LIMIT ?"
+        return [_note(row) for row in self._db.rows(sql, (kind, limit))]
+
+    def counts(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT kind, count(*) FROM notes GROUP BY kind"))
+
+    def unembedded(self, after: int, limit: int) -> list[tuple[int, str]]:
+        return self._db.rows(
+            "SELECT id, iif(title = '', text, title || ': ' || text) FROM notes "
+            "WHERE id > ? AND id NOT IN (SELECT id FROM notes_vectors) ORDER BY id LIMIT ?",
+            (after, limit),
+        )
+
+    def _remove(self, ids: list[int]) -> None:
+        if ids:
+            self._db.rows(f"DELETE FROM notes WHERE id {_IN}", (id_list(ids),))
+            self.vectors.remove(ids)
+            self.words.remove(ids)
+
+
+def _note(row: Any) -> NoteRow:
+    return NoteRow._make((*row[1:8], json.loads(row[8]), row[9]))

@@ -1,0 +1,39 @@
+"""The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
+
+VERSION = 1
+
+# Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
+_FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
+
+TABLES = f"""
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE sizes (name TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, path TEXT NOT NULL, stem TEXT NOT NULL,
+    role TEXT NOT NULL, stamp INTEGER NOT NULL, digest TEXT NOT NULL, skipped TEXT NOT NULL,
+    chunks INTEGER NOT NULL, UNIQUE (source, path)
+);
+CREATE INDEX files_by_stem ON files (stem);
+CREATE TABLE chunks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, file INTEGER NOT NULL,
+    start_line INTEGER NOT NULL, end_line INTEGER NOT NULL, card TEXT NOT NULL
+);
+CREATE INDEX chunks_by_file ON chunks (file);
+CREATE VIRTUAL TABLE files_words USING fts5 (title, body, {_FTS});
+CREATE VIRTUAL TABLE chunks_words USING fts5 (title, body, {_FTS});
+CREATE TABLE chunks_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+
+CREATE TABLE note_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE notes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL,
+    path TEXT NOT NULL, start_line INTEGER NOT NULL, end_line INTEGER NOT NULL,
+    heading TEXT NOT NULL, meta TEXT NOT NULL, title TEXT NOT NULL
+);
+CREATE INDEX notes_by_path ON notes (path);
+CREATE VIRTUAL TABLE notes_words USING fts5 (title, body, {_FTS});
+CREATE TABLE notes_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+
+INSERT INTO files_words (files_words, rank) VALUES ('hashsize', 67108864), ('automerge', 8);
+INSERT INTO chunks_words (chunks_words, rank) VALUES ('hashsize', 67108864), ('automerge', 8);
+"""

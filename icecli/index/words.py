@@ -1,0 +1,81 @@
+"""The word index of one collection: which rows hold a term, and how strongly."""
+
+from collections.abc import Collection, Sequence
+
+from icecli.index.database import Database, id_list
+
+_K1 = 1.2  # Fixed inside FTS5's bm25().
+
+
+class Words:
+    def __init__(self, db: Database, collection: str, title_weight: float) -> None:
+        self._db = db
+        self._table = f"{collection}_words"
+        self._title_weight = title_weight
+        self._scope: Collection[int] | None = None
+
+    def __len__(self) -> int:
+        return self._db.size(self._table)
+
+    def add(self, rows: Sequence[tuple[int, str, str]]) -> None:
+        """Each row is an id, its title's terms and its body's terms."""
+        self._db.resize(self._table, len(rows))
+        self._db.many(f"INSERT INTO {self._table} (rowid, title, body) VALUES (?, ?, ?)", rows)
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self._db.resize(self._table, -len(ids))
+        self._db.many(f"DELETE FROM {self._table} WHERE rowid = ?", [(id_,) for id_ in sorted(ids)])
+
+    def frequency(self, term: str, cap: int) -> int:
+        """How many rows hold `term`. Past `cap` it is estimated from how soon that many were found."""
+        found, last = self._db.rows(
+            f"SELECT count(*), max(rowid) FROM (SELECT rowid FROM {self._table}(?) LIMIT ?)",
+            (_phrase(term), cap),
+        )[0]
+        if found < cap:
+            return int(found)
+        low, high = self._db.rows(
+            f"SELECT (SELECT min(id) FROM {self._table}_docsize), (SELECT max(id) FROM {self._table}_docsize)"
+        )[0]
+        return min(len(self), int(cap * (high - low + 1) / (last - low + 1)))
+
+    def holding(self, terms: Sequence[str], limit: int, within: Collection[int] | None = None) -> list[int]:
+        """Rows that hold all of `terms`, unranked."""
+        sql = f"SELECT rowid FROM {self._table}(?) {self._filter(within)} LIMIT ?"
+        return [id_ for (id_,) in self._db.rows(sql, (" ".join(map(_phrase, terms)), limit))]
+
+    def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
+        """BM25's term-frequency part for each row: 1 for one mention in a row of average length.
+
+        The caller applies its own IDF, since FTS5's is next to zero in a small table. An enormous
+        column weight saturates bm25() at IDF * (k1 + 1), which gives the factor to divide by.
+        """
+        table, phrase = self._table, _phrase(term)
+        ceiling = self._db.value(f"SELECT bm25({table}, 1e12, 1e12) FROM {table}(?) LIMIT 1", (phrase,))
+        if ceiling is None:
+            return []
+        return self._db.rows(
+            f"SELECT rowid, bm25({table}, ?, 1.0) * ? FROM {table}(?) {self._filter(within)}",
+            (self._title_weight, (_K1 + 1) / ceiling, phrase),
+        )
+
+    def merge(self) -> None:
+        """Join the index's segments, which makes lookups quicker and drops deleted rows."""
+        self._db.rows(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")
+
+    def _filter(self, within: Collection[int] | None) -> str:
+        if within is None:
+            return ""
+        scope = f"{self._table}_scope"
+        if within is not self._scope:
+            self._db.rows(
+                f"CREATE TEMP TABLE IF NOT EXISTS {scope} (id INTEGER PRIMARY KEY); DELETE FROM {scope};"
+                f"INSERT INTO {scope} SELECT value FROM json_each(?)",
+                (id_list(within),),
+            )
+            self._scope = within
+        return f"WHERE +rowid IN {scope}"  # Without the plus, FTS5 starts the query anew for each id.
+
+
+def _phrase(term: str) -> str:
+    return '"' + term.replace('"', '""') + '"'

@@ -1,0 +1,1 @@
+"""The encoder and the token ruler."""

@@ -1,0 +1,84 @@
+"""Turns text into int8 vectors with an ONNX sentence encoder."""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from icecli.base.errors import IceError
+from icecli.base.settings import user_setting
+from icecli.models import hub
+
+_BATCH_TOKENS = 1024
+
+
+class Encoder:
+    def __init__(self, model: Path, vocabulary: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Must be set before the import.
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Crawls on a busy machine.
+        try:
+            self._tokenizer = Tokenizer.from_file(vocabulary).compile()
+            self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # Neither library's errors share a base.
+            raise IceError(
+                f"The encoder {model} cannot be loaded ({str(error)[:120]}).",
+                "Delete its folder, and `ice ingest` will download it again.",
+            ) from error
+        self._inputs = [given.name for given in self._session.get_inputs()]
+
+    def encode(self, texts: Sequence[str], max_tokens: int = 256) -> list[bytes]:
+        from tokenizers import Truncation
+
+        cut = Truncation(max_length=max_tokens)
+        ids = [self._tokenizer.encode(t[: 12 * max_tokens], padding=None, truncation=cut).ids for t in texts]
+        waiting = sorted(range(len(ids)), key=lambda n: -len(ids[n]))  # Like lengths need little padding.
+        vectors: dict[int, bytes] = {}
+        while waiting:
+            size = max(1, _BATCH_TOKENS // len(ids[waiting[0]]))
+            batch, waiting = waiting[:size], waiting[size:]
+            vectors.update(zip(batch, self._run([ids[n] for n in batch]), strict=True))
+        return [vectors[n] for n in range(len(ids))]
+
+    def _run(self, batch: list[list[int]]) -> list[bytes]:
+        import numpy as np
+
+        ids = np.zeros((len(batch), len(batch[0])), np.int64)
+        mask = np.zeros_like(ids)
+        for row, tokens in enumerate(batch):
+            ids[row, : len(tokens)] = tokens
+            mask[row, : len(tokens)] = 1
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: given[name] for name in self._inputs})[0]
+        pooled = np.nan_to_num((output * mask[:, :, None]).sum(axis=1) if output.ndim == 3 else output)
+        pooled = np.pad(pooled, ((0, 0), (0, -pooled.shape[1] % 8)))  # Bit vectors come in whole bytes.
+        peak = np.abs(pooled).max(axis=1, keepdims=True)
+        scaled = np.where(peak > 0, pooled * 127 / np.maximum(peak, 1e-9), 1)
+        return [row.tobytes() for row in np.rint(scaled).astype(np.int8)]
+
+
+def download_encoder() -> None:
+    for name in (user_setting("encoder_file"), "tokenizer.json"):
+        hub.download(user_setting("encoder"), name)
+
+
+def installed_encoder() -> tuple[str, Path, Path] | None:
+    """The chosen encoder's identity, model file and vocabulary, if they are on this machine."""
+    repo, file = user_setting("encoder"), user_setting("encoder_file")
+    model, vocabulary = hub.cached(repo, file), hub.cached(repo, "tokenizer.json")
+    if not (model and vocabulary):
+        return None
+    status = model.stat()
+    version = model.resolve().name[:12] if model.is_symlink() else f"{status.st_size}-{status.st_mtime_ns}"
+    return f"{repo}/{file}@{version}", model, vocabulary
+
+
+@lru_cache(maxsize=2)
+def load_encoder(identity: str, model: Path, vocabulary: Path) -> Encoder:
+    """One copy a process, however many vaults are open; `identity` is part of the cache's key."""
+    return Encoder(model, vocabulary)

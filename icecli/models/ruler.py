@@ -1,0 +1,46 @@
+"""Counts tokens. One fixed tokenizer is the ruler for every budget."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+from icecli.base.errors import IceError
+from icecli.models import hub
+
+Ruler = Callable[[str], int]
+
+_REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_FILE = "tokenizer.json"
+_SHORT_WORD = re.compile(r" (?:the|and|for|that|with|this|not|are|you|from|is|in|of|to|it|on|as|be|or|a)\b")
+
+
+def download_ruler() -> None:
+    hub.download(_REPO, _FILE)
+
+
+def has_ruler() -> bool:
+    return hub.cached(_REPO, _FILE) is not None
+
+
+def load_ruler() -> Ruler:
+    path = hub.cached(_REPO, _FILE)
+    return _load(path) if path else estimate
+
+
+def estimate(text: str) -> int:
+    """Never too low: a token is at least a byte, and these common words are one token each."""
+    return len(_SHORT_WORD.sub(" ", text).encode("utf-8", "replace"))
+
+
+@lru_cache(maxsize=1)
+def _load(path: Path) -> Ruler:
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_file(path).compile()
+    except Exception as error:  # The library raises plain Exception.
+        raise IceError(
+            f"The token ruler {path} cannot be loaded.", "Delete it, and `ice ingest` will download it again."
+        ) from error
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))

@@ -1,0 +1,130 @@
+"""Ranks the workspace's chunks. Structure counts for more here than the encoder does."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from icecli.index.files import ChunkRow, FileRow, Files
+from icecli.retrieval.hit import Hit, describe_match
+from icecli.retrieval.names import named_definitions, named_files
+from icecli.retrieval.query import Query
+from icecli.retrieval.words import match_words
+from icecli.store.workspace import Workspace
+from icecli.workspace import roles
+
+_CANDIDATES = 300
+_FILE_WEIGHT = 0.7
+_CARD_WEIGHT = 0.5
+_DEFINITION_WEIGHT = 1.2
+_PATH_WEIGHT = 1.2
+_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.6, roles.DOC: 0.6, roles.OTHER: 0.6}
+_SAME_FILE_DECAY = 0.88
+_CARD_ALONE = 0.4  # The cosine at which a card counts without a word in common.
+
+
+@dataclass
+class _Ranked:
+    chunk: ChunkRow
+    file: FileRow
+    score: float
+    confidence: float  # That it has to do with the query at all; `score` only orders.
+    why: str
+
+
+def code_hits(
+    workspace: Workspace, files: Files, query: Query, limit: int, within: list[FileRow] | None
+) -> Iterator[Hit]:
+    """Best first. Files are read only as hits are taken."""
+    ranked = _spread(_rank(files, query, max(limit, _CANDIDATES), within))
+    confidence = max((entry.confidence for entry in ranked[:5]), default=0.0)
+    for entry in ranked:
+        if content := workspace.content(entry.file):
+            chunk, label = entry.chunk, workspace.label(entry.file)
+            yield Hit(
+                id=f"{label}:{chunk.start_line}-{chunk.end_line}",
+                kind="doc" if entry.file.role == roles.DOC else "code",
+                source=str(workspace.sources[entry.file.source].root),
+                path=entry.file.path,
+                start_line=chunk.start_line,
+                end_line=chunk.end_line,
+                text=content.text(chunk.start_line, chunk.end_line),
+                score=round(confidence * entry.score / ranked[0].score, 4),
+                why=entry.why,
+                label=label,
+                _next_line=content.next_line(chunk.end_line),
+            )
+
+
+def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | None) -> list[_Ranked]:
+    file_scope = None if within is None else {file.id for file in within}
+    scope = None if file_scope is None else set(files.chunk_ids(file_scope))
+    by_chunk = match_words(files.words, query.weights, scope)
+    by_file = match_words(files.file_words, query.weights, file_scope)
+    definitions, paths = named_definitions(files, query), named_files(files, query)
+    ids = {*by_chunk.best(candidates), *definitions, *files.chunk_ids(paths)}
+    ids |= by_chunk.scores.keys() & files.chunk_ids(by_file.best(20))
+    cosines = {}
+    if query.vector:
+        near = files.vectors.nearest(query.vector, candidates // 2, scope)
+        ids |= {id_ for id_, cosine in near.items() if cosine >= _CARD_ALONE or id_ in by_chunk.scores}
+        cosines = files.vectors.similarities(query.vector, ids)
+    chunks = files.chunks(ids if scope is None else ids & scope)
+    rows = files.by_id({chunk.file for chunk in chunks})
+    words, whole_file, cards = _scaled(by_chunk.scores), _scaled(by_file.scores), _card_scores(cosines)
+    # One name in a short question is the answer; one among thirty in a traceback is a hint.
+    named = len({name for _, name in definitions.values()}) + len(paths)
+    focus = 1 / math.sqrt(max(1, named, len(query.weights) / 6))
+    ranked = []
+    for chunk in (chunk for chunk in chunks if chunk.file in rows):
+        file, (defined, name) = rows[chunk.file], definitions.get(chunk.id, (0.0, ""))
+        path = paths.get(file.id, 0.0)
+        by_words = words.get(chunk.id, 0.0)
+        # A chunk that has no vector yet is taken to be as near as its words say.
+        card = cards.get(chunk.id, 0.8 * by_words if cards else 0.0)
+        score = by_words + _FILE_WEIGHT * whole_file.get(file.id, 0.0) + _CARD_WEIGHT * card
+        score += focus * (_DEFINITION_WEIGHT * defined + _PATH_WEIGHT * path)
+        prior = 1.0 if path >= 0.5 and focus > 0.5 else _prior(file.role, query)
+        coverage, cosine = by_chunk.coverage(chunk.id), cosines.get(chunk.id)
+        confidence = _confidence(coverage, cosine, max(defined, path) * focus)
+        ranked.append(_Ranked(chunk, file, score * prior, confidence, _why(name, path, coverage, cosine)))
+    return [entry for entry in ranked if entry.score > 0]
+
+
+def _prior(role: str, query: Query) -> float:
+    return 1.1 if role in query.roles else _PRIOR[role]
+
+
+def _scaled(scores: dict[int, float]) -> dict[int, float]:
+    best = max(scores.values(), default=0.0)
+    return {id_: score / best for id_, score in scores.items()} if best > 0 else {}
+
+
+def _card_scores(cosines: dict[int, float]) -> dict[int, float]:
+    best = max([0.45, *cosines.values()])
+    return {id_: max(0.0, cosine - 0.1) / (best - 0.1) for id_, cosine in cosines.items()}
+
+
+def _confidence(coverage: float, cosine: float | None, named: float) -> float:
+    """On the scale of notes and turns, but capped, so that a note which answers comes first."""
+    by_words = min(coverage, 1.2)
+    blended = 0.75 * by_words if cosine is None else 0.4 * by_words + 0.75 * cosine
+    return min(0.8, max(blended, 0.6 * by_words)) + 0.5 * min(named, 1.0)
+
+
+def _why(name: str, path: float, coverage: float, cosine: float | None) -> str:
+    reasons = [f"defines {name}" if name else "", "path named" if path else ""]
+    return ", ".join(filter(None, [*reasons, describe_match(coverage, cosine)]))
+
+
+def _spread(ranked: list[_Ranked]) -> list[_Ranked]:
+    """Each further chunk of a file counts for less, so that one file does not fill the list."""
+
+    def order(entry: _Ranked) -> tuple[float, str, int]:
+        return -entry.score, entry.file.path, entry.chunk.start_line
+
+    seen: Counter[int] = Counter()
+    for entry in sorted(ranked, key=order):
+        entry.score *= _SAME_FILE_DECAY ** min(seen[entry.file.id], 6)
+        seen[entry.file.id] += 1
+    return sorted(ranked, key=order)

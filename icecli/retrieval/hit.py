@@ -1,0 +1,26 @@
+"""One result of a search."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Hit:
+    """`path` is relative to the `source` folder; `label` is the short name that a context cites."""
+
+    id: str
+    kind: str
+    source: str
+    path: str
+    start_line: int
+    end_line: int
+    text: str
+    score: float
+    why: str = ""
+    label: str = ""
+    time: str | None = None
+    _next_line: int = field(default=0, repr=False)  # The file's next line that is not blank.
+
+
+def describe_match(coverage: float, cosine: float | None) -> str:
+    words = f"words {min(coverage, 1):.0%}" if coverage else ""
+    return ", ".join(filter(None, (words, "" if cosine is None else f"meaning {cosine:.2f}")))

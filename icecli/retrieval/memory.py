@@ -1,0 +1,43 @@
+"""Scores remembered text, by its meaning and by the share of the query's rare words that it holds."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from icecli.index.vectors import Vectors
+from icecli.index.words import Words
+from icecli.retrieval.hit import describe_match
+from icecli.retrieval.query import Query
+from icecli.retrieval.words import WordMatch, match_words
+
+_CANDIDATES = 200
+_WORD_WEIGHT = 0.6
+_WORD_POWER = 1.5  # One shared word in seven is chance; four in five is the answer.
+_MEANING_ALONE = 0.15  # Below this cosine, a row with no word in common is no hit.
+
+
+@dataclass
+class Evidence:
+    words: WordMatch
+    cosines: dict[int, float]
+    candidates: set[int]
+
+    def score(self, id_: int) -> float:
+        coverage = min(self.words.coverage(id_), 1.3)
+        # A row that has no vector yet is taken to be as near as its words say.
+        cosine = self.cosines.get(id_, 0.2 + 0.45 * coverage if coverage else 0.0)
+        return float(max(cosine, 0.0) + _WORD_WEIGHT * coverage**_WORD_POWER)
+
+    def why(self, id_: int) -> str:
+        return describe_match(self.words.coverage(id_), self.cosines.get(id_))
+
+
+def gather(words: Words, vectors: Vectors, query: Query, limit: int, within: Collection[int] | None) -> Evidence:
+    wanted = max(limit, _CANDIDATES)
+    match = match_words(words, query.weights, within)
+    candidates = set(match.best(wanted))
+    cosines: dict[int, float] = {}
+    if query.vector and len(vectors):
+        cosines = vectors.nearest(query.vector, wanted, within)
+        cosines |= vectors.similarities(query.vector, candidates - cosines.keys())
+        candidates |= {id_ for id_, cosine in cosines.items() if cosine >= _MEANING_ALONE}
+    return Evidence(match, cosines, candidates)

@@ -1,0 +1,68 @@
+"""Finds the definitions and files that a query names outright."""
+
+import math
+from collections import defaultdict
+
+from icecli.base.terms import symbol_term
+from icecli.index.files import FileRow, Files
+from icecli.retrieval.query import Query
+from icecli.workspace import roles
+
+_MOST_DEFINITIONS = 60  # A name defined more often than this points nowhere.
+_MOST_FILES = 8
+
+
+def named_definitions(files: Files, query: Query) -> dict[int, tuple[float, str]]:
+    """Chunk -> how surely it is meant, and the name that it defines."""
+    found: dict[int, tuple[float, str]] = {}
+    for name, sureness in query.symbols.items():
+        ids = files.words.holding([symbol_term(name)], _MOST_DEFINITIONS)
+        if not 0 < len(ids) < _MOST_DEFINITIONS:
+            continue
+        chunks = files.chunks(ids)
+        exact = [chunk for chunk in chunks if name in chunk.card]
+        for chunk in chunks:
+            weight = sureness / math.sqrt(len(exact)) if chunk in exact else 0.6 * sureness / math.sqrt(len(ids))
+            before, first_name = found.get(chunk.id, (0.0, name))
+            found[chunk.id] = max(before, weight) + 0.3 * min(before, weight), first_name
+    return found
+
+
+def named_files(files: Files, query: Query) -> dict[int, float]:
+    """File -> how surely it is meant. A path is matched from its end, as tracebacks have other roots."""
+    found: dict[int, float] = defaultdict(float)
+    for parts in query.paths:
+        matches = _by_path(files, parts) or _by_module(files, parts)
+        deepest = max((depth for depth, _ in matches), default=0)
+        best = [file for depth, file in matches if depth == deepest]
+        for file in best if len(best) <= _MOST_FILES else ():
+            found[file.id] = max(found[file.id], (1.0 if deepest > 1 or len(parts) == 1 else 0.4) / len(best))
+    return found
+
+
+def _by_path(files: Files, parts: tuple[str, ...]) -> list[tuple[int, FileRow]]:
+    matches = []
+    for file in files.by_stem(roles.stem(parts[-1])):
+        own = file.path.lower().split("/")
+        if depth := _shared_end(own, parts):
+            matches.append((depth + (depth == len(own) == len(parts)), file))
+    return matches
+
+
+def _by_module(files: Files, parts: tuple[str, ...]) -> list[tuple[int, FileRow]]:
+    """`pkg.db.query.QuerySet` or `pkg/db/query`: the longest beginning that is a file."""
+    names = parts if len(parts) > 1 else tuple(parts[0].split("."))
+    for end in range(min(len(names), 8), 1, -1):
+        matches = [
+            (depth, file)
+            for file in files.by_stem(names[end - 1])
+            if (depth := _shared_end([*file.path.lower().split("/")[:-1], names[end - 1]], names[:end])) > 1
+        ]
+        if matches:
+            return matches
+    return []
+
+
+def _shared_end(own: list[str], parts: tuple[str, ...]) -> int:
+    pairs = zip(reversed(own), reversed(parts), strict=False)
+    return next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(own), len(parts)))

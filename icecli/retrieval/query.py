@@ -1,0 +1,98 @@
+"""Reads a query: its weighted terms, and the symbols and paths that it names."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from icecli.base.terms import STOP_WORDS, query_terms, symbol_term, words
+
+_MOST_TERMS = 200
+_MOST_NAMES = 60
+_TITLE_WEIGHT = 2.0  # The first line of a long text says what it is about.
+_NAME = re.compile(r"(?<![\w/.-])[^\W\d]\w*(?:(?:\.|::|->|#)[^\W\d]\w*)*")
+_PATH = re.compile(r"[\w.@+-]+(?:[/\\][\w.@+-]+)*")
+_CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_ASKS_FOR = {
+    "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
+    "doc": r"\b(docs?|documentation|documented|readme|tutorial|guide|changelog|release notes|how (do|can) (i|we))\b",
+    "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
+}
+_SMALL_TALK = """hi hello hey thanks thank thx ok okay yes yeah yep nope sure great cool nice good morning evening
+night bye goodbye cheers lol awesome perfect got sounds much lot alright fine well going continue go ahead"""
+_SMALL_TALK_WORDS = frozenset(_SMALL_TALK.split()) | STOP_WORDS
+
+
+@dataclass
+class Query:
+    text: str
+    weights: dict[str, float] = field(default_factory=dict)
+    symbols: dict[str, float] = field(default_factory=dict)  # Name -> how sure it is that code is meant.
+    paths: list[tuple[str, ...]] = field(default_factory=list)
+    roles: set[str] = field(default_factory=set)  # Kinds of file that it asks for, besides source.
+    vector: bytes | None = None
+
+
+def read_query(text: str) -> Query:
+    title, _, body = text.strip().partition("\n")
+    title_terms = _count_terms(title)
+    counts = title_terms + _count_terms(body) or _count_terms(text, keep_stop_words=True)
+    weights = {
+        term: (1 + 0.5 * math.log(times)) * (_TITLE_WEIGHT if body and term in title_terms else 1)
+        for term, times in counts.items()
+    }
+    heaviest = sorted(weights, key=lambda term: -weights[term])[:_MOST_TERMS]
+    return Query(
+        text,
+        weights={term: weights[term] for term in heaviest},
+        symbols=_symbols(title, body),
+        paths=_paths(text),
+        roles={role for role, pattern in _ASKS_FOR.items() if not body and re.search(pattern, title, re.I)},
+    )
+
+
+def is_small_talk(text: str) -> bool:
+    return all(word.lower() in _SMALL_TALK_WORDS for word in words(text))
+
+
+def _count_terms(text: str, keep_stop_words: bool = False) -> Counter[str]:
+    kept = (word for word in words(text) if keep_stop_words or word.lower() not in STOP_WORDS)
+    return Counter(term for word in kept for term in query_terms(word))
+
+
+def _symbols(title: str, body: str) -> dict[str, float]:
+    found: dict[str, float] = {}
+    alone = not body and len(title.split()) == 1
+    for text, weight in ((title, 1.0), (body, 0.5)):
+        for match in _NAME.finditer(text):
+            parts = re.split(r"\.|::|->|#", match[0])
+            before, after = (
+                text[max(0, match.start() - 1) : match.start()],
+                text[match.end() : match.end() + 1],
+            )
+            marked = alone or len(parts) > 1 or before == "`" or after == "("
+            pairs = [f"{left}.{right}" for left, right in pairwise(parts)]
+            for name in (*pairs, *parts):
+                sureness = _sureness(name, marked, at_start=match.start() == 0)
+                found[name] = max(found.get(name, 0), weight * sureness)
+    surest = sorted((name for name in found if found[name]), key=lambda name: -found[name])
+    return {name: found[name] for name in surest[:_MOST_NAMES] if len(symbol_term(name)) > 2}
+
+
+def _sureness(name: str, marked: bool, at_start: bool) -> float:
+    if "." in name or _CODE_SHAPED.search(name):
+        return 1.0
+    if marked:
+        return 0.7
+    return 0.5 if name[0].isupper() and not at_start and name.lower() not in STOP_WORDS else 0.0
+
+
+def _paths(text: str) -> list[tuple[str, ...]]:
+    """File names, paths and dotted modules, as lower-case parts."""
+    found: dict[tuple[str, ...], None] = {}
+    for match in _PATH.finditer(text):
+        name = match[0].rstrip(".").lower()
+        if "/" in name or "\\" in name or "." in name or name == text.strip().lower():
+            found[tuple(re.split(r"[/\\]", name))] = None
+    return list(found)[:_MOST_NAMES]

@@ -1,0 +1,100 @@
+"""`ice ingest`: record what the user named, index its words, then embed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from icecli.base.errors import IceError, require_choice
+from icecli.index.database import IndexUnwritable
+from icecli.store.notes import current_notes
+from icecli.store.scan import Scan, scan_source
+from icecli.store.store import Store
+from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
+from icecli.vault.sources import add_source, load_sources, remove_source
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    """Files by outcome; `chunks` and `vectors` are the whole workspace's."""
+
+    indexed: int
+    unchanged: int
+    removed: int
+    skipped: dict[str, int]
+    chunks: int
+    vectors: int
+
+
+def check_paths(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if not (path.is_dir() or path.is_file()):
+            problem = "is not a plain file or folder" if path.exists() else "does not exist"
+            raise IceError(f"{path} {problem}.", "Check the path. To drop a folder that has gone, pass --remove.")
+
+
+def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None) -> IngestReport:
+    """With no paths, every ingested folder is scanned again."""
+    require_choice("--embed mode", embed, EMBED_MODES)
+    check_paths(paths)
+    _require_real_index(store)
+    for path in paths:
+        if path.is_relative_to(store.folder.root):
+            raise IceError(f"{path} is in the vault, which is always indexed.", "Name a project folder.")
+    added = [add_source(store.folder, path, ignore=ignore, embed=embed) for path in paths]
+    removed = _drop_unlisted(store)
+    sources = {source.key: source for source in load_sources(store.folder)}
+    if paths:
+        wanted = dict.fromkeys((source.key, part) for source, part in added if source.key in sources)
+        scans = [scan_source(store, sources[key], part) for key, part in wanted]
+    else:
+        scans = scan_all(store)
+    current_notes(store)
+    fetch_models(store, encoder=embed != "none")
+    embed_missing(store, seconds_for(store, embed))
+    return _report(store, scans, removed)
+
+
+def remove(store: Store, paths: Sequence[Path]) -> IngestReport:
+    _require_real_index(store)
+    for path in paths:
+        remove_source(store.folder, path)
+    removed = _drop_unlisted(store)
+    partial = [s for s in load_sources(store.folder) if s.root.is_dir() and any(s.root in p.parents for p in paths)]
+    return _report(store, [scan_source(store, source) for source in partial], removed)
+
+
+def scan_all(store: Store) -> list[Scan]:
+    scans = []
+    for source in load_sources(store.folder):
+        if source.root.is_dir():
+            scans.append(scan_source(store, source))
+        else:
+            store.reporter.notice_once(source.missing_notice())
+    return scans
+
+
+def _require_real_index(store: Store) -> None:
+    if store.index.is_stand_in:
+        raise IndexUnwritable("it could not be opened")
+
+
+def _drop_unlisted(store: Store) -> int:
+    files, dropped = store.index.files, 0
+    with store.index.writing():
+        for key in set(files.sources()) - {source.key for source in load_sources(store.folder)}:
+            states = files.states(key)
+            dropped += sum(not skipped for _, _, skipped in states.values())
+            files.remove(key, states.keys())
+    return dropped
+
+
+def _report(store: Store, scans: list[Scan], removed: int) -> IngestReport:
+    return IngestReport(
+        indexed=sum(scan.indexed for scan in scans),
+        unchanged=sum(scan.unchanged for scan in scans),
+        removed=removed + sum(scan.removed for scan in scans),
+        skipped=dict(sum((scan.skipped for scan in scans), Counter[str]()).most_common()),
+        chunks=len(store.index.files.words),
+        vectors=len(store.index.files.vectors),
+    )

@@ -1,0 +1,62 @@
+"""Runs work against the index, and rebuilds an index that is lost or damaged."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from icecli.index.database import IndexBroken, IndexUnwritable
+from icecli.store.notes import current_notes
+from icecli.store.store import Store
+from icecli.vault.sources import load_sources
+
+T = TypeVar("T")
+
+_EMBED_SECONDS = 5.0
+
+
+def with_index(store: Store, work: Callable[[], T]) -> T:
+    """`work` must be safe to run twice."""
+    stores = [*store.parents, store]
+    try:
+        for each in stores:
+            each.reopen_if_replaced()
+            _build_if_new(each)
+        return work()
+    except IndexBroken as error:
+        for each in stores:
+            if each.index_path == error.path:
+                each.discard_index()
+            _build_if_new(each)
+        return work()
+
+
+def _build_if_new(store: Store) -> None:
+    """Whoever claims an empty index fills it. If they are killed, the next command takes over."""
+    index = store.index
+    if index.is_stand_in or index.get("built"):
+        return
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(store.folder.inside("cache/building"), timeout=0):
+            if not index.get("built"):
+                _build(store)
+    except Timeout:
+        return  # Another process is at it; this one uses what is there so far.
+    except (IndexUnwritable, OSError) as error:
+        store.reporter.notice_once(f"The index could not be rebuilt, so results are partial: {error}")
+
+
+def _build(store: Store) -> None:
+    had_index = store.folder.inside("local/indexed")
+    if had_index.exists():
+        store.reporter.notice("The index was missing, damaged or outdated, so it is rebuilt from the files.")
+    current_notes(store)
+    if sources := load_sources(store.folder):
+        from icecli.store.ingest import scan_all
+        from icecli.store.vectors import embed_missing
+
+        scan_all(store)
+        embed_missing(store, _EMBED_SECONDS if any(source.embed != "none" for source in sources) else 0)
+    store.index.put("built", True)
+    store.folder.private("local")
+    had_index.touch()

@@ -1,0 +1,51 @@
+"""Counts, health and what to do next."""
+
+from dataclasses import dataclass
+
+from icecli.models.encoder import installed_encoder
+from icecli.store.notes import current_notes
+from icecli.store.store import Store
+from icecli.vault.sources import load_sources
+
+
+@dataclass(frozen=True)
+class Status:
+    """`sources` maps each ingested folder to the time of its last whole scan."""
+
+    path: str
+    memories: dict[str, int]
+    sources: dict[str, str | None]
+    files: int
+    chunks: int
+    vectors: int
+    encoder: str | None
+    index_bytes: int
+    advice: tuple[str, ...]
+
+
+def status(store: Store) -> Status:
+    index, sources = store.index, load_sources(store.folder)
+    installed = installed_encoder()
+    encoder = installed[0] if installed else None
+    chunks = len(index.files.words)
+    vectors = len(index.files.vectors) if index.get("encoder") == encoder else 0
+    scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
+    advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
+    advice += [f"The ingest of {root} did not finish. Run `ice ingest`." for root, at in scanned.items() if not at]
+    if not sources:
+        advice.append("Index your project with `ice ingest .`")
+    if not encoder:
+        advice.append("The encoder is not downloaded, so search uses words only. `ice ingest` fetches it.")
+    elif vectors < chunks:
+        advice.append("Some chunks are found by words only. `ice ingest --embed all` finishes their vectors.")
+    return Status(
+        path=str(store.folder.root),
+        memories=current_notes(store).notes.counts(),
+        sources=scanned,
+        files=len(index.files.file_words),
+        chunks=chunks,
+        vectors=vectors,
+        encoder=encoder,
+        index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
+        advice=tuple(advice),
+    )

@@ -1,0 +1,105 @@
+"""An open vault: its folder, its index and its encoder."""
+
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from icecli.base.errors import IceError
+from icecli.base.report import Reporter
+from icecli.index.database import IndexUnwritable
+from icecli.index.index import Index
+from icecli.models.encoder import Encoder, installed_encoder, load_encoder
+from icecli.vault.discovery import global_vault, is_adopted
+from icecli.vault.folder import Folder
+
+if TYPE_CHECKING:
+    from icecli.vault.change import Change
+
+_INDEX = "cache/index.db"
+
+
+class Store:
+    def __init__(self, root: Path, reporter: Reporter) -> None:
+        self.folder = Folder(root)
+        self.reporter = reporter
+        self._index: Index | None = None
+        self._inode = 0
+        self._global = global_vault()
+        self._parents: list[Store] = []
+
+    @property
+    def parents(self) -> list["Store"]:
+        """The vaults whose rules and notes join this one's, widest first."""
+        if not self._parents and self._global != self.folder.root and is_adopted(self._global):
+            self._parents = [Store(self._global, self.reporter)]
+        return self._parents
+
+    @property
+    def index_path(self) -> Path:
+        return self.folder.inside(_INDEX)
+
+    @property
+    def index(self) -> Index:
+        if self._index is None:
+            self._index = self._open_index()
+        return self._index
+
+    def changing(self, operation: str) -> AbstractContextManager["Change"]:
+        from icecli.vault.change import changing
+
+        return changing(self.folder, self.reporter, operation)
+
+    def encoder(self) -> tuple[str, Encoder] | None:
+        """The encoder and its identity, if it is on this machine and loads."""
+        installed = installed_encoder()
+        try:
+            return (installed[0], load_encoder(*installed)) if installed else None
+        except IceError as error:
+            self.reporter.notice_once(f"{error} Until then, search uses words only.")
+            return None
+
+    def reopen_if_replaced(self) -> None:
+        """Another process may have deleted or rebuilt the index since it was opened."""
+        if self._index and self._inode != self._current_inode():
+            self._close_index()
+
+    def discard_index(self) -> None:
+        self._close_index()
+        try:
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{self.index_path}{suffix}").unlink(missing_ok=True)
+        except OSError as error:
+            self._index = self._stand_in(error)
+
+    def close(self) -> None:
+        for parent in self._parents:
+            parent.close()
+        self._close_index()
+
+    def _close_index(self) -> None:
+        if self._index:
+            self._index.close()
+            self._index = None
+
+    def _open_index(self) -> Index:
+        try:
+            self.folder.private("cache")
+            writable = os.access(self.index_path.parent, os.W_OK)
+            index = Index(self.index_path, read_only=not writable)
+        except (OSError, IndexUnwritable) as error:
+            return self._stand_in(error)
+        self._inode = self._current_inode()
+        return index
+
+    def _stand_in(self, cause: Exception) -> Index:
+        reason = cause.problem if isinstance(cause, IceError) else f"The index cannot be opened ({cause})."
+        self.reporter.notice_once(f"{reason} Only rules and notes are available for now.")
+        self._inode = -1  # Matches no file, so the next operation tries the real one again.
+        return Index(None)
+
+    def _current_inode(self) -> int:
+        try:
+            return self.index_path.stat().st_ino
+        except OSError:
+            return 0

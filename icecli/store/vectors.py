@@ -1,0 +1,121 @@
+"""Downloads the encoder, and fills in missing vectors for as long as the caller allows."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from icecli.base.errors import IceError
+from icecli.base.files import ice_home
+from icecli.index.database import IndexUnwritable
+from icecli.index.index import Index
+from icecli.index.vectors import Vectors
+from icecli.models.encoder import download_encoder, installed_encoder
+from icecli.models.ruler import download_ruler, has_ruler
+from icecli.store.notes import READER_WAIT_SECONDS
+from icecli.store.store import Store
+from icecli.vault.sources import load_sources
+
+EMBED_MODES = ("auto", "all", "none")
+
+_BATCH = 256
+_CARD_TOKENS = 48
+_NOTES_PER_READ = 2048
+_RETRY_SECONDS = 3600
+
+Batch = list[tuple[int, str]]
+
+
+def fetch_models(store: Store, *, encoder: bool = True, insist: bool = True) -> None:
+    """Download what is missing. Without `insist`, a recent failure is not tried again."""
+    if has_ruler() and (not encoder or installed_encoder()):
+        return
+    failed = ice_home() / "download-failed"
+    if not insist and failed.exists() and time.time() - failed.stat().st_mtime < _RETRY_SECONDS:
+        return
+    try:
+        store.reporter.progress("Downloading the encoder (25 MB, once)", 0, 0)
+        if encoder:
+            download_encoder()
+        download_ruler()
+    except IceError as error:
+        effect = "tokens are estimated" if installed_encoder() or not encoder else "search uses words only"
+        store.reporter.notice_once(f"{error.problem} For now {effect}; `ice ingest` tries again.")
+        failed.parent.mkdir(parents=True, exist_ok=True)
+        failed.touch()
+
+
+def seconds_for(store: Store, mode: str) -> float:
+    return {"all": math.inf, "auto": store.folder.config().embed_seconds, "none": 0}[mode]
+
+
+def embed_missing(store: Store, seconds: float, stop: Callable[[], bool] = lambda: False) -> None:
+    """Memory first, then source code, then tests and docs. What is done is kept."""
+    index = store.index
+    parts = [(index.notes.words, index.notes.vectors), (index.files.words, index.files.vectors)]
+    loaded = store.encoder() if seconds else None
+    if not loaded:
+        return
+    identity, encoder = loaded
+    _claim(store, index, identity)
+    missing, done = sum(len(words) - len(vectors) for words, vectors in parts), 0
+    deadline = time.monotonic() + seconds
+    for vectors, batch, max_tokens in _waiting(store) if missing else ():
+        _save(index, identity, vectors, batch, encoder.encode([text for _, text in batch], max_tokens))
+        done += len(batch)
+        store.reporter.progress("Embedding", done, missing)
+        if time.monotonic() > deadline or stop():
+            return
+
+
+def embed_for_reading(store: Store, index: Index) -> None:
+    """Give new notes their vectors before a search. A count bounds it, so that results repeat."""
+    loaded = store.encoder()
+    if not loaded:
+        return
+    identity, encoder = loaded
+    try:
+        _claim(store, index, identity, READER_WAIT_SECONDS)
+        if len(index.notes.vectors) < len(index.notes.words):
+            batch = index.notes.unembedded(0, _BATCH if index.is_stand_in else _NOTES_PER_READ)
+            encoded = encoder.encode([text for _, text in batch])
+            _save(index, identity, index.notes.vectors, batch, encoded, READER_WAIT_SECONDS)
+    except IndexUnwritable:
+        return  # Readers never wait; words find those notes meanwhile.
+
+
+def _claim(store: Store, index: Index, identity: str, wait: float = 120) -> None:
+    if index.get("encoder") != identity:
+        with index.writing(wait):
+            if index.use_encoder(identity):
+                store.reporter.notice("The encoder has changed, so the old vectors are dropped. Run `ice ingest`.")
+
+
+def _save(index: Index, identity: str, vectors: Vectors, batch: Batch, encoded: list[bytes], wait: float = 120) -> None:
+    with index.writing(wait):
+        if index.get("encoder") == identity:  # Another process may have changed it.
+            vectors.add([(id_, vector) for (id_, _), vector in zip(batch, encoded, strict=True)])
+
+
+def _waiting(store: Store) -> Iterator[tuple[Vectors, Batch, int]]:
+    from icecli.workspace.analyse import card_text
+    from icecli.workspace.roles import ROLES
+
+    def cards(source: str, role: str, after: int, limit: int) -> Batch:
+        rows = index.files.unembedded(source, role, after, limit)
+        return [(id_, card_text(path, card)) for id_, path, card in rows]
+
+    index = store.index
+    sources = [source.key for source in load_sources(store.folder) if source.embed != "none"]
+    yield from ((index.notes.vectors, batch, 256) for batch in _pages(index.notes.unembedded))
+    for role in ROLES:
+        for source in sources:
+            for batch in _pages(partial(cards, source, role)):
+                yield index.files.vectors, batch, _CARD_TOKENS
+
+
+def _pages(fetch: Callable[[int, int], Batch]) -> Iterator[Batch]:
+    after = 0
+    while batch := fetch(after, _BATCH):
+        yield batch
+        after = batch[-1][0]

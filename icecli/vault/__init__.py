@@ -1,0 +1,1 @@
+"""The vault folder: its markdown, git history, lock and settings."""

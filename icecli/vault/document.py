@@ -1,0 +1,114 @@
+"""One markdown file of the vault: its memories, and edits that keep every other byte."""
+
+from dataclasses import dataclass, field
+
+from icecli.base.encoding import one_line, repair, sniff
+from icecli.base.errors import IceError
+from icecli.base.ids import make_id
+from icecli.base.secrets import redact
+from icecli.vault.layout import RULES, kind_of
+from icecli.vault.markdown import Block, Heading, parse, render_item, split_lines
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """One list item or paragraph of the vault. `path` is relative to the vault."""
+
+    id: str
+    kind: str
+    text: str
+    path: str
+    start_line: int
+    end_line: int
+    heading: str = ""
+    meta: dict[str, str] = field(default_factory=dict)
+
+
+class Document:
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path = path
+        self._bom, self._codec = sniff(data[:512])
+        self._errors = "surrogateescape" if self._codec == "utf-8" else "surrogatepass"
+        try:
+            self.lines = split_lines(data[len(self._bom) :].decode(self._codec, self._errors))
+        except UnicodeDecodeError as error:
+            raise IceError(f"{path} is cut off in mid-character.", "Save it again, as UTF-8.") from error
+        self._parsed: tuple[list[Block], list[Heading]] | None = None
+
+    def to_bytes(self) -> bytes:
+        return self._bom + "".join(self.lines).encode(self._codec, self._errors)
+
+    def blocks(self) -> list[Block]:
+        blocks, headings = self._parse()
+        if self.path != RULES:
+            return blocks
+        # A rule typed as a heading, with nothing under it, is a rule all the same.
+        used = {block.heading for block in blocks}
+        bare = [
+            Block(heading.line, heading.line + 1, heading.text, "", is_item=True)
+            for heading in headings
+            if heading.text not in used and len(heading.text.split()) > 2
+        ]
+        return sorted(blocks + bare, key=lambda block: block.start)
+
+    def memories(self) -> list[Memory]:
+        """The memories as they may be shown: a secret that nobody allowed is blanked."""
+        whole = "".join(self.lines)
+        holds_secret = redact(whole) != whole
+        return [self._memory(block, holds_secret) for block in self.blocks()]
+
+    def append(self, text: str, mark: dict[str, str], heading: str = "") -> None:
+        """Add a list item at the end of the section `heading`, or of the file."""
+        blocks, headings = self._parse()
+        new = render_item(text, mark)
+        at = len(self.lines)
+        found = next((n for n, known in enumerate(headings) if known.text.lower() == heading.lower()), None)
+        if heading and found is None:
+            new = [f"## {heading}", "", *new]
+        elif heading and found is not None and found + 1 < len(headings):
+            at = headings[found + 1].line
+            while not self.lines[at - 1].strip():
+                at -= 1
+        follows_item = new[0].startswith("-") and any(block.end == at and block.is_item for block in blocks)
+        if at and self.lines[at - 1].strip() and not follows_item:
+            new.insert(0, "")
+        if at < len(self.lines) and self.lines[at].strip():
+            new.append("")
+        self.splice(at, at, new)
+
+    def remove(self, ids: set[str]) -> None:
+        for block in reversed([block for block in self.blocks() if block_id(block) in ids]):
+            self.splice(block.start, block.end, [])
+
+    def splice(self, start: int, end: int, new: list[str]) -> None:
+        """Replace lines; the new ones get the file's own line end."""
+        first = self.lines[0] if self.lines else ""
+        line_end = first[len(first.rstrip("\r\n")) :] or "\n"
+        if new and start and not self.lines[start - 1].endswith(("\n", "\r")):
+            self.lines[start - 1] += line_end
+        self.lines[start:end] = [line + line_end for line in new]
+        self._parsed = None
+
+    def has_sections(self) -> bool:
+        return any(heading.level > 1 for heading in self._parse()[1]) or len(self._parse()[1]) > 1
+
+    def _parse(self) -> tuple[list[Block], list[Heading]]:
+        if self._parsed is None:
+            self._parsed = parse(self.lines)
+        return self._parsed
+
+    def _memory(self, block: Block, holds_secret: bool) -> Memory:
+        text, heading = repair(block.text), repair(block.heading)
+        if holds_secret and not allows_secret(block):
+            text, heading = redact(text), redact(heading)
+        meta = {repair(key): repair(value) for key, value in block.mark.items() if key != "id"}
+        kind = kind_of(self.path, heading)
+        return Memory(block_id(block), kind, text, self.path, block.start + 1, block.end, heading, meta)
+
+
+def block_id(block: Block) -> str:
+    return repair(block.mark.get("id", "")) or make_id(one_line(repair(block.text)))
+
+
+def allows_secret(block: Block) -> bool:
+    return block.mark.get("secret") == "allowed"

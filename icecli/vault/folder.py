@@ -1,0 +1,104 @@
+"""Reads a vault's files. Reading takes no lock and runs no git."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from icecli.base import limits
+from icecli.base.encoding import repair
+from icecli.base.errors import IceError
+from icecli.base.files import stamp
+from icecli.vault.config import Config, load_config
+from icecli.vault.document import Document, Memory
+from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER
+
+_LOCK_SECONDS = 120
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def config(self) -> Config:
+        return load_config(self.inside(CONFIG))
+
+    def inside(self, name: str) -> Path:
+        """The real path of `name`, which no link may lead out of the vault."""
+        path = Path(os.path.realpath(self.root / name))
+        if not path.is_relative_to(self.root):
+            raise IceError(
+                f"{self.root / name} is a link that leads out of the vault.",
+                "Put the file itself in the vault, and link to it from elsewhere.",
+            )
+        return path
+
+    def private(self, name: str) -> Path:
+        """`local` or `cache`, made if it is missing."""
+        path = self.inside(name)
+        path.mkdir(mode=0o700, exist_ok=True)
+        return path
+
+    def read(self, name: str) -> bytes:
+        path = self.inside(name)
+        if not path.is_file():
+            return b""
+        if path.stat().st_size > limits.VAULT_FILE_BYTES:
+            raise IceError(
+                f"{path} is larger than the limit of {limits.VAULT_FILE_BYTES >> 20} MB.",
+                f"Split it into files under {NOTES_FOLDER}/.",
+            )
+        return path.read_bytes()
+
+    def document(self, name: str) -> Document:
+        return Document(name, self.read(name))
+
+    def memories(self, name: str) -> list[Memory]:
+        return self.document(name).memories()
+
+    def all_memories(self) -> Iterator[Memory]:
+        for name in self.stamps():
+            yield from self.memories(name)
+
+    def stamps(self) -> dict[str, int]:
+        """Every markdown file that holds memories, with a number that changes when it does."""
+        found = {}
+        for name in FILE_KINDS:
+            path = Path(os.path.realpath(self.root / name))
+            if path.is_relative_to(self.root) and path.is_file():
+                found[name] = stamp(path.stat())
+        for name in (NOTES_FOLDER, DIGESTS_FOLDER):
+            if (self.root / name).is_dir() and not (self.root / name).is_symlink():
+                found.update(sorted(self._walk(name)))
+        return found
+
+    def _walk(self, folder: str) -> Iterator[tuple[str, int]]:
+        for entry in list(os.scandir(self.root / folder)):
+            name = f"{folder}/{entry.name}"
+            if entry.name.startswith(".") or entry.is_symlink() or repair(name) != name:
+                continue
+            try:
+                if entry.is_dir():
+                    yield from self._walk(name)
+                elif entry.is_file() and entry.name.lower().endswith((".md", ".markdown")):
+                    yield name, stamp(entry.stat())
+            except FileNotFoundError:
+                continue  # Deleted since it was listed.
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The one writers' lock. The system frees it if its holder dies."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.private("local") / "lock", timeout=_LOCK_SECONDS, is_singleton=True)
+        try:
+            lock.acquire(poll_interval=0.01)
+        except Timeout as error:
+            raise IceError(
+                f"Another ice has been writing to {self.root} for {_LOCK_SECONDS} seconds.",
+                "Wait for it, or end that process.",
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,136 @@
+"""The vault's operations, read from git, and the undoing of one."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+
+from icecli.base.clock import to_minute
+from icecli.base.errors import IceError, NotFound
+from icecli.base.ids import resolve_prefix
+from icecli.vault.change import HAND_EDIT, Change
+from icecli.vault.document import Document
+from icecli.vault.folder import Folder
+from icecli.vault.repository import Repository
+
+UNDOES = "Ice-Undoes"
+BACKGROUND = "Ice-Background"
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One commit of the vault, with the memories that it added and removed."""
+
+    id: str
+    name: str
+    time: str
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Commit:
+    id: str
+    name: str
+    time: str
+    undoes: str
+    background: bool
+    is_first: bool
+
+
+def operations(folder: Folder, limit: int) -> list[Operation]:
+    repository = Repository(folder.root)
+    return [_describe(repository, commit) for commit in _commits(repository, f"--max-count={limit}")]
+
+
+def undo(change: Change, wanted: str | None) -> Operation:
+    """Take back one operation, and keep all that came after it."""
+    repository = Repository(change.folder.root)
+    commit = _choose(_commits(repository), wanted)
+    for name, before, after in _versions(repository, commit):
+        document = change.document(name)
+        if document.to_bytes() == after:
+            change.replace(name, before)
+        else:
+            _revert_lines(document, _lines(name, before), _lines(name, after))
+    change.subject = commit.id
+    change.trailers[UNDOES] = commit.id
+    if not change.edits():
+        raise IceError(f"Nothing is left of operation {commit.id} to undo.", "Pick another from `ice log`.")
+    return _describe(repository, commit)
+
+
+def _commits(repository: Repository, *options: str) -> list[_Commit]:
+    fields = ("%H", "%P", "%s", "%cd", *(f"%(trailers:key={key},valueonly)" for key in (UNDOES, BACKGROUND)))
+    form = "--format=" + "%x1f".join(fields)
+    status, listing, _ = repository.attempt("log", "-z", form, "--date=unix", "--no-show-signature", *options)
+    records = [record.split("\x1f") for record in listing.decode("utf-8", "replace").split("\0") if record]
+    if status and not records:
+        repository.git("status", "--porcelain")  # Raises, unless there is simply no commit yet.
+    return [
+        _Commit(sha[:10], subject.partition(":")[0], _utc(time), undoes.strip(), bool(job.strip()), not parent)
+        for sha, parent, subject, time, undoes, job in records
+    ]
+
+
+def _utc(seconds: str) -> str:
+    return to_minute(datetime.fromtimestamp(int(seconds), UTC))
+
+
+def _choose(commits: list[_Commit], wanted: str | None) -> _Commit:
+    if wanted:
+        chosen = resolve_prefix(wanted[:10], (commit.id for commit in commits))
+        for commit in commits:
+            if (commit.id == chosen or commit.name == wanted) and not commit.is_first:
+                return commit
+        raise NotFound(f"No operation {wanted!r} can be undone.", "Pick one from `ice log`.")
+    undone: set[str] = set()
+    for commit in commits:
+        if commit.id in undone:
+            continue
+        if commit.undoes:
+            undone.add(commit.undoes)
+        elif not (commit.background or commit.is_first or commit.name == HAND_EDIT):
+            return commit
+    raise NotFound("There is nothing to undo.", "To undo a hand edit, give its id from `ice log`.")
+
+
+def _versions(repository: Repository, commit: _Commit) -> list[tuple[str, bytes, bytes]]:
+    listing = repository.git("diff-tree", "-r", "-z", "--root", "--name-only", "--no-commit-id", commit.id)
+    return [
+        (name, repository.file_at(f"{commit.id}^", name) or b"", repository.file_at(commit.id, name) or b"")
+        for name in map(os.fsdecode, filter(None, listing.split(b"\0")))
+    ]
+
+
+def _describe(repository: Repository, commit: _Commit) -> Operation:
+    added: list[str] = []
+    removed: list[str] = []
+    for name, before, after in _versions(repository, commit):
+        if name.endswith(".md"):
+            old, new = ({m.text: None for m in Document(name, data).memories()} for data in (before, after))
+            added += [f"{name}: {text}" for text in new if text not in old]
+            removed += [f"{name}: {text}" for text in old if text not in new]
+    return Operation(commit.id, commit.name, commit.time, tuple(added), tuple(removed))
+
+
+def _lines(name: str, data: bytes) -> list[str]:
+    return [line.rstrip("\r\n") for line in Document(name, data).lines]
+
+
+def _revert_lines(document: Document, before: list[str], after: list[str]) -> None:
+    """Unlike `git revert`, this is not stopped by later additions right beside the change."""
+    current = [line.rstrip("\r\n") for line in document.lines]
+    blocks = SequenceMatcher(None, after, current).get_matching_blocks()
+    place = {a + n: b + n for a, b, size in blocks for n in range(size)}
+    for tag, old_start, old_end, start, end in reversed(SequenceMatcher(None, before, after).get_opcodes()):
+        if tag == "equal":
+            continue
+        for at in reversed(range(start, end)):
+            # Later memories may stand under a heading that this operation made.
+            if at in place and after[at].strip() and not after[at].startswith("#"):
+                document.splice(place[at], place[at] + 1, [])
+        anchor = next((place[at] + 1 for at in reversed(range(start)) if at in place), 0)
+        restored = before[old_start:old_end]
+        if not set(restored) <= set(current):
+            document.splice(anchor, anchor, restored)

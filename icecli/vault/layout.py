@@ -1,0 +1,32 @@
+"""The names inside a vault, and which kind of memory lives where."""
+
+VAULT_NAME = ".icevault"
+FORMAT = 1
+
+RULES = "CONSTRAINTS.md"
+NOTES = "NOTES.md"
+TASKS = "TASKS.md"
+INBOX = "INBOX.md"
+ARCHIVE = "ARCHIVE.md"
+CONFIG = "config.yaml"
+NOTES_FOLDER = "notes"
+DIGESTS_FOLDER = "sessions"
+
+FILE_KINDS = {RULES: "rule", NOTES: "note", TASKS: "task", INBOX: "inbox", ARCHIVE: "archive"}
+SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions", "procedure": "Procedures"}
+NOTE_KINDS = (*SECTIONS, "note")
+MEMORY_KINDS = ("rule", *NOTE_KINDS, "task", "inbox", "digest", "archive")
+
+_STANDARD_HEADINGS = {"constraints", "rules", "general", "notes", "tasks", "inbox", "archive", ""}
+_SECTION_KINDS = {name: kind for kind, heading in SECTIONS.items() for name in (kind, heading.lower())}
+
+
+def kind_of(path: str, heading: str) -> str:
+    if path == NOTES:
+        return _SECTION_KINDS.get(heading.lower(), "note")
+    return FILE_KINDS.get(path) or ("digest" if path.startswith(f"{DIGESTS_FOLDER}/") else "note")
+
+
+def topic(heading: str) -> str:
+    """The heading, if it says something about what is under it."""
+    return "" if heading.lower() in _STANDARD_HEADINGS or heading.lower() in _SECTION_KINDS else heading

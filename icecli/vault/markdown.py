@@ -1,0 +1,160 @@
+"""Splits markdown into memories, by line, so that an edit can leave every other byte alone."""
+
+import re
+from dataclasses import dataclass, field
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
+_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
+_RULER = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
+_MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
+_CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
+_NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^(?=[-*_=\s]*$)[-*_=]")
+_ESCAPE = re.compile(r"&#(\d{1,2}|1[0-5]\d);")
+
+
+@dataclass(slots=True)
+class Block:
+    """A list item with what is nested in it, a paragraph, a table or a code block."""
+
+    start: int  # Lines from 0; `end` is exclusive.
+    end: int
+    text: str
+    heading: str
+    is_item: bool
+    mark: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Heading:
+    line: int
+    level: int
+    text: str
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. `str.splitlines` would also split at form feeds and the like."""
+    return _LINE.findall(text)
+
+
+def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
+    lines = [line.rstrip("\r\n") for line in raw_lines]
+    blocks: list[Block] = []
+    headings: list[Heading] = []
+    at = _front_matter_end(lines)
+    while at < len(lines):
+        line = lines[at]
+        if not line.strip() or _RULER.match(line):
+            at += 1
+        elif heading := _HEADING.match(line):
+            title = _strip_comments(heading[2]).strip()
+            headings.append(Heading(at, len(heading[1]), re.sub(r"\s#+$", "", title).strip()))
+            at += 1
+        elif at + 1 < len(lines) and _is_underlined(line, lines[at + 1]):
+            headings.append(Heading(at, 1 if "=" in lines[at + 1] else 2, line.strip()))
+            at += 2
+        else:
+            block = _read_block(lines, at, headings[-1].text if headings else "")
+            if block.text:
+                blocks.append(block)
+            at = block.end
+    return blocks, headings
+
+
+def render_item(text: str, mark: dict[str, str]) -> list[str]:
+    """The lines of a list item that `parse` reads back as exactly `text`."""
+    first, *rest = _NEEDS_ESCAPE.sub(lambda match: f"&#{ord(match[0])};", text).split("\n")
+    pairs = " ".join(f"{key}={value}" if value else key for key, value in mark.items())
+    comment = f"<!-- ice {pairs} -->"
+    if not rest:
+        return [f"- {first} {comment}"]
+    return [f"- {first}", *(f"  {line}" if line else "" for line in rest), f"  {comment}"]
+
+
+def _is_underlined(line: str, below: str) -> bool:
+    if not below.startswith(("===", "---")) or len(set(below.rstrip())) > 1:
+        return False
+    return not (_BULLET.match(line) or _FENCE.match(line) or "<!--" in line)
+
+
+def _front_matter_end(lines: list[str]) -> int:
+    if len(lines) > 2 and lines[0].rstrip() == "---" and re.match(r"[\w-]+:", lines[1]):
+        return next((at + 1 for at in range(1, len(lines)) if lines[at].rstrip() in ("---", "...")), 0)
+    return 0
+
+
+def _read_block(lines: list[str], start: int, heading: str) -> Block:
+    if end := _fence_end(lines, start):
+        return Block(start, end, "\n".join(lines[start:end]), heading, is_item=False)
+    if end := _comment_end(lines, start):
+        after = _MARK.sub("", lines[end - 1]).partition("-->")[2]
+        return Block(start, end, _strip_comments(after).strip(), heading, is_item=False)
+    bullet = _BULLET.match(lines[start])
+    if bullet:
+        end = _item_end(lines, start)
+        indent = f"^(?: {{1,{bullet.end()}}}|\t)"
+        body = [lines[start][bullet.end() :], *(re.sub(indent, "", line) for line in lines[start + 1 : end])]
+    else:
+        end = next((at for at in range(start + 1, len(lines)) if _interrupts(lines, at)), len(lines))
+        body = lines[start:end]
+    text, mark = _split_mark("\n".join(body))
+    return Block(start, end, text, heading, bool(bullet), mark)
+
+
+def _split_mark(text: str) -> tuple[str, dict[str, str]]:
+    found = _MARK.search(text)
+    if not found:
+        return _strip_comments(text).strip(), {}
+    mark = {key: value for key, _, value in (pair.partition("=") for pair in found[1].split())}
+    text = _strip_comments(text[: found.start()].rstrip(" ") + text[found.end() :]).strip()
+    return (_ESCAPE.sub(lambda match: chr(int(match[1])), text) if "&#" in text else text), mark
+
+
+def _strip_comments(text: str) -> str:
+    return _CODE_OR_COMMENT.sub(lambda match: match[1] or "", text) if "<!--" in text else text
+
+
+def _fence_end(lines: list[str], start: int) -> int:
+    """0 if no code block starts here. One that is never closed must not swallow the file."""
+    if fence := _FENCE.match(lines[start]):
+        closing = re.compile(rf" {{0,{fence.start(1) + 1}}}{fence[1]}+[ \t]*$")
+        return next((at + 1 for at in range(start + 1, len(lines)) if closing.match(lines[at])), 0)
+    return 0
+
+
+def _comment_end(lines: list[str], start: int) -> int:
+    if not _MARK.sub("", lines[start]).lstrip().startswith("<!--"):
+        return 0
+    return next((at + 1 for at in range(start, len(lines)) if "-->" in _MARK.sub("", lines[at])), 0)
+
+
+def _interrupts(lines: list[str], at: int) -> bool:
+    line = lines[at]
+    return not line.strip() or bool(
+        _BULLET.match(line)
+        or _HEADING.match(line)
+        or _RULER.match(line)
+        or _FENCE.match(line)
+        or _comment_end(lines, at)
+    )
+
+
+def _item_end(lines: list[str], start: int) -> int:
+    depth = _indent(lines[start])
+    end = start + 1
+    for at in range(start + 1, len(lines)):
+        line = lines[at]
+        if not line.strip():
+            continue
+        if _indent(line) > depth + 1:
+            if _BULLET.match(line) and _MARK.search(line):
+                break  # A memory that someone indented is still its own memory.
+        elif at > end or _MARK.search(lines[at - 1]) or _interrupts(lines, at):
+            break
+        end = at + 1
+    return end
+
+
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs(4))

@@ -1,0 +1,93 @@
+"""The vault's own git repository, proof against the user's git settings."""
+
+import os
+import time
+from pathlib import Path
+
+from icecli.base.errors import IceError
+from icecli.base.files import TEMPORARY_SUFFIX
+from icecli.base.git import run_git
+
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    f"core.excludesFile={os.devnull}",
+    "core.autocrlf=false",
+    "core.fsync=committed",
+    "core.quotePath=false",
+    "commit.gpgSign=false",
+    "gc.autoDetach=false",
+    "maintenance.autoDetach=false",
+)
+_STALE_LOCK_SECONDS = 2.0
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.git_dir = root / ".git"
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        status, output, error = self.attempt(*arguments, stdin=stdin)
+        if status:
+            raise IceError(
+                f"git {arguments[0]} failed in {self.root}: {error.rstrip('.')}.",
+                "Check free disk space and permissions. If .git there is damaged, move it away and run `ice init`.",
+            )
+        return output
+
+    def attempt(self, *arguments: str, stdin: bytes = b"") -> tuple[int, bytes, str]:
+        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+        env = {
+            "GIT_DIR": str(self.git_dir),
+            "GIT_WORK_TREE": str(self.root),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "GIT_OPTIONAL_LOCKS": "0",
+        }
+        return run_git([*settings, *arguments], self.root, stdin=stdin, env=env)
+
+    def create(self) -> None:
+        self.git("init", "--quiet", "--template=", "--initial-branch=main")
+        self.attempt("config", "--unset", "core.worktree")  # The folder may move.
+
+    def prepare(self) -> None:
+        """Make ready for a commit. The caller holds the vault's lock."""
+        self._clear_stale_locks()
+        info = self.git_dir / "info"
+        if (info / "attributes").exists():
+            return
+        info.mkdir(exist_ok=True)
+        (info / "exclude").write_text(f"/local\n/cache\n*{TEMPORARY_SUFFIX}\n")
+        for key, default in (("user.name", "ice"), ("user.email", "ice@localhost")):
+            _, theirs, _ = run_git(["config", key], self.root.parent)
+            self.git("config", key, os.fsdecode(theirs).strip() or default)
+        (info / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+
+    def changed_paths(self) -> list[str]:
+        listing = self.git("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+        return sorted({os.fsdecode(entry[3:]) for entry in listing.split(b"\0") if entry})
+
+    def commit(self, contents: dict[str, bytes | None], message: str) -> bool:
+        """Commit exactly these contents (None deletes). False if HEAD has them already."""
+        entries = []
+        for path, data in contents.items():
+            blob = b"0" * 40 if data is None else self.git("hash-object", "-w", "--stdin", stdin=data).strip()
+            entries.append(b"%s %s\t%s\0" % (b"0" if data is None else b"100644", blob, os.fsencode(path)))
+        self.git("update-index", "-z", "--index-info", stdin=b"".join(entries))
+        if self.attempt("diff-index", "--cached", "--quiet", "HEAD")[0] == 0:
+            return False
+        self.git("commit", "--quiet", "--no-verify", "--file=-", stdin=message.encode())
+        return True
+
+    def file_at(self, revision: str, path: str) -> bytes | None:
+        status, data, _ = self.attempt("cat-file", "blob", f"{revision}:{path}")
+        return None if status else data
+
+    def _clear_stale_locks(self) -> None:
+        """A git that was killed leaves its lock; a live one frees it within moments."""
+        for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/heads/*.lock")):
+            deadline = time.monotonic() + _STALE_LOCK_SECONDS
+            while lock.exists() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            lock.unlink(missing_ok=True)

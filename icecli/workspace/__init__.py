@@ -1,0 +1,1 @@
+"""Walks, reads and chunks the folders that a user ingests."""

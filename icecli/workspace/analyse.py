@@ -1,0 +1,83 @@
+"""Works out all that the index keeps of one file: its chunks, their terms and their cards."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from icecli.base.terms import index_terms, split_word, symbol_term, words
+from icecli.index.files import NewChunk, NewFile
+from icecli.workspace import roles
+from icecli.workspace.chunk import Chunk, cut
+from icecli.workspace.outline import Entry, quick_outline
+from icecli.workspace.read import Skipped, read_file
+
+_PARSE_UP_TO_LINES = 20_000
+_CARD_CHARS = 160
+_COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//+|#+:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
+_LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx")
+
+
+class Job(NamedTuple):
+    root: Path
+    path: str
+    stamp: int
+    known_digest: str
+    parse: bool
+
+
+def analyse(job: Job) -> NewFile | None:
+    """None if the file's bytes are the ones already indexed."""
+    try:
+        content = read_file(job.root, job.path)
+    except Skipped as skip:
+        return NewFile(job.path, job.stamp, skipped=str(skip))
+    if content.digest == job.known_digest:
+        return None
+    lines = content.lines
+    path_terms = index_terms(job.path.rpartition(".")[0] if roles.extension(job.path) else job.path)
+    prose = content.is_extract or roles.is_prose(job.path)
+    chunks = [_describe(chunk, lines, path_terms, prose) for chunk in cut(lines, _outline(job, lines))]
+    body = " ".join(chunk.body_terms for chunk in chunks)
+    stem, role = roles.stem(job.path), roles.role(job.path)
+    return NewFile(job.path, job.stamp, stem, role, content.digest, "", path_terms, body, chunks)
+
+
+def card_text(path: str, card: str) -> str:
+    """What the encoder reads in place of a chunk: short, and as near to plain words as it can be."""
+    place = "/".join(path.split("/")[-3:]).rpartition(".")[0] or path
+    return (
+        " ".join(part for word in words(place) for part in split_word(word))
+        + ": "
+        + re.sub(r"\w+", lambda word: " ".join(split_word(word[0])), card)
+    )
+
+
+def _outline(job: Job, lines: list[str]) -> list[Entry]:
+    if job.parse and len(lines) <= _PARSE_UP_TO_LINES:
+        from icecli.workspace.syntax import parsed_outline
+
+        if outline := parsed_outline(job.path, lines):
+            return outline
+    return quick_outline(job.path, lines)
+
+
+def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool) -> NewChunk:
+    text = "\n".join(lines[chunk.start : chunk.end])
+    names = list(dict.fromkeys(filter(None, (chunk.inside, *(entry.name for entry in chunk.entries)))))
+    name_terms = " ".join(dict.fromkeys(index_terms(" ".join(names)).split()))
+    defined = [entry.name for entry in chunk.entries if entry.is_symbol]
+    qualified = [".".join(name.split(".")[-2:]) for name in defined if "." in name]
+    symbols = " ".join(map(symbol_term, [name.rpartition(".")[2] for name in defined] + qualified))
+    summary = _first_words(text, names) if prose or not names else ""
+    card = f"{', '.join(names[:4])[:90]}; {summary if prose else _first_comment(text) or summary}"
+    title = f"{path_terms} {name_terms} {symbols}"
+    return NewChunk(chunk.start + 1, chunk.end, card[:_CARD_CHARS], title, index_terms(text))
+
+
+def _first_comment(text: str) -> str:
+    found = _COMMENT.search(text)
+    return found[1].rstrip("\"'*/ ") if found and not _LICENCE.search(found[1]) else ""
+
+
+def _first_words(text: str, names: list[str]) -> str:
+    return " ".join(words(text[:500].replace(names[0], "", 1) if names else text[:500]))

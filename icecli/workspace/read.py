@@ -1,0 +1,125 @@
+"""Reads a file as the lines that may be indexed and shown. Line N here is line N of the file."""
+
+import hashlib
+import html
+import json
+import os
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from icecli.base import limits
+from icecli.base.encoding import decode, repair
+from icecli.base.secrets import redact
+from icecli.workspace import roles
+
+_LONGEST_CODE_LINE = 2_000
+_LONGEST_PROSE_LINE = 20_000
+_GENERATED = re.compile(
+    r"(?im)^\W*(@generated\b|(code |this file (is|was|has been) )?(auto-?|automatically )?generated\b.*do not edit)"
+)
+_HIDDEN_HTML = re.compile(r"(?is)<(script|style|svg)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)")
+_TAG = re.compile(r"<(?:[hH]([1-6])\b|/?[a-zA-Z!])[^<>]*>")
+_CELL_SOURCE = re.compile(r'(?<!\\)"source"\s*:\s*')
+_BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
+
+
+class Skipped(Exception):
+    """The file is not indexed; the argument is the reason."""
+
+
+@dataclass(frozen=True)
+class Content:
+    lines: list[str]
+    digest: str
+    is_extract: bool = False  # Markup was taken out, so many lines are blank.
+
+    def text(self, start_line: int, end_line: int) -> str:
+        text = "\n".join(self.lines[start_line - 1 : end_line])
+        return re.sub(r"\n{3,}", "\n\n", text) if self.is_extract else text
+
+    def next_line(self, after: int) -> int:
+        """The first line past `after` that is not blank, or 0."""
+        return next((at + 1 for at in range(after, len(self.lines)) if self.lines[at].strip()), 0)
+
+
+def read_file(root: Path, path: str) -> Content:
+    if reason := roles.reason_to_skip(path):
+        raise Skipped(reason)
+    ending = roles.extension(path)
+    data = _read_bytes(root / path, limits.NOTEBOOK_BYTES if ending == "ipynb" else limits.FILE_BYTES)
+    text = decode(data)
+    if text is None:
+        raise Skipped("binary")
+    if _GENERATED.search(text[:1000]):
+        raise Skipped("generated")
+    is_page = ending in roles.MARKUP and _is_page(text)
+    if ending == "ipynb":
+        lines = [redact(line) for line in _notebook_lines(text)]
+    else:
+        lines = redact(_page_text(text) if is_page else text).removesuffix("\n").split("\n")
+    lines = _cut_long_lines(lines, prose=is_page or ending == "ipynb" or roles.is_prose(path))
+    if not any(map(str.strip, lines)):
+        raise Skipped("empty")
+    return Content(lines, hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16], is_page or ending == "ipynb")
+
+
+def _read_bytes(path: Path, limit: int) -> bytes:
+    # What was a plain file when it was listed may be a link or a FIFO by now.
+    flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+    try:
+        with open(os.open(path, flags), "rb") as file:
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
+                raise Skipped("special file")
+            if status.st_size > limit:
+                raise Skipped("too large")
+            return file.read()
+    except OSError as error:
+        raise Skipped("unreadable") from error
+
+
+def _cut_long_lines(lines: list[str], prose: bool) -> list[str]:
+    longest = _LONGEST_PROSE_LINE if prose else _LONGEST_CODE_LINE
+    if max(map(len, lines)) <= longest:
+        return lines
+    kept = [line if len(line) <= longest else line[:longest] + "…" for line in lines]
+    total = sum(map(len, lines))
+    if total > 10_000 and sum(len(line) for line in lines if len(line) <= longest) < total // 50:
+        raise Skipped("minified")
+    return kept
+
+
+def _is_page(text: str) -> bool:
+    """A template is code, and its tags matter. Of a finished page, only the words do."""
+    return bool(re.search(r"(?i)<(html|body)\b", text)) and not re.search(r"\{%|\{\{|<%|<\?php", text)
+
+
+def _page_text(text: str) -> str:
+    def blank(match: re.Match[str]) -> str:
+        return "\n" * match[0].count("\n") or " "
+
+    def tag(match: re.Match[str]) -> str:
+        return blank(match) + ("#" * int(match[1]) + " " if match[1] else "")
+
+    bare = _TAG.sub(tag, _HIDDEN_HTML.sub(blank, text))
+    return "\n".join(" ".join(html.unescape(line).split()) for line in bare.split("\n"))
+
+
+def _notebook_lines(text: str) -> list[str]:
+    """The cells' sources, each on the line where the JSON has it. Outputs are left out."""
+    lines = [""] * (text.count("\n") + 1)
+    decoder, line, counted = json.JSONDecoder(strict=False), 0, 0
+    try:
+        for source in _CELL_SOURCE.finditer(text):
+            at, is_list = source.end(), text.startswith("[", source.end())
+            while (gap := _BETWEEN_STRINGS.match(text, at)) and text.startswith('"', gap.end()):
+                piece, at = decoder.raw_decode(text, gap.end())
+                line, counted = line + text.count("\n", counted, gap.end()), gap.end()
+                lines[line] += ("\n" if lines[line] else "") + repair(piece).rstrip("\r\n")
+                if not is_list:
+                    break
+    except ValueError as error:
+        raise Skipped("broken notebook") from error
+    return lines

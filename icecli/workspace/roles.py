@@ -1,0 +1,61 @@
+"""What a file is for, judged by its path alone."""
+
+import re
+
+SOURCE, TEST, DOC, OTHER = ROLES = ("source", "test", "doc", "other")
+
+PROSE = {"md", "markdown", "mdx", "rst", "txt", "adoc", "asciidoc", "org", "tex", "rdoc", "pod", "text"}
+MARKUP = {"html", "htm", "xhtml"}
+_DATA = {"json", "jsonl", "ndjson", "csv", "tsv", "xml", "svg", "po", "pot", "log", "snap", "patch", "diff"}
+_CONFIGURATION = {"yaml", "yml", "toml", "ini", "cfg", "conf", "properties"}
+_PROSE_NAME = re.compile(r"(?i)(readme|changes|changelog|news|history|authors|license|copying|notice)[^.]*$")
+_TEST = re.compile(
+    r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures|e2e)/|(^|/)(test_|conftest\.)[^/]*$"
+    r"|[._-](tests?|spec)\.\w+$|[a-z]Tests?\.\w+$"
+)
+_SIDELINE = re.compile(r"(?i)(^|/)(vendor(ed)?|third[_-]?party|examples?|samples?|docs?|bench(es|marks?))/")
+
+_SECRET_NAME = re.compile(
+    r"(?i)(^|/)(\.env(\.(?!example$|sample$|template$|dist$)[^/]+)?|[^/]+\.env|\.envrc|[._]netrc|\.npmrc|\.pypirc"
+    r"|\.pgpass|\.htpasswd|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)|credentials(\.json)?"
+    r"|secrets?\.(json|ya?ml|toml)|[^/]+\.(pem|key|p12|pfx|jks|keystore|ppk|tfstate|tfvars))$"
+)
+_GENERATED_NAME = re.compile(
+    r"(?i)([.-]min\.(js|css)|\.(js|css)\.map|\.lock|-lock\.(json|yaml)|(^|/)go\.sum|_pb2(_grpc)?\.pyi?"
+    r"|\.pb\.(go|cc|h)|\.egg-info/[^/]+|(^|/)\.aider\.[^/]+)$"
+)
+_BINARY = {
+    *("png", "jpg", "jpeg", "gif", "ico", "webp", "pdf", "mp3", "mp4", "mov", "woff", "woff2", "ttf", "mo"),
+    *("zip", "gz", "xz", "bz2", "tar", "jar", "whl", "so", "o", "a", "dll", "exe", "class", "pyc", "wasm"),
+}
+
+
+def extension(path: str) -> str:
+    stem, _, ending = path.rpartition("/")[2].rpartition(".")
+    return ending.lower() if stem else ""
+
+
+def stem(path: str) -> str:
+    name = path.rpartition("/")[2].lower()
+    return name.rpartition(".")[0] or name
+
+
+def is_prose(path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return (extension(path) in PROSE and name != "CMakeLists.txt") or bool(_PROSE_NAME.match(name))
+
+
+def role(path: str) -> str:
+    if _TEST.search(path):
+        return TEST
+    if is_prose(path) or extension(path) in MARKUP:
+        return DOC
+    return OTHER if extension(path) in _DATA | _CONFIGURATION or _SIDELINE.search(path) else SOURCE
+
+
+def reason_to_skip(path: str) -> str:
+    if extension(path) in _BINARY:
+        return "binary"
+    if _SECRET_NAME.search(path):
+        return "secret"
+    return "generated" if _GENERATED_NAME.search(path) else ""

@@ -1,0 +1,128 @@
+"""Where definitions start and end, found by tree-sitter."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+
+from tree_sitter import Language, Node, Parser
+
+from icecli.workspace import roles
+from icecli.workspace.outline import Entry, lead_in
+
+_GRAMMARS = {
+    **dict.fromkeys(("py", "pyi"), ("python", "language")),
+    **dict.fromkeys(("js", "jsx", "mjs", "cjs"), ("javascript", "language")),
+    **dict.fromkeys(("ts", "mts", "cts"), ("typescript", "language_typescript")),
+    "tsx": ("typescript", "language_tsx"),
+    "go": ("go", "language"),
+    "rs": ("rust", "language"),
+    "java": ("java", "language"),
+    "c": ("c", "language"),
+    **dict.fromkeys(("h", "cc", "cpp", "cxx", "hpp", "hh", "hxx"), ("cpp", "language")),
+}
+# Definitions that hold other definitions.
+_CONTAINERS = {
+    *("class_definition", "class_declaration", "abstract_class_declaration", "class_specifier"),
+    *("interface_declaration", "enum_declaration", "record_declaration", "struct_specifier"),
+    *("impl_item", "trait_item", "mod_item", "namespace_definition", "internal_module"),
+}
+_DEFINITIONS = {
+    *("function_definition", "function_declaration", "generator_function_declaration", "function_item"),
+    *("method_definition", "method_declaration", "constructor_declaration", "function_signature_item"),
+    *(
+        "type_spec",
+        "type_alias",
+        "type_alias_declaration",
+        "type_definition",
+        "type_item",
+        "alias_declaration",
+    ),
+    *("struct_item", "enum_item", "union_item", "enum_specifier", "union_specifier"),
+    *("const_item", "static_item", "const_spec", "var_spec", "variable_declarator", "init_declarator"),
+    *("macro_definition", "preproc_def", "preproc_function_def", "annotation_type_declaration"),
+    *("assignment", "assignment_expression", "public_field_definition"),
+}
+# Nodes to look through on the way to a definition.
+_WRAPPERS = {
+    *("decorated_definition", "export_statement", "ambient_declaration", "expression_statement"),
+    *("lexical_declaration", "variable_declaration", "type_declaration", "const_declaration"),
+    *(
+        "var_declaration",
+        "var_spec_list",
+        "template_declaration",
+        "linkage_specification",
+        "declaration_list",
+    ),
+    *("declaration", "enum_body_declarations", "if_statement", "try_statement", "else_clause", "block"),
+    *("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "ERROR"),
+}
+_NEEDS_BODY = {"struct_specifier", "class_specifier", "enum_specifier", "union_specifier"}
+_DEEPEST = 40
+
+
+def parsed_outline(path: str, lines: list[str]) -> list[Entry] | None:
+    """None if there is no grammar for this file, or if the file defeats it."""
+    grammar = _GRAMMARS.get(roles.extension(path))
+    if grammar is None:
+        return None
+    root = _parser(*grammar).parse("\n".join(lines).encode()).root_node
+    entries = [
+        Entry(lead_in(lines, node.start_point[0]), name, _end(node), node.type != "impl_item")
+        for node, name in _definitions(root, "", 0)
+    ]
+    return entries or None
+
+
+@cache
+def _parser(package: str, function: str) -> Parser:
+    return Parser(Language(getattr(import_module(f"tree_sitter_{package}"), function)()))
+
+
+def _definitions(parent: Node, scope: str, depth: int) -> Iterator[tuple[Node, str]]:
+    for node in parent.named_children if depth < _DEEPEST else ():
+        kind = node.type
+        if kind in _WRAPPERS:
+            yield from _definitions(node, scope, depth + 1)
+        elif kind in _CONTAINERS or kind in _DEFINITIONS:
+            body = node.child_by_field_name("body")
+            if (kind in _NEEDS_BODY and body is None) or (scope and kind == "assignment") or _is_import(node):
+                continue
+            name = _name(node)
+            if name:
+                yield node, f"{scope}.{name}" if scope else name
+            if body and kind in _CONTAINERS:
+                yield from _definitions(body, "" if kind == "namespace_definition" else name, depth + 1)
+
+
+def _name(node: Node) -> str:
+    fields = ("type",) if node.type == "impl_item" else ("name", "declarator", "left")
+    named = node
+    while child := next(filter(None, map(named.child_by_field_name, fields)), None):
+        named = child
+        if named.type == "qualified_identifier":
+            break
+    name = _text(named).split("<")[0].split("(")[0].replace("::", ".").replace(".prototype", "").strip("&*#~ ")
+    is_plain = named is not node and name.replace(".", "_").replace("$", "_").isidentifier()
+    return _receiver(node) + name if is_plain else ""
+
+
+def _receiver(node: Node) -> str:
+    """`Server.` for Go's `func (s *Server) Close()`."""
+    receiver = node.child_by_field_name("receiver")
+    found = receiver and re.search(r"(\w+)(\[.*\])?\s*\)$", _text(receiver))
+    return f"{found[1]}." if found else ""
+
+
+def _is_import(node: Node) -> bool:
+    value = node.child_by_field_name("value") if node.type == "variable_declarator" else None
+    return value is not None and _text(value).startswith("require(")
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"")[:200].decode("utf-8", "replace")
+
+
+def _end(node: Node) -> int:
+    row, column = node.end_point
+    return row + (column > 0)

@@ -1,0 +1,89 @@
+"""Lists the files of a folder that are worth reading, and counts the rest by reason."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from icecli.base.files import stamp
+from icecli.workspace.ignore import Rule, Rules
+
+_NEVER = {".git", ".hg", ".svn", ".jj", ".icevault"}
+_DEPENDENCIES = {"node_modules", "bower_components", "__pycache__", ".tox", ".nox", ".terraform"}
+_DEPENDENCY_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+
+
+@dataclass
+class Listing:
+    stamps: dict[str, int] = field(default_factory=dict)  # By path from the source folder.
+    sizes: dict[str, int] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    ignored_by: Counter[Rule] = field(default_factory=Counter)  # Only what lies right in a folder asked for.
+
+
+class Walker:
+    def __init__(self, root: Path, vault: Path) -> None:
+        self.listing = Listing()
+        self._root = root
+        self._vault = vault.as_posix()
+        self._prefix = len(root.as_posix().rstrip("/")) + 1
+
+    def add(self, part: str, *, ignore: bool) -> None:
+        """List a file or folder that the user named. No rule applies to the name itself."""
+        path = self._root / part
+        if path.is_file():
+            self._add_file(path.as_posix(), path.stat())
+        elif path.is_dir() and path.as_posix() not in self.listing.folders:
+            pending = self._enter(path.as_posix(), Rules.above(path, self._root) if ignore else None, top=True)
+            while pending:
+                pending += self._enter(*pending.pop())
+
+    def _enter(self, folder: str, rules: Rules | None, top: bool = False) -> list[tuple[str, Rules | None]]:
+        try:
+            with os.scandir(folder) as scan:
+                entries = {entry.name: entry for entry in scan}
+        except OSError:
+            if top:
+                raise
+            self.listing.skipped["unreadable"] += 1
+            return []
+        if not top and not _DEPENDENCY_MARKS.isdisjoint(entries):
+            self.listing.skipped["dependencies"] += 1
+            return []
+        self.listing.folders.append(folder)
+        rules = rules and rules.entering(folder, set(entries))
+        beneath: list[tuple[str, Rules | None]] = []
+        for name, entry in entries.items():
+            path = f"{folder.rstrip('/')}/{name}"
+            if name in _NEVER or path == self._vault:
+                continue
+            is_folder = entry.is_dir(follow_symlinks=False)
+            verdict = rules and rules.judge(path, name, is_folder)
+            if isinstance(verdict, Rule):
+                self.listing.skipped["ignored"] += 1
+                self.listing.ignored_by[verdict] += top
+            elif reason := self._take(entry, path, is_folder):
+                self.listing.skipped[reason] += 1
+            elif is_folder:
+                beneath.append((path, verdict))
+        return beneath
+
+    def _take(self, entry: os.DirEntry[str], path: str, is_folder: bool) -> str:
+        """List a file, or say why it or a folder is left out."""
+        if not entry.name.isprintable() and any("\ud800" <= c <= "\udfff" or c < " " for c in entry.name):
+            return "undecodable name"
+        if is_folder:
+            return "dependencies" if entry.name in _DEPENDENCIES else ""
+        if not entry.is_file(follow_symlinks=False):
+            return "link" if entry.is_symlink() else "special file"
+        try:
+            self._add_file(path, entry.stat())
+        except OSError:
+            return "unreadable"
+        return ""
+
+    def _add_file(self, path: str, status: os.stat_result) -> None:
+        relative = path[self._prefix :]
+        self.listing.stamps[relative] = stamp(status)
+        self.listing.sizes[relative] = status.st_size
