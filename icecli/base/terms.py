@@ -91,4 +91,4 @@ def content_terms(text: str) -> set[str]:
 
 def symbol_term(name: str) -> str:
     """The term that only a definition of `name` has."""
-    return "_" + ".".join(words(name)).lower()[: 2 * _LONGEST]
+    return "_" + ".".join(words(name)).lower().replace("_", "")[: 2 * _LONGEST]

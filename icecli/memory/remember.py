@@ -50,9 +50,7 @@ def add(change: Change, text: str, kind: str, meta: dict[str, str]) -> Memory:
     if known := next((memory for memory in document.memories() if one_line(memory.text) == plain), None):
         return known
     id_ = make_id(text, kind, now().isoformat())
-    if kind in NOTE_KINDS:
-        heading = SECTIONS.get(kind, "General")
-    else:
-        heading = "General" if document.has_sections() else ""  # Not under someone's "When releasing".
+    # A new rule must not fall under someone's "When releasing".
+    heading = SECTIONS.get(kind) or ("General" if document.has_sections() else "")
     document.append(text, {"id": id_, "at": to_minute(now()), **meta}, heading)
     return next(memory for memory in document.memories() if memory.id == id_)

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+ICE = [sys.executable, "-m", "icecli"]
+# Built from parts, so that no scanner takes this file for a leak.
+TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0" * 2
+
+
+def ice(*arguments, cwd=None, stdin=None, env=None, status=0):
+    """Run the real command, and check its exit status and that it shows no traceback."""
+    done = subprocess.run(
+        [*ICE, *map(str, arguments)],
+        cwd=cwd,
+        input=stdin or "",
+        env=os.environ | (env or {}),
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    command = ["git", *identity, "-C", str(folder), *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True, errors="replace").stdout
+
+
+def write(root, files):
+    for name, content in files.items():
+        path = Path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def commits(vault):
+    return git(vault.path, "log", "--format=%s").splitlines()
+
+
+def every_byte(root):
+    """All the files of a vault, and all its git objects unpacked."""
+    files = b"".join(path.read_bytes() for path in Path(root).rglob("*") if path.is_file())
+    return files + git(root, "cat-file", "--batch-all-objects", "--batch").encode()
+
+
+def texts(found):
+    return [each.text for each in found]
+
+
+def paths(hits):
+    return list(dict.fromkeys(hit.path for hit in hits))

@@ -1,0 +1,78 @@
+import pytest
+from helpers import ROOT
+
+from icecli.base.secrets import redact
+from icecli.workspace.chunk import cut
+from icecli.workspace.outline import quick_outline
+from icecli.workspace.syntax import parsed_outline
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "expected"),
+    [
+        ("a.py", "N = 1\n@dec\nclass A:\n    x = 1\n    def f(self): pass", ["N", "A", "A.f"]),
+        ("a.js", "const fs = require('fs')\nexport const f = () => 1\nclass A { g() {} }", ["f", "A", "A.g"]),
+        ("a.ts", "interface I { x: 1 }\ntype T = I\nexport function f<T>(a: T) {}", ["I", "T", "f"]),
+        ("a.go", "package p\ntype S struct{}\nfunc (s *S) Close() {}\nfunc New() {}", ["S", "S.Close", "New"]),
+        ("a.rs", "struct S;\nimpl<T> Drop for S<T> { fn drop(&mut self) {} }", ["S", "S", "S.drop"]),
+        ("A.java", "class A { A() {} int f() { return 1; } }", ["A", "A.A", "A.f"]),
+        ("a.c", "#define N 1\nstruct s { int x; };\nstatic char *f(void) { return 0; }", ["N", "s", "f"]),
+        ("a.cc", "namespace n { class A { void g() {} };\nint A::f() { return 1; } }", ["n", "A", "A.g", "A.f"]),
+    ],
+)
+def test_grammars_find_definitions(name, source, expected):
+    assert [entry.name for entry in parsed_outline(name, source.split("\n"))] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "expected"),
+    [
+        ("a.rb", "class Cart\n  def self.total\n  end\nend", [(0, "Cart"), (1, "total")]),
+        ("a.c", "/* Starts. */\nstatic int start(void)\n{\n\tcall(1);\n}", [(0, "start")]),
+        ("Kconfig", "config NR_CPUS\n\tint", [(0, "NR_CPUS")]),
+        ("a.md", "# One\n```\n# no\n```\nTwo\n---", [(0, "One"), (4, "Two")]),
+        ("a.sql", "\nCREATE TABLE users (id int);", [(1, "users")]),
+    ],
+)
+def test_patterns_find_definitions_and_headings(name, source, expected):
+    assert [(entry.line, entry.name) for entry in quick_outline(name, source.split("\n"))] == expected
+
+
+def test_chunks_hold_every_line_once():
+    for path in [*ROOT.glob("icecli/**/*.py"), *ROOT.glob("docs/*.md")]:
+        lines = path.read_text().split("\n")
+        chunks = cut(lines, parsed_outline(path.name, lines) or quick_outline(path.name, lines))
+        covered = [at for chunk in chunks for at in range(chunk.start, chunk.end) if lines[at].strip()]
+        assert covered == [at for at, line in enumerate(lines) if line.strip()], path
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("postgres://app:{}@db/app", "s3cr3tpw"),
+        ('DB_PASSWORD = "{}"', "hunter2hunter2"),
+        ("the password is {} now", "hunter2hunter2"),
+        ('{{"api_key": "{}"}}', "9f8e7d6c5b4a39281706"),
+        ("aws_secret_access_key={}", "wJalrXUtnFEMI/K7MDENG/bPxRfiCY9"),
+        ("Authorization: Bearer {}", "a1b2c3d4e5f6a7b8c9d0e1f2"),
+        ("key {}", "sk-ant-" + "api03-abcdefghijklmnopqrstuvwxyz"),
+    ],
+)
+def test_secrets_are_blanked(text, secret):
+    assert redact(text.format(secret)) == text.format("[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password = make_password(raw1)",
+        "token = self.request_token_v2",
+        'SECRET_KEY = os.environ["SECRET_KEY"]',
+        "postgres://app:${PASSWORD}@db",
+        "The password is rotated monthly.",
+        "commit 9f8e7d6c5b4a392817069f8e7d6c5b4a39281706",
+        "the task-scheduler-configuration-and-more module",
+    ],
+)
+def test_code_and_prose_are_no_secrets(text):
+    assert redact(text) == text
