@@ -14,11 +14,12 @@ from icecli.store.workspace import Workspace
 from icecli.workspace import roles
 
 _CANDIDATES = 300
-_FILE_WEIGHT = 0.7
-_CARD_WEIGHT = 0.5
-_DEFINITION_WEIGHT = 1.2
-_PATH_WEIGHT = 1.2
-_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.6, roles.DOC: 0.6, roles.OTHER: 0.6}
+_FILE_WEIGHT = 0.8
+_CARD_WEIGHT = 0.8
+_DEFINITION_WEIGHT = 1.4
+_PATH_WEIGHT = 1.4
+_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.75, roles.DOC: 0.6, roles.OTHER: 0.6}
+_TEST_PRIOR_FOR_REPORTS = 0.6  # The steps to reproduce a bug read like a test.
 _SAME_FILE_DECAY = 0.88
 _CARD_ALONE = 0.4  # The cosine at which a card counts without a word in common.
 
@@ -84,7 +85,7 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
         card = cards.get(chunk.id, 0.8 * by_words if cards else 0.0)
         score = by_words + _FILE_WEIGHT * whole_file.get(file.id, 0.0) + _CARD_WEIGHT * card
         score += focus * (_DEFINITION_WEIGHT * defined + _PATH_WEIGHT * path)
-        prior = 1.0 if path >= 0.5 and focus > 0.5 else _prior(file.role, query)
+        prior = 1.0 if max(path, defined) >= 0.7 and not query.is_report else _prior(file.role, query)
         coverage, cosine = by_chunk.coverage(chunk.id), cosines.get(chunk.id)
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
         ranked.append(_Ranked(chunk, file, score * prior, confidence, _why(name, path, coverage, cosine)))
@@ -92,6 +93,8 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
 
 
 def _prior(role: str, query: Query) -> float:
+    if role == roles.TEST and query.is_report:
+        return _TEST_PRIOR_FOR_REPORTS
     return 1.1 if role in query.roles else _PRIOR[role]
 
 

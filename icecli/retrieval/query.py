@@ -16,7 +16,8 @@ _PATH = re.compile(r"[\w.@+-]+(?:[/\\][\w.@+-]+)*")
 _CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _ASKS_FOR = {
     "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
-    "doc": r"\b(docs?|documentation|documented|readme|tutorial|guide|changelog|release notes|how (do|can) (i|we))\b",
+    "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide|changelog|release notes"
+    r"|(is|are|where) .* documented|how (do|can) (i|we))\b",
     "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
 }
 _SMALL_TALK = """hi hello hey thanks thank thx ok okay yes yeah yep nope sure great cool nice good morning evening
@@ -31,6 +32,7 @@ class Query:
     symbols: dict[str, float] = field(default_factory=dict)  # Name -> how sure it is that code is meant.
     paths: list[tuple[str, ...]] = field(default_factory=list)
     roles: set[str] = field(default_factory=set)  # Kinds of file that it asks for, besides source.
+    is_report: bool = False  # Several lines, such as a pasted bug report.
     vector: bytes | None = None
 
 
@@ -48,6 +50,7 @@ def read_query(text: str) -> Query:
         weights={term: weights[term] for term in heaviest},
         symbols=_symbols(title, body),
         paths=_paths(text),
+        is_report=bool(body),
         roles={role for role, pattern in _ASKS_FOR.items() if not body and re.search(pattern, title, re.I)},
     )
 

@@ -10,7 +10,7 @@ _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
 _RULER = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
-_NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
+_NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
 _ESCAPE = re.compile(r"&#(\d{1,2}|1[0-5]\d);")
 
 
