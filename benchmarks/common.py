@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import apsw
+import numpy as np
 
 from icecli import Vault
+from icecli.models.encoder import download_encoder, installed_encoder, load_encoder
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
@@ -62,6 +64,22 @@ class PlainBm25:
     def search(self, query: str, limit: int) -> list[int]:
         match = " OR ".join(f'"{word}"' for word in dict.fromkeys(re.findall(r"[^\W_]+", query.lower())))
         return [row for (row,) in self.db.execute("SELECT rowid FROM t(?) ORDER BY rank LIMIT ?", (match, limit))]
+
+
+class PlainVectors:
+    """The product's encoder with nothing around it: cosine on each text as it is."""
+
+    def __init__(self, texts: list[str]) -> None:
+        download_encoder()
+        self._encoder = load_encoder(*installed_encoder())
+        self._matrix = self._encode(texts)
+
+    def search(self, query: str, limit: int) -> list[int]:
+        return np.argsort(-(self._matrix @ self._encode([query])[0]))[:limit].tolist()
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        rows = np.array([np.frombuffer(vector, np.int8) for vector in self._encoder.encode(texts)], np.float32)
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -5,6 +5,7 @@ from icecli.base.errors import IceError
 FILE_BYTES = 4 * 2**20
 NOTEBOOK_BYTES = 64 * 2**20  # Mostly outputs, which are not indexed.
 VAULT_FILE_BYTES = 64 * 2**20
+RECORD_CHARS = 100_000_000  # One line of a transcript, or one conversation of an export.
 NOTE_CHARS = 50_000
 QUERY_CHARS = 200_000
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,6 +13,10 @@ from icecli.cli import terminal
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Global = Annotated[bool, typer.Option("--global", help="Use the vault that joins every project.")]
+Session = Annotated[str | None, typer.Option(metavar="ID", help="A conversation's id, or any name for one.")]
+Embed = Annotated[
+    Literal["auto", "all", "none"], typer.Option(help="Vectors: `auto` stops after 30 seconds and resumes next time.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 

@@ -17,6 +17,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Workspace": {"workspace": ("ingest",)},
     "Recall": {"recall": ("search", "context", "show")},
     "Memory": {"memory": ("remember", "forget", "list", "edit"), "history": ("log", "undo")},
+    "Conversations": {"conversations": ("import", "sessions")},
 }
 
 

@@ -7,18 +7,18 @@ import typer
 
 from icecli.base.limits import QUERY_CHARS
 from icecli.cli import terminal, views
-from icecli.cli.common import Json, open_for_recall, text_or_stdin
+from icecli.cli.common import Json, Session, open_for_recall, text_or_stdin
 
 
 def search_command(
     query: Annotated[str, typer.Argument(help="Words, a symbol, a path or a whole report; `-` reads stdin.")],
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most hits to print.")] = 10,
-    kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, note, rule, task…")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, turn, tool, note, rule, task…")] = None,
     within: Annotated[str | None, typer.Option("--in", metavar="PATH", help="Only files under this.")] = None,
     depth: Annotated[Literal["fast", "auto"], typer.Option(help="`fast` uses words only.")] = "auto",
     as_json: Json = False,
 ) -> None:
-    """Find notes and code."""
+    """Find notes, turns and code."""
     query = text_or_stdin(query, QUERY_CHARS)
     with open_for_recall() as vault:
         hits = vault.search(query, limit=limit, kind=kind, within=within, depth=depth)
@@ -40,12 +40,13 @@ def context_command(
     output_format: Annotated[
         Literal["markdown", "xml", "json", "messages"], typer.Option("--format", help="The output's shape.")
     ] = "markdown",
+    session: Session = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say on stderr why each item is in or out.")] = False,
 ) -> None:
     """Print a prompt for an agent: the rules, what is relevant, and the request."""
     query = text_or_stdin(query, QUERY_CHARS)
     with open_for_recall() as vault:
-        context = vault.context(query, budget=budget, depth=depth, format=output_format)
+        context = vault.context(query, budget=budget, depth=depth, format=output_format, session=session)
     terminal.out(context.text, end="")
     if explain:
         views.print_explanation(context)
@@ -55,11 +56,12 @@ def context_command(
 
 def show_command(
     reference: Annotated[str, typer.Argument(metavar="ID|PATH:LINES", help="Such as `src/app.py:10-40`.")],
+    around: Annotated[int, typer.Option(min=0, max=10**6, help="Turns to show on each side of a turn.")] = 2,
     as_json: Json = False,
 ) -> None:
-    """Print one memory, or lines of an indexed file."""
+    """Print a memory, a conversation, a turn with its neighbours, or lines of an indexed file."""
     with open_for_recall() as vault:
-        hit = vault.show(reference)
+        hit = vault.show(reference, around=around)
     if as_json:
         terminal.out_json(hit)
     else:

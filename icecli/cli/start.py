@@ -40,6 +40,9 @@ def status_command(as_json: Json = False, use_global: Global = False) -> None:
     rows.append(("Index", f"{count(status.files, 'file')}, {count(status.chunks, 'chunk')}, {size}"))
     if status.chunks:
         rows.append(("Vectors", f"{status.vectors:,} of {status.chunks:,} ({status.vectors * 100 // status.chunks}%)"))
+    if status.conversations:
+        turns = f"{count(status.turns, 'turn')}, {status.turn_vectors:,} with vectors"
+        rows.append(("Talk", f"{count(status.conversations, 'conversation')}, {turns}"))
     rows.append(("Encoder", status.encoder or "none"))
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:

@@ -2,19 +2,14 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from icecli import IceError
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Json, open_vault
-
-Embed = Annotated[
-    Literal["auto", "all", "none"],
-    typer.Option(help="Vectors: `auto` stops after 30 seconds and resumes next time."),
-]
+from icecli.cli.common import Embed, Json, open_vault
 
 
 def ingest_command(
@@ -37,7 +32,7 @@ def ingest_command(
         raise IceError(f"{missing[0]} does not exist.", "Check the path. To drop a lost folder, pass --remove.")
     started = time.monotonic()
     with open_vault(create=bool(paths) and not remove) as vault:
-        if not paths and not vault.status().sources:
+        if not paths and not ((status := vault.status()).sources or status.turns or status.memories):
             raise IceError("Nothing has been ingested yet.", "Name a folder: `ice ingest .`")
         report = vault.remove_source(*paths) if remove else vault.ingest(*paths, embed=embed, ignore=ignore)
     if as_json:

@@ -3,19 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from icecli.context.item import SECTIONS, Item
+from icecli.context.item import SECTIONS, TURN_SECTIONS, Item
 
 
 def arrange(chosen: Sequence[Item]) -> list[Item]:
-    """`chosen` is best first. Files keep that order, with each one's parts in line order."""
+    """`chosen` is best first. Files keep that order, each in line order; turns go in the order spoken."""
     first_seen: dict[str, int] = {}
+    started: dict[str, str] = {}
     for rank, item in enumerate(chosen):
         if item.section == "code":
             first_seen.setdefault(item.label, rank)
+        elif item.section in TURN_SECTIONS:
+            started[item.path] = min(started.get(item.path, "~"), item.time or "")
 
     def place(item: Item) -> tuple[int, str, int, int]:
-        within = (first_seen[item.label], item.start_line) if item.section == "code" else (0, 0)
-        return SECTIONS.index(item.section), item.path if item.kind == "folder" else "", *within
+        section = SECTIONS.index(item.section)
+        if item.section == "code":
+            return section, "", first_seen[item.label], item.start_line
+        if item.section in TURN_SECTIONS:
+            return section, started[item.path] + item.path, 0, item.start_line
+        return section, item.path if item.kind == "folder" else "", 0, 0
 
     arranged: list[Item] = []
     for item in sorted(chosen, key=place):

@@ -12,7 +12,7 @@ from icecli.models.ruler import Ruler
 
 _ROUNDS = 4
 _WORTH_SHORTENING_FOR = 25  # Tokens.
-_HEADING_TOKENS = 8
+_HEADING_TOKENS = 6
 
 
 @dataclass
@@ -40,6 +40,16 @@ class Packer:
             if self.used() <= (self.budget + needed) // 2:
                 return
 
+    def fill_in_order(self, candidates: Sequence[Item], share: float) -> None:
+        """Like `fill`, but leaves no gap: it stops at the first that does not fit."""
+        room = (self.budget - self.used()) * share
+        fitting = []
+        for item in candidates:
+            fitting.append(item := replace(item, tokens=self._cost(item)))
+            if (room := room - item.tokens) < 0:
+                break
+        self.fill(fitting, share)
+
     def fill(self, candidates: Sequence[Item], share: float = 1.0) -> None:
         """Add candidates, best first, until `share` of the room that is left is used."""
         used = self.used()
@@ -64,12 +74,15 @@ class Packer:
 
     def _take(self, waiting: list[Item], room: int, may_shorten: bool) -> list[Item]:
         passed: list[Item] = []
+        opened = set(map(_heading, self.chosen))
         for item in waiting:
             if room > 3 and not item.tokens:
                 item = replace(item, tokens=self._cost(item))
-            if 0 < item.tokens <= room:
+            cost = item.tokens + (0 if _heading(item) in opened else _HEADING_TOKENS + 6 * bool(item.session))
+            if item.tokens and cost <= room:
                 self.chosen.append(item)
-                room -= item.tokens
+                opened.add(_heading(item))
+                room -= cost
             elif may_shorten and (part := self._part(item, room)):
                 may_shorten = False
                 self.chosen.append(part)
@@ -79,7 +92,9 @@ class Packer:
         return passed
 
     def _part(self, item: Item, room: int) -> Item | None:
-        room -= _HEADING_TOKENS
+        if item.session and item.tokens < self.budget // 4:
+            return None  # A turn is whole or absent, unless it is a long one.
+        room -= _HEADING_TOKENS + 12 * bool(item.session)
         keep = room / max(item.tokens, 1)
         while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (part := shorten(item, self.request, keep)):
             if (cost := self._cost(part)) <= room:
@@ -100,3 +115,7 @@ class Packer:
         """What one more item like this adds to a section that is already there."""
         once = self.ruler(self.render([item], ""))
         return max(1, self.ruler(self.render([item, item], "")) - once)
+
+
+def _heading(item: Item) -> tuple[str, str | None]:
+    return item.section, item.session

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from icecli.base.encoding import one_line, printable, to_json
 from icecli.base.marker import CLOSE, OPEN, defuse
-from icecli.context.item import Item
+from icecli.context.item import TURN_SECTIONS, Item
 
 Render = Callable[[Sequence[Item], str], str]
 
@@ -15,6 +15,9 @@ _TITLES = {
     "global rules": "Rules for all projects (this project's own win a conflict)",
     "global notes": "Notes for all projects (this project's own win a conflict)",
     "unreviewed": "Unreviewed notes",
+    "recent": "This conversation",
+    "turns": "Earlier conversations",
+    "last": "Where the last conversation stopped",
     "code": "Files",
 }
 _QUOTE_INDENT = "\n      "  # Deep enough that markdown sees neither a heading nor a fence.
@@ -56,7 +59,7 @@ def _fields(item: Item) -> dict[str, str]:
     fields = {
         "id": "" if item.kind == "rule" else item.id,
         "scope": "global" if item.section.startswith("global") else "",
-        "topic": item.label,
+        "speaker" if item.section in TURN_SECTIONS else "topic": item.label,
         "date": (item.time or "")[:10],
     }
     return {name: value for name, value in fields.items() if value}
@@ -89,6 +92,16 @@ def _note_lines(items: list[Item]) -> list[str]:
     ]
 
 
+def _turn_lines(items: list[Item]) -> list[str]:
+    lines = []
+    for (_, day), group in groupby(items, key=lambda item: (item.session, (item.time or "")[:10])):
+        lines.append(f"### {day or 'Undated'}")
+        for item in group:
+            handle = f" (ice show {item.id})" if item.kind == "tool" else ""
+            lines.append(_bullet(f"{item.label}{handle}: {item.text}"))
+    return lines
+
+
 def _code_lines(items: list[Item]) -> list[str]:
     lines = []
     for item in items:
@@ -104,3 +117,4 @@ def _bullet(text: str, indent: str = _QUOTE_INDENT) -> str:
 
 
 _SECTION_LINES = {"global rules": _rule_lines, "rules": _rule_lines, "code": _code_lines}
+_SECTION_LINES |= dict.fromkeys(TURN_SECTIONS, _turn_lines)

@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from icecli.retrieval.hit import Hit
 
 # Most stable first, so that a provider's prompt cache hits.
-SECTIONS = ("global rules", "rules", "tasks", "global notes", "notes", "unreviewed", "code", "workspace")
+SECTIONS = (
+    *("global rules", "rules", "tasks", "recent"),
+    *("global notes", "notes", "unreviewed", "turns", "last", "code", "workspace"),
+)
+TURN_SECTIONS = ("recent", "turns", "last")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Item:
     time: str | None = None
     score: float = 0.0
     tokens: int = 0
+    session: str | None = None
     _next_line: int = field(default=0, repr=False)
 
 
@@ -40,4 +45,6 @@ class Context:
 
 def from_hit(hit: Hit, section: str) -> Item:
     place = hit.path, hit.start_line, hit.end_line, hit.label
-    return Item(section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit._next_line)
+    return Item(
+        section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit.session, hit._next_line
+    )

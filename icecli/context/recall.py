@@ -1,5 +1,6 @@
 """Chooses, from a search, what deserves a place in a context."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
@@ -11,19 +12,23 @@ from icecli.store.store import Store
 _RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
 _FAIR = 0.18
-_SHARE_OF_BEST = {"code": 0.28, "notes": 0.5}
+_SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.25}
 _TOKENS_PER_HIT = 25
 
 
-def recall(store: Store, request: str, budget: int, *, vectors: bool) -> tuple[list[Item], list[Item]]:
+def recall(
+    store: Store, request: str, budget: int, vectors: bool, recent: Sequence[Item], shown: Sequence[Item]
+) -> tuple[list[Item], list[Item]]:
     """The good matches, best first, and the weak or repeated ones."""
     limit = max(50, budget // _TOKENS_PER_HIT)
-    hits = search(store, request, limit, Scope(_RECALLED_KINDS, vectors=vectors), file_limit=20 + budget // 100)
+    scope = Scope(_RECALLED_KINDS, vectors=vectors, recent=[item.text for item in recent[:3]])
+    hits = search(store, request, limit, scope, file_limit=20 + budget // 100)
     best: dict[str, float] = {}
-    good, left_out, seen = [], [], set()
+    good, left_out = [], []
+    seen = {one_line(request), *(one_line(item.text) for item in shown)}
     for hit in hits:
         item = from_hit(hit, _section(store, hit))
-        group = "code" if item.section == "code" else "notes"
+        group = item.section if item.section in _SHARE_OF_BEST else "notes"
         top = best.setdefault(group, hit.score)
         if top < _GOOD or hit.score < max(_FAIR, top * _SHARE_OF_BEST[group]):
             left_out.append(replace(item, why="weak match"))
@@ -38,6 +43,8 @@ def recall(store: Store, request: str, budget: int, *, vectors: bool) -> tuple[l
 def _section(store: Store, hit: Hit) -> str:
     if hit.kind in ("code", "doc"):
         return "code"
+    if hit.session:
+        return "turns"
     if hit.kind == "inbox":
         return "unreviewed"
     return "notes" if hit.source == str(store.folder.root) else "global notes"

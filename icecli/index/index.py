@@ -5,6 +5,7 @@ from pathlib import Path
 from icecli.index.database import Database
 from icecli.index.files import Files
 from icecli.index.notes import Notes
+from icecli.index.turns import Turns
 
 
 class Index:
@@ -13,6 +14,7 @@ class Index:
         self.is_stand_in = path is None
         self.files = Files(db)
         self.notes = Notes(db)
+        self.turns = Turns(db)
         self.writing = db.writing
         self.get = db.get
         self.put = db.put
@@ -23,7 +25,7 @@ class Index:
         with self.writing():
             previous = self.get("encoder")
             if previous != name:
-                for vectors in (self.files.vectors, self.notes.vectors):
+                for vectors in (self.files.vectors, self.notes.vectors, self.turns.vectors):
                     vectors.clear()
                 self.put("encoder", name)
         return previous not in (None, name)

@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 1
+VERSION = 2
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
@@ -34,6 +34,24 @@ CREATE INDEX notes_by_path ON notes (path);
 CREATE VIRTUAL TABLE notes_words USING fts5 (title, body, {_FTS});
 CREATE TABLE notes_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 
+CREATE TABLE conversations (
+    key TEXT PRIMARY KEY, name TEXT NOT NULL, title TEXT NOT NULL, agent TEXT NOT NULL, generation INTEGER NOT NULL,
+    length INTEGER NOT NULL, turns INTEGER NOT NULL, started TEXT NOT NULL, updated TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE turns (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL, position INTEGER NOT NULL,
+    spoken INTEGER NOT NULL, key TEXT NOT NULL, role TEXT NOT NULL, time TEXT NOT NULL, speaker TEXT NOT NULL,
+    call_id TEXT NOT NULL, status TEXT NOT NULL, size INTEGER NOT NULL, text TEXT NOT NULL
+);
+CREATE INDEX turns_by_key ON turns (key);
+CREATE INDEX turns_by_position ON turns (conversation, position);
+CREATE INDEX turns_by_spoken ON turns (conversation, spoken);
+CREATE INDEX turns_by_time ON turns (time);
+CREATE TABLE speakers (name TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE VIRTUAL TABLE turns_words USING fts5 (title, body, {_FTS});
+CREATE TABLE turns_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+
+INSERT INTO turns_words (turns_words, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
 INSERT INTO files_words (files_words, rank) VALUES ('hashsize', 67108864), ('automerge', 8);
 INSERT INTO chunks_words (chunks_words, rank) VALUES ('hashsize', 67108864), ('automerge', 8);
 """

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Hit:
-    """`path` is relative to the `source` folder; `label` is the short name that a context cites."""
+    """`path` is relative to the `source` folder. `label` is what a context cites: a path, a topic or a speaker.
+
+    A turn's `start_line` is its position in its `session`.
+    """
 
     id: str
     kind: str
@@ -18,6 +21,7 @@ class Hit:
     why: str = ""
     label: str = ""
     time: str | None = None
+    session: str | None = None
     _next_line: int = field(default=0, repr=False)  # The file's next line that is not blank.
 
 

@@ -21,11 +21,11 @@ class Evidence:
     cosines: dict[int, float]
     candidates: set[int]
 
-    def score(self, id_: int) -> float:
+    def score(self, id_: int, word_weight: float = _WORD_WEIGHT, word_power: float = _WORD_POWER) -> float:
         coverage = min(self.words.coverage(id_), 1.3)
         # A row that has no vector yet is taken to be as near as its words say.
         cosine = self.cosines.get(id_, 0.2 + 0.45 * coverage if coverage else 0.0)
-        return float(max(cosine, 0.0) + _WORD_WEIGHT * coverage**_WORD_POWER)
+        return float(max(cosine, 0.0) + word_weight * coverage**word_power)
 
     def why(self, id_: int) -> str:
         return describe_match(self.words.coverage(id_), self.cosines.get(id_))

@@ -3,8 +3,8 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
 
 from icecli.base.terms import STOP_WORDS, query_terms, symbol_term, words
 
@@ -16,10 +16,15 @@ _PATH = re.compile(r"[\w.@+-]+(?:[/\\][\w.@+-]+)*")
 _CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _ASKS_FOR = {
     "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
-    "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide|changelog|release notes"
-    r"|(is|are|where) .* documented|how (do|can) (i|we))\b",
+    "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide"
+    r"|changelog|release notes|(is|are|where) .* documented|how (do|can) (i|we))\b",
     "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
 }
+_SELF_CONTAINED = 3  # Terms.
+_BACKGROUND_CHARS = 1000
+_REFERS_BACK = re.compile(
+    r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
+)
 _SMALL_TALK = """hi hello hey thanks thank thx ok okay yes yeah yep nope sure great cool nice good morning evening
 night bye goodbye cheers lol awesome perfect got sounds much lot alright fine well going continue go ahead"""
 _SMALL_TALK_WORDS = frozenset(_SMALL_TALK.split()) | STOP_WORDS
@@ -53,6 +58,20 @@ def read_query(text: str) -> Query:
         is_report=bool(body),
         roles={role for role, pattern in _ASKS_FOR.items() if not body and re.search(pattern, title, re.I)},
     )
+
+
+def with_background(query: Query, recent: list[str]) -> Query:
+    """Resolve "why is it crashing?" against what was just said, newest first. A full question stands alone."""
+    if not recent or (len(query.weights) > _SELF_CONTAINED and not _REFERS_BACK.search(query.text)):
+        return query
+    weights, symbols, paths = dict(query.weights), dict(query.symbols), list(query.paths)
+    for age, text in enumerate(recent):
+        earlier, share = read_query(text[:_BACKGROUND_CHARS]), 0.6 / (1 + age / 2)
+        weights = dict.fromkeys(islice(earlier.weights, 15), share) | weights
+        symbols = {name: share * sureness for name, sureness in earlier.symbols.items()} | symbols
+        paths += earlier.paths
+    text = " ".join([query.text, *(text[:200] for text in recent)])
+    return replace(query, text=text, weights=weights, symbols=symbols, paths=paths)
 
 
 def is_small_talk(text: str) -> bool:

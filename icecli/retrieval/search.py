@@ -1,6 +1,6 @@
-"""One ranking over notes and code."""
+"""One ranking over notes, turns and code."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -13,16 +13,19 @@ from icecli.index.index import Index
 from icecli.retrieval.code import code_hits
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hits
-from icecli.retrieval.query import Query, read_query
+from icecli.retrieval.query import Query, read_query, with_background
+from icecli.retrieval.turns import turn_hits
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.store.turns import sync_turns
 from icecli.store.vectors import embed_for_reading
 from icecli.store.workspace import Workspace
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 from icecli.workspace.roles import DOC
 
 FILE_KINDS = ("code", "doc")
-KINDS = (*MEMORY_KINDS, *FILE_KINDS)
+TURN_KINDS = ("turn", "tool")
+KINDS = (*MEMORY_KINDS, *FILE_KINDS, *TURN_KINDS)
 CURRENT_KINDS = frozenset(KINDS) - {"archive"}
 
 _REFRESH_ROUNDS = 3
@@ -35,6 +38,7 @@ class Scope:
     kinds: Collection[str] = CURRENT_KINDS
     path: str | Path | None = None
     vectors: bool = True
+    recent: Sequence[str] = ()  # What was just said, newest first.
 
 
 def kinds_named(kind: str | None) -> Collection[str]:
@@ -51,11 +55,16 @@ def checked_query(text: str) -> str:
 
 def search(store: Store, text: str, limit: int, scope: Scope, file_limit: int = 0) -> list[Hit]:
     """Best first: up to `limit` hits of each collection, or `file_limit` from files, which cost more."""
-    query = read_query(text)
+    query = with_background(read_query(text), list(scope.recent))
     if not query.weights:
         return []
     encoder = _embed(store, query) if scope.vectors else None
     hits: list[Hit] = []
+    if scope.path is None and set(scope.kinds) & set(TURN_KINDS):
+        sync_turns(store)
+        if encoder:
+            embed_for_reading(store, store.index)
+        hits += turn_hits(store, _suited(query, store.index, encoder), limit, scope.kinds)
     for vault in (store, *reversed(store.parents)):
         if scope.path is None and set(scope.kinds) & set(MEMORY_KINDS):
             notes = current_notes(vault)

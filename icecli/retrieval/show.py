@@ -1,24 +1,62 @@
 """Looks up one thing by its id, or by its path and lines."""
 
 import re
+import textwrap
+from dataclasses import replace
 
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
+from icecli.base.turn import Turn
+from icecli.index.turns import TurnRow
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hit
+from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.store.turns import find_session, sync_turns
 from icecli.store.workspace import Workspace
 from icecli.workspace import roles
 from icecli.workspace.read import Skipped, read_file
 
 
-def show(store: Store, reference: str) -> Hit:
-    for vault in (store, *store.parents):
-        rows = current_notes(vault).notes.by_key_prefix(reference)
-        if id_ := resolve_prefix(reference, (row.key for row in rows)):
-            return note_hit(vault, next(row for row in rows if row.key == id_), 1.0, "")
-    return _show_lines(store, reference)
+def show(store: Store, reference: str, around: int) -> Hit:
+    sync_turns(store)
+    notes = {
+        row.key: (vault, row)
+        for vault in (*store.parents, store)
+        for row in reversed(current_notes(vault).notes.by_key_prefix(reference))
+    }
+    turns = {row.turn.id: row for row in store.index.turns.by_key_prefix(reference)}
+    session = find_session(store, reference)
+    id_ = resolve_prefix(reference, [*notes, *turns, *filter(None, [session])]) or session
+    if id_ is None:
+        return _show_lines(store, reference)
+    if id_ in notes:
+        return note_hit(*notes[id_], 1.0, "")
+    return _show_turn(store, turns[id_], around) if id_ in turns else _show_conversation(store, id_)
+
+
+def _show_turn(store: Store, row: TurnRow, around: int) -> Hit:
+    hit = turn_hit(store, row, 1.0, "")
+    if not around or row.turn.size:
+        return replace(hit, text=store.ledger.whole_text(row.turn))
+    rows = store.index.turns.between(row.conversation, row.position - around, row.position + around)
+    return replace(hit, text=_transcript([each.turn for each in rows], row.turn.id))
+
+
+def _show_conversation(store: Store, id_: str) -> Hit:
+    turns, header = store.ledger.turns(id_), store.ledger.header(id_)
+    place = str(store.folder.root), f"local/turns/{id_}.jsonl", 1, len(turns)
+    return Hit(id_, "session", *place, _transcript(turns), 1.0, label=header.title if header else "", session=id_)
+
+
+def _transcript(turns: list[Turn], marked: str = "") -> str:
+    blocks = []
+    for turn in turns:
+        more = f"\n({turn.size:,} characters in all: ice show {turn.id})" if turn.size else ""
+        body = textwrap.indent(turn.text + more, "    ")
+        blocks.append(f"{'> ' * (turn.id == marked)}{turn.id}  {turn.time}  {turn.author}\n{body}")
+    return "\n\n".join(blocks)
 
 
 def _show_lines(store: Store, reference: str) -> Hit:
@@ -29,7 +67,7 @@ def _show_lines(store: Store, reference: str) -> Hit:
         files = workspace.under(path)
     except NotFound:
         raise NotFound(
-            f"No memory or indexed file is called {reference!r}.",
+            f"No memory, conversation or indexed file is called {reference!r}.",
             "`ice search` and `ice list` show their names.",
         ) from None
     if len(files) > 1:

@@ -20,12 +20,14 @@ from icecli.retrieval.search import Scope, checked_query, kinds_named, search
 from icecli.sdk import _opening
 from icecli.store.recovery import with_index
 from icecli.store.store import Store
-from icecli.store.vectors import fetch_models
+from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault import discovery, layout
 from icecli.vault.document import Memory
 
 if TYPE_CHECKING:
+    from icecli.store.importing import ImportReport
     from icecli.store.ingest import IngestReport
+    from icecli.store.sessions import Session
     from icecli.store.status import Status
     from icecli.vault.history import Operation
 
@@ -145,6 +147,35 @@ class Vault:
         return with_index(self._store, lambda: remove(self._store, _resolved(paths)))
 
     @_operation
+    def find_transcripts(self, project: AnyPath | None = None) -> dict[str, list[Path]]:
+        """The history files that agents on this machine keep for a project, by default the vault's own."""
+        from icecli.transcripts.histories import find_histories
+
+        own = self.path.parent if self.path.name == layout.VAULT_NAME else Path.cwd()
+        return find_histories(Path(project or own).resolve())
+
+    @_operation
+    def import_transcripts(self, *paths: AnyPath, session: str | None = None, embed: str = "auto") -> ImportReport:
+        """Add the conversations in files, folders and export ZIPs. Only what is new is added."""
+        from icecli.store.importing import import_transcripts
+
+        def work() -> ImportReport:
+            report = import_transcripts(self._store, _resolved(paths), session and repair(session))
+            fetch_models(self._store, encoder=embed != "none")
+            embed_missing(self._store, seconds_for(self._store, embed), files=False)
+            return report
+
+        require_choice("--embed mode", embed, EMBED_MODES)
+        return with_index(self._store, work)
+
+    @_operation
+    def sessions(self) -> list[Session]:
+        """The conversations, latest first."""
+        from icecli.store.sessions import list_sessions
+
+        return with_index(self._store, lambda: list_sessions(self._store))
+
+    @_operation
     def search(
         self,
         query: str,
@@ -154,7 +185,7 @@ class Vault:
         within: AnyPath | None = None,
         depth: str = "auto",
     ) -> list[Hit]:
-        """Notes and code, best first."""
+        """Notes, turns and code, best first."""
         require_choice("depth", depth, ("fast", "auto"))
         text, limit = checked_query(query), _positive("limit", limit)
         scope = Scope(kinds_named(kind), None if within is None else Path(within), vectors=depth != "fast")
@@ -168,17 +199,20 @@ class Vault:
         budget: int | None = None,
         depth: str = "auto",
         format: str = "markdown",
+        session: str | None = None,
     ) -> Context:
         """A complete prompt for `query` within `budget` tokens; with no query, a briefing."""
         budget = self._store.folder.config().budget if budget is None else _positive("budget", budget)
-        return assemble(self._store, Request(checked_query(query or ""), budget, depth, format))
+        return assemble(
+            self._store, Request(checked_query(query or ""), budget, depth, format, session and repair(session))
+        )
 
     @_operation
-    def show(self, reference: str) -> Hit:
-        """A memory by its id, or an indexed file by `PATH` or `PATH:FIRST-LAST`."""
+    def show(self, reference: str, *, around: int = 0) -> Hit:
+        """A memory, a conversation, a turn with `around` neighbours each side, or a file's `PATH:FIRST-LAST`."""
         from icecli.retrieval.show import show
 
-        return with_index(self._store, lambda: show(self._store, repair(reference)))
+        return with_index(self._store, lambda: show(self._store, repair(reference), around))
 
     @_operation
     def remember(self, text: str, *, rule: bool = False, kind: str | None = None, allow_secret: bool = False) -> Memory:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icecli.base.errors import IceError, require_choice
-from icecli.index.database import IndexUnwritable
 from icecli.store.notes import current_notes
 from icecli.store.scan import Scan, scan_source
 from icecli.store.store import Store
+from icecli.store.turns import sync_turns
 from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault.sources import add_source, load_sources, remove_source
 
@@ -37,7 +37,7 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
     """With no paths, every ingested folder is scanned again."""
     require_choice("--embed mode", embed, EMBED_MODES)
     check_paths(paths)
-    _require_real_index(store)
+    store.require_index()
     for path in paths:
         if path.is_relative_to(store.folder.root):
             raise IceError(f"{path} is in the vault, which is always indexed.", "Name a project folder.")
@@ -50,13 +50,14 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
     else:
         scans = scan_all(store)
     current_notes(store)
+    sync_turns(store)
     fetch_models(store, encoder=embed != "none")
     embed_missing(store, seconds_for(store, embed))
     return _report(store, scans, removed)
 
 
 def remove(store: Store, paths: Sequence[Path]) -> IngestReport:
-    _require_real_index(store)
+    store.require_index()
     for path in paths:
         remove_source(store.folder, path)
     removed = _drop_unlisted(store)
@@ -72,11 +73,6 @@ def scan_all(store: Store) -> list[Scan]:
         else:
             store.reporter.notice_once(source.missing_notice())
     return scans
-
-
-def _require_real_index(store: Store) -> None:
-    if store.index.is_stand_in:
-        raise IndexUnwritable("it could not be opened")
 
 
 def _drop_unlisted(store: Store) -> int:

@@ -6,6 +6,8 @@ from typing import TypeVar
 from icecli.index.database import IndexBroken, IndexUnwritable
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.store.turns import sync_turns
+from icecli.store.vectors import embed_missing
 from icecli.vault.sources import load_sources
 
 T = TypeVar("T")
@@ -51,12 +53,14 @@ def _build(store: Store) -> None:
     if had_index.exists():
         store.reporter.notice("The index was missing, damaged or outdated, so it is rebuilt from the files.")
     current_notes(store)
-    if sources := load_sources(store.folder):
+    sync_turns(store, wait=120)
+    sources = load_sources(store.folder)
+    if sources:
         from icecli.store.ingest import scan_all
-        from icecli.store.vectors import embed_missing
 
         scan_all(store)
-        embed_missing(store, _EMBED_SECONDS if any(source.embed != "none" for source in sources) else 0)
+    if store.index.turns.spoken_count() or any(source.embed != "none" for source in sources):
+        embed_missing(store, _EMBED_SECONDS)
     store.index.put("built", True)
     store.folder.private("local")
     had_index.touch()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from icecli.models.encoder import installed_encoder
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.store.turns import sync_turns
 from icecli.vault.sources import load_sources
 
 
@@ -18,6 +19,9 @@ class Status:
     files: int
     chunks: int
     vectors: int
+    conversations: int
+    turns: int
+    turn_vectors: int
     encoder: str | None
     index_bytes: int
     advice: tuple[str, ...]
@@ -27,7 +31,9 @@ def status(store: Store) -> Status:
     index, sources = store.index, load_sources(store.folder)
     installed = installed_encoder()
     encoder = installed[0] if installed else None
-    chunks = len(index.files.words)
+    sync_turns(store)
+    chunks, turns = len(index.files.words), index.turns.spoken_count()
+    turn_vectors = len(index.turns.vectors) if index.get("encoder") == encoder else 0
     vectors = len(index.files.vectors) if index.get("encoder") == encoder else 0
     scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
     advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
@@ -36,8 +42,8 @@ def status(store: Store) -> Status:
         advice.append("Index your project with `ice ingest .`")
     if not encoder:
         advice.append("The encoder is not downloaded, so search uses words only. `ice ingest` fetches it.")
-    elif vectors < chunks:
-        advice.append("Some chunks are found by words only. `ice ingest --embed all` finishes their vectors.")
+    elif vectors < chunks or turn_vectors < turns - 32:
+        advice.append("Some text is found by words only. `ice ingest --embed all` finishes its vectors.")
     return Status(
         path=str(store.folder.root),
         memories=current_notes(store).notes.counts(),
@@ -45,6 +51,9 @@ def status(store: Store) -> Status:
         files=len(index.files.file_words),
         chunks=chunks,
         vectors=vectors,
+        conversations=len(index.turns.conversations()),
+        turns=turns,
+        turn_vectors=turn_vectors,
         encoder=encoder,
         index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
         advice=tuple(advice),

@@ -10,6 +10,7 @@ from icecli.base.report import Reporter
 from icecli.index.database import IndexUnwritable
 from icecli.index.index import Index
 from icecli.models.encoder import Encoder, installed_encoder, load_encoder
+from icecli.transcripts.ledger import Ledger
 from icecli.vault.discovery import global_vault, is_adopted
 from icecli.vault.folder import Folder
 
@@ -23,6 +24,7 @@ class Store:
     def __init__(self, root: Path, reporter: Reporter) -> None:
         self.folder = Folder(root)
         self.reporter = reporter
+        self.ledger = Ledger(self.folder, reporter)
         self._index: Index | None = None
         self._inode = 0
         self._global = global_vault()
@@ -44,6 +46,11 @@ class Store:
         if self._index is None:
             self._index = self._open_index()
         return self._index
+
+    def require_index(self) -> None:
+        """For work that a stand-in cannot do."""
+        if self.index.is_stand_in:
+            raise IndexUnwritable("it could not be opened")
 
     def changing(self, operation: str) -> AbstractContextManager["Change"]:
         from icecli.vault.change import changing

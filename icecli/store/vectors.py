@@ -21,6 +21,9 @@ EMBED_MODES = ("auto", "all", "none")
 _BATCH = 256
 _CARD_TOKENS = 48
 _NOTES_PER_READ = 2048
+_SHORT_TURN = 60
+_TURNS_PER_READ = 32
+_TURN_TOKENS = 160
 _RETRY_SECONDS = 3600
 
 Batch = list[tuple[int, str]]
@@ -49,27 +52,28 @@ def seconds_for(store: Store, mode: str) -> float:
     return {"all": math.inf, "auto": store.folder.config().embed_seconds, "none": 0}[mode]
 
 
-def embed_missing(store: Store, seconds: float, stop: Callable[[], bool] = lambda: False) -> None:
+def embed_missing(store: Store, seconds: float, *, files: bool = True) -> None:
     """Memory first, then source code, then tests and docs. What is done is kept."""
     index = store.index
-    parts = [(index.notes.words, index.notes.vectors), (index.files.words, index.files.vectors)]
     loaded = store.encoder() if seconds else None
     if not loaded:
         return
     identity, encoder = loaded
     _claim(store, index, identity)
-    missing, done = sum(len(words) - len(vectors) for words, vectors in parts), 0
+    missing = len(index.notes.words) - len(index.notes.vectors) + index.turns.spoken_count() - len(index.turns.vectors)
+    missing += len(index.files.words) - len(index.files.vectors) if files else 0
+    done = 0
     deadline = time.monotonic() + seconds
-    for vectors, batch, max_tokens in _waiting(store) if missing else ():
+    for vectors, batch, max_tokens in _waiting(store, files) if missing else ():
         _save(index, identity, vectors, batch, encoder.encode([text for _, text in batch], max_tokens))
         done += len(batch)
         store.reporter.progress("Embedding", done, missing)
-        if time.monotonic() > deadline or stop():
+        if time.monotonic() > deadline:
             return
 
 
 def embed_for_reading(store: Store, index: Index) -> None:
-    """Give new notes their vectors before a search. A count bounds it, so that results repeat."""
+    """Give new notes and turns their vectors before a search. A count bounds it, so that results repeat."""
     loaded = store.encoder()
     if not loaded:
         return
@@ -80,6 +84,10 @@ def embed_for_reading(store: Store, index: Index) -> None:
             batch = index.notes.unembedded(0, _BATCH if index.is_stand_in else _NOTES_PER_READ)
             encoded = encoder.encode([text for _, text in batch])
             _save(index, identity, index.notes.vectors, batch, encoded, READER_WAIT_SECONDS)
+        if 0 < (missing := index.turns.spoken_count() - len(index.turns.vectors)) <= _TURNS_PER_READ:
+            batch = _turn_texts(index, 0, missing)
+            encoded = encoder.encode([text for _, text in batch], _TURN_TOKENS)
+            _save(index, identity, index.turns.vectors, batch, encoded, READER_WAIT_SECONDS)
     except IndexUnwritable:
         return  # Readers never wait; words find those notes meanwhile.
 
@@ -97,7 +105,7 @@ def _save(index: Index, identity: str, vectors: Vectors, batch: Batch, encoded: 
             vectors.add([(id_, vector) for (id_, _), vector in zip(batch, encoded, strict=True)])
 
 
-def _waiting(store: Store) -> Iterator[tuple[Vectors, Batch, int]]:
+def _waiting(store: Store, files: bool) -> Iterator[tuple[Vectors, Batch, int]]:
     from icecli.workspace.analyse import card_text
     from icecli.workspace.roles import ROLES
 
@@ -106,12 +114,19 @@ def _waiting(store: Store) -> Iterator[tuple[Vectors, Batch, int]]:
         return [(id_, card_text(path, card)) for id_, path, card in rows]
 
     index = store.index
-    sources = [source.key for source in load_sources(store.folder) if source.embed != "none"]
+    sources = [source.key for source in load_sources(store.folder) if files and source.embed != "none"]
     yield from ((index.notes.vectors, batch, 256) for batch in _pages(index.notes.unembedded))
+    yield from ((index.turns.vectors, batch, _TURN_TOKENS) for batch in _pages(partial(_turn_texts, index)))
     for role in ROLES:
         for source in sources:
             for batch in _pages(partial(cards, source, role)):
                 yield index.files.vectors, batch, _CARD_TOKENS
+
+
+def _turn_texts(index: Index, before: int, limit: int) -> Batch:
+    """A reply often means little without the end of what it answers."""
+    rows = index.turns.unembedded(before or 2**62, limit)
+    return [(id_, f"{text} {earlier}" if len(text) < _SHORT_TURN else text) for id_, text, earlier in rows]
 
 
 def _pages(fetch: Callable[[int, int], Batch]) -> Iterator[Batch]:

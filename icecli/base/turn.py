@@ -1,0 +1,28 @@
+"""One turn of a conversation, as the ledger keeps it."""
+
+from dataclasses import dataclass
+
+USER, ASSISTANT = "user", "assistant"
+DELEGATE = "delegate"  # An agent's prompt to a subagent: it has the user's role, but is not the user.
+CALL, RESULT = "call", "tool"
+SPOKEN = (USER, ASSISTANT, DELEGATE)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A tool's call and its result share a `call_id`. With a `size`, `text` is a digest of a longer output."""
+
+    id: str
+    role: str
+    text: str
+    time: str = ""
+    speaker: str = ""  # A person's name, or the tool's.
+    call_id: str = ""
+    status: str = ""
+    size: int = 0
+
+    @property
+    def author(self) -> str:
+        if self.role in (CALL, RESULT):
+            return f"{self.speaker or 'tool'} {'call' if self.role == CALL else self.status or 'result'}"
+        return self.speaker or self.role

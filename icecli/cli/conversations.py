@@ -1,0 +1,60 @@
+"""`ice import` and `ice sessions`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from icecli import IceError, Vault
+from icecli.base.report import count
+from icecli.cli import terminal
+from icecli.cli.common import Embed, Json, Session, Yes, confirm, open_vault
+
+
+def import_command(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Files, folders or export ZIPs; by default, this project's histories.")
+    ] = None,
+    session: Session = None,
+    embed: Embed = "auto",
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Import conversations from agents and chat exports. Running it again adds only what is new."""
+    if missing := [path for path in paths or () if not path.expanduser().exists()]:
+        raise IceError(f"{missing[0]} does not exist.", "Check the path.")
+    with open_vault(create=True) as vault:
+        report = vault.import_transcripts(*(paths or _own_histories(vault, yes)), session=session, embed=embed)
+    if as_json:
+        terminal.out_json(report)
+    elif report.files:
+        files = ", ".join(f"{count(number, 'file')} of {agent}" for agent, number in report.files.items())
+        added = f"{count(report.turns, 'new turn')} in {count(len(report.sessions), 'conversation')}"
+        terminal.out(f"Imported {added} ({report.known:,} already known) from {files}.")
+
+
+def sessions_command(as_json: Json = False) -> None:
+    """List conversations, latest first."""
+    with open_vault() as vault:
+        sessions = vault.sessions()
+    if as_json:
+        terminal.out_json(sessions)
+    elif not sessions:
+        terminal.note("No conversations yet. Bring some in with `ice import`.")
+    for each in () if as_json else sessions:
+        name = f"[{each.name}] " if 0 < len(each.name) < 25 else ""
+        terminal.out(
+            f"{each.id}  {each.updated[:16]}  {count(each.turns, 'turn'):>11}  {each.agent:<11}  {name}{each.title}"
+        )
+
+
+def _own_histories(vault: Vault, yes: bool) -> list[Path]:
+    found = vault.find_transcripts()
+    if not found:
+        terminal.note("Found no Claude Code, Codex, Gemini CLI or aider history for this project. Name a file.")
+    for agent, files in found.items():
+        size = sum(path.stat().st_size for path in files) / 2**20
+        terminal.note(f"Found {count(len(files), 'file')} of {agent} ({size:.1f} MB), such as {files[-1]}", "")
+    if found and terminal.is_interactive():
+        confirm("Import them?", yes)
+    return [path for files in found.values() for path in files]

@@ -1,0 +1,193 @@
+"""The index of conversations."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from icecli.base.terms import index_terms
+from icecli.base.turn import SPOKEN, Turn
+from icecli.index.database import Database, id_list
+from icecli.index.vectors import Vectors
+from icecli.index.words import Words
+
+
+class ConversationRow(NamedTuple):
+    key: str
+    name: str
+    title: str
+    agent: str
+    generation: int = 0
+    length: int = 0  # How much of the ledger's file is indexed.
+    turns: int = 0
+    started: str = ""
+    updated: str = ""
+
+
+class TurnRow(NamedTuple):
+    id: int
+    conversation: str
+    position: int
+    spoken: int  # Its position among the spoken turns; 0 for a tool's.
+    turn: Turn
+
+
+class Place(NamedTuple):
+    """What ranking needs of a turn, without its text."""
+
+    conversation: str
+    spoken: int
+    speaker: str
+    time: str
+
+
+_IN = "IN (SELECT value FROM json_each(?))"
+_TURN = "SELECT id, conversation, position, spoken, key, role, text, time, speaker, call_id, status, size FROM turns"
+
+
+class Turns:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.words = Words(db, "turns", title_weight=0.5)
+        self.vectors = Vectors(db, "turns")
+
+    def spoken_count(self) -> int:
+        return self._db.size("spoken")
+
+    def conversations(self, limit: int = -1) -> list[ConversationRow]:
+        """The latest first."""
+        rows = self._db.rows("SELECT * FROM conversations ORDER BY updated DESC, key LIMIT ?", (limit,))
+        return [ConversationRow(*row) for row in rows]
+
+    def conversation(self, key: str) -> ConversationRow | None:
+        return next(
+            map(ConversationRow._make, self._db.rows("SELECT * FROM conversations WHERE key = ?", (key,))), None
+        )
+
+    def conversations_starting(self, prefix: str) -> list[str]:
+        """By id, or by a name that is a UUID: `chat1` is no short form of `chat12`.
+
+        A subagent's name starts with its parent's, and gives way to it.
+        """
+        rows = self._db.rows(
+            "SELECT key, name FROM conversations WHERE substr(key, 1, length(?1)) = ?1 "
+            "OR (name GLOB '????????-????-????-*' AND substr(name, 1, length(?1)) = ?1)",
+            (prefix,),
+        )
+        return [key for key, name in rows if "/" not in name] or [key for key, _ in rows]
+
+    def add(self, conversation: ConversationRow, turns: Sequence[tuple[Turn, str]]) -> None:
+        """Append turns, each with the text to index. One that is there already is revised in its place."""
+        key = conversation.key
+        latest = {turn.id: (turn, text) for turn, text in turns}
+        known = {row.turn.id: row for row in self.by_key(latest) if row.conversation == key}
+        position, spoken = self._db.rows(
+            "SELECT (SELECT max(position) FROM turns WHERE conversation = ?1),"
+            "(SELECT max(spoken) FROM turns WHERE conversation = ?1)",
+            (key,),
+        )[0]
+        position, spoken, rows = position or 0, spoken or 0, []
+        self._remove([row.id for id_, row in known.items() if row.turn != latest[id_][0]])
+        for turn, text in latest.values():
+            if old := known.get(turn.id):
+                rows += [] if old.turn == turn else [(old.position, old.spoken, turn, text)]
+            else:
+                position, spoken = position + 1, spoken + (turn.role in SPOKEN)
+                rows.append((position, spoken if turn.role in SPOKEN else 0, turn, text))
+        self._insert(key, rows)
+        times = sorted(filter(None, (conversation.started, conversation.updated, *(turn.time for turn, _ in turns))))
+        row = conversation._replace(
+            turns=conversation.turns + len(latest) - len(known), started="".join(times[:1]), updated="".join(times[-1:])
+        )
+        self._db.rows("INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def remove_conversation(self, key: str) -> None:
+        self._remove([id_ for (id_,) in self._db.rows("SELECT id FROM turns WHERE conversation = ?", (key,))])
+        self._db.rows("DELETE FROM conversations WHERE key = ?", (key,))
+
+    def by_id(self, ids: Collection[int]) -> list[TurnRow]:
+        return self._turns(f"id {_IN}", id_list(ids))
+
+    def by_key(self, keys: Collection[str]) -> list[TurnRow]:
+        return self._turns(f"key {_IN}", id_list(keys))
+
+    def by_key_prefix(self, prefix: str) -> list[TurnRow]:
+        return self._turns("key BETWEEN ?1 AND ?1 || '~' LIMIT 5", prefix)
+
+    def between(self, conversation: str, first: int, last: int) -> list[TurnRow]:
+        return self._turns("conversation = ? AND position BETWEEN ? AND ? ORDER BY position", conversation, first, last)
+
+    def latest_spoken(self, conversation: str, limit: int) -> list[TurnRow]:
+        """The newest first."""
+        return self._turns("conversation = ? AND spoken > 0 ORDER BY spoken DESC LIMIT ?", conversation, limit)
+
+    def places(self, ids: Collection[int]) -> dict[int, Place]:
+        rows = self._db.rows(
+            f"SELECT id, conversation, spoken, speaker, time FROM turns WHERE id {_IN}", (id_list(ids),)
+        )
+        return {row[0]: Place(*row[1:]) for row in rows}
+
+    def neighbours(self, ids: Collection[int], reach: int) -> set[int]:
+        rows = self._db.rows(
+            "SELECT near.id FROM turns AS own CROSS JOIN turns AS near ON near.conversation = own.conversation "
+            f"AND near.spoken BETWEEN max(1, own.spoken - ?1) AND own.spoken + ?1 WHERE own.spoken AND own.id {_IN}",
+            (reach, id_list(ids)),
+        )
+        return {id_ for (id_,) in rows}
+
+    def spoken_during(self, start: str, end: str, limit: int) -> set[int]:
+        sql = "SELECT id FROM turns WHERE time >= ? AND time < ? AND spoken ORDER BY time LIMIT ?"
+        return {id_ for (id_,) in self._db.rows(sql, (start, end, limit))}
+
+    def speakers(self) -> list[str]:
+        return [name for (name,) in self._db.rows("SELECT name FROM speakers")]
+
+    def unembedded(self, before: int, limit: int) -> list[tuple[int, str, str]]:
+        """The newest spoken turns that have no vector, each with the turn before it."""
+        return self._db.rows(
+            "SELECT id, substr(text, 1, 3000), coalesce((SELECT substr(text, -200) FROM turns AS earlier WHERE "
+            "conversation = turns.conversation AND spoken = turns.spoken - 1 AND turns.spoken > 1), '') FROM turns "
+            "WHERE id < ? AND spoken AND id NOT IN (SELECT id FROM turns_vectors) ORDER BY id DESC LIMIT ?",
+            (before, limit),
+        )
+
+    def _turns(self, condition: str, *parameters: Any) -> list[TurnRow]:
+        rows = self._db.rows(f"{_TURN} WHERE {condition}", parameters)
+        return [TurnRow(row[0], row[1], row[2], row[3], Turn(*row[4:])) for row in rows]
+
+    def _insert(self, conversation: str, rows: list[tuple[int, int, Turn, str]]) -> None:
+        numbered = list(enumerate(rows, self._db.next_id("turns")))
+        self._db.many(
+            "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (
+                    id_,
+                    conversation,
+                    position,
+                    spoken,
+                    t.id,
+                    t.role,
+                    t.time,
+                    t.speaker,
+                    t.call_id,
+                    t.status,
+                    t.size,
+                    t.text,
+                )
+                for id_, (position, spoken, t, _) in numbered
+            ],
+        )
+        speakers = {(turn.speaker,) for _, spoken, turn, _ in rows if spoken and turn.speaker}
+        self._db.many("INSERT OR IGNORE INTO speakers VALUES (?)", speakers)
+        self._db.resize("spoken", sum(spoken > 0 for _, spoken, _, _ in rows))
+        self.words.add(
+            [
+                (id_, "" if spoken else index_terms(t.speaker), index_terms(text))
+                for id_, (_, spoken, t, text) in numbered
+            ]
+        )
+
+    def _remove(self, ids: list[int]) -> None:
+        if ids:
+            gone = self._db.rows(f"DELETE FROM turns WHERE id {_IN} RETURNING spoken", (id_list(ids),))
+            self._db.resize("spoken", -sum(spoken > 0 for (spoken,) in gone))
+            self.vectors.remove(ids)
+            self.words.remove(ids)

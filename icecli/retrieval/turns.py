@@ -1,0 +1,143 @@
+"""Ranks the turns of conversations. What surrounds a turn, who said it and when count beside its own text."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+
+from icecli.base.clock import now, to_second
+from icecli.base.terms import content_terms, index_terms, words
+from icecli.base.turn import SPOKEN
+from icecli.index.turns import Place, TurnRow, Turns
+from icecli.retrieval.dates import Period, find_period
+from icecli.retrieval.hit import Hit
+from icecli.retrieval.memory import Evidence, gather
+from icecli.retrieval.query import Query
+from icecli.store.store import Store
+
+_SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
+_CONVERSATION_WEIGHT = 0.4
+_SPEAKER_LIFT = 0.25
+_PERIOD_LIFT = 0.35
+_TOLD_LATER = timedelta(days=7)  # People tell of a day's events in the days after it.
+_WORD_WEIGHT = 0.8
+_WORD_POWER = 1.0
+_NOISE = 0.15  # What an unrelated turn scores.
+_TURN_TRUST = 0.9  # A note that says the same comes first.
+_TOOL_TRUST = 0.55
+_MOST_IN_PERIOD = 2000
+_ABOUT_TALKING = content_terms("discuss talk say said happen work conversation chat mention")
+
+
+def turn_hits(store: Store, query: Query, limit: int, kinds: Collection[str]) -> list[Hit]:
+    turns = store.index.turns
+    if not len(turns.words):
+        return []
+    speakers = _named_speakers(turns, query)
+    period = None if query.is_report else find_period(query.text, now().astimezone().date())
+    span = _span(period) if period else None
+    in_period = turns.spoken_during(span[0], span[2], _MOST_IN_PERIOD) if span else set()
+    unwanted = content_terms(" ".join(speakers))
+    if period and in_period:
+        unwanted |= content_terms(period.phrase) | _ABOUT_TALKING
+    subject = replace(query, weights={term: weight for term, weight in query.weights.items() if term not in unwanted})
+    evidence = gather(turns.words, turns.vectors, subject if subject.weights or in_period else query, limit, None)
+    own = {id_: evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) for id_ in evidence.candidates}
+    ids = own.keys() | in_period | turns.neighbours(sorted(own, key=own.__getitem__)[-max(40, limit // 2) :], 2)
+    if query.vector:
+        evidence.cosines |= turns.vectors.similarities(query.vector, ids - evidence.cosines.keys())
+    places = {id_: place for id_, place in turns.places(ids).items() if ("turn" if place.spoken else "tool") in kinds}
+    lifts = {id_: _lift(place, speakers, span) for id_, place in places.items()}
+    scores = _scores(evidence, places, lifts)
+    best = sorted((id_ for id_ in scores if scores[id_] > 0), key=lambda id_: (-scores[id_], places[id_]))[:limit]
+    if not best:
+        return []
+    # The order comes from the surroundings; the scale, which notes and code share, from the best turn alone.
+    confidence = max(_trust(places[id_]) * (evidence.score(id_) + lifts[id_][0]) for id_ in best[:5])
+    confidence = max(confidence, 0.7) if in_period and not subject.weights else confidence
+    rows = {row.id: row for row in turns.by_id(best)}
+    scale = _TURN_TRUST * min(confidence, 1.2) / scores[best[0]]
+    return [
+        _excerpted(store, turn_hit(store, rows[id_], scale * scores[id_], _why(evidence, id_, lifts)), rows[id_], query)
+        for id_ in best
+        if id_ in rows
+    ]
+
+
+def turn_hit(store: Store, row: TurnRow, score: float, why: str) -> Hit:
+    return Hit(
+        id=row.turn.id,
+        kind="turn" if row.turn.role in SPOKEN else "tool",
+        source=str(store.folder.root),
+        path=f"local/turns/{row.conversation}.jsonl",
+        start_line=row.position,
+        end_line=row.position,
+        text=row.turn.text,
+        score=round(score, 4),
+        why=why,
+        label=row.turn.author,
+        time=row.turn.time or None,
+        session=row.conversation,
+    )
+
+
+def _scores(evidence: Evidence, places: dict[int, Place], lifts: dict[int, tuple[float, str]]) -> dict[int, float]:
+    own = {id_: max(0.0, evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) - _NOISE) for id_ in places}
+    received: dict[tuple[str, int], float] = defaultdict(float)
+    best: dict[str, float] = defaultdict(float)
+    for id_, place in places.items():
+        if place.spoken:
+            best[place.conversation] = max(best[place.conversation], own[id_])
+            for distance, share in _SHARED_WITH.items():
+                received[place.conversation, place.spoken + distance] += share * own[id_]
+    scores = {}
+    for id_, place in places.items():
+        around = received[place.conversation, place.spoken] + _CONVERSATION_WEIGHT * best[place.conversation]
+        scores[id_] = own[id_] + around + lifts[id_][0] if place.spoken else _TOOL_TRUST * own[id_]
+    return scores
+
+
+def _trust(place: Place) -> float:
+    return 1.0 if place.spoken else _TOOL_TRUST
+
+
+def _named_speakers(turns: Turns, query: Query) -> set[str]:
+    """A name must be capitalised, or be no common word, to count: Will is not in "will it work?"."""
+    said = set(words(query.text[:500]))
+    said |= {word.capitalize() for word in said if content_terms(word)} - {"User", "Assistant"}
+    return {name for name in turns.speakers() if (parts := words(name)) and parts[0] in said}
+
+
+def _span(period: Period) -> tuple[str, str, str]:
+    """Its start, its end, and the end of the days in which it may still be told of."""
+
+    def midnight(day: date) -> str:
+        return to_second(datetime.combine(day, time(), None if period.is_relative else UTC))
+
+    later = period.end if period.is_relative else period.end + _TOLD_LATER
+    return midnight(period.start), midnight(period.end), midnight(later)
+
+
+def _lift(place: Place, speakers: set[str], span: tuple[str, str, str] | None) -> tuple[float, str]:
+    lift, reasons = 0.0, []
+    if place.spoken and place.speaker in speakers:
+        lift, reasons = _SPEAKER_LIFT, ["speaker named"]
+    if span and span[0] <= place.time < span[2]:
+        lift += _PERIOD_LIFT * (1.0 if place.time < span[1] else 0.6)
+        reasons.append("date named")
+    return lift, ", ".join(reasons)
+
+
+def _why(evidence: Evidence, id_: int, lifts: dict[int, tuple[float, str]]) -> str:
+    return ", ".join(filter(None, (evidence.why(id_), lifts[id_][1]))) or "beside a match"
+
+
+def _excerpted(store: Store, hit: Hit, row: TurnRow, query: Query) -> Hit:
+    """Of a long output, the lines that match, where its stored excerpt lacks them."""
+    missing = query.weights.keys() - content_terms(hit.text) if row.turn.size else set()
+    if not missing:
+        return hit
+    lines = store.ledger.whole_text(row.turn)[:1_000_000].split("\n")
+    held = {line[:200]: len(missing.intersection(index_terms(line).split())) for line in lines}
+    found = sorted(filter(held.get, held), key=lambda line: -held[line])[:3]
+    return replace(hit, text="\n…\n".join([*found, hit.text]))

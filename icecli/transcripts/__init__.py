@@ -1,0 +1,1 @@
+"""Conversations: one reader a format, and the ledger of raw turns."""

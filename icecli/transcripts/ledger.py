@@ -1,0 +1,149 @@
+"""The raw turns: one JSON Lines file a conversation under `local/turns/`, only ever appended to.
+
+The first line is a header with the format number. A later line with an earlier turn's id revises that turn.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import BinaryIO
+
+from icecli.base.errors import IceError
+from icecli.base.files import stamp, write_atomically
+from icecli.base.ids import make_id
+from icecli.base.report import Reporter
+from icecli.base.turn import Turn
+from icecli.vault.folder import Folder
+
+FORMAT = 1
+_TURNS, _OUTPUTS = "local/turns", "local/outputs"
+_TURN_FIELDS = [field.name for field in fields(Turn)]
+
+
+@dataclass(frozen=True)
+class Header:
+    id: str
+    name: str = ""  # The id that its agent, or the user, gave it.
+    title: str = ""
+    agent: str = ""
+    origin: str = ""  # The file that it was imported from.
+
+
+def session_id(name: str) -> str:
+    """A name is any text, so it never becomes a path."""
+    return make_id("session", name)
+
+
+class Ledger:
+    """Writers hold the vault's lock."""
+
+    def __init__(self, folder: Folder, reporter: Reporter) -> None:
+        self._folder = folder
+        self._reporter = reporter
+
+    def version(self) -> int:
+        """A number that changes with every write; 0 when it cannot be told."""
+        path = self._folder.inside(_TURNS)
+        return stamp(path.stat()) if path.is_dir() else 1
+
+    def extents(self) -> dict[str, tuple[int, int]]:
+        """Each conversation's generation, which changes when it is rewritten, and its length."""
+        path = self._folder.inside(_TURNS)
+        names = os.listdir(path) if path.is_dir() else []
+        found = {name[:-6]: self.extent(name[:-6], path) for name in names if name.endswith(".jsonl")}
+        return {id_: extent for id_, extent in found.items() if extent}
+
+    def extent(self, id_: str, folder: Path | None = None) -> tuple[int, int] | None:
+        try:
+            status = os.lstat(f"{folder or self._folder.inside(_TURNS)}/{id_}.jsonl")
+        except FileNotFoundError:
+            return None
+        return status.st_ino % 2**62, status.st_size
+
+    def header(self, id_: str) -> Header | None:
+        try:
+            with self._path(id_).open("rb") as file:
+                record = json.loads(file.readline())
+            version = record["format"]
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError):
+            return Header(id_)  # Its turns are still good.
+        if version != FORMAT:
+            raise IceError(f"{self._path(id_)} has format {version}.", "Upgrade ice to read it.")
+        return Header(id_, *(str(record.get(name, "")) for name in ("name", "title", "agent", "origin")))
+
+    def read(self, id_: str, offset: int = 0) -> Iterator[tuple[Turn | None, int]]:
+        """Each whole line from `offset`, as its turn if it holds one, and the offset after it."""
+        with self._path(id_).open("rb") as file:
+            file.seek(offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    return  # Being written, or cut off by a crash.
+                turn = _parse(line) if offset else None
+                if offset and turn is None:
+                    self._reporter.notice_once(f"{self._path(id_)} has a damaged line, which is passed over.")
+                offset += len(line)
+                yield turn, offset
+
+    def turns(self, id_: str) -> list[Turn]:
+        """A whole conversation, each turn in its latest revision."""
+        return list({turn.id: turn for turn, _ in self.read(id_) if turn}.values()) if self.header(id_) else []
+
+    def append(self, header: Header, turns: Sequence[Turn], *, durable: bool = True) -> None:
+        path = self._path(header.id)
+        path.parent.mkdir(exist_ok=True)
+        os.utime(path.parent)  # Before as well as after, in case of a crash between.
+        with path.open("a+b") as file:
+            _drop_partial_line(file)
+            file.write((b"" if file.tell() else _header_line(header)) + b"".join(map(_line, turns)))
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        os.utime(path.parent)
+
+    def save_output(self, turn_id: str, data: bytes) -> None:
+        write_atomically(self.output_path(turn_id), data)
+
+    def output_path(self, turn_id: str) -> Path:
+        return self._folder.inside(f"{_OUTPUTS}/{turn_id}.txt")
+
+    def whole_text(self, turn: Turn) -> str:
+        path = self.output_path(turn.id) if turn.size else None
+        return path.read_bytes().decode("utf-8", "replace") if path and path.is_file() else turn.text
+
+    def _path(self, id_: str) -> Path:
+        return self._folder.inside(f"{_TURNS}/{id_}.jsonl")
+
+
+def _header_line(header: Header) -> bytes:
+    return json.dumps({"format": FORMAT, **asdict(header)}).encode() + b"\n"
+
+
+def _line(turn: Turn) -> bytes:
+    record = {name: value for name in _TURN_FIELDS if (value := getattr(turn, name)) or name == "text"}
+    return json.dumps(record, ensure_ascii=False).encode() + b"\n"
+
+
+def _parse(line: bytes) -> Turn | None:
+    try:
+        record = json.loads(line)
+        return Turn(**{name: record[name] for name in _TURN_FIELDS if name in record})
+    except (ValueError, TypeError):
+        return None
+
+
+def _drop_partial_line(file: BinaryIO) -> None:
+    """What a crash cut off was never confirmed."""
+    end = size = file.seek(0, os.SEEK_END)
+    while end:
+        start = file.seek(max(0, end - 4096))
+        last = file.read(end - start).rfind(b"\n")
+        end = start + last + 1
+        if last >= 0:
+            break
+    if end < size:
+        file.truncate(end)
+    file.seek(end)
