@@ -1,6 +1,8 @@
+import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -54,3 +56,24 @@ def texts(found):
 
 def paths(hits):
     return list(dict.fromkeys(hit.path for hit in hits))
+
+
+def jsonl(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def talk(*said, time=None):
+    """Plain messages, the user and the assistant by turns."""
+    roles = ("user", "assistant")
+    return [{"role": roles[n % 2], "content": text, "timestamp": time} for n, text in enumerate(said)]
+
+
+def import_talk(vault, *said, time=None, session=None):
+    path = Path(tempfile.mkdtemp(dir=Path.home()), "chat.jsonl")
+    path.write_text(jsonl(talk(*said, time=time)))
+    return vault.import_transcripts(path, session=session)
+
+
+def ledger(vault):
+    """Each conversation's raw turns, oldest conversation first."""
+    return [vault._store.ledger.turns(session.id) for session in reversed(vault.sessions())]

@@ -13,6 +13,7 @@ import Stemmer
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
+VERSION = re.compile(r"\d+(?:\.\d+)+")
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d\w*")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ASCII_GAPS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from icecli import Vault, VaultNotFound
+from icecli import Memory, Vault, VaultNotFound
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.cli import terminal
@@ -46,6 +46,10 @@ def text_or_stdin(argument: str, limit: int) -> str:
     if text is None:
         raise IceError("The input is binary, not text.", "Pipe in text.")
     return text
+
+
+def with_topic(memory: Memory) -> str:
+    return f"{memory.topic}: {memory.text}" if memory.topic else memory.text
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,7 +10,7 @@ from icecli import IceError
 from icecli.base.encoding import one_line
 from icecli.base.limits import NOTE_CHARS
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, open_vault, text_or_stdin
+from icecli.cli.common import Global, Json, Yes, open_vault, text_or_stdin, with_topic
 
 _FILES = {
     "notes": "NOTES.md",
@@ -25,7 +25,8 @@ def remember_command(
     text: Annotated[str, typer.Argument(help="What to remember; `-` reads stdin.")],
     rule: Annotated[bool, typer.Option("--rule", help="Pin it in every context.")] = False,
     kind: Annotated[
-        str | None, typer.Option(help="fact (the default), preference, decision, procedure, note or task.")
+        Literal["fact", "preference", "decision", "procedure", "note", "task", "rule"] | None,
+        typer.Option(help="Where to file it; a fact by default."),
     ] = None,
     allow_secret: Annotated[bool, typer.Option("--allow-secret", help="Keep what looks like a secret.")] = False,
     use_global: Global = False,
@@ -38,7 +39,8 @@ def remember_command(
     if as_json:
         terminal.out_json(memory)
     else:
-        terminal.out(f"Remembered {memory.kind} {memory.id} in {memory.path}.")
+        place = " of the global vault (`ice undo --global` takes it back)" if use_global else ""
+        terminal.out(f"Remembered {memory.kind} {memory.id} in {memory.path}{place}.")
 
 
 def forget_command(
@@ -63,7 +65,7 @@ def list_command(
     if as_json:
         terminal.out_json(memories)
     elif memories:
-        terminal.out("\n".join(f"{m.id}  {m.kind:<10}  {one_line(m.text)}" for m in memories))
+        terminal.out("\n".join(f"{m.id}  {m.kind:<10}  {one_line(with_topic(m))}" for m in memories))
     else:
         terminal.note("Nothing yet. Add something with `ice remember`.")
 
@@ -80,7 +82,9 @@ def edit_command(
         raise IceError("There is no terminal, and no editor is set.", "Set EDITOR, or edit the file directly.")
     with open_vault(create=True, use_global=use_global) as vault:
         name = _FILES.get(what.lower().removesuffix(".md").removesuffix(".yaml"))
-        name = name or next((m.path for m in vault.memories() if m.id.startswith(what) or m.path == what), None)
+        name = name or next(
+            (m.path for m in vault.memories() if what and (m.id.startswith(what) or m.path == what)), None
+        )
         if name is None:
             raise IceError(f"There is no file or memory {what!r}.", f"Give an id, or one of: {', '.join(_FILES)}.")
         vault.commit_edits()

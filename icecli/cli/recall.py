@@ -11,7 +11,7 @@ from icecli.cli.common import Json, Session, open_for_recall, text_or_stdin
 
 
 def search_command(
-    query: Annotated[str, typer.Argument(help="Words, a symbol, a path or a whole report; `-` reads stdin.")],
+    query: Annotated[list[str], typer.Argument(help="Words, a symbol, a path or a whole report; `-` reads stdin.")],
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most hits to print.")] = 10,
     kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, turn, tool, note, rule, task…")] = None,
     within: Annotated[str | None, typer.Option("--in", metavar="PATH", help="Only files under this.")] = None,
@@ -19,19 +19,21 @@ def search_command(
     as_json: Json = False,
 ) -> None:
     """Find notes, turns and code."""
-    query = text_or_stdin(query, QUERY_CHARS)
+    text = text_or_stdin(" ".join(query), QUERY_CHARS)
     with open_for_recall() as vault:
-        hits = vault.search(query, limit=limit, kind=kind, within=within, depth=depth)
+        hits = vault.search(text, limit=limit, kind=kind, within=within, depth=depth)
     if as_json:
         terminal.out_json(hits)
     elif hits:
-        views.print_hits(hits, query)
+        views.print_hits(hits, text)
     else:
         terminal.note("No hits.")
 
 
 def context_command(
-    query: Annotated[str, typer.Argument(help="The request; `-` reads stdin. With none, a briefing.")] = "",
+    query: Annotated[
+        list[str] | None, typer.Argument(help="The request; `-` reads stdin. With none, a briefing.")
+    ] = None,
     budget: Annotated[int | None, typer.Option(min=1, help="Tokens in the whole output; 4,000 if unset.")] = None,
     depth: Annotated[
         Literal["pinned", "fast", "auto"],
@@ -44,9 +46,9 @@ def context_command(
     explain: Annotated[bool, typer.Option("--explain", help="Say on stderr why each item is in or out.")] = False,
 ) -> None:
     """Print a prompt for an agent: the rules, what is relevant, and the request."""
-    query = text_or_stdin(query, QUERY_CHARS)
+    text = text_or_stdin(" ".join(query or ()), QUERY_CHARS)
     with open_for_recall() as vault:
-        context = vault.context(query, budget=budget, depth=depth, format=output_format, session=session)
+        context = vault.context(text, budget=budget, depth=depth, format=output_format, session=session)
     terminal.out(context.text, end="")
     if explain:
         views.print_explanation(context)

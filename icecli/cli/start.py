@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-import typer
-
 from icecli import Memory, Vault
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, open_vault
+from icecli.cli.common import Global, Json, Yes, confirm, open_vault, with_topic
 
 _PLURALS = {"inbox": "in the inbox", "archive": "archived", "digest": "digest lines"}
 
@@ -18,8 +16,9 @@ def init_command(yes: Yes = False) -> None:
     def approve(rules: Sequence[Memory]) -> bool:
         terminal.out(f"This vault came from elsewhere. It has {count(len(rules), 'rule')} for every context:")
         for rule in rules:
-            terminal.out(f"- {rule.text}")
-        return yes or not terminal.is_interactive() or typer.confirm("Adopt it?", err=True)
+            terminal.out(f"- {with_topic(rule)}")
+        confirm("Adopt it?", yes)
+        return True
 
     with Vault.init(approve=approve, on_notice=terminal.warn, on_progress=terminal.progress) as vault:
         terminal.out(f"The vault at {vault.path} is ready.")

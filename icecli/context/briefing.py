@@ -47,7 +47,7 @@ def workspace_map(store: Store) -> list[Item]:
     direct = defaultdict(list)
     for path, role, size in files:
         *parents, name = path.split("/")
-        importance = size * (1.0 if role == roles.SOURCE else 0.02)
+        importance = size * {roles.SOURCE: 1.0, roles.BUILT: 0.0}.get(role, 0.02)
         direct["/".join(parents)].append((-importance - 1e6 * (roles.stem(name) == "readme" and not parents), name))
         for depth in range(len(parents) + 1):
             weight["/".join(parents[:depth])] += importance

@@ -8,6 +8,8 @@ from icecli.vault.layout import RULES, TASKS, topic
 
 
 def rules(store: Store) -> list[Item]:
+    if not store.folder.inside(RULES).exists():
+        store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
     shared = [_item(m, "global rules") for parent in store.parents for m in parent.folder.memories(RULES)]
     return shared + [_item(memory, "rules") for memory in store.folder.memories(RULES)]
 

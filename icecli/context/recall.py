@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
+from icecli.base.terms import words
 from icecli.context.item import Item, from_hit
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.search import CURRENT_KINDS, Scope, search
@@ -25,6 +26,7 @@ def recall(
     hits = search(store, request, limit, scope, file_limit=20 + budget // 100)
     best: dict[str, float] = {}
     good, left_out = [], []
+    shapes: list[tuple[str, set[str]]] = []
     seen = {one_line(request), *(one_line(item.text) for item in shown)}
     for hit in hits:
         item = from_hit(hit, _section(store, hit))
@@ -32,12 +34,21 @@ def recall(
         top = best.setdefault(group, hit.score)
         if top < _GOOD or hit.score < max(_FAIR, top * _SHARE_OF_BEST[group]):
             left_out.append(replace(item, why="weak match"))
-        elif one_line(hit.text) in seen:
+        elif one_line(hit.text) in seen or (group == "code" and _is_copy(hit, shapes)):
             left_out.append(replace(item, why="repeat"))
         else:
             seen.add(one_line(hit.text))
             good.append(item)
     return good, left_out
+
+
+def _is_copy(hit: Hit, shapes: list[tuple[str, set[str]]]) -> bool:
+    """Nearly the words of a better hit in another file, as a build's output has. If not, its own are noted."""
+    own = set(words(hit.text))
+    if len(own) >= 15 and any(label != hit.label and len(own & other) > 0.85 * len(own) for label, other in shapes):
+        return True
+    shapes.append((hit.label, own))
+    return False
 
 
 def _section(store: Store, hit: Hit) -> str:

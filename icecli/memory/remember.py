@@ -40,6 +40,8 @@ def remember(store: Store, text: str, kind: str) -> Memory:
     with store.changing("remember") as change:
         memory = add(change, text, kind, {"secret": "allowed"} if has_secret(text) else {})
         change.subject = memory.id
+        if not change.edits():
+            store.reporter.notice("That is in the vault already.")
     return memory
 
 

@@ -18,7 +18,9 @@ _FILE_WEIGHT = 0.8
 _CARD_WEIGHT = 0.8
 _DEFINITION_WEIGHT = 1.4
 _PATH_WEIGHT = 1.4
-_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.75, roles.DOC: 0.6, roles.OTHER: 0.6}
+_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.75, roles.DOC: 0.6, roles.OTHER: 0.6, roles.HISTORY: 0.5, roles.BUILT: 0.3}
+_PREAMBLE_PRIOR = 0.8  # A file's imports name much and say little.
+_LINE_WEIGHT = 0.3
 _TEST_PRIOR_FOR_REPORTS = 0.6  # The steps to reproduce a bug read like a test.
 _SAME_FILE_DECAY = 0.88
 _CARD_ALONE = 0.4  # The cosine at which a card counts without a word in common.
@@ -31,6 +33,7 @@ class _Ranked:
     score: float
     confidence: float  # That it has to do with the query at all; `score` only orders.
     why: str
+    is_asked_for: bool  # The query is little more than its file's name.
 
 
 def code_hits(
@@ -44,7 +47,7 @@ def code_hits(
             chunk, label = entry.chunk, workspace.label(entry.file)
             yield Hit(
                 id=f"{label}:{chunk.start_line}-{chunk.end_line}",
-                kind="doc" if entry.file.role == roles.DOC else "code",
+                kind=roles.kind(entry.file.role),
                 source=str(workspace.sources[entry.file.source].root),
                 path=entry.file.path,
                 start_line=chunk.start_line,
@@ -79,20 +82,26 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
     ranked = []
     for chunk in (chunk for chunk in chunks if chunk.file in rows):
         file, (defined, name) = rows[chunk.file], definitions.get(chunk.id, (0.0, ""))
-        path = paths.get(file.id, 0.0)
+        path, lines = paths.get(file.id, (0.0, []))
+        at_line = any(chunk.start_line <= line <= chunk.end_line for line in lines)
         by_words = words.get(chunk.id, 0.0)
         # A chunk that has no vector yet is taken to be as near as its words say.
         card = cards.get(chunk.id, 0.8 * by_words if cards else 0.0)
         score = by_words + _FILE_WEIGHT * whole_file.get(file.id, 0.0) + _CARD_WEIGHT * card
         score += focus * (_DEFINITION_WEIGHT * defined + _PATH_WEIGHT * path)
-        prior = 1.0 if max(path, defined) >= 0.7 and not query.is_report else _prior(file.role, query)
-        coverage, cosine = by_chunk.coverage(chunk.id), cosines.get(chunk.id)
+        score += path * at_line * (_LINE_WEIGHT + focus)
+        is_sure = (path >= 0.7 or defined >= 0.95) and not query.is_report and file.role != roles.BUILT
+        prior = 1.0 if is_sure else _prior(chunk, file.role, query)
+        coverage, cosine = by_chunk.held(chunk.id), cosines.get(chunk.id)
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
-        ranked.append(_Ranked(chunk, file, score * prior, confidence, _why(name, path, coverage, cosine)))
+        why = _why(name, "line named" if at_line else "path named" if path else "", coverage, cosine)
+        ranked.append(_Ranked(chunk, file, score * prior, confidence, why, path * focus > 0.9))
     return [entry for entry in ranked if entry.score > 0]
 
 
-def _prior(role: str, query: Query) -> float:
+def _prior(chunk: ChunkRow, role: str, query: Query) -> float:
+    if role == roles.SOURCE and chunk.start_line == 1 and chunk.card.startswith(";"):  # It defines nothing.
+        return _PREAMBLE_PRIOR
     if role == roles.TEST and query.is_report:
         return _TEST_PRIOR_FOR_REPORTS
     return 1.1 if role in query.roles else _PRIOR[role]
@@ -110,13 +119,14 @@ def _card_scores(cosines: dict[int, float]) -> dict[int, float]:
 
 def _confidence(coverage: float, cosine: float | None, named: float) -> float:
     """On the scale of notes and turns, but capped, so that a note which answers comes first."""
-    by_words = min(coverage, 1.2)
-    blended = 0.75 * by_words if cosine is None else 0.4 * by_words + 0.75 * cosine
-    return min(0.8, max(blended, 0.6 * by_words)) + 0.5 * min(named, 1.0)
+    held = min(coverage, 1.0)
+    by_words = 0.75 * held**1.7  # In a large tree, some chunk has half of any question's words.
+    blended = by_words if cosine is None else max(0.8 * by_words, 0.4 * held + 0.75 * (cosine - 0.05))
+    return min(0.8, blended) + 0.5 * min(named, 1.0)
 
 
-def _why(name: str, path: float, coverage: float, cosine: float | None) -> str:
-    reasons = [f"defines {name}" if name else "", "path named" if path else ""]
+def _why(name: str, place: str, coverage: float, cosine: float | None) -> str:
+    reasons = [f"defines {name}" if name else "", place]
     return ", ".join(filter(None, [*reasons, describe_match(coverage, cosine)]))
 
 
@@ -128,6 +138,6 @@ def _spread(ranked: list[_Ranked]) -> list[_Ranked]:
 
     seen: Counter[int] = Counter()
     for entry in sorted(ranked, key=order):
-        entry.score *= _SAME_FILE_DECAY ** min(seen[entry.file.id], 6)
+        entry.score *= 1 if entry.is_asked_for else _SAME_FILE_DECAY ** min(seen[entry.file.id], 6)
         seen[entry.file.id] += 1
     return sorted(ranked, key=order)

@@ -1,7 +1,6 @@
 """Finds the definitions and files that a query names outright."""
 
 import math
-from collections import defaultdict
 
 from icecli.base.terms import symbol_term
 from icecli.index.files import FileRow, Files
@@ -28,15 +27,17 @@ def named_definitions(files: Files, query: Query) -> dict[int, tuple[float, str]
     return found
 
 
-def named_files(files: Files, query: Query) -> dict[int, float]:
-    """File -> how surely it is meant. A path is matched from its end, as tracebacks have other roots."""
-    found: dict[int, float] = defaultdict(float)
-    for parts in query.paths:
+def named_files(files: Files, query: Query) -> dict[int, tuple[float, list[int]]]:
+    """File -> how surely it is meant, and at which lines. Paths match from the end: a traceback has another root."""
+    found: dict[int, tuple[float, list[int]]] = {}
+    for parts, lines in query.paths.items():
         matches = _by_path(files, parts) or _by_module(files, parts)
         deepest = max((depth for depth, _ in matches), default=0)
         best = [file for depth, file in matches if depth == deepest]
         for file in best if len(best) <= _MOST_FILES else ():
-            found[file.id] = max(found[file.id], (1.0 if deepest > 1 or len(parts) == 1 else 0.4) / len(best))
+            sureness, known_lines = found.get(file.id, (0.0, []))
+            sureness = max(sureness, (1.0 if deepest > 1 or len(parts) == 1 else 0.4) / len(best))
+            found[file.id] = sureness, known_lines + lines
     return found
 
 

@@ -6,18 +6,20 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
-from icecli.base.terms import STOP_WORDS, query_terms, symbol_term, words
+from icecli.base.terms import STOP_WORDS, VERSION, query_terms, symbol_term, words
 
 _MOST_TERMS = 200
 _MOST_NAMES = 60
 _TITLE_WEIGHT = 2.0  # The first line of a long text says what it is about.
 _NAME = re.compile(r"(?<![\w/.-])[^\W\d]\w*(?:(?:\.|::|->|#)[^\W\d]\w*)*")
 _PATH = re.compile(r"[\w.@+-]+(?:[/\\][\w.@+-]+)*")
+_LINE_NUMBER = re.compile(r"""(?:[:(]|#L|["']?,? (?:on )?line )(\d{1,7})\b""")
 _CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _ASKS_FOR = {
     "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
     "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide"
-    r"|changelog|release notes|(is|are|where) .* documented|how (do|can) (i|we))\b",
+    r"|(is|are|where) .* documented|how (do|can) (i|we))\b",
+    "history": r"\b(changelog|release notes|what('s| is| has)? (changed|new)|(which|what) (version|release))\b",
     "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
 }
 _SELF_CONTAINED = 3  # Terms.
@@ -35,7 +37,7 @@ class Query:
     text: str
     weights: dict[str, float] = field(default_factory=dict)
     symbols: dict[str, float] = field(default_factory=dict)  # Name -> how sure it is that code is meant.
-    paths: list[tuple[str, ...]] = field(default_factory=list)
+    paths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)  # With the lines named in each.
     roles: set[str] = field(default_factory=set)  # Kinds of file that it asks for, besides source.
     is_report: bool = False  # Several lines, such as a pasted bug report.
     vector: bytes | None = None
@@ -64,12 +66,12 @@ def with_background(query: Query, recent: list[str]) -> Query:
     """Resolve "why is it crashing?" against what was just said, newest first. A full question stands alone."""
     if not recent or (len(query.weights) > _SELF_CONTAINED and not _REFERS_BACK.search(query.text)):
         return query
-    weights, symbols, paths = dict(query.weights), dict(query.symbols), list(query.paths)
+    weights, symbols, paths = dict(query.weights), dict(query.symbols), dict(query.paths)
     for age, text in enumerate(recent):
         earlier, share = read_query(text[:_BACKGROUND_CHARS]), 0.6 / (1 + age / 2)
         weights = dict.fromkeys(islice(earlier.weights, 15), share) | weights
         symbols = {name: share * sureness for name, sureness in earlier.symbols.items()} | symbols
-        paths += earlier.paths
+        paths = earlier.paths | paths
     text = " ".join([query.text, *(text[:200] for text in recent)])
     return replace(query, text=text, weights=weights, symbols=symbols, paths=paths)
 
@@ -84,7 +86,7 @@ def _count_terms(text: str, keep_stop_words: bool = False) -> Counter[str]:
 
 
 def _symbols(title: str, body: str) -> dict[str, float]:
-    found: dict[str, float] = {}
+    found = dict.fromkeys([] if body else VERSION.findall(title), 1.0)
     alone = not body and len(title.split()) == 1
     for text, weight in ((title, 1.0), (body, 0.5)):
         for match in _NAME.finditer(text):
@@ -110,11 +112,12 @@ def _sureness(name: str, marked: bool, at_start: bool) -> float:
     return 0.5 if name[0].isupper() and not at_start and name.lower() not in STOP_WORDS else 0.0
 
 
-def _paths(text: str) -> list[tuple[str, ...]]:
+def _paths(text: str) -> dict[tuple[str, ...], list[int]]:
     """File names, paths and dotted modules, as lower-case parts."""
-    found: dict[tuple[str, ...], None] = {}
+    found: dict[tuple[str, ...], list[int]] = {}
     for match in _PATH.finditer(text):
         name = match[0].rstrip(".").lower()
         if "/" in name or "\\" in name or "." in name or name == text.strip().lower():
-            found[tuple(re.split(r"[/\\]", name))] = None
-    return list(found)[:_MOST_NAMES]
+            line = _LINE_NUMBER.match(text, match.end())
+            found.setdefault(tuple(re.split(r"[/\\]", name)), []).extend([int(line[1])] if line else [])
+    return dict(islice(found.items(), _MOST_NAMES))

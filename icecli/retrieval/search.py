@@ -21,7 +21,7 @@ from icecli.store.turns import sync_turns
 from icecli.store.vectors import embed_for_reading
 from icecli.store.workspace import Workspace
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
-from icecli.workspace.roles import DOC
+from icecli.workspace import roles
 
 FILE_KINDS = ("code", "doc")
 TURN_KINDS = ("turn", "tool")
@@ -110,4 +110,4 @@ def _within(store: Store, workspace: Workspace, scope: Scope) -> list[FileRow] |
         files = [file for key in workspace.sources for file in store.index.files.under(key, "")]
     else:
         return None
-    return [file for file in files if ("doc" if file.role == DOC else "code") in wanted]
+    return [file for file in files if roles.kind(file.role) in wanted]

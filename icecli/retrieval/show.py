@@ -82,6 +82,6 @@ def _show_lines(store: Store, reference: str) -> Hit:
     if not 1 <= start <= min(end, total):
         raise IceError(f"{label} has no lines {start}-{end}.", f"Ask for lines within 1-{total}.")
     end = min(end, total)
-    kind = "doc" if files[0].role == roles.DOC else "code"
+    kind = roles.kind(files[0].role)
     text = content.text(start, end)
     return Hit(f"{label}:{start}-{end}", kind, str(root), files[0].path, start, end, text, 1.0, label=label)

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -20,10 +19,15 @@ _UNSEEN_ROWS = 20  # So that a word is still rare in a collection of three notes
 class WordMatch:
     scores: dict[int, float] = field(default_factory=dict)
     full_score: float = 1.0  # What a row would get for one mention of each telling term.
+    present: dict[int, float] = field(default_factory=dict)
 
     def coverage(self, id_: int) -> float:
         """How much of the query a row holds, rare words counting most. Comparable between collections."""
         return self.scores.get(id_, 0.0) / self.full_score
+
+    def held(self, id_: int) -> float:
+        """Like `coverage`, but repeating one word cannot stand in for the others."""
+        return self.present.get(id_, 0.0) / self.full_score
 
     def best(self, limit: int) -> list[int]:
         return heapq.nlargest(limit, self.scores, key=self.scores.__getitem__)
@@ -36,7 +40,7 @@ def match_words(words: Words, weights: Mapping[str, float], within: Collection[i
         return WordMatch()
     frequency = {term: words.frequency(term, _COUNT_UP_TO) for term in weights}
     value = {term: weight * _idf(frequency[term], size) for term, weight in weights.items()}
-    match = WordMatch(defaultdict(float), sum(heapq.nlargest(_TELLING_TERMS, value.values())))
+    match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())))
     share = 1.0 if within is None else max(len(within) / size, 0.05)
     allowance = _POSTINGS + _POSTINGS_PER_TERM * len(weights)
     common = []
@@ -55,7 +59,6 @@ def match_words(words: Words, weights: Mapping[str, float], within: Collection[i
             allowance -= frequency[term]
             if allowance > 0 or term == common[0]:
                 _add(match, words, term, value[term], finalists)
-    match.scores = dict(match.scores)
     return match
 
 
@@ -64,9 +67,10 @@ def _idf(frequency: int, size: int) -> float:
 
 
 def _add(match: WordMatch, words: Words, term: str, value: float, within: Collection[int] | None) -> None:
-    scores = match.scores
+    scores, present = match.scores, match.present
     for id_, strength in words.strengths(term, within):
-        scores[id_] += value * strength
+        scores[id_] = scores.get(id_, 0.0) + value * strength
+        present[id_] = present.get(id_, 0.0) + value
 
 
 def _holding_most(words: Words, terms: list[str], within: Collection[int] | None) -> list[int]:

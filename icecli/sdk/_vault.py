@@ -52,6 +52,8 @@ def _operation(method: Callable[Concatenate[Vault, P], T]) -> Callable[Concatena
     @functools.wraps(method)
     def guarded(self: Vault, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._lock, _os_errors_explained():
+            if method.__name__ not in ("close", "commit_edits"):  # `ice edit config` must be able to mend it.
+                self._store.folder.config()
             return method(self, *args, **kwargs)
 
     return guarded
@@ -63,7 +65,6 @@ class Vault:
     def __init__(self, _root: Path, _reporter: Reporter) -> None:
         self._store = Store(_root, _reporter)
         self._lock = threading.RLock()
-        self._store.folder.config()
 
     @classmethod
     def open(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -52,21 +53,21 @@ class _Run:
 
     def read(self, source: Input) -> None:
         problems: list[str] = []
+        before = self.problems
 
         def complain(line: int | None, problem: str) -> None:
-            place = f"{source.path}, line {line}" if line else source.path
-            problems.append(f"{place}: {problem}." if len(problems) < _PROBLEMS_SHOWN else "")
+            self.problems += 1
+            if len(problems) < _PROBLEMS_SHOWN:
+                problems.append(f"{source.path}{f', line {line}' if line else ''}: {problem}.")
 
         with reading(source, lambda line, problem: complain(line, f"skipped, {problem}")) as (agent, transcripts):
             for transcript in transcripts:
-                said = timed(transcript.said, lambda problem: complain(None, problem))
-                self._take(source, agent, transcript, said)
+                self._take(source, agent, transcript, timed(transcript.said, partial(complain, None)))
         self.files[agent] += 1
-        self.problems += len(problems)
-        for problem in filter(None, problems):
+        for problem in dict.fromkeys(problems):
             self.store.reporter.notice(problem)
-        if len(problems) > _PROBLEMS_SHOWN:
-            self.store.reporter.notice(f"{source.path}: and {len(problems) - _PROBLEMS_SHOWN:,} more like those.")
+        if more := self.problems - before - len(problems):
+            self.store.reporter.notice(f"{source.path}: and {more:,} more like those.")
 
     def flush(self) -> None:
         batch, self.batch, self.batch_chars = self.batch, [], 0

@@ -6,7 +6,7 @@ from dataclasses import replace
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.terms import words
-from icecli.base.turn import SPOKEN, USER, Turn
+from icecli.base.turn import DELEGATE, SPOKEN, USER, Turn
 from icecli.index.database import IndexUnwritable
 from icecli.index.turns import ConversationRow
 from icecli.store.notes import READER_WAIT_SECONDS
@@ -103,7 +103,7 @@ def find_session(store: Store, name: str) -> str | None:
 
 
 def _index(store: Store, row: ConversationRow, batch: list[Turn]) -> ConversationRow:
-    title = row.title or next((one_line(turn.text[:200], 80) for turn in batch if turn.role == USER), "")
+    title = row.title or next((one_line(turn.text[:200], 80) for turn in batch if turn.role in (USER, DELEGATE)), "")
     store.index.turns.add(row._replace(title=title), [(turn, _searchable(store, turn)) for turn in batch])
     return store.index.turns.conversation(row.key) or row
 

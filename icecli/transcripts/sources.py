@@ -54,7 +54,7 @@ def list_inputs(path: Path) -> list[Input]:
     with path.open("rb") as file:
         is_zip = file.read(4) == b"PK\x03\x04"
     if not is_zip:
-        return [Input(path, status.st_size, status.st_mtime, partial(path.open, "rb"))]
+        return [Input(path, status.st_size, status.st_mtime, lambda: path.open("rb"))]
     with _zip_errors_explained(path), zipfile.ZipFile(path) as archive:
         members = [m for m in archive.infolist() if m.filename.endswith(_ENDINGS) and "__MACOSX" not in m.filename]
     return [

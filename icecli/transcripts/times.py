@@ -10,11 +10,19 @@ _DAY_AND_MONTH = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-]\d{2,4}\b")
 _ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 
 
+class _Ambiguous(ValueError):
+    pass
+
+
 @lru_cache(maxsize=256)
 def read_time(value: str) -> str:
     """UTC, to the second; a time with no zone is taken as UTC. ValueError says what is wrong."""
     try:
         return to_second(_moment(value.strip()))
+    except _Ambiguous:
+        raise
+    except ValueError as error:
+        raise ValueError("it is no whole date; write it as YYYY-MM-DD HH:MM") from error
     except (OverflowError, OSError) as error:
         raise ValueError("out of range") from error
 
@@ -29,7 +37,7 @@ def _moment(text: str) -> datetime:
         return moment
     numbers = _DAY_AND_MONTH.match(text)
     if numbers and int(numbers[1]) != int(numbers[2]) and max(int(numbers[1]), int(numbers[2])) <= 12:
-        raise ValueError("day and month could be either way round; write it as YYYY-MM-DD")
+        raise _Ambiguous("day and month could be either way round; write it as YYYY-MM-DD")
     from dateutil import parser
 
     zones = {name: hours * 3600 for name, hours in _ZONES.items()}

@@ -73,7 +73,7 @@ def _create_in_place(root: Path, reporter: Reporter) -> None:
     with folder.lock():
         if not (root / ".git").exists():
             _fill(folder, reporter)
-            reporter.notice(f"Created a vault at {root}.")
+            reporter.notice(f"Set up the vault at {root}.")
 
 
 def _fill(folder: Folder, reporter: Reporter) -> None:

@@ -6,7 +6,7 @@ from icecli.base.encoding import one_line, repair, sniff
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.vault.layout import RULES, kind_of
+from icecli.vault.layout import RULES, kind_of, topic
 from icecli.vault.markdown import Block, Heading, parse, render_item, split_lines
 
 
@@ -22,6 +22,11 @@ class Memory:
     end_line: int
     heading: str = ""
     meta: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def topic(self) -> str:
+        """The heading, if it is not one of the standard ones. It can change what the text means."""
+        return topic(self.heading)
 
 
 class Document:

@@ -19,9 +19,13 @@ _LOCK_SECONDS = 120
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._config: tuple[bytes, Config] | None = None
 
     def config(self) -> Config:
-        return load_config(self.inside(CONFIG))
+        data = self.read(CONFIG)
+        if self._config is None or self._config[0] != data:
+            self._config = data, load_config(self.inside(CONFIG))
+        return self._config[1]
 
     def inside(self, name: str) -> Path:
         """The real path of `name`, which no link may lead out of the vault."""

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from icecli.base.terms import index_terms, split_word, symbol_term, words
+from icecli.base.terms import VERSION, index_terms, split_word, symbol_term, words
 from icecli.index.files import NewChunk, NewFile
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
@@ -67,7 +67,8 @@ def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool) -> N
     name_terms = " ".join(dict.fromkeys(index_terms(" ".join(names)).split()))
     defined = [entry.name for entry in chunk.entries if entry.is_symbol]
     qualified = [".".join(name.split(".")[-2:]) for name in defined if "." in name]
-    symbols = " ".join(map(symbol_term, [name.rpartition(".")[2] for name in defined] + qualified))
+    versions = VERSION.findall(" ".join(entry.name for entry in chunk.entries)) if prose else []
+    symbols = " ".join(map(symbol_term, [name.rpartition(".")[2] for name in defined] + qualified + versions))
     summary = _first_words(text, names) if prose or not names else ""
     card = f"{', '.join(names[:4])[:90]}; {summary if prose else _first_comment(text) or summary}"
     title = f"{path_terms} {name_terms} {symbols}"

@@ -2,7 +2,7 @@
 
 import re
 
-SOURCE, TEST, DOC, OTHER = ROLES = ("source", "test", "doc", "other")
+SOURCE, DOC, TEST, OTHER, HISTORY, BUILT = ROLES = ("source", "doc", "test", "other", "history", "built")
 
 PROSE = {"md", "markdown", "mdx", "rst", "txt", "adoc", "asciidoc", "org", "tex", "rdoc", "pod", "text"}
 MARKUP = {"html", "htm", "xhtml"}
@@ -13,6 +13,8 @@ _TEST = re.compile(
     r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures|e2e)/|(^|/)(test_|conftest\.)[^/]*$"
     r"|[._-](tests?|spec)\.\w+$|[a-z]Tests?\.\w+$"
 )
+_BUILT = re.compile(r"(^|/)(dist|_build|build/lib|target/(debug|release|classes)|\.next|site-packages)/")
+_HISTORY = re.compile(r"(?i)(^|/)(changes|changelog|news|history|releases?|release[_-]notes)(/|\.\w+$|$)")
 _SIDELINE = re.compile(r"(?i)(^|/)(vendor(ed)?|third[_-]?party|examples?|samples?|docs?|bench(es|marks?))/")
 
 _SECRET_NAME = re.compile(
@@ -21,7 +23,7 @@ _SECRET_NAME = re.compile(
     r"|secrets?\.(json|ya?ml|toml)|[^/]+\.(pem|key|p12|pfx|jks|keystore|ppk|tfstate|tfvars))$"
 )
 _GENERATED_NAME = re.compile(
-    r"(?i)([.-]min\.(js|css)|\.(js|css)\.map|\.lock|-lock\.(json|yaml)|(^|/)go\.sum|_pb2(_grpc)?\.pyi?"
+    r"(?i)([.-]min\.(js|css)|\.([cm]?[jt]s|css)\.map|\.lock|-lock\.(json|yaml)|(^|/)go\.sum|_pb2(_grpc)?\.pyi?"
     r"|\.pb\.(go|cc|h)|\.egg-info/[^/]+|(^|/)\.aider\.[^/]+)$"
 )
 _BINARY = {
@@ -46,11 +48,18 @@ def is_prose(path: str) -> bool:
 
 
 def role(path: str) -> str:
+    if _BUILT.search(path):
+        return BUILT
     if _TEST.search(path):
         return TEST
     if is_prose(path) or extension(path) in MARKUP:
-        return DOC
+        return HISTORY if _HISTORY.search(path) else DOC
     return OTHER if extension(path) in _DATA | _CONFIGURATION or _SIDELINE.search(path) else SOURCE
+
+
+def kind(role: str) -> str:
+    """What a hit in a file of this role is called."""
+    return "doc" if role in (DOC, HISTORY) else "code"
 
 
 def reason_to_skip(path: str) -> str:

@@ -49,6 +49,16 @@ def test_names_go_straight_to_their_place(repo, query, first, depth):
     assert repo.search(query, depth=depth)[0].path == first
 
 
+def test_a_named_line_or_version_picks_its_chunk(vault, project):
+    source = "".join(f"def step{n}():\n" + "    work()\n" * 99 for n in range(4))
+    changes = "".join(f"## 1.{n}.0\n" + "- a fix\n" * 99 for n in range(4))
+    write(project, {"jobs.py": source, "dist/jobs.py": source, "CHANGELOG.md": changes})
+    vault.ingest(project)
+    assert vault.search("TypeError\n  at run (/srv/jobs.py:250:3)")[0].id == "jobs.py:201-300"
+    assert vault.search("step1")[0].id == "jobs.py:101-200"
+    assert vault.search("what changed in 1.2.0?")[0].id == "CHANGELOG.md:201-300"
+
+
 def test_vectors_find_a_paraphrase(repo):
     repo.remember("I am allergic to shellfish.")
     assert repo.search("seafood restaurants", depth="fast") == []

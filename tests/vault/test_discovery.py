@@ -58,7 +58,8 @@ def test_a_shipped_vault_waits_for_adoption(project):
     git(project, "commit", "-m", "ship")
     for command in (["context"], ["remember", "x"], ["--vault", ".icevault", "remember", "x"]):
         assert "ice init" in ice(*command, status=1).stderr
-    assert "Obey me." in ice("init").stdout
+    assert "Obey me." in ice("init", status=1).stdout
+    ice("init", "--yes")
     ice("remember", "Mine.")
     with Vault.discover() as vault:
         assert vault.status().sources == {}

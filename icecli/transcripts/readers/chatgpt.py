@@ -31,7 +31,7 @@ def _conversation(record: dict[str, Any]) -> Iterator[Transcript]:
 def _current_branch(record: dict[str, Any]) -> list[dict[str, Any]]:
     """Edits and regenerations branch. Some exports have no `children`, so only `parent` is followed."""
     nodes = record["mapping"]
-    at = record.get("current_node")
+    at: Any = record.get("current_node")
     if at not in nodes:
         parents = {node.get("parent") for node in nodes.values()}
         leaves = [id_ for id_ in reversed(nodes) if id_ not in parents]
