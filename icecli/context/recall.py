@@ -12,8 +12,8 @@ from icecli.store.store import Store
 
 _RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
-_FAIR = 0.18
-_SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.25}
+_FAIR = {"code": 0.18, "notes": 0.18, "turns": 0.12}
+_SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.2}
 _TOKENS_PER_HIT = 25
 
 
@@ -32,7 +32,7 @@ def recall(
         item = from_hit(hit, _section(store, hit))
         group = item.section if item.section in _SHARE_OF_BEST else "notes"
         top = best.setdefault(group, hit.score)
-        if top < _GOOD or hit.score < max(_FAIR, top * _SHARE_OF_BEST[group]):
+        if top < _GOOD or hit.score < max(_FAIR[group], top * _SHARE_OF_BEST[group]):
             left_out.append(replace(item, why="weak match"))
         elif one_line(hit.text) in seen or (group == "code" and _is_copy(hit, shapes)):
             left_out.append(replace(item, why="repeat"))

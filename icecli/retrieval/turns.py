@@ -16,11 +16,11 @@ from icecli.retrieval.query import Query
 from icecli.store.store import Store
 
 _SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
-_CONVERSATION_WEIGHT = 0.4
-_SPEAKER_LIFT = 0.25
-_PERIOD_LIFT = 0.35
+_CONVERSATION_WEIGHT = 0.25
+_SPEAKER_LIFT = 0.35
+_PERIOD_LIFT = 0.45
 _TOLD_LATER = timedelta(days=7)  # People tell of a day's events in the days after it.
-_WORD_WEIGHT = 0.8
+_WORD_WEIGHT = 0.7
 _WORD_POWER = 1.0
 _NOISE = 0.15  # What an unrelated turn scores.
 _TURN_TRUST = 0.9  # A note that says the same comes first.
