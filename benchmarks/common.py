@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,22 @@ def scratch_vault() -> Iterator[Vault]:
         os.environ["ICE_HOME"] = f"{folder}/home"
         with Vault.init(Path(folder, "vault"), on_notice=lambda _: None) as vault:
             yield vault
+
+
+def import_messages(vault: Vault, messages: list[dict], embed: str = "auto") -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "chat.json").write_text(json.dumps(messages))
+        vault.import_transcripts(folder, embed=embed)
+
+
+def loopback_provider():
+    """The tests' stand-in for a paid provider, with the OpenAI client pointed at it."""
+    sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+    from provider import Provider
+
+    provider = Provider()
+    os.environ.update(OPENAI_BASE_URL=f"{provider.url}/v1", OPENAI_API_KEY="none")
+    return provider
 
 
 def load_ruler():

@@ -1,11 +1,24 @@
 import os
 
 import pytest
-from helpers import git
+from helpers import SMALL_MODEL, git
+from provider import Provider
 
 from icecli import Vault
 from icecli.models.encoder import download_encoder
 from icecli.models.ruler import download_ruler, load_ruler
+from icecli.sdk import models
+
+
+def pytest_addoption(parser):
+    parser.addoption("--extras", action="store_true", help="also run the tests that need optional parts")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Those tests are run or left out, and never skipped: a missing part fails them."""
+    if not config.getoption("--extras"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("extra")])
+        items[:] = [item for item in items if not item.get_closest_marker("extra")]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,7 +33,11 @@ def isolated(tmp_path, monkeypatch, real_models):
     from icecli.models.hub import _cache_root
 
     monkeypatch.setenv("HF_HUB_CACHE", str(_cache_root()))
-    for name in [name for name in os.environ if name.startswith(("ICE_", "GIT_", "XDG_"))]:
+    for name in [
+        name
+        for name in os.environ
+        if name.startswith(("ICE_", "GIT_", "XDG_", "OPENAI_", "ANTHROPIC_", "CLAUDE_", "CODEX_"))
+    ]:
         monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
@@ -52,3 +69,25 @@ def vault(project, notices):
 @pytest.fixture(scope="session")
 def ruler(real_models):
     return load_ruler()
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """Every provider's SDK is pointed at one loopback server."""
+    server = Provider()
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    for name in ("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST"):
+        monkeypatch.setenv(name, server.url)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, "test-key")
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="session")
+def gguf(tmp_path_factory):
+    """A real model, converted from the hub's safetensors."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ICE_HOME", str(tmp_path_factory.mktemp("models")))
+        return models.pull(SMALL_MODEL).path

@@ -7,6 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 ICE = [sys.executable, "-m", "icecli"]
+SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 # Built from parts, so that no scanner takes this file for a leak.
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0" * 2
 
@@ -77,3 +78,11 @@ def import_talk(vault, *said, time=None, session=None):
 def ledger(vault):
     """Each conversation's raw turns, oldest conversation first."""
     return [vault._store.ledger.turns(session.id) for session in reversed(vault.sessions())]
+
+
+def filler(number):
+    """Ordinary talk, different each time."""
+    things = ("garden", "recipe", "bicycle", "novel", "concert", "holiday", "painting", "chess game", "river walk")
+    moods = ("slow", "lovely", "odd", "tiring", "cheap", "loud", "quiet")
+    thing, mood = things[number % len(things)], moods[number % len(moods)]
+    return f"Story {number}: I thought about the {thing} again and found it {mood}. " * 6

@@ -22,3 +22,8 @@ def from_iso(text: str) -> datetime | None:
 
 def to_second(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def has_expired(meta: dict[str, str]) -> bool:
+    expires = from_iso(meta.get("expires", ""))
+    return expires is not None and expires <= now()

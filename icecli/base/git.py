@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from icecli.base.errors import IceError
 
@@ -12,17 +13,19 @@ def run_git(
     """Exit status, output and error text. `GIT_*` variables, as a hook sets them, are not passed on."""
     import subprocess
 
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    command = ["git", "-c", "core.fsmonitor=false", *arguments]
     try:
-        done = subprocess.run(
-            command, cwd=cwd, input=stdin, capture_output=True, env=clean | {"LC_ALL": "C"} | (env or {})
-        )
+        done = subprocess.run(**git_process(arguments, cwd, env or {}), input=stdin, capture_output=True)
     except FileNotFoundError as error:
         if error.filename != "git":
             raise
         raise IceError("git is not installed, or not on PATH.", "Install git and try again.") from error
     return done.returncode, done.stdout, done.stderr.decode("utf-8", "replace").strip()
+
+
+def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> dict[str, Any]:
+    """What `subprocess` needs to start git."""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    return {"args": ["git", "-c", "core.fsmonitor=false", *arguments], "cwd": cwd, "env": clean | {"LC_ALL": "C"} | env}
 
 
 def enclosing_root(start: Path) -> Path | None:

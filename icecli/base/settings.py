@@ -7,9 +7,14 @@ from typing import Any
 
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
-from icecli.base.files import ice_home
+from icecli.base.files import ice_home, write_atomically
 
+DEFAULT_GGUF = "hf:unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
 _USER_DEFAULTS = {
+    "model": "local",
+    "local_model": DEFAULT_GGUF,
+    "window": 16000,
+    "local_window": 8192,
     "encoder": "Xenova/all-MiniLM-L6-v2",
     "encoder_file": "onnx/model_quantized.onnx",
 }
@@ -21,6 +26,25 @@ def user_setting(name: str) -> str:
         return chosen
     path = ice_home() / "settings.yaml"
     return str(check_settings(path, read_settings(path), _USER_DEFAULTS)[name])
+
+
+def user_number(name: str) -> int:
+    value = user_setting(name)
+    if not (value.isascii() and value.isdigit() and int(value)):
+        raise IceError(f"ICE_{name.upper()} is {value!r}.", "Set it to a number above zero.")
+    return int(value)
+
+
+def save_user_settings(values: Mapping[str, str]) -> None:
+    """Other lines, and comments, stay."""
+    import json
+
+    path = ice_home() / "settings.yaml"
+    replaced = {line for name, (_, line) in read_settings(path).items() if name in values}
+    old = (decode(path.read_bytes()) or "").splitlines() if path.is_file() else []
+    kept = [line for number, line in enumerate(old, 1) if number not in replaced]
+    new = [f"{name}: {json.dumps(value)}" for name, value in values.items()]
+    write_atomically(path, "\n".join([*kept, *new, ""]).encode())
 
 
 def read_settings(path: Path) -> dict[str, tuple[Any, int]]:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from icecli import Memory, Vault, VaultNotFound
-from icecli.base.encoding import decode
+from icecli.base.encoding import decode, one_line
 from icecli.base.errors import IceError
 from icecli.cli import terminal
 
@@ -17,12 +17,22 @@ Session = Annotated[str | None, typer.Option(metavar="ID", help="A conversation'
 Embed = Annotated[
     Literal["auto", "all", "none"], typer.Option(help="Vectors: `auto` stops after 30 seconds and resumes next time.")
 ]
+Agent = Annotated[str | None, typer.Option(metavar="NAME", help="An agent's name: its own memories count too.")]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="M", help="none, local, a .gguf path, hf:REPO[/FILE], or ollama:, openai:, anthropic:, gemini:NAME."
+    ),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def open_vault(*, create: bool = False, use_global: bool = False) -> Vault:
     opener = Vault.open_global if use_global else Vault.discover
-    return opener(create=create, on_notice=terminal.warn, on_progress=terminal.progress)
+    vault = opener(create=create, on_notice=terminal.warn, on_progress=terminal.progress)
+    for rule in vault.announcements():
+        terminal.warn(f"Pinned from a conversation: {rule.text} (`ice forget {rule.id}` removes it)")
+    return vault
 
 
 def open_for_recall() -> Vault:
@@ -50,6 +60,10 @@ def text_or_stdin(argument: str, limit: int) -> str:
 
 def with_topic(memory: Memory) -> str:
     return f"{memory.topic}: {memory.text}" if memory.topic else memory.text
+
+
+def memory_line(memory: Memory) -> str:
+    return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}"
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -1,14 +1,15 @@
-"""`ice import` and `ice sessions`."""
+"""`ice import`, `ice sessions` and `ice compact`."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from icecli import IceError, Vault
+from icecli import IceError, Memory, Vault
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Embed, Json, Session, Yes, confirm, open_vault
+from icecli.cli.common import Embed, Json, Model, Session, Yes, confirm, memory_line, open_vault
 
 
 def import_command(
@@ -46,6 +47,34 @@ def sessions_command(as_json: Json = False) -> None:
         terminal.out(
             f"{each.id}  {each.updated[:16]}  {count(each.turns, 'turn'):>11}  {each.agent:<11}  {name}{each.title}"
         )
+
+
+def compact_command(session: Session = None, model: Model = None, as_json: Json = False) -> None:
+    """Digest new conversations, and keep the rules, facts and tasks in them."""
+    with open_vault() as vault:
+        report = vault.compact(session, model=model)
+    if as_json:
+        terminal.out_json(report)
+    elif report.sessions:
+        how = "by extraction alone" if report.model == "none" else f"with {report.model}"
+        terminal.out(f"Compacted {count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')} {how}.")
+        print_kept(report.kept)
+    elif not report.unread:
+        terminal.out("Nothing new to compact.")
+    if report.dropped and not as_json:
+        terminal.out(f"Dropped {count(report.dropped, 'proposal')} that the turns do not support.")
+    if report.unread:
+        raise IceError(
+            f"{report.model} gave {count(report.unread, 'reply', 'replies')} that could not be read.",
+            "What extraction found is kept. Run `ice compact` to try those turns again.",
+        )
+
+
+def print_kept(kept: Sequence[Memory], show: Callable[[str], None] = terminal.out) -> None:
+    for memory in kept:
+        show(f"  {memory_line(memory)}")
+    if any(memory.kind == "inbox" for memory in kept):
+        terminal.note("`ice review` accepts or drops what is in the inbox.")
 
 
 def _own_histories(vault: Vault, yes: bool) -> list[Path]:

@@ -16,8 +16,14 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Start": {"start": ("init", "status")},
     "Workspace": {"workspace": ("ingest",)},
     "Recall": {"recall": ("search", "context", "show")},
-    "Memory": {"memory": ("remember", "forget", "list", "edit"), "history": ("log", "undo")},
-    "Conversations": {"conversations": ("import", "sessions")},
+    "Memory": {
+        "memory": ("remember", "list", "edit"),
+        "forget": ("forget",),
+        "review": ("review", "dream"),
+        "history": ("why", "log", "undo"),
+    },
+    "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
+    "Connect": {"model": ("model",)},
 }
 
 

@@ -1,4 +1,4 @@
-"""`ice remember`, `forget`, `list` and `edit`."""
+"""`ice remember`, `list` and `edit`."""
 
 import os
 import shlex
@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from icecli import IceError
-from icecli.base.encoding import one_line
 from icecli.base.limits import NOTE_CHARS
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, open_vault, text_or_stdin, with_topic
+from icecli.cli.common import Global, Json, memory_line, open_vault, text_or_stdin
 
 _FILES = {
     "notes": "NOTES.md",
@@ -28,6 +27,15 @@ def remember_command(
         Literal["fact", "preference", "decision", "procedure", "note", "task", "rule"] | None,
         typer.Option(help="Where to file it; a fact by default."),
     ] = None,
+    ttl: Annotated[
+        str | None, typer.Option(help="Let it expire, after such as 90m, 2d or 3w; a task by default.")
+    ] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="An instruction for this conversation only.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(metavar="NAME", help="It replaces the memory that has this key.")] = None,
+    replaces: Annotated[str | None, typer.Option(metavar="ID", help="It replaces this memory.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent sees it.")] = None,
     allow_secret: Annotated[bool, typer.Option("--allow-secret", help="Keep what looks like a secret.")] = False,
     use_global: Global = False,
     as_json: Json = False,
@@ -35,23 +43,24 @@ def remember_command(
     """Add a note or a rule."""
     text = text_or_stdin(text, NOTE_CHARS)
     with open_vault(create=True, use_global=use_global) as vault:
-        memory = vault.remember(text, rule=rule, kind=kind, allow_secret=allow_secret)
+        memory = vault.remember(
+            text,
+            rule=rule,
+            kind=kind,
+            ttl=ttl,
+            session=session,
+            key=key,
+            replaces=replaces,
+            agent=agent,
+            allow_secret=allow_secret,
+        )
     if as_json:
         terminal.out_json(memory)
+    elif session:
+        terminal.out(f"Remembered instruction {memory.id} for conversation {memory.meta['session']}.")
     else:
         place = " of the global vault (`ice undo --global` takes it back)" if use_global else ""
         terminal.out(f"Remembered {memory.kind} {memory.id} in {memory.path}{place}.")
-
-
-def forget_command(
-    id: Annotated[str, typer.Argument(help="A memory's id, or a unique start of it.")],
-    yes: Yes = False,
-    use_global: Global = False,
-) -> None:
-    """Remove a memory. `ice undo` brings it back."""
-    with open_vault(use_global=use_global) as vault:
-        for memory in vault.forget(id):
-            terminal.out(f"Forgot {memory.kind} {memory.id}: {one_line(memory.text, 100)}")
 
 
 def list_command(
@@ -65,7 +74,7 @@ def list_command(
     if as_json:
         terminal.out_json(memories)
     elif memories:
-        terminal.out("\n".join(f"{m.id}  {m.kind:<10}  {one_line(with_topic(m))}" for m in memories))
+        terminal.out("\n".join(map(memory_line, memories)))
     else:
         terminal.note("Nothing yet. Add something with `ice remember`.")
 

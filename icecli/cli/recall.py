@@ -7,7 +7,9 @@ import typer
 
 from icecli.base.limits import QUERY_CHARS
 from icecli.cli import terminal, views
-from icecli.cli.common import Json, Session, open_for_recall, text_or_stdin
+from icecli.cli.common import Agent, Json, Session, open_for_recall, text_or_stdin
+
+AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Recall what was true, and had been said, by then.")]
 
 
 def search_command(
@@ -15,13 +17,17 @@ def search_command(
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most hits to print.")] = 10,
     kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, turn, tool, note, rule, task…")] = None,
     within: Annotated[str | None, typer.Option("--in", metavar="PATH", help="Only files under this.")] = None,
-    depth: Annotated[Literal["fast", "auto"], typer.Option(help="`fast` uses words only.")] = "auto",
+    depth: Annotated[
+        Literal["fast", "auto", "deep"], typer.Option(help="`fast` uses words only; `deep` follows links.")
+    ] = "auto",
+    agent: Agent = None,
+    as_of: AsOf = None,
     as_json: Json = False,
 ) -> None:
     """Find notes, turns and code."""
     text = text_or_stdin(" ".join(query), QUERY_CHARS)
     with open_for_recall() as vault:
-        hits = vault.search(text, limit=limit, kind=kind, within=within, depth=depth)
+        hits = vault.search(text, limit=limit, kind=kind, within=within, depth=depth, agent=agent, as_of=as_of)
     if as_json:
         terminal.out_json(hits)
     elif hits:
@@ -36,19 +42,25 @@ def context_command(
     ] = None,
     budget: Annotated[int | None, typer.Option(min=1, help="Tokens in the whole output; 4,000 if unset.")] = None,
     depth: Annotated[
-        Literal["pinned", "fast", "auto"],
-        typer.Option(help="`pinned` recalls nothing, `fast` uses words only, `auto` adds vectors."),
+        Literal["pinned", "fast", "auto", "deep"],
+        typer.Option(
+            help="`pinned` recalls nothing, `fast` uses words only, `auto` adds vectors, `deep` follows links."
+        ),
     ] = "auto",
     output_format: Annotated[
         Literal["markdown", "xml", "json", "messages"], typer.Option("--format", help="The output's shape.")
     ] = "markdown",
     session: Session = None,
+    agent: Agent = None,
+    as_of: AsOf = None,
     explain: Annotated[bool, typer.Option("--explain", help="Say on stderr why each item is in or out.")] = False,
 ) -> None:
     """Print a prompt for an agent: the rules, what is relevant, and the request."""
     text = text_or_stdin(" ".join(query or ()), QUERY_CHARS)
     with open_for_recall() as vault:
-        context = vault.context(text, budget=budget, depth=depth, format=output_format, session=session)
+        context = vault.context(
+            text, budget=budget, depth=depth, format=output_format, session=session, agent=agent, as_of=as_of
+        )
     terminal.out(context.text, end="")
     if explain:
         views.print_explanation(context)

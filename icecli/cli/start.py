@@ -43,6 +43,7 @@ def status_command(as_json: Json = False, use_global: Global = False) -> None:
         turns = f"{count(status.turns, 'turn')}, {status.turn_vectors:,} with vectors"
         rows.append(("Talk", f"{count(status.conversations, 'conversation')}, {turns}"))
     rows.append(("Encoder", status.encoder or "none"))
+    rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:
         terminal.out(f"{name:<9} {value}")

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from icecli.base.report import count
 from icecli.context.item import Item, from_hit
 from icecli.retrieval.notes import note_hit
+from icecli.retrieval.scope import Scope
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.workspace import Workspace
@@ -17,14 +18,14 @@ _MAP_FOLDERS = 30
 _NAMES_PER_FOLDER = 6
 
 
-def important_notes(store: Store) -> list[Item]:
-    """The newest of each kind in turn, so that no kind crowds out the others."""
-    columns = []
+def important_notes(store: Store, agent: str | None) -> list[Item]:
+    """The weightiest of each kind in turn, so that no kind crowds out the others."""
+    columns, scope = [], Scope(agent=agent)
     for vault in (store, *store.parents):
-        notes, section = current_notes(vault).notes, "notes" if vault is store else "global notes"
+        notes, section = current_notes(vault).notes, "global notes" if vault.is_global and vault.is_parent else "notes"
         for kind in _NOTE_KINDS:
-            rows = notes.latest(kind, _NOTES_PER_KIND)
-            columns.append([from_hit(note_hit(vault, row, 0.0, f"recent {kind}"), section) for row in rows])
+            rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if scope.shows(row.kind, row.meta)]
+            columns.append([from_hit(note_hit(vault, row, 0.0, f"important {kind}"), section) for row in rows])
     return [item for row in zip_longest(*columns) for item in row if item]
 
 

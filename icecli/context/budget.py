@@ -21,6 +21,7 @@ class Packer:
     ruler: Ruler
     budget: int
     request: str = ""
+    query: str = ""  # What to keep of an item that is too long, when the request is not rendered.
     chosen: list[Item] = field(default_factory=list)
     left_out: list[Item] = field(default_factory=list)
 
@@ -52,6 +53,8 @@ class Packer:
 
     def fill(self, candidates: Sequence[Item], share: float = 1.0) -> None:
         """Add candidates, best first, until `share` of the room that is left is used."""
+        if not candidates:
+            return
         used = self.used()
         limit = used + int((self.budget - used) * share)
         waiting = list(candidates)
@@ -96,7 +99,9 @@ class Packer:
             return None  # A turn is whole or absent, unless it is a long one.
         room -= _HEADING_TOKENS + 12 * bool(item.session)
         keep = room / max(item.tokens, 1)
-        while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (part := shorten(item, self.request, keep)):
+        while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (
+            part := shorten(item, self.query or self.request, keep)
+        ):
             if (cost := self._cost(part)) <= room:
                 return replace(part, tokens=cost)
             keep *= 0.85

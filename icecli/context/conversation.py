@@ -1,29 +1,55 @@
-"""What was said lately."""
+"""What a context holds of a conversation: its digest, its last turns and its latest tool results."""
+
+from collections.abc import Iterable
+from dataclasses import replace
 
 from icecli.base.encoding import one_line
 from icecli.context.item import Item, from_hit
+from icecli.index.turns import TurnRow
+from icecli.retrieval.notes import note_hit
+from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
+from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.turns import find_session, sync_turns
+from icecli.store.turns import sync_turns
+from icecli.vault.layout import DIGEST_SECTIONS, digest_path
 
 _RECENT_TURNS = 20
 _LAST_TURNS = 4
 
 
-def recent_turns(store: Store, session: str, request: str) -> list[Item]:
-    """Newest first. A conversation that has not begun has none."""
-    sync_turns(store)
-    id_ = find_session(store, session)
-    items = _latest(store, id_, "recent", _RECENT_TURNS) if id_ else []
+def recent_turns(store: Store, conversation: str, request: str) -> list[Item]:
+    """Newest first."""
+    items = _turn_items(store, store.index.turns.latest_spoken(conversation, _RECENT_TURNS), "recent")
     return items[1:] if items and one_line(items[0].text) == one_line(request) else items
 
 
-def last_turns(store: Store) -> list[Item]:
+def tool_results(store: Store, conversation: str, limit: int) -> list[Item]:
+    """Newest first."""
+    return _turn_items(store, store.index.turns.latest_results(conversation, limit), "results")
+
+
+def digest(store: Store, conversation: str, section: str = "digest") -> list[Item]:
+    """The goal first, then the newest lines of each heading in turn."""
+    notes = current_notes(store).notes
+    hits = mark_outdated(
+        notes, [note_hit(store, row, 0.0, "digest") for row in notes.in_file(digest_path(conversation))]
+    )
+    columns = [[hit for hit in reversed(hits) if hit.label == heading and not hit.flag] for heading in DIGEST_SECTIONS]
+    columns.append([hit for hit in hits if hit.label not in DIGEST_SECTIONS])
+    ranked = sorted(((age, hit) for column in columns for age, hit in enumerate(column)), key=lambda pair: pair[0])
+    return [replace(from_hit(hit, section), time=None) for _, hit in ranked]
+
+
+def last_conversation(store: Store, other_than: str | None) -> list[Item]:
+    """Its last turns, newest first."""
     sync_turns(store)
-    own = [row for row in store.index.turns.conversations(limit=20) if "/" not in row.name]  # Not a subagent's.
-    return _latest(store, own[0].key, "last", _LAST_TURNS) if own else []
+    rows = store.index.turns.conversations(limit=20)
+    own = [row for row in rows if "/" not in row.name and row.key != other_than]  # Not a subagent's.
+    spoken = (store.index.turns.latest_spoken(row.key, _LAST_TURNS) for row in own)
+    return _turn_items(store, next(filter(None, spoken), []), "last")
 
 
-def _latest(store: Store, id_: str, section: str, limit: int) -> list[Item]:
-    rows = store.index.turns.latest_spoken(id_, limit)
-    return [from_hit(turn_hit(store, row, 0.0, "said lately"), section) for row in rows]
+def _turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:
+    hits = [turn_hit(store, row, 0.0, "said lately") for row in rows]
+    return [from_hit(hit, section) for hit in mark_outdated(current_notes(store).notes, hits)] if hits else []

@@ -15,7 +15,10 @@ _TITLES = {
     "global rules": "Rules for all projects (this project's own win a conflict)",
     "global notes": "Notes for all projects (this project's own win a conflict)",
     "unreviewed": "Unreviewed notes",
+    "instructions": "Instructions for this conversation",
+    "digest": "Earlier in this conversation",
     "recent": "This conversation",
+    "results": "Latest tool results",
     "turns": "Earlier conversations",
     "last": "Where the last conversation stopped",
     "code": "Files",
@@ -61,6 +64,7 @@ def _fields(item: Item) -> dict[str, str]:
         "scope": "global" if item.section.startswith("global") else "",
         "speaker" if item.section in TURN_SECTIONS else "topic": item.label,
         "date": (item.time or "")[:10],
+        "flag": item.flag,
     }
     return {name: value for name, value in fields.items() if value}
 
@@ -87,9 +91,18 @@ def _rule_lines(items: list[Item]) -> list[str]:
 
 def _note_lines(items: list[Item]) -> list[str]:
     return [
-        _bullet((f"{item.label}: " if item.label else "") + item.text + (f" ({item.time[:10]})" if item.time else ""))
+        _bullet(
+            _flag(item)
+            + f"{item.label}: " * bool(item.label)
+            + item.text
+            + f" ({(item.time or '')[:10]})" * bool(item.time)
+        )
         for item in items
     ]
+
+
+def _flag(item: Item) -> str:
+    return f"[{item.flag}] " if item.flag else ""
 
 
 def _turn_lines(items: list[Item]) -> list[str]:
@@ -98,7 +111,7 @@ def _turn_lines(items: list[Item]) -> list[str]:
         lines.append(f"### {day or 'Undated'}")
         for item in group:
             handle = f" (ice show {item.id})" if item.kind == "tool" else ""
-            lines.append(_bullet(f"{item.label}{handle}: {item.text}"))
+            lines.append(_bullet(f"{_flag(item)}{item.label}{handle}: {item.text}"))
     return lines
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from icecli.retrieval.hit import Hit
+from icecli.vault.document import Memory
 
 # Most stable first, so that a provider's prompt cache hits.
 SECTIONS = (
-    *("global rules", "rules", "tasks", "recent"),
+    *("global rules", "rules", "tasks", "instructions", "digest", "recent", "results"),
     *("global notes", "notes", "unreviewed", "turns", "last", "code", "workspace"),
 )
-TURN_SECTIONS = ("recent", "turns", "last")
+TURN_SECTIONS = ("recent", "results", "turns", "last")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Item:
     score: float = 0.0
     tokens: int = 0
     session: str | None = None
+    flag: str = ""
     _next_line: int = field(default=0, repr=False)
 
 
@@ -45,6 +47,10 @@ class Context:
 
 def from_hit(hit: Hit, section: str) -> Item:
     place = hit.path, hit.start_line, hit.end_line, hit.label
-    return Item(
-        section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit.session, hit._next_line
-    )
+    fields = section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit.session, hit.flag
+    return Item(*fields, hit._next_line)
+
+
+def from_memory(memory: Memory, section: str) -> Item:
+    place = memory.path, memory.start_line, memory.end_line, memory.topic
+    return Item(section, memory.id, memory.kind, memory.text, "pinned", *place)

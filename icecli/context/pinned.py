@@ -1,28 +1,32 @@
 """What is in every context. It is read straight from the files, so no fault of the index can lose it."""
 
-from icecli.base.clock import from_iso, now
-from icecli.context.item import Item
+from icecli.base.clock import has_expired
+from icecli.context.item import Item, from_memory
+from icecli.store.instructions import instructions as stored_instructions
 from icecli.store.store import Store
 from icecli.vault.document import Memory
-from icecli.vault.layout import RULES, TASKS, topic
+from icecli.vault.layout import RULES, TASKS
 
 
-def rules(store: Store) -> list[Item]:
+def rules(store: Store, agent: str | None) -> list[Item]:
     if not store.folder.inside(RULES).exists():
         store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
-    shared = [_item(m, "global rules") for parent in store.parents for m in parent.folder.memories(RULES)]
-    return shared + [_item(memory, "rules") for memory in store.folder.memories(RULES)]
+    return [
+        from_memory(memory, "global rules" if vault.is_global and vault is not store else "rules")
+        for vault in (*store.parents, store)
+        for memory in vault.folder.memories(RULES)
+        if _applies(memory, agent)
+    ]
 
 
-def tasks(store: Store) -> list[Item]:
-    return [_item(memory, "tasks") for memory in store.folder.memories(TASKS) if _is_live(memory)]
+def tasks(store: Store, agent: str | None) -> list[Item]:
+    live = [task for task in store.folder.memories(TASKS) if not task.text.lower().startswith("[x]")]
+    return [from_memory(task, "tasks") for task in live if _applies(task, agent)]
 
 
-def _is_live(task: Memory) -> bool:
-    expires = from_iso(task.meta.get("expires", ""))
-    return not task.text.lower().startswith("[x]") and (expires is None or expires > now())
+def instructions(store: Store, conversation: str, agent: str | None) -> list[Item]:
+    return [from_memory(m, "instructions") for m in stored_instructions(store, conversation) if _applies(m, agent)]
 
 
-def _item(memory: Memory, section: str) -> Item:
-    place = memory.path, memory.start_line, memory.end_line, topic(memory.heading)
-    return Item(section, memory.id, memory.kind, memory.text, "pinned", *place)
+def _applies(memory: Memory, agent: str | None) -> bool:
+    return memory.meta.get("agent", agent) == agent and not has_expired(memory.meta)

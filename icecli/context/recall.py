@@ -7,10 +7,11 @@ from icecli.base.encoding import one_line
 from icecli.base.terms import words
 from icecli.context.item import Item, from_hit
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.search import CURRENT_KINDS, Scope, search
+from icecli.retrieval.scope import CURRENT_KINDS, Scope
+from icecli.retrieval.search import search
 from icecli.store.store import Store
 
-_RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
+RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
 _FAIR = {"code": 0.18, "notes": 0.18, "turns": 0.12}
 _SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.2}
@@ -18,22 +19,24 @@ _TOKENS_PER_HIT = 25
 
 
 def recall(
-    store: Store, request: str, budget: int, vectors: bool, recent: Sequence[Item], shown: Sequence[Item]
+    store: Store, request: str, budget: int, scope: Scope, shown: Sequence[Item]
 ) -> tuple[list[Item], list[Item]]:
     """The good matches, best first, and the weak or repeated ones."""
     limit = max(50, budget // _TOKENS_PER_HIT)
-    scope = Scope(_RECALLED_KINDS, vectors=vectors, recent=[item.text for item in recent[:3]])
     hits = search(store, request, limit, scope, file_limit=20 + budget // 100)
     best: dict[str, float] = {}
     good, left_out = [], []
     shapes: list[tuple[str, set[str]]] = []
     seen = {one_line(request), *(one_line(item.text) for item in shown)}
+    spoken = "\n".join(one_line(hit.text) for hit in hits if hit.session)
     for hit in hits:
         item = from_hit(hit, _section(store, hit))
         group = item.section if item.section in _SHARE_OF_BEST else "notes"
         top = best.setdefault(group, hit.score)
         if top < _GOOD or hit.score < max(_FAIR[group], top * _SHARE_OF_BEST[group]):
             left_out.append(replace(item, why="weak match"))
+        elif hit.kind == "digest" and (hit.flag or hit.text in spoken):
+            left_out.append(replace(item, why=hit.flag or "repeat"))
         elif one_line(hit.text) in seen or (group == "code" and _is_copy(hit, shapes)):
             left_out.append(replace(item, why="repeat"))
         else:
@@ -58,4 +61,5 @@ def _section(store: Store, hit: Hit) -> str:
         return "turns"
     if hit.kind == "inbox":
         return "unreviewed"
-    return "notes" if hit.source == str(store.folder.root) else "global notes"
+    is_global = any(parent.is_global and hit.source == str(parent.folder.root) for parent in store.parents)
+    return "global notes" if is_global else "notes"

@@ -96,6 +96,15 @@ class Database:
         """Ids are never reused, so a vector computed for a deleted row cannot land on a new one."""
         return int(self.value("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)) or 0) + 1
 
+    def scrub(self) -> list[str]:
+        self._connection.set_busy_timeout(30_000)
+        try:
+            self.rows("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
+            is_busy = self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self._connection.set_busy_timeout(_READ_WAIT_MS)
+        return [f"{self.path}-wal, which another process is reading; purge again when it has ended"] * bool(is_busy)
+
     def close(self) -> None:
         self._connection.close(force=True)
 

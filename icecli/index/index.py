@@ -30,6 +30,14 @@ class Index:
                 self.put("encoder", name)
         return previous not in (None, name)
 
+    def scrub(self) -> list[str]:
+        """Leave no byte of deleted rows. Returns what could not be cleaned."""
+        with self.writing():
+            self.turns.drop_unused_speakers()
+            for words in (self.notes.words, self.turns.words):
+                words.merge()
+        return self._db.scrub()
+
     def tidy(self) -> None:
         """After a large change: merge the word indexes, and give free pages back."""
         for words in (self.files.file_words, self.files.words):

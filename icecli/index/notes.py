@@ -60,14 +60,30 @@ class Notes:
         return {row[0]: _note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE id {_IN}", (id_list(ids),))}
 
     def by_key_prefix(self, prefix: str) -> list[NoteRow]:
-        sql = "SELECT * FROM notes WHERE substr(key, 1, length(?1)) = ?1 ORDER BY kind = 'archive', id"
+        sql = "SELECT * FROM notes WHERE key BETWEEN ?1 AND ?1 || '~' ORDER BY kind = 'archive', id"
         return [_note(row) for row in self._db.rows(sql, (prefix,))]
+
+    def by_keys(self, keys: Collection[str]) -> list[NoteRow]:
+        return [_note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE key {_IN}", (id_list(keys),))]
+
+    def in_file(self, path: str) -> list[NoteRow]:
+        return [_note(row) for row in self._db.rows("SELECT * FROM notes WHERE path = ? ORDER BY start_line", (path,))]
+
+    def naming_code(self) -> list[NoteRow]:
+        """Those that may name a file or a symbol."""
+        sql = "SELECT * FROM notes WHERE meta ->> 'code' IS NOT NULL OR text LIKE ? ORDER BY path, start_line"
+        return [_note(row) for row in self._db.rows(sql, ("%/%.%",))]
+
+    def with_meta(self, name: str, value: str) -> list[NoteRow]:
+        """`name` is one of ours, never a user's."""
+        return [_note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE meta ->> '{name}' = ?", (value,))]
 
     def ids_of_kinds(self, kinds: Collection[str]) -> set[int]:
         return {id_ for (id_,) in self._db.rows(f"SELECT id FROM notes WHERE kind {_IN}", (id_list(kinds),))}
 
-    def latest(self, kind: str, limit: int) -> list[NoteRow]:
-        sql = "SELECT * FROM notes WHERE kind = ? ORDER BY meta ->> 'at' DESC, path, start_line LIMIT ?"
+    def weightiest(self, kind: str, limit: int) -> list[NoteRow]:
+        order = "coalesce(meta ->> 'weight', '6') DESC, coalesce(meta ->> 'at', '') DESC, path, start_line"
+        sql = f"SELECT * FROM notes WHERE kind = ? ORDER BY {order} LIMIT ?"
         return [_note(row) for row in self._db.rows(sql, (kind, limit))]
 
     def counts(self) -> dict[str, int]:

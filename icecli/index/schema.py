@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 2
+VERSION = 3
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
@@ -31,6 +31,8 @@ CREATE TABLE notes (
     heading TEXT NOT NULL, meta TEXT NOT NULL, title TEXT NOT NULL
 );
 CREATE INDEX notes_by_path ON notes (path);
+CREATE INDEX notes_by_key ON notes (key);
+CREATE INDEX notes_by_kind ON notes (kind);
 CREATE VIRTUAL TABLE notes_words USING fts5 (title, body, {_FTS});
 CREATE TABLE notes_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from icecli.base.terms import index_terms
-from icecli.base.turn import SPOKEN, Turn
+from icecli.base.turn import RESULT, SPOKEN, Turn
 from icecli.index.database import Database, id_list
 from icecli.index.vectors import Vectors
 from icecli.index.words import Words
@@ -119,6 +119,11 @@ class Turns:
         """The newest first."""
         return self._turns("conversation = ? AND spoken > 0 ORDER BY spoken DESC LIMIT ?", conversation, limit)
 
+    def latest_results(self, conversation: str, limit: int) -> list[TurnRow]:
+        """The newest first."""
+        condition = "conversation = ? AND spoken = 0 AND role = ? ORDER BY position DESC LIMIT ?"
+        return self._turns(condition, conversation, RESULT, limit)
+
     def places(self, ids: Collection[int]) -> dict[int, Place]:
         rows = self._db.rows(
             f"SELECT id, conversation, spoken, speaker, time FROM turns WHERE id {_IN}", (id_list(ids),)
@@ -136,6 +141,9 @@ class Turns:
     def spoken_during(self, start: str, end: str, limit: int) -> set[int]:
         sql = "SELECT id FROM turns WHERE time >= ? AND time < ? AND spoken ORDER BY time LIMIT ?"
         return {id_ for (id_,) in self._db.rows(sql, (start, end, limit))}
+
+    def drop_unused_speakers(self) -> None:
+        self._db.rows("DELETE FROM speakers WHERE name NOT IN (SELECT speaker FROM turns)")
 
     def speakers(self) -> list[str]:
         return [name for (name,) in self._db.rows("SELECT name FROM speakers")]

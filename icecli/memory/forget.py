@@ -1,24 +1,107 @@
-"""Removes memories from the vault."""
+"""`ice forget`: removes something with all that was derived from it, and keeps it from coming back."""
 
-from icecli.base.errors import NotFound
-from icecli.base.ids import resolve_prefix
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from icecli.base.clock import now
+from icecli.base.errors import IceError
+from icecli.base.ids import make_id
+from icecli.memory.purge import purge
+from icecli.memory.removal import Removal
+from icecli.store.blocklist import Blocklist
+from icecli.store.instructions import remove_instructions
+from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.store.turns import PROMPT_STATE, sync_conversation
+from icecli.transcripts.ledger import Header
+from icecli.vault.change import Change
 from icecli.vault.document import Memory
+from icecli.vault.layout import digest_path
+from icecli.vault.scrub import GONE, scrub
 
 
-def find(store: Store, prefix: str) -> list[Memory]:
-    """Every copy of the memory whose id starts with `prefix`."""
-    memories = list(store.folder.all_memories())
-    id_ = resolve_prefix(prefix, (memory.id for memory in memories))
-    if id_ is None:
-        raise NotFound(f"No memory has the id {prefix!r}.", "`ice list` shows the ids; add --global for that vault.")
-    return [memory for memory in memories if memory.id == id_]
+@dataclass(frozen=True)
+class Forgetting:
+    """`turns` are ids. `unreachable` says where a purge could not look, or found copies that are not its to change."""
+
+    memories: tuple[Memory, ...]
+    turns: tuple[str, ...]
+    purged: bool = False
+    unreachable: tuple[str, ...] = ()
 
 
-def forget(store: Store, prefix: str) -> list[Memory]:
-    with store.changing("forget") as change:
-        memories = find(store, prefix)
-        for memory in memories:
-            change.document(memory.path).remove({memory.id})
-        change.subject = memories[0].id
-    return memories
+def forget(
+    store: Store, removal: Removal, *, purging: bool, approve: Callable[[Forgetting], bool] | None
+) -> Forgetting:
+    outcome = Forgetting(tuple(removal.memories), tuple(turn.id for turn in removal.all_turns), purging)
+    if approve and not approve(outcome):
+        raise IceError("Nothing was forgotten.", "Run it again to go ahead.")
+    headers = [header for id_ in removal.turns if (header := store.ledger.header(id_))]
+    with store.folder.lock():
+        with store.changing("forget") as change:
+            _apply(store, change, removal, purging)
+        current_notes(store)
+        unreachable = purge(store, removal.ids, removal.pattern, headers) if purging else []
+    return replace(outcome, unreachable=tuple(unreachable))
+
+
+def _apply(store: Store, change: Change, removal: Removal, purging: bool) -> None:
+    phrase_id = make_id("phrase", now().isoformat())
+    phrases = removal.phrases or [m.text for m in removal.memories[:1] if purging and removal.pattern]
+    Blocklist(store.folder).add((phrase_id, phrase) for phrase in phrases)
+    is_by_phrase = purging or not removal.remains
+    for name in store.folder.stamps():
+        is_named = phrases and removal.pattern and removal.pattern.search(name.partition("notes/")[2])
+        if is_named or name == digest_path(removal.session or ""):
+            change.replace(name, b"")
+        else:
+            scrub(change.document(name), removal.ids, removal.pattern if phrases and is_by_phrase else None)
+    change.record_forgotten([*removal.ids, *[phrase_id] * bool(phrases)])
+    change.subject = " ".join(sorted(removal.ids)[:5])
+    _clean_ledger(store, removal)
+
+
+def _clean_ledger(store: Store, removal: Removal) -> None:
+    for conversation in {memory.meta["session"] for memory in removal.memories if memory.kind == "instruction"}:
+        remove_instructions(store, conversation, removal.ids)
+    for conversation in store.ledger.having(PROMPT_STATE):
+        _void_injections(store, conversation, removal)
+    for id_ in store.ledger.extents() if removal.pattern else removal.turns:
+        header = store.ledger.header(id_) or Header(id_)
+        if id_ in removal.turns or _scrubbed(header, removal.pattern) != header:
+            _rewrite(store, _scrubbed(header, removal.pattern), removal)
+
+
+def _void_injections(store: Store, conversation: str, removal: Removal) -> None:
+    def is_void(injection: dict[str, str]) -> bool:
+        return bool(
+            removal.ids.intersection(injection["held"])
+            or (removal.pattern and removal.pattern.search(injection["text"]))
+        )
+
+    state = store.ledger.state(conversation, PROMPT_STATE)
+    if state:
+        state["injections"] = {key: each for key, each in state["injections"].items() if not is_void(each)}
+        state["summary"] = None if state["summary"] and is_void(state["summary"]) else state["summary"]
+    store.ledger.set_state(conversation, PROMPT_STATE, None if conversation == removal.session else state)
+
+
+def _scrubbed(header: Header, pattern: re.Pattern[str] | None) -> Header:
+    if pattern is None:
+        return header
+    name, title, origin = (pattern.sub(GONE, text) for text in (header.name, header.title, header.origin))
+    return replace(header, name=name, title=title, origin=origin)
+
+
+def _rewrite(store: Store, header: Header, removal: Removal) -> None:
+    turns = store.ledger.turns(header.id)
+    kept = [
+        replace(turn, text=removal.remains[turn.id]) if turn.id in removal.remains else turn
+        for turn in turns
+        if turn.id not in removal.ids or turn.id in removal.remains
+    ]
+    with store.index.writing():
+        store.ledger.remove_outputs(turn.id for turn in turns if turn.id in removal.ids)
+        store.ledger.rewrite(header, kept)
+        sync_conversation(store, header.id)

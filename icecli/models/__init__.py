@@ -1,1 +1,1 @@
-"""The encoder and the token ruler."""
+"""The encoder, the token ruler and language models."""

@@ -1,11 +1,16 @@
 """Finds model files in the Hugging Face cache, and downloads them. Finding touches no network."""
 
+import io
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from icecli.base.errors import IceError
+from icecli.base.report import Reporter
 
+T = TypeVar("T")
 _PROBE_SECONDS = 5.0
 
 
@@ -26,16 +31,50 @@ def cached(repo: str, name: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def remote_size(repo: str, name: str) -> int:
-    """Gives up within seconds, where the client would retry for minutes."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+def cached_files(pattern: str) -> list[tuple[str, str]]:
+    """The repository and name of each such file."""
+    found = (
+        path.relative_to(_cache_root()).parts for path in _cache_root().glob(f"models--*/snapshots/*/**/{pattern}")
+    )
+    return sorted({(parts[0].removeprefix("models--").replace("--", "/"), "/".join(parts[3:])) for parts in found})
 
-    outcome: list[int | Exception] = []
+
+def remote_size(repo: str, name: str) -> int:
+    client = _client()
+    return _promptly(repo, lambda: client.get_hf_file_metadata(client.hf_hub_url(repo, name)).size or 0)
+
+
+def list_files(repo: str) -> list[str]:
+    client = _client()
+    return _promptly(repo, lambda: list(client.list_repo_files(repo)))
+
+
+def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
+    if path := cached(repo, name):
+        return path
+    if Path(repo).expanduser().is_absolute():
+        raise IceError(f"{repo} has no file {name}.", "Correct the path in your settings.")
+    remote_size(repo, name)
+    try:
+        return Path(_client().hf_hub_download(repo, name, cache_dir=_cache_root(), tqdm_class=_bar(name, reporter)))
+    except Exception as error:  # The client's errors share no base.
+        raise DownloadFailed(repo, error) from error
+
+
+def _client() -> Any:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub
+
+    return huggingface_hub
+
+
+def _promptly(repo: str, ask: Callable[[], T]) -> T:
+    """Gives up within seconds, where the client would retry for minutes."""
+    outcome: list[T | Exception] = []
 
     def probe() -> None:
         try:
-            outcome.append(get_hf_file_metadata(hf_hub_url(repo, name), timeout=_PROBE_SECONDS).size or 0)
+            outcome.append(ask())
         except Exception as error:  # noqa: BLE001 - the client's errors share no base; raised below.
             outcome.append(error)
 
@@ -48,20 +87,19 @@ def remote_size(repo: str, name: str) -> int:
     return result
 
 
-def download(repo: str, name: str) -> Path:
-    if path := cached(repo, name):
-        return path
-    if Path(repo).expanduser().is_absolute():
-        raise IceError(f"{repo} has no file {name}.", "Correct the path in your settings.")
-    remote_size(repo, name)
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+def _bar(name: str, reporter: Reporter | None) -> type:
+    """The client's progress, sent to our reporter and not to the terminal."""
+    from tqdm import tqdm
 
-    try:
-        with disable_progress_bars():
-            return Path(hf_hub_download(repo, name, cache_dir=_cache_root()))
-    except Exception as error:  # The client's errors share no base.
-        raise DownloadFailed(repo, error) from error
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "file": io.StringIO(), "disable": False})
+
+        def display(self, *_: Any, **__: Any) -> None:
+            if reporter:
+                reporter.progress(f"Downloading {name}", int(self.n), int(self.total or 0))
+
+    return Bar
 
 
 def _cache_root() -> Path:

@@ -22,6 +22,7 @@ class Hit:
     label: str = ""
     time: str | None = None
     session: str | None = None
+    flag: str = ""  # Why it may no longer be true.
     _next_line: int = field(default=0, repr=False)  # The file's next line that is not blank.
 
 

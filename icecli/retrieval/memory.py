@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from icecli.base.clock import from_iso, now
 from icecli.index.vectors import Vectors
 from icecli.index.words import Words
 from icecli.retrieval.hit import describe_match
@@ -10,6 +11,8 @@ from icecli.retrieval.query import Query
 from icecli.retrieval.words import WordMatch, match_words
 
 _CANDIDATES = 200
+_FADES_BY = 0.12
+_HALF_LIFE_DAYS = 60
 _WORD_WEIGHT = 0.6
 _WORD_POWER = 1.5  # One shared word in seven is chance; four in five is the answer.
 _MEANING_ALONE = 0.15  # Below this cosine, a row with no word in common is no hit.
@@ -29,6 +32,13 @@ class Evidence:
 
     def why(self, id_: int) -> str:
         return describe_match(self.words.coverage(id_), self.cosines.get(id_))
+
+
+def freshness(time: str) -> float:
+    """Episodes fade with age, down to a floor; facts and rules never do. It moves by whole days."""
+    said = from_iso(time)
+    days = max(0, (now().date() - said.date()).days) if said else 0
+    return float(1 - _FADES_BY * (1 - 0.5 ** (days / _HALF_LIFE_DAYS)))
 
 
 def gather(words: Words, vectors: Vectors, query: Query, limit: int, within: Collection[int] | None) -> Evidence:

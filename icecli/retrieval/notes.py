@@ -1,30 +1,43 @@
 """Ranks the vault's markdown."""
 
-from collections.abc import Collection
+from dataclasses import replace
 
 from icecli.index.notes import NoteRow, Notes
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.memory import gather
+from icecli.retrieval.memory import freshness, gather
 from icecli.retrieval.query import Query
+from icecli.retrieval.references import staleness
+from icecli.retrieval.scope import Scope
 from icecli.store.store import Store
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 
 _TRUST = {"inbox": 0.85, "digest": 0.9}
+_PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 
 
-def note_hits(store: Store, notes: Notes, query: Query, limit: int, kinds: Collection[str]) -> list[Hit]:
-    hidden = set(MEMORY_KINDS) - set(kinds)
-    within = notes.ids_of_kinds(kinds) if hidden - {"archive", "rule", "task"} else None
-    evidence = gather(notes.words, notes.vectors, query, limit, within)
-    hits = [
-        note_hit(store, row, evidence.score(id_) * _TRUST.get(row.kind, 1.0), evidence.why(id_))
-        for id_, row in notes.by_id(evidence.candidates).items()
-        if row.kind in kinds
-    ]
-    return sorted(hits, key=lambda hit: (-hit.score, hit.path, hit.start_line))[:limit]
+def note_hits(store: Store, notes: Notes, query: Query, limit: int, scope: Scope) -> list[Hit]:
+    hidden = set(MEMORY_KINDS) - set(scope.kinds)
+    is_narrow = hidden - {"archive", "rule", "task"} and not scope.as_of
+    evidence = gather(notes.words, notes.vectors, query, limit, notes.ids_of_kinds(scope.kinds) if is_narrow else None)
+    rows = {id_: row for id_, row in notes.by_id(evidence.candidates).items() if visible(store, row, scope)}
+    scores = {id_: evidence.score(id_) * _standing(row) for id_, row in rows.items()}
+    best = sorted(rows, key=lambda id_: (-scores[id_], rows[id_].path, rows[id_].start_line))[:limit]
+    hits = [note_hit(store, rows[id_], scores[id_], evidence.why(id_)) for id_ in best]
+    return [replace(hit, kind="note") if scope.as_of and hit.kind == "archive" else hit for hit in hits]
+
+
+def visible(store: Store, row: NoteRow, scope: Scope) -> bool:
+    """Of a vault that only joins another, the inbox, tasks and digests are its own business."""
+    kind = row.meta.get("kind", "note") if row.kind == "archive" else row.kind
+    return scope.shows(row.kind, row.meta) and (not store.is_parent or kind in ("rule", *NOTE_KINDS))
 
 
 def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
+    if row.kind == "archive":
+        flag = f"held until {row.meta['until'][:10]}" if "until" in row.meta else "archived"
+    else:
+        stale = staleness(store, row.text, row.meta) if row.kind in NOTE_KINDS else ""
+        flag = stale and f"may be stale: {stale}"
     return Hit(
         id=row.key,
         kind="note" if row.kind in NOTE_KINDS else row.kind,
@@ -37,4 +50,16 @@ def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
         why=why,
         label=row.title,
         time=row.meta.get("at"),
+        flag=flag,
     )
+
+
+def weight_of(row: NoteRow) -> int:
+    """A note typed by hand has none written down, and counts as a deliberate one."""
+    weight = row.meta.get("weight", "")
+    return int(weight) if weight in tuple("123456789") else 6
+
+
+def _standing(row: NoteRow) -> float:
+    fading = freshness(row.meta.get("at", "")) if row.kind == "digest" else 1.0
+    return _TRUST.get(row.kind, 1.0) * fading * (1 + _PER_WEIGHT * (weight_of(row) - 6))

@@ -8,29 +8,32 @@ from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.base.turn import Turn
 from icecli.index.turns import TurnRow
+from icecli.retrieval.entity import entity
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hit
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import find_session, sync_turns
-from icecli.store.workspace import Workspace
+from icecli.store.workspace import NotIndexed, Workspace
+from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
 from icecli.workspace.read import Skipped, read_file
 
 
-def show(store: Store, reference: str, around: int) -> Hit:
+def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
     sync_turns(store)
     notes = {
         row.key: (vault, row)
         for vault in (*store.parents, store)
         for row in reversed(current_notes(vault).notes.by_key_prefix(reference))
+        if vault is store or row.kind in ("rule", *NOTE_KINDS)
     }
     turns = {row.turn.id: row for row in store.index.turns.by_key_prefix(reference)}
     session = find_session(store, reference)
     id_ = resolve_prefix(reference, [*notes, *turns, *filter(None, [session])]) or session
     if id_ is None:
-        return _show_lines(store, reference)
+        return _show_named(store, reference, agent)
     if id_ in notes:
         return note_hit(*notes[id_], 1.0, "")
     return _show_turn(store, turns[id_], around) if id_ in turns else _show_conversation(store, id_)
@@ -59,17 +62,26 @@ def _transcript(turns: list[Turn], marked: str = "") -> str:
     return "\n\n".join(blocks)
 
 
+def _show_named(store: Store, reference: str, agent: str | None) -> Hit:
+    """A file if there is one; else what is known about the name. A folder's name may be a service's too."""
+    try:
+        return _show_lines(store, reference)
+    except IceError as error:
+        if found := re.fullmatch(r"[^/:]{1,100}", reference) and entity(store, reference, agent):
+            return found
+        if isinstance(error, NotIndexed):
+            raise NotFound(
+                f"No memory, conversation, indexed file or known name is called {reference!r}.",
+                "`ice search` and `ice list` show their names.",
+            ) from None
+        raise
+
+
 def _show_lines(store: Store, reference: str) -> Hit:
     span = re.fullmatch(r"(.+):(\d{1,9})(?:-(\d{1,9}))?", reference)
     workspace = Workspace(store)
     path = span[1] if span else reference
-    try:
-        files = workspace.under(path)
-    except NotFound:
-        raise NotFound(
-            f"No memory, conversation or indexed file is called {reference!r}.",
-            "`ice search` and `ice list` show their names.",
-        ) from None
+    files = workspace.under(path)
     if len(files) > 1:
         raise IceError(f"{path} covers {len(files)} files.", f"Name one, such as {workspace.label(files[0])}.")
     root, label = workspace.sources[files[0].source].root, workspace.label(files[0])

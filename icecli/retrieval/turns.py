@@ -1,7 +1,6 @@
 """Ranks the turns of conversations. What surrounds a turn, who said it and when count beside its own text."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -11,8 +10,9 @@ from icecli.base.turn import SPOKEN
 from icecli.index.turns import Place, TurnRow, Turns
 from icecli.retrieval.dates import Period, find_period
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.memory import Evidence, gather
+from icecli.retrieval.memory import Evidence, freshness, gather
 from icecli.retrieval.query import Query
+from icecli.retrieval.scope import Scope
 from icecli.store.store import Store
 
 _SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
@@ -29,7 +29,7 @@ _MOST_IN_PERIOD = 2000
 _ABOUT_TALKING = content_terms("discuss talk say said happen work conversation chat mention")
 
 
-def turn_hits(store: Store, query: Query, limit: int, kinds: Collection[str]) -> list[Hit]:
+def turn_hits(store: Store, query: Query, limit: int, scope: Scope) -> list[Hit]:
     turns = store.index.turns
     if not len(turns.words):
         return []
@@ -46,9 +46,9 @@ def turn_hits(store: Store, query: Query, limit: int, kinds: Collection[str]) ->
     ids = own.keys() | in_period | turns.neighbours(sorted(own, key=own.__getitem__)[-max(40, limit // 2) :], 2)
     if query.vector:
         evidence.cosines |= turns.vectors.similarities(query.vector, ids - evidence.cosines.keys())
-    places = {id_: place for id_, place in turns.places(ids).items() if ("turn" if place.spoken else "tool") in kinds}
+    places = {id_: place for id_, place in turns.places(ids).items() if _is_wanted(place, scope)}
     lifts = {id_: _lift(place, speakers, span) for id_, place in places.items()}
-    scores = _scores(evidence, places, lifts)
+    scores = _scores(evidence, places, lifts, scope.deep)
     best = sorted((id_ for id_ in scores if scores[id_] > 0), key=lambda id_: (-scores[id_], places[id_]))[:limit]
     if not best:
         return []
@@ -81,7 +81,14 @@ def turn_hit(store: Store, row: TurnRow, score: float, why: str) -> Hit:
     )
 
 
-def _scores(evidence: Evidence, places: dict[int, Place], lifts: dict[int, tuple[float, str]]) -> dict[int, float]:
+def _is_wanted(place: Place, scope: Scope) -> bool:
+    was_said = scope.as_of is None or place.time <= to_second(scope.as_of)
+    return was_said and ("turn" if place.spoken else "tool") in scope.kinds
+
+
+def _scores(
+    evidence: Evidence, places: dict[int, Place], lifts: dict[int, tuple[float, str]], deep: bool
+) -> dict[int, float]:
     own = {id_: max(0.0, evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) - _NOISE) for id_ in places}
     received: dict[tuple[str, int], float] = defaultdict(float)
     best: dict[str, float] = defaultdict(float)
@@ -94,6 +101,7 @@ def _scores(evidence: Evidence, places: dict[int, Place], lifts: dict[int, tuple
     for id_, place in places.items():
         around = received[place.conversation, place.spoken] + _CONVERSATION_WEIGHT * best[place.conversation]
         scores[id_] = own[id_] + around + lifts[id_][0] if place.spoken else _TOOL_TRUST * own[id_]
+        scores[id_] *= freshness(place.time)
     return scores
 
 

@@ -1,8 +1,31 @@
 """The public API. docs/python.md lists it; every other module is private."""
 
-from icecli.context.item import Context, Item
-from icecli.retrieval.hit import Hit
-from icecli.sdk._vault import Vault
-from icecli.vault.document import Memory
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Context", "Hit", "Item", "Memory", "Vault"]
+if TYPE_CHECKING:
+    from icecli.context.item import Context, Item
+    from icecli.memory.forget import Forgetting
+    from icecli.retrieval.hit import Hit
+    from icecli.sdk._chat import Chat
+    from icecli.sdk._vault import Vault
+    from icecli.vault.document import Memory
+
+__all__ = ["Chat", "Context", "Forgetting", "Hit", "Item", "Memory", "Vault"]
+
+_HOMES = {
+    "Chat": "sdk._chat",
+    "Context": "context.item",
+    "Forgetting": "memory.forget",
+    "Hit": "retrieval.hit",
+    "Item": "context.item",
+    "Memory": "vault.document",
+    "Vault": "sdk._vault",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on use: most calls need little of this."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'icecli.sdk' has no attribute {name!r}")
+    return getattr(import_module(f"icecli.{_HOMES[name]}"), name)

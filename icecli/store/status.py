@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from icecli.base.report import count
 from icecli.models.encoder import installed_encoder
+from icecli.store.freshness import old_scans
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -11,7 +13,7 @@ from icecli.vault.sources import load_sources
 
 @dataclass(frozen=True)
 class Status:
-    """`sources` maps each ingested folder to the time of its last whole scan."""
+    """`sources` maps each ingested folder to the time of its last whole scan; `stale`, a note's id to the reason."""
 
     path: str
     memories: dict[str, int]
@@ -24,10 +26,11 @@ class Status:
     turn_vectors: int
     encoder: str | None
     index_bytes: int
+    stale: dict[str, str]
     advice: tuple[str, ...]
 
 
-def status(store: Store) -> Status:
+def status(store: Store, stale: dict[str, str]) -> Status:
     index, sources = store.index, load_sources(store.folder)
     installed = installed_encoder()
     encoder = installed[0] if installed else None
@@ -38,6 +41,10 @@ def status(store: Store) -> Status:
     scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
     advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
     advice += [f"The ingest of {root} did not finish. Run `ice ingest`." for root, at in scanned.items() if not at]
+    advice += old_scans(store)
+    memories = current_notes(store).notes.counts()
+    if "inbox" in memories:
+        advice.append(f"{count(memories['inbox'], 'memory waits', 'memories wait')} for `ice review`.")
     if not sources:
         advice.append("Index your project with `ice ingest .`")
     if not encoder:
@@ -46,7 +53,7 @@ def status(store: Store) -> Status:
         advice.append("Some text is found by words only. `ice ingest --embed all` finishes its vectors.")
     return Status(
         path=str(store.folder.root),
-        memories=current_notes(store).notes.counts(),
+        memories=memories,
         sources=scanned,
         files=len(index.files.file_words),
         chunks=chunks,
@@ -56,5 +63,6 @@ def status(store: Store) -> Status:
         turn_vectors=turn_vectors,
         encoder=encoder,
         index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
+        stale=stale,
         advice=tuple(advice),
     )

@@ -21,20 +21,23 @@ _INDEX = "cache/index.db"
 
 
 class Store:
-    def __init__(self, root: Path, reporter: Reporter) -> None:
+    def __init__(self, root: Path, reporter: Reporter, *, beneath: Path | None = None, is_parent: bool = False) -> None:
+        """A served user's vault is `beneath` the serving one, which then joins it in place of the global vault."""
         self.folder = Folder(root)
         self.reporter = reporter
         self.ledger = Ledger(self.folder, reporter)
         self._index: Index | None = None
         self._inode = 0
-        self._global = global_vault()
+        self.is_parent = is_parent
+        self.is_global = root == global_vault()
+        self._above = beneath or global_vault()
         self._parents: list[Store] = []
 
     @property
     def parents(self) -> list["Store"]:
         """The vaults whose rules and notes join this one's, widest first."""
-        if not self._parents and self._global != self.folder.root and is_adopted(self._global):
-            self._parents = [Store(self._global, self.reporter)]
+        if not (self._parents or self.is_parent or self.is_global) and is_adopted(self._above):
+            self._parents = [Store(self._above, self.reporter, is_parent=True)]
         return self._parents
 
     @property

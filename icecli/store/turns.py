@@ -9,11 +9,13 @@ from icecli.base.terms import words
 from icecli.base.turn import DELEGATE, SPOKEN, USER, Turn
 from icecli.index.database import IndexUnwritable
 from icecli.index.turns import ConversationRow
+from icecli.store.blocklist import Blocklist
 from icecli.store.notes import READER_WAIT_SECONDS
 from icecli.store.store import Store
 from icecli.transcripts.excerpt import excerpt
 from icecli.transcripts.ledger import Header, session_id
 
+PROMPT_STATE = "prompt"  # What was injected into a live conversation.
 _BATCH_TURNS = 2000
 _INLINE_CHARS = 2000  # A longer tool output gets a file of its own.
 _EXCERPT_CHARS = 700
@@ -66,14 +68,22 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
     """Append what is new or revised, and count the new. The caller holds the lock and a write transaction."""
     sync_conversation(store, header.id)
     known = {row.turn.id: row for row in store.index.turns.by_key([turn.id for turn in turns])}
+    blocklist = Blocklist(store.folder)
     fresh = []
     for turn in turns:
-        old, kept = known.get(turn.id), stored_form(turn)
+        old = known.get(turn.id)
+        if (old and old.turn.size and old.turn.size == len(turn.text)) or turn.id in blocklist.ids:
+            continue
+        kept = stored_form(turn)
         if old is None or (old.conversation == header.id and one_line(old.turn.text) != one_line(kept.text)):
+            if blocklist.blocks(turn.text):
+                store.reporter.notice_once("Turns that hold something forgotten are left out.")
+                continue
             if kept.size:
                 store.ledger.save_output(turn.id, turn.text.encode())
             fresh.append(kept)
     if fresh:
+        header = replace(header, title="") if blocklist.blocks(header.title) else header
         store.ledger.append(header, fresh, durable=durable)
         sync_conversation(store, header.id)
     return len({turn.id for turn in fresh} - known.keys())
@@ -100,6 +110,11 @@ def find_session(store: Store, name: str) -> str | None:
     if len(found) > 1:
         raise IceError(f"{name!r} could mean {', '.join(found[:5])}.", "Give more of the id.")
     return found[0] if found else None
+
+
+def conversation_id(store: Store, name: str) -> str:
+    """As `find_session`, but a conversation that has not begun has an id too."""
+    return find_session(store, name) or session_id(name)
 
 
 def _index(store: Store, row: ConversationRow, batch: list[Turn]) -> ConversationRow:

@@ -11,6 +11,10 @@ from icecli.vault.sources import Source, load_sources
 from icecli.workspace.read import Content, Skipped, read_file
 
 
+class NotIndexed(NotFound):
+    """No ingested file is at or beneath a path."""
+
+
 class Workspace:
     """Made for one operation: it remembers what it has read."""
 
@@ -68,7 +72,7 @@ class Workspace:
                 found += [] if part is None else self._store.index.files.under(source.key, part)
             if found:
                 return found
-        raise NotFound(f"Nothing is indexed at {path}.", "Check the path, or run `ice ingest` on it.")
+        raise NotIndexed(f"Nothing is indexed at {path}.", "Check the path, or run `ice ingest` on it.")
 
     def _part(self, source: Source, absolute: Path, given: str, reading: str) -> str | None:
         if reading == "in source":

@@ -1,14 +1,14 @@
-"""The raw turns: one JSON Lines file a conversation under `local/turns/`, only ever appended to.
+"""The raw turns: one JSON Lines file a conversation under `local/turns/`. Only forgetting rewrites one.
 
 The first line is a header with the format number. A later line with an earlier turn's id revises that turn.
 """
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from icecli.base.errors import IceError
 from icecli.base.files import stamp, write_atomically
@@ -18,7 +18,7 @@ from icecli.base.turn import Turn
 from icecli.vault.folder import Folder
 
 FORMAT = 1
-_TURNS, _OUTPUTS = "local/turns", "local/outputs"
+_TURNS, _OUTPUTS, _STATES = "local/turns", "local/outputs", "local/state"
 _TURN_FIELDS = [field.name for field in fields(Turn)]
 
 
@@ -104,15 +104,52 @@ class Ledger:
                 os.fsync(file.fileno())
         os.utime(path.parent)
 
-    def save_output(self, turn_id: str, data: bytes) -> None:
-        write_atomically(self.output_path(turn_id), data)
+    def rewrite(self, header: Header, turns: Sequence[Turn]) -> None:
+        """With no turns, the conversation goes."""
+        if turns:
+            write_atomically(self._path(header.id), _header_line(header) + b"".join(map(_line, turns)))
+        else:
+            self._path(header.id).unlink(missing_ok=True)
 
-    def output_path(self, turn_id: str) -> Path:
-        return self._folder.inside(f"{_OUTPUTS}/{turn_id}.txt")
+    def save_output(self, turn_id: str, data: bytes) -> None:
+        write_atomically(self._output_path(turn_id), data)
+
+    def output(self, turn_id: str) -> bytes | None:
+        path = self._output_path(turn_id)
+        return path.read_bytes() if path.is_file() else None
+
+    def remove_outputs(self, turn_ids: Iterable[str]) -> None:
+        for turn_id in turn_ids:
+            self._output_path(turn_id).unlink(missing_ok=True)
 
     def whole_text(self, turn: Turn) -> str:
-        path = self.output_path(turn.id) if turn.size else None
-        return path.read_bytes().decode("utf-8", "replace") if path and path.is_file() else turn.text
+        data = self.output(turn.id) if turn.size else None
+        return turn.text if data is None else data.decode("utf-8", "replace")
+
+    def state(self, id_: str, name: str) -> Any:
+        """What some feature keeps for a conversation, as JSON; None if nothing."""
+        path = self._folder.inside(f"{_STATES}/{name}/{id_}.json")
+        try:
+            return json.loads(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            self._reporter.notice_once(f"{path} is damaged, and is passed over.")
+            return None
+
+    def set_state(self, id_: str, name: str, value: Any) -> None:
+        path = self._folder.inside(f"{_STATES}/{name}/{id_}.json")
+        if value is None:
+            path.unlink(missing_ok=True)
+        else:
+            write_atomically(path, json.dumps(value, ensure_ascii=False).encode())
+
+    def having(self, name: str) -> list[str]:
+        """The conversations that have a state of this name."""
+        return sorted(path.stem for path in self._folder.inside(f"{_STATES}/{name}").glob("*.json"))
+
+    def _output_path(self, turn_id: str) -> Path:
+        return self._folder.inside(f"{_OUTPUTS}/{turn_id}.txt")
 
     def _path(self, id_: str) -> Path:
         return self._folder.inside(f"{_TURNS}/{id_}.jsonl")

@@ -1,6 +1,6 @@
 """One operation on the vault: one lock, atomic writes, one commit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from icecli.base.errors import IceError
@@ -9,6 +9,7 @@ from icecli.base.report import Reporter
 from icecli.base.secrets import has_secret, redact
 from icecli.vault.document import Document, allows_secret
 from icecli.vault.folder import Folder
+from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER
 from icecli.vault.repository import Repository
 
@@ -34,6 +35,14 @@ class Change:
         """Give a file new contents. An emptied file under notes/ or sessions/ is deleted."""
         self.document(name)
         self._opened[name] = self._opened[name][0], Document(name, data)
+
+    def forgotten(self) -> Forgotten:
+        return Forgotten.parse(self.document(FORGOTTEN).to_bytes())
+
+    def record_forgotten(self, ids: Iterable[str]) -> None:
+        record = self.forgotten()
+        record.ids.update(ids)
+        self.replace(FORGOTTEN, record.to_bytes())
 
     def edits(self) -> dict[str, tuple[bytes, bytes]]:
         """Old and new bytes. Files that grow come first, so a crash in mid-move repeats, never loses."""
@@ -63,8 +72,21 @@ def commit_hand_edits(folder: Folder, reporter: Reporter, operation: str = HAND_
     names = [name for name in repository.changed_paths() if _is_versioned(folder, name)]
     if not names:
         return False
+    if deleted := _deleted_by_hand(folder, repository, names):
+        record = Forgotten.parse(folder.read(FORGOTTEN))
+        record.ids |= deleted
+        _write(folder, FORGOTTEN, record.to_bytes())
+        names.append(FORGOTTEN)
     contents = {name: _committable(folder, reporter, name) for name in names}
     return repository.commit(contents, f"{operation}: {len(names)} changed")
+
+
+def _deleted_by_hand(folder: Folder, repository: Repository, names: list[str]) -> set[str]:
+    """Extracted memories that are in no file any more: compaction must not find them again."""
+    before = {name: repository.file_at("HEAD", name) or b"" for name in names if name.endswith(".md")}
+    old = [Document(name, data) for name, data in before.items() if b"from=" in data]
+    extracted = {memory.id for document in old for memory in document.memories() if "from" in memory.meta}
+    return extracted and extracted - {memory.id for name in before for memory in folder.memories(name)}
 
 
 def _save(folder: Folder, reporter: Reporter, edits: dict[str, tuple[bytes, bytes]], message: str) -> None:
@@ -84,7 +106,7 @@ def _save(folder: Folder, reporter: Reporter, edits: dict[str, tuple[bytes, byte
 
 
 def _write(folder: Folder, name: str, data: bytes) -> None:
-    if data or "/" not in name:
+    if data or name in (*FILE_KINDS, CONFIG):
         write_atomically(folder.inside(name), data)
     else:
         folder.inside(name).unlink(missing_ok=True)
@@ -95,7 +117,7 @@ def _is_versioned(folder: Folder, name: str) -> bool:
         return False
     if name.startswith((f"{NOTES_FOLDER}/", f"{DIGESTS_FOLDER}/")):
         return name.lower().endswith((".md", ".markdown")) and "/." not in name
-    return name in (*FILE_KINDS, CONFIG, ".gitignore")
+    return name in (*FILE_KINDS, CONFIG, FORGOTTEN, ".gitignore")
 
 
 def _committable(folder: Folder, reporter: Reporter, name: str) -> bytes | None:

@@ -1,6 +1,7 @@
 """One markdown file of the vault: its memories, and edits that keep every other byte."""
 
-from dataclasses import dataclass, field
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
 
 from icecli.base.encoding import one_line, repair, sniff
 from icecli.base.errors import IceError
@@ -62,7 +63,10 @@ class Document:
         holds_secret = redact(whole) != whole
         return [self._memory(block, holds_secret) for block in self.blocks()]
 
-    def append(self, text: str, mark: dict[str, str], heading: str = "") -> None:
+    def memory(self, id_: str) -> Memory | None:
+        return next((self._memory(block, True) for block in self.blocks() if block_id(block) == id_), None)
+
+    def append(self, text: str, mark: dict[str, str], heading: str = "") -> Memory:
         """Add a list item at the end of the section `heading`, or of the file."""
         blocks, headings = self._parse()
         new = render_item(text, mark)
@@ -80,6 +84,10 @@ class Document:
         if at < len(self.lines) and self.lines[at].strip():
             new.append("")
         self.splice(at, at, new)
+        if len(new) <= 2 and (found is not None or not heading):
+            self._parsed = _with_item(blocks, headings, at, new)
+        blocks = self._parse()[0]
+        return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
 
     def remove(self, ids: set[str]) -> None:
         for block in reversed([block for block in self.blocks() if block_id(block) in ids]):
@@ -109,6 +117,21 @@ class Document:
         meta = {repair(key): repair(value) for key, value in block.mark.items() if key != "id"}
         kind = kind_of(self.path, heading)
         return Memory(block_id(block), kind, text, self.path, block.start + 1, block.end, heading, meta)
+
+
+def _with_item(
+    blocks: list[Block], headings: list[Heading], at: int, new: list[str]
+) -> tuple[list[Block], list[Heading]]:
+    """The parse once a list item is put in at a section's end, without reading the whole file again."""
+    (item,), _ = parse(new)
+    above = next((heading.text for heading in reversed(headings) if heading.line < at), "")
+    place = bisect_left(blocks, at, key=lambda block: block.start)
+    for block in blocks[place:]:
+        block.start, block.end = block.start + len(new), block.end + len(new)
+    for heading in headings:
+        heading.line += len(new) * (heading.line >= at)
+    blocks.insert(place, replace(item, start=item.start + at, end=item.end + at, heading=above))
+    return blocks, headings
 
 
 def block_id(block: Block) -> str:

@@ -9,12 +9,13 @@ from icecli.base.clock import to_minute
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.vault.change import HAND_EDIT, Change
-from icecli.vault.document import Document
+from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.repository import Repository
 
 UNDOES = "Ice-Undoes"
 BACKGROUND = "Ice-Background"
+PURGE = "purge"
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,19 @@ def operations(folder: Folder, limit: int) -> list[Operation]:
     return [_describe(repository, commit) for commit in _commits(repository, f"--max-count={limit}")]
 
 
+def operations_on(folder: Folder, memory: Memory) -> list[Operation]:
+    """Those that added, moved or removed it, newest first."""
+    repository = Repository(folder.root)
+    sign = f"id={memory.id}" if memory.meta else memory.text.partition("\n")[0].replace("\0", "")[:200]
+    return [Operation(c.id, c.name, c.time, (), ()) for c in _commits(repository, f"-S{sign}", "--no-textconv")]
+
+
 def undo(change: Change, wanted: str | None) -> Operation:
     """Take back one operation, and keep all that came after it."""
     repository = Repository(change.folder.root)
     commit = _choose(_commits(repository), wanted)
+    if commit.name == PURGE:
+        raise IceError("A purge cannot be undone.", "To undo something earlier, give its id from `ice log`.")
     for name, before, after in _versions(repository, commit):
         document = change.document(name)
         if document.to_bytes() == after:

@@ -14,11 +14,16 @@ DIGESTS_FOLDER = "sessions"
 
 FILE_KINDS = {RULES: "rule", NOTES: "note", TASKS: "task", INBOX: "inbox", ARCHIVE: "archive"}
 SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions", "procedure": "Procedures"}
+DIGEST_SECTIONS = ("Goal", "Decisions", "Open problems", "Files touched", "Exact values")
 NOTE_KINDS = (*SECTIONS, "note")
 MEMORY_KINDS = ("rule", *NOTE_KINDS, "task", "inbox", "digest", "archive")
 
 _STANDARD_HEADINGS = {"constraints", "rules", "general", "notes", "tasks", "inbox", "archive", ""}
 _SECTION_KINDS = {name: kind for kind, heading in SECTIONS.items() for name in (kind, heading.lower())}
+
+
+def digest_path(conversation: str) -> str:
+    return f"{DIGESTS_FOLDER}/{conversation}.md"
 
 
 def kind_of(path: str, heading: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from urllib.parse import quote, unquote
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
@@ -11,6 +12,7 @@ _RULER = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
 _NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
+_UNSAFE_IN_MARK = re.compile(r"[\s<>%\x00-\x1f\x7f-\x9f]")
 _ESCAPE = re.compile(r"&#(\d{1,2}|1[0-5]\d);")
 
 
@@ -65,11 +67,16 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
 def render_item(text: str, mark: dict[str, str]) -> list[str]:
     """The lines of a list item that `parse` reads back as exactly `text`."""
     first, *rest = _NEEDS_ESCAPE.sub(lambda match: f"&#{ord(match[0])};", text).split("\n")
-    pairs = " ".join(f"{key}={value}" if value else key for key, value in mark.items())
-    comment = f"<!-- ice {pairs} -->"
+    comment = render_mark(mark)
     if not rest:
         return [f"- {first} {comment}"]
     return [f"- {first}", *(f"  {line}" if line else "" for line in rest), f"  {comment}"]
+
+
+def render_mark(mark: dict[str, str]) -> str:
+    """A value is any text: what would end it, or the comment, is percent-encoded."""
+    values = {key: _UNSAFE_IN_MARK.sub(lambda match: quote(match[0]), value) for key, value in mark.items()}
+    return f"<!-- ice {' '.join(f'{key}={value}' if value else key for key, value in values.items())} -->"
 
 
 def _is_underlined(line: str, below: str) -> bool:
@@ -106,7 +113,7 @@ def _split_mark(text: str) -> tuple[str, dict[str, str]]:
     found = _MARK.search(text)
     if not found:
         return _strip_comments(text).strip(), {}
-    mark = {key: value for key, _, value in (pair.partition("=") for pair in found[1].split())}
+    mark = {key: unquote(value) for key, _, value in (pair.partition("=") for pair in found[1].split())}
     text = _strip_comments(text[: found.start()].rstrip(" ") + text[found.end() :]).strip()
     return (_ESCAPE.sub(lambda match: chr(int(match[1])), text) if "&#" in text else text), mark
 

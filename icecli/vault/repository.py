@@ -1,12 +1,14 @@
 """The vault's own git repository, proof against the user's git settings."""
 
 import os
+import subprocess
 import time
 from pathlib import Path
+from typing import Any
 
 from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX
-from icecli.base.git import run_git
+from icecli.base.git import git_process, run_git
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
@@ -18,6 +20,7 @@ _SETTINGS = (
     "gc.autoDetach=false",
     "maintenance.autoDetach=false",
 )
+_OPTIONS = [part for setting in _SETTINGS for part in ("-c", setting)]
 _STALE_LOCK_SECONDS = 2.0
 
 
@@ -25,6 +28,14 @@ class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.git_dir = root / ".git"
+        self._env = {
+            "GIT_DIR": str(self.git_dir),
+            "GIT_WORK_TREE": str(self.root),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "GIT_OPTIONAL_LOCKS": "0",
+        }
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         status, output, error = self.attempt(*arguments, stdin=stdin)
@@ -36,16 +47,11 @@ class Repository:
         return output
 
     def attempt(self, *arguments: str, stdin: bytes = b"") -> tuple[int, bytes, str]:
-        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
-        env = {
-            "GIT_DIR": str(self.git_dir),
-            "GIT_WORK_TREE": str(self.root),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_LITERAL_PATHSPECS": "1",
-            "GIT_OPTIONAL_LOCKS": "0",
-        }
-        return run_git([*settings, *arguments], self.root, stdin=stdin, env=env)
+        return run_git([*_OPTIONS, *arguments], self.root, stdin=stdin, env=self._env)
+
+    def start(self, *arguments: str, **pipes: Any) -> "subprocess.Popen[bytes]":
+        """For output that is too large to hold."""
+        return subprocess.Popen(**git_process([*_OPTIONS, *arguments], self.root, self._env), **pipes)
 
     def create(self) -> None:
         self.git("init", "--quiet", "--template=", "--initial-branch=main")

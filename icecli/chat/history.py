@@ -1,0 +1,103 @@
+"""Records a live conversation, and gives it back whole whether or not the client resent it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from icecli.base.clock import now, to_second
+from icecli.base.ids import make_id
+from icecli.base.turn import USER, Turn
+from icecli.chat import messages
+from icecli.models.language import Message
+from icecli.store.store import Store
+from icecli.store.turns import add_turns, sync_turns
+from icecli.transcripts.ledger import Header
+from icecli.transcripts.readers import plain
+from icecli.transcripts.turns import fingerprint, numbered, timed
+
+_MOST_TURNS = 1000
+
+
+@dataclass
+class Entry:
+    """One message. Its `key` is the same on every call."""
+
+    key: str
+    message: Message
+    turns: list[Turn]
+
+    @property
+    def request(self) -> str:
+        return "\n".join(turn.text for turn in self.turns if turn.role == USER)
+
+
+@dataclass
+class History:
+    store: Store
+    header: Header
+    anthropic: bool = False
+
+    def resent(self, sent: Sequence[Message]) -> tuple[list[Entry], list[Turn]]:
+        """The entries, and the turns that are new."""
+        sync_turns(self.store, wait=10)
+        turns = self._turns(sent, appended=False)
+        return _entries(list(zip(sent, turns, strict=True))), self._save([turn for each in turns for turn in each])
+
+    def continued(self, sent: Sequence[Message], since: Sequence[str]) -> tuple[list[Entry], list[Turn]]:
+        """As `resent`, when only the new messages came. Turns before the earliest of `since` are not read."""
+        sync_turns(self.store, wait=10)
+        earlier = self._earlier(since)
+        turns = self._turns(sent, appended=True)
+        flat = [turn for each in turns for turn in each]
+        if flat and list(map(_content, earlier[-len(flat) :])) == list(map(_content, flat)):  # A retry.
+            again = iter(earlier[-len(flat) :])
+            earlier, turns = earlier[: -len(flat)], [[next(again) for _ in each] for each in turns]
+            flat = [turn for each in turns for turn in each]
+        fresh = {turn.id for turn in flat}
+        rebuilt = [pair for pair in messages.rebuild(earlier + flat, self.anthropic) if pair[1][0].id not in fresh]
+        return _entries([*rebuilt, *zip(sent, turns, strict=True)]), self._save(flat)
+
+    def add(self, message: Message) -> None:
+        self._save(self._turns([message], appended=True)[0])
+
+    def _turns(self, sent: Sequence[Message], appended: bool) -> list[list[Turn]]:
+        said = [(at, each) for at, message in enumerate(sent) for each in plain.message(message)]
+        place = {id(each): at for at, each in said}
+        kept = list(timed((each for _, each in said), self.store.reporter.notice_once))
+        turns: list[list[Turn]] = [[] for _ in sent]
+        taken: set[str] = set()
+        for each, turn in zip(kept, numbered(self.header.id, kept, to_second(now())), strict=True):
+            if appended:  # The id that it would have if the whole conversation were numbered.
+                ids = (make_id(self.header.id, fingerprint(each), str(times)) for times in count(1))
+                turn = replace(
+                    turn, id=next(i for i in ids if i not in taken and not self.store.index.turns.by_key([i]))
+                )
+                taken.add(turn.id)
+            turns[place[id(each)]].append(turn)
+        return turns
+
+    def _earlier(self, since: Sequence[str]) -> list[Turn]:
+        index = self.store.index.turns
+        row = index.conversation(self.header.id)
+        first = min((found.position for found in index.by_key(since)), default=0)
+        rows = index.between(row.key, first or row.turns - _MOST_TURNS, 2**31 - 1) if row else []
+        return [replace(each.turn, text=self.store.ledger.whole_text(each.turn), size=0) for each in rows]
+
+    def _save(self, turns: list[Turn]) -> list[Turn]:
+        known = {row.turn.id for row in self.store.index.turns.by_key([turn.id for turn in turns])}
+        if new := [turn for turn in turns if turn.id not in known]:
+            with self.store.folder.lock(), self.store.index.writing():
+                add_turns(self.store, self.header, new)
+        return new
+
+
+def _content(turn: Turn) -> tuple[str, str, str]:
+    return turn.role, turn.call_id, turn.text
+
+
+def _entries(pairs: Sequence[tuple[Message, list[Turn]]]) -> list[Entry]:
+    entries: list[Entry] = []
+    for message, turns in pairs:
+        key = turns[0].id if turns else make_id(entries[-1].key if entries else "", "next")
+        entries.append(Entry(key, message, turns))
+    return entries

@@ -1,0 +1,45 @@
+"""The turn loop: save what was said, make the prompt, stream the reply, save that."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from icecli.chat import messages
+from icecli.chat.thread import Prompt, Thread
+from icecli.models.language import Call, LanguageModel, Message, Options, Piece, reply_message, without_thinking
+
+
+@dataclass
+class Talk:
+    """`guarded` runs work on the vault, one caller at a time. Nothing is held while the model runs."""
+
+    thread: Thread
+    model: LanguageModel
+    guarded: Callable[[Callable[[], Any]], Any]
+    prompt: Prompt | None = None
+    sent: Sequence[Message] = ()
+
+    def reply(
+        self, system: Sequence[Message], said: Sequence[Message], options: Options, continues: bool
+    ) -> Iterator[Piece]:
+        """What was said is saved before this returns; the model runs as the pieces are taken."""
+        fixed = [*system, *options.tools]
+        prompt = self.prompt = self.guarded(lambda: self.thread.prepare(said, fixed, continues=continues))
+        self.sent = [*messages.with_head(system, prompt.head), *prompt.messages]
+        return self._stream(options)
+
+    def _stream(self, options: Options) -> Iterator[Piece]:
+        text, calls = "", []
+        try:
+            for piece in without_thinking(self.model.stream(self.sent, options)):
+                text += piece if isinstance(piece, str) else ""
+                calls += [piece] if isinstance(piece, Call) else []
+                if piece:
+                    yield piece
+        finally:  # A reply that was stopped is part of the conversation too.
+            if text or calls:
+                self.guarded(lambda: self.thread.record(reply_message(text, calls)))
+
+
+def prompt_limit(model: LanguageModel, reply_tokens: int) -> int:
+    return model.window - min(reply_tokens, model.window // 4)

@@ -1,0 +1,163 @@
+"""`ice chat`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from icecli import IceError, Item, Vault
+from icecli.base.encoding import one_line, printable, repair
+from icecli.cli import terminal
+from icecli.cli.common import Model, Session, confirm, memory_line, open_vault
+from icecli.cli.conversations import print_kept
+from icecli.cli.forget import print_preview
+from icecli.sdk import Chat, Forgetting
+
+_HELP = """/remember TEXT  keep a note        /rule TEXT  pin a rule     /forget ID or TEXT  forget it
+/context        show the prompt    /compact    extract now    /exit, or Ctrl-D   leave"""
+_SOURCES_SHOWN = 6
+
+
+def chat_command(
+    session: Session = None,
+    model: Model = None,
+    window: Annotated[int | None, typer.Option(min=256, help="The model's window, in tokens.")] = None,
+) -> None:
+    """Talk to a model that remembers. Piped, it answers each line."""
+    with open_vault(create=True) as vault:
+        chat = vault.chat(session, model=model, window=window)
+        is_live = terminal.is_interactive() and sys.stdout.isatty()
+        if is_live:
+            terminal.note(f"Talking to {chat.model}. /help lists commands; Ctrl-D leaves.")
+        try:
+            for line in _typed(chat) if is_live else _piped():
+                if line in ("/exit", "/quit"):
+                    break
+                _take(vault, chat, model, line, is_live)
+        finally:
+            _leave(vault, chat)
+
+
+def _piped() -> Iterator[str]:
+    lines = (repair(raw.decode("utf-8-sig", "surrogateescape")).strip() for raw in sys.stdin.buffer)
+    return filter(None, lines)
+
+
+def _typed(chat: Chat) -> Iterator[str]:
+    """History comes from the ledger, so that what is forgotten is in no other file."""
+    from prompt_toolkit import PromptSession
+    from prompt_toolkit.completion import WordCompleter
+    from prompt_toolkit.history import InMemoryHistory
+
+    commands = WordCompleter([word for word in _HELP.replace(",", "").split() if word[0] == "/"], sentence=True)
+    prompt: PromptSession[str] = PromptSession(
+        history=InMemoryHistory(chat.history()), completer=commands, complete_while_typing=False
+    )
+    while True:
+        try:
+            if line := prompt.prompt([("bold ansicyan", "> ")]).strip():
+                yield line
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+
+
+def _take(vault: Vault, chat: Chat, model: str | None, line: str, is_live: bool) -> None:
+    command, _, text = line.partition(" ")
+    try:
+        if command[0] == "/" and command[1:].isalpha():
+            _run(vault, chat, model, command[1:], text.strip())
+        else:
+            _answer(chat, line, is_live)
+    except (IceError, typer.Exit, typer.Abort) as error:
+        if not is_live:
+            raise
+        if isinstance(error, IceError):
+            terminal.fail(error.problem, error.remedy)
+
+
+def _answer(chat: Chat, line: str, is_live: bool) -> None:
+    terminal.end_progress()
+    try:
+        with closing(chat.say(line)) as pieces:
+            _render(pieces) if is_live else _relay(pieces)
+    except KeyboardInterrupt:
+        if not is_live:
+            raise
+        terminal.note("Stopped.")
+    for memory in chat.pinned:
+        terminal.note(f"Pinned {memory_line(memory)}", "green")
+    names = list(dict.fromkeys(_name(item) for item in chat.sources))
+    if names:
+        terminal.note(f"Sources: {'; '.join(names[:_SOURCES_SHOWN])}{'; …' * (len(names) > _SOURCES_SHOWN)}")
+
+
+def _name(item: Item) -> str:
+    return item.id if item.section == "code" else f"{item.kind} {item.id} ({one_line(item.text, 30)})"
+
+
+def _relay(pieces: Iterator[str]) -> None:
+    for piece in pieces:
+        terminal.out(piece, end="")
+    terminal.out("")
+
+
+def _render(pieces: Iterator[str]) -> None:
+    from rich.live import Live
+    from rich.markdown import Markdown
+    from rich.spinner import Spinner
+
+    text = ""
+
+    def view() -> Markdown | Spinner:
+        return Markdown(printable(text), hyperlinks=False) if text else waiting
+
+    waiting = Spinner("dots")
+    console = terminal.console()
+    console.soft_wrap = False
+    with Live(console=console, get_renderable=view, refresh_per_second=10):
+        for piece in pieces:
+            text += piece
+
+
+def _run(vault: Vault, chat: Chat, model: str | None, command: str, text: str) -> None:
+    if command in ("remember", "rule"):
+        terminal.note(f"Remembered {memory_line(vault.remember(text, rule=command == 'rule'))}", "green")
+    elif command == "forget":
+        _forget(vault, text)
+    elif command == "context":
+        sent = "\n\n".join(f"[{message['role']}]\n{message.get('content') or ''}" for message in chat.prompt)
+        terminal.out(sent or vault.context(session=chat.session, depth="pinned").text)
+    elif command == "compact":
+        _compact(vault, chat, model)
+    else:
+        terminal.note(_HELP if command == "help" else f"There is no /{command}.\n{_HELP}", "")
+
+
+def _forget(vault: Vault, text: str) -> None:
+    is_id = len(text) >= 4 and any(memory.id.startswith(text) for memory in vault.memories())
+
+    def approve(preview: Forgetting) -> bool:
+        print_preview(preview)
+        confirm("Forget it?", yes=not terminal.is_interactive())
+        return True
+
+    vault.forget(text, approve=approve) if is_id else vault.forget(match=text, approve=approve)
+    terminal.note("Forgotten.", "green")
+
+
+def _compact(vault: Vault, chat: Chat, model: str | None) -> None:
+    if any(session.id == chat.session for session in vault.sessions()):
+        kept = vault.compact(chat.session, model=model).kept
+        terminal.note("Kept:" if kept else "Nothing new to keep.")
+        print_kept(kept, terminal.note)
+
+
+def _leave(vault: Vault, chat: Chat) -> None:
+    """Leaving should be quick, so the model's own pass waits for `ice compact`."""
+    _compact(vault, chat, "none")
+    if chat.prompt:
+        terminal.note(f"Go on with: ice chat --session {chat.session}")

@@ -1,0 +1,55 @@
+"""`ice forget`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from icecli.base.report import count
+from icecli.cli import terminal
+from icecli.cli.common import Global, Json, Yes, confirm, memory_line, open_vault
+
+if TYPE_CHECKING:
+    from icecli.sdk import Forgetting
+
+_PREVIEWED = 20
+
+
+def forget_command(
+    id: Annotated[str | None, typer.Argument(help="The id of a memory or a turn, or a unique start of it.")] = None,
+    match: Annotated[str | None, typer.Option(metavar="TEXT", help="Everything that holds this text.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="A whole conversation.")] = None,
+    purge: Annotated[bool, typer.Option("--purge", help="Take it out of git's history too.")] = False,
+    yes: Yes = False,
+    use_global: Global = False,
+    as_json: Json = False,
+) -> None:
+    """Remove something, with all that was derived from it. It does not come back."""
+    if sum(given is not None for given in (id, match, session)) != 1:
+        raise typer.BadParameter("Give an id, or --match TEXT, or --session ID.")
+
+    def approve(preview: "Forgetting") -> bool:
+        if not as_json:
+            print_preview(preview)
+        # One memory that `undo` can bring back is not worth a question.
+        confirm("Forget it?", yes or (id is not None and not (preview.turns or purge)))
+        return True
+
+    with open_vault(use_global=use_global) as vault:
+        outcome = vault.forget(id, match=match, session=session, purge=purge, approve=approve)
+    if as_json:
+        terminal.out_json(outcome)
+        return
+    what = f"{count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
+    terminal.out(f"Forgot {what}" + (", and purged the history." if purge else "."))
+    for place in (*outcome.unreachable, *["any remote or backup"] * purge):
+        terminal.out(f"Not reached: {place}.")
+
+
+def print_preview(preview: "Forgetting") -> None:
+    for memory in preview.memories[:_PREVIEWED]:
+        terminal.out(f"  - {memory_line(memory)[:140]}")
+    if len(preview.memories) > _PREVIEWED:
+        terminal.out(f"  - and {len(preview.memories) - _PREVIEWED:,} more")
+    if preview.turns:
+        ids = ", ".join(preview.turns[:5]) + ", …" * (len(preview.turns) > 5)
+        terminal.out(f"  - {count(len(preview.turns), 'turn')}, which `ice undo` cannot bring back: {ids}")

@@ -1,0 +1,77 @@
+"""A context in parts, for a prompt that grows by appending: what stands at its head, and what each turn brings."""
+
+from collections.abc import Collection, Sequence
+
+from icecli.base.ids import make_id
+from icecli.context import conversation, pinned
+from icecli.context.budget import Packer
+from icecli.context.formats import markdown
+from icecli.context.item import Context, Item
+from icecli.context.recall import RECALLED_KINDS, recall
+from icecli.models.ruler import Ruler
+from icecli.retrieval.outdated import mark_outdated
+from icecli.retrieval.query import is_small_talk
+from icecli.retrieval.scope import Scope
+from icecli.retrieval.turns import turn_hit
+from icecli.store.notes import current_notes
+from icecli.store.store import Store
+
+_NEAR_BEST = 0.6  # What is sent stays in the window for long, so only close matches are worth it.
+_MOST_RESULTS = 40
+
+
+def standing(store: Store, session: str, agent: str | None, count: Ruler, budget: int) -> Packer:
+    """Rules, this conversation's instructions, and tasks."""
+    packer = Packer(markdown, count, budget)
+    packer.pin(pinned.rules(store, agent), "")
+    packer.fill(pinned.instructions(store, session, agent))
+    packer.fill(pinned.tasks(store, agent), share=0.25)
+    return packer
+
+
+def summary(store: Store, session: str, count: Ruler, budget: int, in_window: Collection[str]) -> Context:
+    """What stands in for the turns that were paged out."""
+    packer = Packer(markdown, count, budget)
+    results = [item for item in conversation.tool_results(store, session, _MOST_RESULTS) if item.id not in in_window]
+    packer.fill(conversation.digest(store, session), share=0.5 if results else 1.0)
+    packer.fill(results)
+    return packer.context()
+
+
+def recalled(
+    store: Store, request: str, budget: int, known: Collection[str], recent: Sequence[str], agent: str | None
+) -> list[Item]:
+    """The close matches that the model has not been shown yet, best first."""
+    if is_small_talk(request):
+        return []
+    good, _ = recall(store, request, budget, Scope(RECALLED_KINDS, recent=recent, agent=agent), ())
+    best = max((item.score for item in good if item.section != "code"), default=0.0)
+    close = [
+        item for item in good if item.section == "code" or item.score >= _NEAR_BEST * best or item.section != "turns"
+    ]
+    return [item for item in close if item.id not in known and not _is_covered(item, known)]
+
+
+def held(items: Sequence[Item]) -> dict[str, str]:
+    """What `still_holds` needs to know of the items in a text."""
+    return {
+        item.id: "" if item.section == "code" else item.flag if item.session else make_id(item.text) for item in items
+    }
+
+
+def still_holds(store: Store, items: dict[str, str]) -> bool:
+    """False once any of them has been forgotten, edited or corrected."""
+    ids = [id_ for id_ in items if ":" not in id_]
+    notes = current_notes(store).notes
+    turns = mark_outdated(notes, [turn_hit(store, row, 0.0, "") for row in store.index.turns.by_key(ids)])
+    good = {hit.id for hit in turns if hit.flag in ("", items[hit.id])}
+    for vault in (store, *store.parents):
+        rows = current_notes(vault).notes.by_keys(ids)
+        good |= {row.key for row in rows if row.kind != "archive" and make_id(row.text) == items[row.key]}
+    return good >= set(ids)
+
+
+def _is_covered(item: Item, known: Collection[str]) -> bool:
+    """Neighbouring chunks are joined, so a chunk may be inside a longer run that was shown."""
+    spans = (id_.rpartition(":")[2].split("-") for id_ in known if id_.startswith(f"{item.label}:"))
+    return item.section == "code" and any(int(a) <= item.start_line and item.end_line <= int(b) for a, b in spans)

@@ -1,0 +1,123 @@
+"""`ice dream`: upkeep that moves lines and asks questions, and rewords nothing."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import unified_diff
+
+from icecli.base.clock import has_expired, now, to_minute
+from icecli.memory.compare import Verdict
+from icecli.memory.keeper import Keeper, judge, keeping
+from icecli.memory.recurring import recurring
+from icecli.store.store import Store
+from icecli.vault.change import Change
+from icecli.vault.document import Document, Memory, block_id
+from icecli.vault.layout import INBOX, NOTE_KINDS, NOTES, RULES, TASKS
+
+_COMPARED = 6
+
+
+@dataclass(frozen=True)
+class DreamReport:
+    merged: int
+    expired: int
+    raised: int
+    proposed: int
+    diff: str
+
+
+def dream(store: Store, dry_run: bool) -> DreamReport:
+    said_often = recurring(store)
+    if dry_run:
+        return _dream(Keeper(store, Change(store.folder)), said_often)
+    with keeping(store, "dream") as keeper:
+        return _dream(keeper, said_often)
+
+
+def _dream(keeper: Keeper, said_often: list[tuple[str, str, dict[str, str]]]) -> DreamReport:
+    done = Counter(expired=_archive_expired(keeper), merged=_drop_copies(keeper))
+    done["merged"] += _merge_duplicates(keeper)
+    done["raised"] = _raise_contradictions(keeper)
+    _drop_settled_questions(keeper)
+    for id_, text, meta in said_often:
+        if not (keeper.is_forgotten(text, id_) or keeper.knows(id_, text, "")):
+            keeper.add(text, "inbox", meta, id_)
+            done["proposed"] += 1
+    keeper.change.subject = ", ".join(f"{number} {what}" for what, number in done.items())
+    return DreamReport(done["merged"], done["expired"], done["raised"], done["proposed"], _diff(keeper.change))
+
+
+def _archive_expired(keeper: Keeper) -> int:
+    memories = [memory for name in (TASKS, NOTES, RULES) for memory in keeper.change.document(name).memories()]
+    ended = [m for m in memories if has_expired(m.meta) or (m.kind == "task" and m.text.lower().startswith("[x]"))]
+    for memory in ended:
+        keeper.archive(memory, memory.meta["expires"] if has_expired(memory.meta) else to_minute(now()))
+    return len(ended)
+
+
+def _drop_copies(keeper: Keeper) -> int:
+    """One line twice under one heading. The two have one id, so they are told apart by place."""
+    document = keeper.change.document(NOTES)
+    first = {(block_id(block), block.heading, block.text): block for block in reversed(document.blocks())}
+    copies = [block for block in document.blocks() if first[block_id(block), block.heading, block.text] is not block]
+    for block in reversed(copies):
+        document.splice(block.start, block.end, [])
+    return len(copies)
+
+
+def _merge_duplicates(keeper: Keeper) -> int:
+    """A person's wording is kept over an extracted one, and the earlier over the later."""
+    memories = sorted(keeper.change.document(NOTES).memories(), key=lambda m: ("by" in m.meta, m.meta.get("at", "")))
+    rank = {memory.id: at for at, memory in enumerate(memories)}
+    merged = 0
+    for memory in _with_progress(keeper, "Merging", memories):
+        for other in keeper.similar(memory.text)[:_COMPARED]:
+            is_earlier = other.path == NOTES and rank.get(other.id, len(rank)) < rank[memory.id]
+            if is_earlier and other.topic == memory.topic and _verdict(other, memory) == Verdict.SAME:
+                keeper.archive(memory, to_minute(now()), merged=other.id)
+                merged += 1
+                break
+    return merged
+
+
+def _raise_contradictions(keeper: Keeper) -> int:
+    raised = 0
+    memories = [memory for name in (RULES, NOTES) for memory in keeper.change.document(name).memories()]
+    order = {memory.id: (memory.meta.get("at", ""), memory.start_line) for memory in memories}
+    for memory in _with_progress(keeper, "Comparing", memories):
+        for other in keeper.similar(memory.text)[:_COMPARED]:
+            is_earlier = order.get(other.id, ("", 0)) < order[memory.id]
+            is_peer = other.id != memory.id and other.kind in ("rule", *NOTE_KINDS) and other.topic == memory.topic
+            if is_peer and is_earlier and _verdict(other, memory) == Verdict.REPLACES:
+                raised += keeper.raise_pair(other, memory)
+    return raised
+
+
+def _verdict(old: Memory, new: Memory) -> Verdict:
+    """Under one topic, both leave it unsaid."""
+    bare = Memory(old.id, old.kind, old.text, new.path, 0, 0, "", old.meta)
+    return judge(bare, new.text, new.kind, new.meta)
+
+
+def _drop_settled_questions(keeper: Keeper) -> None:
+    names = [
+        name for name in keeper.store.folder.stamps() if name in (RULES, NOTES, TASKS) or name.startswith("notes/")
+    ]
+    live = {memory.id for name in names for memory in keeper.change.document(name).memories()}
+    for item in keeper.change.document(INBOX).memories():
+        if "between" in item.meta and not set(item.meta["between"].split(",")) <= live:
+            keeper.remove(item)
+
+
+def _with_progress(keeper: Keeper, stage: str, memories: list[Memory]) -> Iterator[Memory]:
+    for done, memory in enumerate(memories):
+        keeper.store.reporter.progress(stage, done, len(memories))
+        yield memory
+
+
+def _diff(change: Change) -> str:
+    lines: list[str] = []
+    for name, versions in sorted(change.edits().items()):
+        old, new = ([line.rstrip("\r\n") for line in Document(name, data).lines] for data in versions)
+        lines += unified_diff(old, new, name, name, n=0, lineterm="")
+    return "\n".join(lines)

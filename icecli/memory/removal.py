@@ -1,0 +1,141 @@
+"""Works out all that goes with something that is to be forgotten."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from icecli.base.errors import IceError, NotFound
+from icecli.base.ids import resolve_prefix
+from icecli.base.terms import content_terms
+from icecli.base.turn import ASSISTANT, Turn
+from icecli.memory.sentences import split_sentences
+from icecli.memory.values import literals, names, stands_in
+from icecli.store.blocklist import Blocklist
+from icecli.store.instructions import all_instructions
+from icecli.store.store import Store
+from icecli.store.turns import conversation_id, sync_turns
+from icecli.vault.document import Memory
+from icecli.vault.layout import digest_path
+from icecli.vault.scrub import GONE, holds, phrase_pattern
+
+_SHORTEST_PHRASE = 3
+
+
+@dataclass
+class Removal:
+    memories: list[Memory] = field(default_factory=list)
+    turns: dict[str, list[Turn]] = field(default_factory=dict)  # By conversation.
+    remains: dict[str, str] = field(default_factory=dict)  # By turn: what stays of one that also said other things.
+    ids: set[str] = field(default_factory=set)
+    phrases: list[str] = field(default_factory=list)  # What may not come back,
+    pattern: re.Pattern[str] | None = None  # and how it is found.
+    session: str | None = None
+
+    @property
+    def all_turns(self) -> list[Turn]:
+        return [turn for turns in self.turns.values() for turn in turns]
+
+
+def plan(store: Store, id_: str | None, match: str | None, session: str | None) -> Removal:
+    if sum(each is not None for each in (id_, match, session)) != 1:
+        raise IceError("Forgetting needs one thing to go by.", "Give an id, or --match TEXT, or --session ID.")
+    sync_turns(store, wait=10)
+    memories = [*store.folder.all_memories(), *all_instructions(store)]
+    if match is not None:
+        removal = _by_phrase(store, memories, match)
+    else:
+        removal = _by_id(store, memories, id_) if id_ is not None else _by_session(store, memories, session or "")
+    gone = {turn.id for turn in removal.all_turns}
+    removal.ids |= gone | {memory.id for memory in removal.memories}
+    derived = [memory for memory in memories if _is_derived(memory, removal, gone)]
+    removal.ids |= {memory.id for memory in derived}
+    removal.memories = [
+        m for m in memories if m.id in removal.ids or removal.ids & {*m.meta.get("between", "").split(",")}
+    ]
+    removal.ids |= {memory.id for memory in removal.memories}
+    return removal
+
+
+def _by_phrase(store: Store, memories: list[Memory], phrase: str) -> Removal:
+    if len(phrase.strip()) < _SHORTEST_PHRASE - (not phrase.isascii()):
+        raise IceError(f"{phrase!r} would match almost anything.", f"Give at least {_SHORTEST_PHRASE} characters.")
+    pattern = phrase_pattern([phrase])
+    turns = _turns_where(store, lambda turn: bool(pattern.search(f"{turn.speaker}\0{store.ledger.whole_text(turn)}")))
+    return Removal([memory for memory in memories if holds(memory, pattern)], turns, phrases=[phrase], pattern=pattern)
+
+
+def _by_session(store: Store, memories: list[Memory], name: str) -> Removal:
+    id_ = conversation_id(store, name)
+    own = [m for m in memories if m.path == digest_path(id_) or m.meta.get("session") == id_]
+    if not (own or store.ledger.extent(id_)):
+        raise NotFound(f"There is no conversation {name!r}.", "`ice sessions` lists them.")
+    return Removal(own, {id_: store.ledger.turns(id_)}, session=id_)
+
+
+def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
+    rows = {row.turn.id: row for row in store.index.turns.by_key_prefix(prefix)}
+    earlier = Blocklist(store.folder).ids  # It can still be purged.
+    id_ = resolve_prefix(prefix, [*(memory.id for memory in memories), *rows]) or resolve_prefix(prefix, earlier)
+    if id_ is None:
+        raise NotFound(f"No memory has the id {prefix!r}.", "`ice list` shows the ids; add --global for that vault.")
+    memory = next((memory for memory in memories if memory.id == id_), None)
+    if memory is None:
+        return Removal(turns={rows[id_].conversation: [rows[id_].turn]} if id_ in rows else {}, ids={id_})
+    removal = Removal([memory])
+    if len(content_terms(memory.text)) >= 3:
+        removal.pattern = pattern = phrase_pattern([memory.text])
+        removal.memories += [other for other in memories if other.kind == "digest" and pattern.search(other.text)]
+        removal.turns = _turns_where(store, lambda turn: bool(pattern.search(store.ledger.whole_text(turn))))
+    for conversation, turn in _source_and_echo(store, memory):
+        removal.turns[conversation] = list(dict.fromkeys([*removal.turns.get(conversation, ()), turn]))
+    rests = {turn.id: _without(turn, memory) for turn in removal.all_turns}
+    removal.remains = {id_: rest for id_, rest in rests.items() if rest}
+    removal.phrases = [memory.text] * bool(removal.turns and removal.pattern)
+    return removal
+
+
+def _source_and_echo(store: Store, memory: Memory) -> Iterator[tuple[str, Turn]]:
+    """A reply often says it back."""
+    for source in store.index.turns.by_key([memory.meta.get("from", "")]):
+        yield source.conversation, source.turn
+        for row in store.index.turns.between(source.conversation, source.position + 1, source.position + 1):
+            if row.turn.role == ASSISTANT and any(_states(each, memory) for each in _sentences(row.turn.text)):
+                yield row.conversation, row.turn
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for line in text.split("\n") for sentence in split_sentences(line)]
+
+
+def _states(sentence: str, memory: Memory) -> bool:
+    wanted, said = content_terms(memory.text), content_terms(sentence)
+    values = literals(memory.text) or names(memory.text)
+    if values and all(stands_in(value, sentence) for value in values):
+        return True
+    return len(wanted & said) >= 0.6 * len(wanted) > 0 or (len(said) > 1 and sentence in memory.text)
+
+
+def _without(turn: Turn, memory: Memory) -> str:
+    """The turn less the sentences that state the memory; nothing, if that leaves nothing worth keeping."""
+    text = turn.text
+    stating = [sentence for sentence in _sentences(text) if _states(sentence, memory)]
+    for sentence in stating:
+        text = text.replace(sentence, GONE)
+    return text if stating and not turn.size and len(content_terms(text.replace(GONE, ""))) > 1 else ""
+
+
+def _is_derived(memory: Memory, removal: Removal, turns: set[str]) -> bool:
+    source = memory.meta.get("from", "")
+    if source not in turns:
+        return False
+    kept = content_terms(removal.remains.get(source, ""))
+    return not content_terms(memory.text) <= kept if memory.kind == "digest" else source not in removal.remains
+
+
+def _turns_where(store: Store, test: Callable[[Turn], bool]) -> dict[str, list[Turn]]:
+    """Earlier revisions of a turn count too."""
+    found: dict[str, list[Turn]] = {}
+    for id_ in store.ledger.extents():
+        matching = {turn.id: turn for turn, _ in store.ledger.read(id_) if turn and test(turn)}
+        found |= {id_: list(matching.values())} if matching else {}
+    return found

@@ -1,0 +1,37 @@
+"""What is known about a name: a person, a service, a page or a symbol."""
+
+import re
+
+from icecli.base.encoding import one_line
+from icecli.retrieval.hit import Hit
+from icecli.retrieval.links import WIKILINK
+from icecli.retrieval.scope import Scope
+from icecli.retrieval.search import search
+from icecli.store.store import Store
+
+_SHOWN = {"Notes": 40, "Said": 8, "Defined in": 5}
+
+
+def entity(store: Store, name: str, agent: str | None) -> Hit | None:
+    name = name.strip("[] ")
+    pattern = re.compile(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", re.I)
+    groups: dict[str, list[str]] = {heading: [] for heading in _SHOWN}
+    links: list[str] = []
+    for hit in search(store, name, 200, Scope(vectors=False, agent=agent), file_limit=10):
+        flag = f"[{hit.flag}] " * bool(hit.flag)
+        if hit.kind in ("code", "doc"):
+            groups["Defined in"] += [hit.id] * ("defines" in hit.why)
+        elif hit.session and (pattern.search(hit.text) or pattern.search(hit.label)):
+            groups["Said"].append(f"{hit.id}  {(hit.time or '')[:10]}  {flag}{hit.label}: {one_line(hit.text, 160)}")
+        elif hit.kind != "digest" and pattern.search(f"{hit.label} {hit.text}"):
+            groups["Notes"].append(f"{hit.id}  {flag}{one_line(hit.text, 400)}")
+            links += [link for link in WIKILINK.findall(hit.text) if not pattern.fullmatch(link)]
+    lines = [
+        line for heading, found in groups.items() if found for line in (heading, *_indented(found[: _SHOWN[heading]]))
+    ]
+    lines += ["Linked", *_indented([", ".join(dict.fromkeys(links))])] if links else []
+    return Hit(name, "entity", str(store.folder.root), "", 0, 0, "\n".join(lines), 1.0, label=name) if lines else None
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

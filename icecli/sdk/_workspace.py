@@ -1,0 +1,31 @@
+"""The methods of `Vault` for ingested folders and the index."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from icecli.sdk._base import AnyPath, Base, resolved
+
+if TYPE_CHECKING:
+    from icecli.store.ingest import IngestReport
+    from icecli.store.status import Status
+
+
+class Workspace(Base):
+    def ingest(self, *paths: AnyPath, embed: str = "auto", ignore: bool | None = None) -> IngestReport:
+        """Index folders and files; with none, all those ingested before. `ignore` is remembered."""
+        from icecli.store.ingest import ingest
+
+        return self._indexed(lambda: ingest(self._store, resolved(paths), embed, ignore))
+
+    def remove_source(self, *paths: AnyPath) -> IngestReport:
+        """Drop ingested folders and files from the index. The files themselves are not touched."""
+        from icecli.store.ingest import remove
+
+        return self._indexed(lambda: remove(self._store, resolved(paths)))
+
+    def status(self) -> Status:
+        from icecli.retrieval.references import stale_notes
+        from icecli.store.status import status
+
+        return self._indexed(lambda: status(self._store, stale_notes(self._store)))
