@@ -31,6 +31,14 @@ def scratch_vault() -> Iterator[Vault]:
             yield vault
 
 
+def tool_outputs(folder: Path) -> list[str]:
+    """Those in a folder of trajectories, in OpenAI's or Anthropic's shape."""
+    records = [record for path in sorted(folder.iterdir()) for record in read_jsonl(path)]
+    blocks = [block for record in records if isinstance(record["content"], list) for block in record["content"]]
+    results = [each for each in (*records, *blocks) if each.get("role") == "tool" or each.get("type") == "tool_result"]
+    return [result["content"] for result in results]
+
+
 def import_messages(vault: Vault, messages: list[dict], embed: str = "auto") -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "chat.json").write_text(json.dumps(messages))

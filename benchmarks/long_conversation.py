@@ -12,7 +12,7 @@ import time
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from common import load_ruler, loopback_provider, print_table, read_jsonl, scratch_vault
+from common import load_ruler, loopback_provider, print_table, scratch_vault, tool_outputs
 
 from icecli.base.report import Reporter
 from icecli.models.catalog import open_model
@@ -28,8 +28,7 @@ def script(data: Path, turns: int, outputs: bool = True) -> list[tuple[str, str]
     """What the user says, and a reply. Every tenth turn pastes a tool's output."""
     talk = json.loads((data / "locomo.json").read_text())[0]["conversation"]
     lines = [turn["text"] for session in talk.values() if isinstance(session, list) for turn in session]
-    records = [record for path in sorted((data / "trajectories").iterdir()) for record in read_jsonl(path)]
-    pasted = [str(record["content"])[:3000] for record in records if record["role"] == "tool"]
+    pasted = [output[:3000] for output in tool_outputs(data / "trajectories")]
     said = [(text, "Understood.") for text in OPENING]
     for n in range(turns - len(said) - 1):
         text = f"Here is the output:\n```\n{pasted[n // 10]}\n```" if outputs and n % 10 == 9 else lines[2 * n]

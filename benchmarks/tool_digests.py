@@ -7,13 +7,9 @@ import argparse
 import re
 from pathlib import Path
 
-from common import load_ruler, print_table, read_jsonl, scratch_vault
+from common import load_ruler, print_table, scratch_vault, tool_outputs
 
 ERROR_LINE = re.compile(r"(?m)^(?:E {2,}\S|FAILED |ERROR\b|\W*\w*(?:Error|Exception):|Traceback ).*")
-
-
-def text_of(content) -> str:
-    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
 def survivors(outputs: list[str], digests: list[str]) -> str:
@@ -30,8 +26,7 @@ def survivors(outputs: list[str], digests: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    records = [record for path in sorted(parser.parse_args().data.iterdir()) for record in read_jsonl(path)]
-    outputs, ruler = [text_of(record["content"]) for record in records if record["role"] == "tool"], load_ruler()
+    outputs, ruler = tool_outputs(parser.parse_args().data), load_ruler()
     with scratch_vault() as vault:
         calls = [vault.finish_call(vault.start_call("tool").handle, output) for output in outputs]
         exact = sum(vault.tool_output(call.handle) == out.encode() for call, out in zip(calls, outputs, strict=True))

@@ -14,7 +14,7 @@ from icecli.cli import terminal
 # Panel -> module -> commands. Only the module of the command being run is imported.
 COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Start": {"start": ("init", "status")},
-    "Workspace": {"workspace": ("ingest",)},
+    "Workspace": {"workspace": ("ingest", "watch")},
     "Recall": {"recall": ("search", "context", "show")},
     "Memory": {
         "memory": ("remember", "list", "edit"),

@@ -1,6 +1,9 @@
 """`ice init` and `ice status`."""
 
 from collections.abc import Sequence
+from typing import Annotated
+
+import typer
 
 from icecli import Memory, Vault
 from icecli.base.report import count
@@ -25,12 +28,17 @@ def init_command(yes: Yes = False) -> None:
         terminal.note('Next: `ice ingest .`, `ice remember --rule "..."`, `ice context "a question"`.')
 
 
-def status_command(as_json: Json = False, use_global: Global = False) -> None:
+def status_command(
+    check: Annotated[bool, typer.Option("--check", help="Compare the index with the files, and repair it.")] = False,
+    as_json: Json = False,
+    use_global: Global = False,
+) -> None:
     """Show what the vault holds, its health, and what to do next."""
     with open_vault(use_global=use_global) as vault:
+        repairs = vault.check() if check else []
         status = vault.status()
     if as_json:
-        terminal.out_json(status)
+        terminal.out_json({**terminal.plain(status), **({"repairs": repairs} if check else {})})
         return
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
@@ -43,6 +51,7 @@ def status_command(as_json: Json = False, use_global: Global = False) -> None:
         turns = f"{count(status.turns, 'turn')}, {status.turn_vectors:,} with vectors"
         rows.append(("Talk", f"{count(status.conversations, 'conversation')}, {turns}"))
     rows.append(("Encoder", status.encoder or "none"))
+    rows += [("Check", line) for line in repairs or ["The index agrees with the files."] * check]
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:

@@ -1,5 +1,7 @@
-"""`ice ingest`."""
+"""`ice ingest` and `ice watch`."""
 
+import signal
+import threading
 import time
 from pathlib import Path
 from typing import Annotated
@@ -45,3 +47,21 @@ def ingest_command(
     terminal.out(f"{count(report.chunks, 'chunk')} searchable, {report.vectors:,} with vectors.")
     if embed == "auto" and 0 < report.vectors < report.chunks and not remove:
         terminal.note("Search works now. `ice ingest --embed all` finishes the vectors.")
+
+
+def watch_command(
+    poll: Annotated[bool, typer.Option("--poll", help="Rescan on a timer, for shares that send no events.")] = False,
+) -> None:
+    """Keep the index current as files are saved, until Ctrl-C."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: _stop(stop))
+    with open_vault() as vault:
+        vault.watch(stop, poll=poll)
+
+
+def _stop(stop: threading.Event) -> None:
+    """A long scan need not be waited for: it resumes."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    stop.set()

@@ -96,6 +96,9 @@ class Database:
         """Ids are never reused, so a vector computed for a deleted row cannot land on a new one."""
         return int(self.value("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)) or 0) + 1
 
+    def is_whole(self) -> bool:
+        return bool(self.value("PRAGMA quick_check(1)") == "ok")
+
     def scrub(self) -> list[str]:
         self._connection.set_busy_timeout(30_000)
         try:

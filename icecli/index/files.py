@@ -90,6 +90,9 @@ class Files:
         rows = [(stamp, source, path) for path, stamp in stamps.items()]
         self._db.many("UPDATE files SET stamp = ? WHERE source = ? AND path = ?", rows)
 
+    def distrust_stamps(self) -> None:
+        self._db.rows("UPDATE files SET stamp = 0")
+
     def remove(self, source: str, paths: Collection[str]) -> None:
         sql = f"DELETE FROM files WHERE source = ? AND path {_IN} RETURNING id, skipped"
         files = [id_ for id_, skipped in self._db.rows(sql, (source, id_list(paths))) if not skipped]

@@ -30,6 +30,18 @@ class Index:
                 self.put("encoder", name)
         return previous not in (None, name)
 
+    def is_sound(self) -> bool:
+        """Whether the file is whole, and its tables agree with each other."""
+        parts = (self.files.file_words, self.files.words, self.notes.words, self.turns.words)
+        rows = ("files WHERE skipped = ''", "chunks", "notes", "turns")
+        with self.writing():
+            return (
+                self._db.is_whole()
+                and all(words.covers(f"SELECT id FROM {table}") for words, table in zip(parts, rows, strict=True))
+                and all(part.vectors.is_sound() for part in (self.files, self.notes, self.turns))
+                and self._db.value("SELECT coalesce(sum(chunks), 0) FROM files") == len(self.files.words)
+            )
+
     def scrub(self) -> list[str]:
         """Leave no byte of deleted rows. Returns what could not be cleaned."""
         with self.writing():

@@ -54,6 +54,10 @@ class Vectors:
         self._db.resize(self._table, -len(self))
         self._db.rows(f"DELETE FROM {self._table}; DROP TABLE IF EXISTS {self._bits}")
 
+    def is_sound(self) -> bool:
+        tables = [self._table, f"{self._table} JOIN {self._collection} USING (id)", *[self._bits] * bool(len(self))]
+        return all(self._db.value(f"SELECT count(*) FROM {table}") == len(self) for table in tables)
+
     def similarities(self, query: bytes, ids: Collection[int]) -> dict[int, float]:
         """The cosine for each of `ids` that has a vector."""
         sql = f"SELECT id, {_SIMILARITY} FROM {self._table} WHERE id IN (SELECT value FROM json_each(?))"

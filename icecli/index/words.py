@@ -59,6 +59,12 @@ class Words:
             (self._title_weight, (_K1 + 1) / ceiling, phrase),
         )
 
+    def covers(self, ids: str) -> bool:
+        """Whether it has exactly the rows that this query selects."""
+        own = f"SELECT id FROM {self._table}_docsize"
+        counts = [self._db.value(f"SELECT count(*) FROM ({sql})") for sql in (own, ids, f"{own} INTERSECT {ids}")]
+        return counts == [len(self)] * 3
+
     def merge(self) -> None:
         """Join the index's segments, which makes lookups quicker and drops deleted rows."""
         self._db.rows(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")

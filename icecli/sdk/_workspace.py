@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import TYPE_CHECKING
 
 from icecli.sdk._base import AnyPath, Base, resolved
@@ -23,6 +24,18 @@ class Workspace(Base):
         from icecli.store.ingest import remove
 
         return self._indexed(lambda: remove(self._store, resolved(paths)))
+
+    def watch(self, stop: threading.Event | None = None, *, poll: bool = False) -> None:
+        """Keep the index current until `stop` is set. It has connections of its own, so the vault stays usable."""
+        from icecli.store.watch import watch
+
+        watch(self.path, self._store.reporter, stop or threading.Event(), poll)
+
+    def check(self) -> list[str]:
+        """Compare the index with the files, and repair it. Returns what was wrong."""
+        from icecli.store.check import check
+
+        return self._indexed(lambda: check(self._store))
 
     def status(self) -> Status:
         from icecli.retrieval.references import stale_notes

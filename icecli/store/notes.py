@@ -22,6 +22,10 @@ def current_notes(store: Store) -> Index:
     return store.index
 
 
+def rows_of(store: Store, path: str) -> list[NoteRow]:
+    return [_row(memory) for memory in store.folder.memories(path)]
+
+
 def to_memory(row: NoteRow) -> Memory:
     return Memory(row.key, row.kind, row.text, row.path, row.start_line, row.end_line, row.heading, row.meta)
 

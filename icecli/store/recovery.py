@@ -31,6 +31,11 @@ def with_index(store: Store, work: Callable[[], T]) -> T:
         return work()
 
 
+def rebuild(store: Store) -> None:
+    store.discard_index()
+    _build_if_new(store)
+
+
 def _build_if_new(store: Store) -> None:
     """Whoever claims an empty index fills it. If they are killed, the next command takes over."""
     index = store.index

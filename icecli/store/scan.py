@@ -26,17 +26,26 @@ class Scan:
     unchanged: int = 0
     removed: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
-    folders: list[str] = field(default_factory=list)
+    listing: Listing = field(default_factory=Listing)
 
 
 def scan_source(store: Store, source: Source, under: str = WHOLE) -> Scan:
     """Index what is new or changed in `source`, or in the part of it `under` a path."""
-    listing = _list(store, source, under)
+    scan = apply_listing(store, source, _list(store, source, under), store.index.files.states(source.key, under))
+    if under == WHOLE or under in source.parts:
+        mark_scanned(store, source)
+    return scan
+
+
+def mark_scanned(store: Store, source: Source) -> None:
+    store.index.put(f"scanned:{source.key}", to_minute(now()))
+
+
+def apply_listing(store: Store, source: Source, listing: Listing, known: dict[str, tuple[int, str, str]]) -> Scan:
+    """Make the `known` files into the listed ones."""
     files = store.index.files
-    known = files.states(source.key, under)
     gone = known.keys() - listing.stamps.keys()
-    scan = Scan(removed=sum(not known[path][2] for path in gone), skipped=listing.skipped)
-    scan.folders = listing.folders
+    scan = Scan(removed=sum(not known[path][2] for path in gone), skipped=listing.skipped, listing=listing)
     changed = []
     for path, stamp in listing.stamps.items():
         old_stamp, _, skipped = known.get(path, (0, "", ""))
@@ -46,8 +55,9 @@ def scan_source(store: Store, source: Source, under: str = WHOLE) -> Scan:
             scan.skipped[skipped] += 1
         else:
             scan.unchanged += 1
-    with store.index.writing():
-        files.remove(source.key, gone)
+    if gone:
+        with store.index.writing():
+            files.remove(source.key, gone)
     parse = sum(listing.sizes[path] for path in changed) <= _PARSE_UP_TO_BYTES
     digests = {path: known[path][1] for path in changed if path in known}
     jobs = [Job(source.root, p, listing.stamps[p], digests.get(p, ""), parse) for p in sorted(changed)]
@@ -55,8 +65,6 @@ def scan_source(store: Store, source: Source, under: str = WHOLE) -> Scan:
     if scan.indexed + scan.removed > max(_TIDY_AFTER_FILES, len(files.file_words) // 10):
         store.reporter.progress("Tidying the index", 0, 0)
         store.index.tidy()
-    if under == WHOLE or under in source.parts:
-        store.index.put(f"scanned:{source.key}", to_minute(now()))
     return scan
 
 

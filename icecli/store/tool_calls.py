@@ -14,12 +14,12 @@ from icecli.models.ruler import load_ruler
 from icecli.store.blocklist import Blocklist
 from icecli.store.store import Store
 from icecli.store.turns import find_session, session_header, sync_conversation, sync_turns
-from icecli.transcripts.excerpt import digest
+from icecli.transcripts.excerpt import digest, has_trouble
 from icecli.transcripts.ledger import Header
 
 RUNNING, SUCCEEDED, FAILED = "running", "succeeded", "failed"
 _WHOLE_TOKENS = 300
-_DIGEST_TOKENS = 170
+_ROUTINE_TOKENS = 130  # For an output in which nothing went wrong.
 _EARLIER_TURNS = 400
 
 
@@ -60,8 +60,8 @@ def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None)
     if repeats:
         footer += f"\n[A repeat of call {repeats}, with {'the same' if same_output else 'other'} output.]"
     room = _WHOLE_TOKENS - ruler(footer) - 4
-    shown = digest(repair(text).strip("\n"), _DIGEST_TOKENS, lambda short: ruler(printable(short)))
-    shown = digest(printable(shown), room, ruler)
+    is_routine = len(text) > 1000 and not (exit_code or text.lstrip().startswith(("{", "[")) or has_trouble(text))
+    shown = digest(repair(text).strip("\n"), _ROUTINE_TOKENS if is_routine else room, lambda t: ruler(printable(t)))
     store.ledger.save_output(row.turn.id, data)
     stored = f"{shown}\n(exit {exit_code})" if exit_code else shown
     _append(store, Header(row.conversation), [replace(row.turn, text=stored, status=status, size=max(len(text), 1))])

@@ -52,23 +52,22 @@ def seconds_for(store: Store, mode: str) -> float:
     return {"all": math.inf, "auto": store.folder.config().embed_seconds, "none": 0}[mode]
 
 
-def embed_missing(store: Store, seconds: float, *, files: bool = True) -> None:
+def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: Callable[[], bool] = bool) -> None:
     """Memory first, then source code, then tests and docs. What is done is kept."""
     index = store.index
-    loaded = store.encoder() if seconds else None
+    loaded = store.encoder() if seconds and (_missing(index, files) or _has_other_encoder(index)) else None
     if not loaded:
         return
     identity, encoder = loaded
     _claim(store, index, identity)
-    missing = len(index.notes.words) - len(index.notes.vectors) + index.turns.spoken_count() - len(index.turns.vectors)
-    missing += len(index.files.words) - len(index.files.vectors) if files else 0
+    missing = _missing(index, files)
     done = 0
     deadline = time.monotonic() + seconds
     for vectors, batch, max_tokens in _waiting(store, files) if missing else ():
         _save(index, identity, vectors, batch, encoder.encode([text for _, text in batch], max_tokens))
         done += len(batch)
         store.reporter.progress("Embedding", done, missing)
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline or stopped():
             return
 
 
@@ -90,6 +89,16 @@ def embed_for_reading(store: Store, index: Index) -> None:
             _save(index, identity, index.turns.vectors, batch, encoded, READER_WAIT_SECONDS)
     except IndexUnwritable:
         return  # Readers never wait; words find those notes meanwhile.
+
+
+def _missing(index: Index, files: bool) -> int:
+    memory = len(index.notes.words) - len(index.notes.vectors) + index.turns.spoken_count() - len(index.turns.vectors)
+    return memory + (len(index.files.words) - len(index.files.vectors)) * files
+
+
+def _has_other_encoder(index: Index) -> bool:
+    installed = installed_encoder()
+    return bool(installed and index.get("encoder") != installed[0])
 
 
 def _claim(store: Store, index: Index, identity: str, wait: float = 120) -> None:

@@ -11,6 +11,7 @@ _TROUBLE = re.compile(
     r"|denied|not found|no such|timed out|refused|segmentation fault|\b[1-9]\d* (?:failed|errors?)\b)"
     r"|\b[A-Z]\w*(?:Error|Exception)(?::|$)|\b(?:ERROR|FATAL|CRITICAL|FAIL(?:ED)?|ERR!)|^E {2,}|^not ok"
 )
+_MESSAGE = re.compile(r"(?i:error|exception|fatal|panic|failed)(?:\[\w+\])?: \S")  # It says what went wrong.
 _FIGURES = re.compile(
     r"(?i)\bexit(?:ed)? (?:code|status|with)|\b\d+ (?:passed|tests?|warnings?)\b"
     r"|\b(?:\w+_)?id\W{1,3}\w*\d|\btotal\b.*\d"
@@ -19,7 +20,7 @@ _FIGURES = re.compile(
 _KEY_FIELD = re.compile(r"(?i)(?:^|_|[a-z](?=I))id$|err|stat|code|message|reason|total|count|name|url|key|token|number")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_CHARS = 160
-_EDGE_CHARS = 2_000_000
+_LONGEST_JSON = 20_000_000
 _SHAPES = ((5, 80, 60, 6), (3, 60, 40, 5), (2, 48, 24, 4), (1, 48, 14, 4), (1, 40, 8, 3), (1, 40, 6, 2), (1, 40, 4, 1))
 
 
@@ -33,6 +34,10 @@ def digest(text: str, tokens: int, count: Callable[[str], int]) -> str:
     return short
 
 
+def has_trouble(text: str) -> bool:
+    return any(_TROUBLE.search(line, 0, 2000) for line in text.split("\n"))
+
+
 def excerpt(text: str, chars: int) -> str:
     """JSON keeps its shape. Of other text: errors, then the end, then figures, then the beginning."""
     if shape := _json_shape(text, chars):
@@ -40,11 +45,12 @@ def excerpt(text: str, chars: int) -> str:
     lines = [line.rstrip().rpartition("\r")[2] for line in _COLOUR.sub("", text).split("\n")]
     filled = [at for at, line in enumerate(lines) if line.strip()]
     trouble, figures = (list(islice(_distinct(lines, filled, pattern), 40)) for pattern in (_TROUBLE, _FIGURES))
-    order = [*trouble[:1], *trouble[-2:], *filled[-1:], *filled[:1], *figures[-2:], *trouble[1:8], *figures[:4]]
-    order += [*trouble, *filled[-2:-4:-1], *filled[:6]]
+    messages = list(islice(_distinct(lines, filled, _MESSAGE), 40))
+    order = [*messages[:1], *messages[-1:], *filled[-1:], *figures[-2:], *trouble[:1], *trouble[-1:], *messages[:8]]
+    order += [*filled[:1], *trouble[:6], *figures[:4], *messages, *trouble, *filled[-2:-4:-1], *filled[:6]]
     kept: dict[int, str] = {}
     for at in dict.fromkeys(order):
-        line = _clipped(lines[at], max(20, min(chars - 4, _LINE_CHARS if len(filled) > 3 else chars // len(filled))))
+        line = _clipped(lines[at], max(60, min(chars - 4, _LINE_CHARS if len(filled) > 3 else chars // len(filled))))
         if len(line) + 3 <= chars:
             kept[at], chars = line, chars - len(line) - 3
     rank = {at: number for number, at in enumerate(filled)}
@@ -71,7 +77,7 @@ def _clipped(line: str, width: int) -> str:
 
 
 def _json_shape(text: str, chars: int) -> str | None:
-    if len(text) > 10 * _EDGE_CHARS or text.lstrip()[:1] not in ("{", "["):
+    if len(text) > _LONGEST_JSON or text.lstrip()[:1] not in ("{", "["):
         return None
     try:
         value = json.loads(text)

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,7 +18,8 @@ _DEPENDENCY_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 class Listing:
     stamps: dict[str, int] = field(default_factory=dict)  # By path from the source folder.
     sizes: dict[str, int] = field(default_factory=dict)
-    folders: list[str] = field(default_factory=list)
+    folders: dict[str, Rules | None] = field(default_factory=dict)  # Absolute, with the rules that each inherits.
+    avoided: set[str] = field(default_factory=set)  # Folders that were not entered.
     skipped: Counter[str] = field(default_factory=Counter)
     ignored_by: Counter[Rule] = field(default_factory=Counter)  # Only what lies right in a folder asked for.
 
@@ -39,6 +41,14 @@ class Walker:
             while pending:
                 pending += self._enter(*pending.pop())
 
+    def revisit(self, folder: str, known: Mapping[str, Rules | None]) -> set[str]:
+        """List a folder again, and whatever folders are new beneath it. Returns those that it passed over."""
+        beneath = self._enter(folder, known[folder], top=folder == self._root.as_posix())
+        pending = [each for each in beneath if each[0] not in known]
+        while pending:
+            pending += self._enter(*pending.pop())
+        return {path for path, _ in beneath if path in known}
+
     def _enter(self, folder: str, rules: Rules | None, top: bool = False) -> list[tuple[str, Rules | None]]:
         try:
             with os.scandir(folder) as scan:
@@ -50,15 +60,17 @@ class Walker:
             return []
         if not top and not _DEPENDENCY_MARKS.isdisjoint(entries):
             self.listing.skipped["dependencies"] += 1
+            self.listing.avoided.add(folder)
             return []
-        self.listing.folders.append(folder)
+        self.listing.folders[folder] = rules
         rules = rules and rules.entering(folder, set(entries))
         beneath: list[tuple[str, Rules | None]] = []
         for name, entry in entries.items():
             path = f"{folder.rstrip('/')}/{name}"
+            if is_folder := entry.is_dir(follow_symlinks=False):
+                self.listing.avoided.add(path)
             if name in _NEVER or path == self._vault:
                 continue
-            is_folder = entry.is_dir(follow_symlinks=False)
             verdict = rules and rules.judge(path, name, is_folder)
             if isinstance(verdict, Rule):
                 self.listing.skipped["ignored"] += 1
@@ -67,6 +79,7 @@ class Walker:
                 self.listing.skipped[reason] += 1
             elif is_folder:
                 beneath.append((path, verdict))
+                self.listing.avoided.remove(path)
         return beneath
 
     def _take(self, entry: os.DirEntry[str], path: str, is_folder: bool) -> str:
