@@ -6,6 +6,7 @@ FILE_BYTES = 4 * 2**20
 NOTEBOOK_BYTES = 64 * 2**20  # Mostly outputs, which are not indexed.
 VAULT_FILE_BYTES = 64 * 2**20
 RECORD_CHARS = 100_000_000  # One line of a transcript, or one conversation of an export.
+OUTPUT_BYTES = 64 * 2**20  # Of `ice run`. Past it, only the end is kept as well.
 NOTE_CHARS = 50_000
 QUERY_CHARS = 200_000
 

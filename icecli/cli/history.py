@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from icecli import Memory
 from icecli.base.encoding import one_line
 from icecli.cli import terminal
 from icecli.cli.common import Global, Json, open_for_recall, open_vault
+from icecli.integrations.text import describe_story
 
 _LINES_SHOWN = 5
 
@@ -17,25 +17,7 @@ def why_command(id: Annotated[str, typer.Argument(help="A memory's id.")], as_js
     """Show where a memory came from, what it replaced, and its commits."""
     with open_for_recall() as vault:
         story = vault.why(id)
-    if as_json:
-        terminal.out_json(story)
-        return
-    rows = [(story.memory.kind.capitalize(), _version(story.memory)), ("Written by", story.author)]
-    if story.turn:
-        rows.append(("Source", f"turn {story.turn.id} of conversation {story.turn.session}, {story.turn.time}"))
-        rows.append(("Quote", f"{story.turn.label}: {story.quote}"))
-    elif "from" in story.memory.meta:
-        rows.append(("Source", f"turn {story.memory.meta['from']}, which was forgotten or is on another machine"))
-    rows += [("Replaced", _version(memory)) for memory in story.replaced]
-    rows += [("Replaced by", _version(memory)) for memory in story.replaced_by]
-    rows += [("Commit", f"{each.id}  {each.time}  {each.name}") for each in story.operations]
-    for name, value in rows:
-        terminal.out(f"{name:<12} {value}")
-
-
-def _version(memory: Memory) -> str:
-    dates = " to ".join(filter(None, (memory.meta.get("at", "undated"), memory.meta.get("until"))))
-    return f"{memory.id}  {one_line(memory.text)}  ({dates})"
+    terminal.out_json(story) if as_json else terminal.out(describe_story(story))
 
 
 def log_command(

@@ -23,7 +23,8 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "history": ("why", "log", "undo"),
     },
     "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
-    "Connect": {"model": ("model",)},
+    "Tools": {"tools": ("run", "record")},
+    "Connect": {"connect": ("connect", "hook", "mcp"), "model": ("model",)},
 }
 
 
@@ -42,7 +43,9 @@ def build_app(only: str | None = None) -> typer.Typer:
         if isinstance(function, typer.Typer):
             app.add_typer(function, name=name, rich_help_panel=panel)
         else:
-            app.command(name, rich_help_panel=panel)(function)
+            app.command(name, rich_help_panel=panel, context_settings={"allow_interspersed_args": name != "run"})(
+                function
+            )
     return app
 
 
@@ -51,6 +54,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     options, rest = _hoist_vault(sys.argv[1:])
+    if _is_hook(rest):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
+        from icecli.integrations.hook import run_hook
+
+        _options(options[-1].removeprefix("--vault=") if options else None)
+        run_hook([argument for argument in rest if argument != "hook"])
     try:
         try:
             build_app(rest[0] if rest else None)([*options, *rest], prog_name="ice")
@@ -65,6 +73,11 @@ def main() -> None:
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+
+
+def _is_hook(arguments: list[str]) -> bool:
+    command = next((argument for argument in arguments if not argument.startswith("-")), None)
+    return command == "hook" and not {"-h", "--help"} & set(arguments)
 
 
 def _print_version(wanted: bool) -> None:

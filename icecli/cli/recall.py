@@ -1,13 +1,17 @@
 """`ice search`, `ice context` and `ice show`."""
 
+import re
 import sys
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
 
+from icecli import Hit, NotFound, Vault
 from icecli.base.limits import QUERY_CHARS
 from icecli.cli import terminal, views
 from icecli.cli.common import Agent, Json, Session, open_for_recall, text_or_stdin
+from icecli.integrations.paging import page
 
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Recall what was true, and had been said, by then.")]
 
@@ -69,14 +73,32 @@ def context_command(
 
 
 def show_command(
-    reference: Annotated[str, typer.Argument(metavar="ID|PATH:LINES", help="Such as `src/app.py:10-40`.")],
+    reference: Annotated[str, typer.Argument(metavar="ID|PATH:LINES|NAME", help="Such as `src/app.py:10-40`.")],
     around: Annotated[int, typer.Option(min=0, max=10**6, help="Turns to show on each side of a turn.")] = 2,
+    lines: Annotated[str | None, typer.Option(metavar="FIRST-LAST", help="Only these lines.")] = None,
+    grep: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only the lines that match.")] = None,
+    state: Annotated[bool, typer.Option("--state", help="Of a tool call: running, succeeded or failed.")] = False,
+    agent: Agent = None,
     as_json: Json = False,
 ) -> None:
-    """Print a memory, a conversation, a turn with its neighbours, or lines of an indexed file."""
+    """Print a memory, a conversation, a turn, a tool's whole output, lines of a file, or what is known of a name."""
     with open_for_recall() as vault:
-        hit = vault.show(reference, around=around)
-    if as_json:
-        terminal.out_json(hit)
-    else:
-        terminal.out(hit.text)
+        if state:
+            call = vault.tool_call(reference)
+            return terminal.out_json(call) if as_json else terminal.out(call.status)
+        hit, lines = _look_up(vault, reference, around, lines, agent)
+        if hit.kind == "tool" and not as_json:
+            original = vault.tool_output(hit.id).decode("utf-8", "surrogateescape")
+            return terminal.out_bytes(page(original, lines, grep).encode("utf-8", "surrogateescape"))
+    hit = replace(hit, text=page(hit.text, lines, grep))
+    return terminal.out_json(hit) if as_json else terminal.out(hit.text.removesuffix("\n"))
+
+
+def _look_up(vault: Vault, reference: str, around: int, lines: str | None, agent: str | None) -> tuple[Hit, str | None]:
+    """A handle takes `:LINES` as a path does."""
+    try:
+        return vault.show(reference, around=around, agent=agent), lines
+    except NotFound:
+        if not (span := re.fullmatch(r"(\w{4,10}):([\d-]+)", reference)):
+            raise
+        return vault.show(span[1]), span[2]

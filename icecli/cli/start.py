@@ -53,6 +53,7 @@ def status_command(
     rows.append(("Encoder", status.encoder or "none"))
     rows += [("Check", line) for line in repairs or ["The index agrees with the files."] * check]
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
+    rows += [("Hook", fault) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:
         terminal.out(f"{name:<9} {value}")

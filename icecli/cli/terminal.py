@@ -24,6 +24,14 @@ def out(text: str, end: str = "\n") -> None:
         reader_has_gone()
 
 
+def out_bytes(data: bytes) -> None:
+    """A pipe gets exactly these bytes. A terminal must not be driven by them."""
+    if sys.stdout.isatty():
+        out(data.decode("utf-8", "surrogateescape"), end="")
+    else:
+        sys.stdout.buffer.write(data)
+
+
 def out_json(value: object) -> None:
     out(to_json(plain(value)))
 

@@ -13,7 +13,7 @@ from icecli.store.blocklist import Blocklist
 from icecli.store.instructions import remove_instructions
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.turns import PROMPT_STATE, sync_conversation
+from icecli.store.turns import HOOK_STATE, PROMPT_STATE, sync_conversation
 from icecli.transcripts.ledger import Header
 from icecli.vault.change import Change
 from icecli.vault.document import Memory
@@ -67,6 +67,15 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
         remove_instructions(store, conversation, removal.ids)
     for conversation in store.ledger.having(PROMPT_STATE):
         _void_injections(store, conversation, removal)
+    for conversation in store.ledger.having(HOOK_STATE):
+        state = store.ledger.state(conversation, HOOK_STATE) or {}
+        held = [
+            said for said in state.get("said", ()) if not (removal.pattern and removal.pattern.search(said["content"]))
+        ]
+        if conversation == removal.session or held != state.get("said", []):
+            store.ledger.set_state(
+                conversation, HOOK_STATE, None if conversation == removal.session else {**state, "said": held}
+            )
     for id_ in store.ledger.extents() if removal.pattern else removal.turns:
         header = store.ledger.header(id_) or Header(id_)
         if id_ in removal.turns or _scrubbed(header, removal.pattern) != header:

@@ -91,6 +91,10 @@ def judge(sentence: Sentence, turn: str, in_document: bool) -> str | None:
     return _by_custom(sentence, turn, directs)
 
 
+def directs(sentence: Sentence) -> bool:
+    return bool(_DIRECTS.search(sentence.own_words))
+
+
 def in_full(sentence: Sentence) -> str:
     """ "Always start them with vr_" needs the sentence that says what they are."""
     needs_more = sentence.before and _POINTS_BACK.search(sentence.text) and not sentence.text.lower().startswith("it")

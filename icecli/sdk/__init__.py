@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from icecli.context.item import Context, Item
     from icecli.memory.forget import Forgetting
+    from icecli.memory.provenance import Provenance
     from icecli.retrieval.hit import Hit
     from icecli.sdk._chat import Chat
     from icecli.sdk._vault import Vault
     from icecli.vault.document import Memory
 
-__all__ = ["Chat", "Context", "Forgetting", "Hit", "Item", "Memory", "Vault"]
+__all__ = ["Chat", "Context", "Forgetting", "Hit", "Item", "Memory", "Provenance", "Vault"]
 
 _HOMES = {
     "Chat": "sdk._chat",
@@ -20,6 +21,7 @@ _HOMES = {
     "Hit": "retrieval.hit",
     "Item": "context.item",
     "Memory": "vault.document",
+    "Provenance": "memory.provenance",
     "Vault": "sdk._vault",
 }
 

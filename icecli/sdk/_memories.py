@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from icecli.base.encoding import repair
+from icecli.base.encoding import decode, repair
 from icecli.base.errors import require_choice
+from icecli.base.files import write_atomically
 from icecli.retrieval.scope import kinds_named
-from icecli.sdk._base import Base, operation, positive
+from icecli.sdk._base import AnyPath, Base, operation, positive
+from icecli.store import agents_md
 from icecli.store.vectors import embed_missing
 from icecli.vault.document import Memory
 from icecli.vault.layout import MEMORY_KINDS
@@ -104,7 +107,25 @@ class Memories(Base):
         """Rules that were pinned in the background since this was last called."""
         from icecli.store.announcements import take_announcements
 
+        self._store.refresh_agents_md()
         return take_announcements(self._store)
+
+    def offer_rules(self, project: AnyPath) -> list[Memory]:
+        """Put the rules of a project's CLAUDE.md, AGENTS.md and the like in the inbox."""
+        from icecli.memory.offer import offer_rules
+
+        return self._written(lambda: offer_rules(self._store, Path(project).resolve()))
+
+    @operation
+    def keep_agents_md(self, path: AnyPath, *, remove: bool = False, dry_run: bool = False) -> tuple[str, str]:
+        """Keep a marked block of the rules in this file from now on. Returns its old and new text."""
+        file = Path(path).absolute()
+        old = file.read_bytes() if file.exists() else b""
+        new = agents_md.with_block(self._store.folder, old, remove)
+        if not dry_run:
+            agents_md.keep_current(self._store.folder, None if remove else file)
+            write_atomically(file.resolve(), new) if new else file.unlink(missing_ok=True)
+        return decode(old) or "", decode(new) or ""
 
     @operation
     def commit_edits(self) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from icecli.base.faults import recent_faults
 from icecli.base.report import count
 from icecli.models.encoder import installed_encoder
 from icecli.store.freshness import old_scans
@@ -27,6 +28,7 @@ class Status:
     encoder: str | None
     index_bytes: int
     stale: dict[str, str]
+    faults: tuple[str, ...]
     advice: tuple[str, ...]
 
 
@@ -64,5 +66,6 @@ def status(store: Store, stale: dict[str, str]) -> Status:
         encoder=encoder,
         index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
         stale=stale,
+        faults=tuple(recent_faults(store.folder.root)),
         advice=tuple(advice),
     )

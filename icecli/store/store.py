@@ -1,7 +1,8 @@
 """An open vault: its folder, its index and its encoder."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from icecli.base.report import Reporter
 from icecli.index.database import IndexUnwritable
 from icecli.index.index import Index
 from icecli.models.encoder import Encoder, installed_encoder, load_encoder
+from icecli.store import agents_md
 from icecli.transcripts.ledger import Ledger
 from icecli.vault.discovery import global_vault, is_adopted
 from icecli.vault.folder import Folder
@@ -55,10 +57,17 @@ class Store:
         if self.index.is_stand_in:
             raise IndexUnwritable("it could not be opened")
 
-    def changing(self, operation: str) -> AbstractContextManager["Change"]:
+    @contextmanager
+    def changing(self, operation: str) -> Iterator["Change"]:
         from icecli.vault.change import changing
 
-        return changing(self.folder, self.reporter, operation)
+        with changing(self.folder, self.reporter, operation) as change:
+            yield change
+        self.refresh_agents_md()
+
+    def refresh_agents_md(self) -> None:
+        if problem := agents_md.refresh(self.folder):
+            self.reporter.notice_once(problem)
 
     def encoder(self) -> tuple[str, Encoder] | None:
         """The encoder and its identity, if it is on this machine and loads."""

@@ -104,6 +104,7 @@ class _Watcher:
             renewed = set()
             scans += [scan for tree in self._trees for scan in tree.update(new)]
         current_notes(self._store)
+        self._store.refresh_agents_md()
         sync_turns(self._store, wait=5)
         self._report(scans)
 

@@ -1,0 +1,100 @@
+"""`ice connect`, `ice hook` and `ice mcp`."""
+
+import os
+from difflib import unified_diff
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from icecli import Vault, VaultNotFound
+from icecli.base.git import enclosing_root, main_checkout
+from icecli.base.report import count
+from icecli.cli import terminal
+from icecli.cli.common import open_vault
+
+
+def connect_command(
+    agent: Annotated[Literal["claude-code", "codex", "gemini", "cursor", "agents-md"], typer.Argument()],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Take ice out of its settings.")] = False,
+    for_user: Annotated[
+        bool, typer.Option("--global", help="Your own settings, for every project with a vault.")
+    ] = False,
+) -> None:
+    """Give an agent this memory: add the hooks and the MCP server to its settings."""
+    from icecli.integrations.agents import AGENTS
+    from icecli.integrations.connect import plan_edits
+
+    if agent == "agents-md":
+        return _agents_md(dry_run, remove)
+    project, vault_path = _places()
+    edits = plan_edits(AGENTS[agent], None if for_user else project, None if for_user else vault_path, remove)
+    if dry_run:
+        for edit in edits:
+            _print_diff(edit.path, edit.old, edit.new)
+        return None if edits else terminal.out("Nothing would change.")
+    if not (remove or for_user):
+        with open_vault(create=True) as vault:
+            _offer(vault, project)
+    for edit in edits:
+        edit.apply()
+        terminal.out(f"{'Updated' if edit.new else 'Removed'} {edit.path}")
+    if not edits:
+        return terminal.out(f"{agent} is {'not' if remove else 'already'} connected.")
+    return None if remove else terminal.note(f"{AGENTS[agent].advice} `ice ingest .` adds your code.")
+
+
+def hook_command(agent: Annotated[str, typer.Argument(help="claude-code, codex, gemini or cursor.")]) -> None:
+    """Handle one of an agent's events, read from stdin. `ice connect` sets this up."""
+    from icecli.integrations.hook import run_hook
+
+    run_hook([agent])
+
+
+def mcp_command(
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent that is being served.")] = None,
+) -> None:
+    """Serve the vault to an MCP client, over stdio."""
+    from icecli.integrations.mcp_server import serve
+
+    serve(agent)
+
+
+def _places() -> tuple[Path, Path]:
+    """The project, and its vault, which need not exist yet."""
+    here = Path.cwd().resolve()
+    project = enclosing_root(here) or here
+    try:
+        with open_vault() as vault:
+            is_above = (
+                vault.path.name == ".icevault" and not enclosing_root(here) and here.is_relative_to(vault.path.parent)
+            )
+            return vault.path.parent if is_above else project, vault.path
+    except VaultNotFound:
+        return project, Path(os.environ.get("ICE_VAULT") or main_checkout(project) / ".icevault")
+
+
+def _agents_md(dry_run: bool, remove: bool) -> None:
+    project, _ = _places()
+    with open_vault(create=not (dry_run or remove)) as vault:
+        if not (dry_run or remove):
+            _offer(vault, project)
+        old, new = vault.keep_agents_md(project / "AGENTS.md", remove=remove, dry_run=dry_run)
+    if dry_run:
+        _print_diff(project / "AGENTS.md", old, new)
+    terminal.out(
+        f"{project / 'AGENTS.md'}"
+        f" {'is as it should be' if old == new else 'would change' if dry_run else 'is updated'}."
+    )
+
+
+def _offer(vault: Vault, project: Path) -> None:
+    if offered := vault.offer_rules(project):
+        terminal.out(
+            f"Found {count(len(offered), 'rule')} in this project's instruction files. `ice review` pins them."
+        )
+
+
+def _print_diff(path: Path, old: str, new: str) -> None:
+    terminal.out("\n".join(unified_diff(old.splitlines(), new.splitlines(), str(path), str(path), lineterm="")))

@@ -1,0 +1,75 @@
+"""`ice run` and `ice record`."""
+
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from icecli import IceError, Vault
+from icecli.base.limits import OUTPUT_BYTES
+from icecli.cli import terminal
+from icecli.cli.common import Json, open_vault
+
+Session = Annotated[
+    str | None, typer.Option(metavar="ID", envvar="ICE_SESSION", help="By default, one named terminal.")
+]
+
+
+def run_command(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    session: Session = None,
+    as_json: Json = False,
+) -> None:
+    """Run a command with no shell, keep its whole output, and print a digest. Its exit status is passed on."""
+    with open_vault(create=True) as vault:
+        handle = vault.start_call(Path(command[0]).name, shlex.join(command), session=session).handle
+        output, status = _run(command)
+        _finish(vault, handle, output, status, as_json)
+    raise typer.Exit(status)
+
+
+def record_command(
+    tool: Annotated[str, typer.Option(metavar="NAME", help="The tool that gave this output.")],
+    session: Session = None,
+    exit_code: Annotated[int | None, typer.Option(help="Its exit status; any but 0 means that it failed.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Keep a tool's output, read from stdin, and print a digest."""
+    with open_vault(create=True) as vault:
+        handle = vault.start_call(tool, session=session).handle
+        _finish(vault, handle, _read(sys.stdin.buffer), exit_code, as_json)
+
+
+def _run(command: list[str]) -> tuple[bytes, int]:
+    """Statuses are a shell's: 127 for no such program, and 128 more than the number of a fatal signal."""
+    try:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    except OSError as error:
+        return f"{command[0]}: {error.strerror}\n".encode(errors="replace"), 127 if error.errno == 2 else 126
+    for number in (signal.SIGINT, signal.SIGTERM):  # The command ends, and its output so far is kept.
+        signal.signal(number, lambda received, _: process.send_signal(received))
+    with process:
+        assert process.stdout
+        output = _read(process.stdout)
+    return output, process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
+def _read(stream: IO[bytes]) -> bytes:
+    head, tail, dropped = stream.read(OUTPUT_BYTES), b"", 0
+    while more := stream.read(2**20):
+        tail, dropped = (tail + more)[-(2**20) :], dropped + max(0, len(tail) + len(more) - 2**20)
+    return head + f"\n[… {dropped:,} bytes past the limit are not kept]\n".encode() * bool(dropped) + tail
+
+
+def _finish(vault: Vault, handle: str, output: bytes, status: int | None, as_json: bool) -> None:
+    try:
+        call = vault.finish_call(handle, output, exit_code=status)
+    except IceError as error:  # The command cannot be run again, so its output must not be lost.
+        terminal.out_bytes(output)
+        terminal.warn(f"The output could not be kept, so it is printed whole. {error}")
+        raise typer.Exit(status or 1) from error
+    terminal.out_json(call) if as_json else terminal.out(call.text)

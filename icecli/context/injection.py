@@ -1,0 +1,59 @@
+"""What a hook gives an agent. It may not fail, and may not pass the agent's cap."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+
+from icecli.base.report import count
+from icecli.context import conversation, parts, pinned
+from icecli.context.assemble import brief
+from icecli.context.budget import Packer
+from icecli.context.formats import markdown
+from icecli.context.item import Item
+from icecli.models.ruler import load_ruler
+from icecli.store.store import Store
+from icecli.vault.layout import RULES
+
+# Under both Claude Code's 10,000 characters and Codex's 2,500 tokens.
+_CAP = 2400
+_BYTES_PER_TOKEN = 4
+_RECALL_TOKENS = 1000
+
+
+def rules_first(store: Store, agent: str) -> Packer:
+    """The rules that fit, whole and in order, and word of the others. It needs no index."""
+    ruler = load_ruler()
+
+    def size(text: str) -> int:
+        return max(ruler(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
+
+    rules = pinned.rules(store, agent)
+    packer = Packer(markdown, size, _CAP, chosen=list(rules[:_CAP]))
+    if packer.used() <= _CAP and len(rules) <= _CAP:
+        return packer
+    places = " and ".join(str(vault.folder.root / RULES) for vault in (*store.parents, store))
+    packer.chosen, packer.budget = [], _CAP - size(places) - 30
+    packer.fill(rules[:400])
+    packer.chosen.sort(key=lambda item: [rule.id for rule in rules].index(item.id))
+    more = f"{count(len(rules) - len(packer.chosen), 'more rule')} did not fit here. All the rules are in {places}."
+    packer.chosen.append(Item("rules", "", "rule", more, "over the cap"))
+    return packer
+
+
+def add_standing(store: Store, packer: Packer, session: str, agent: str) -> None:
+    packer.fill(pinned.instructions(store, session, agent))
+    packer.fill(pinned.tasks(store, agent), share=0.3)
+
+
+def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None:
+    """After a compaction, this conversation's own digest takes the place of the last one's end."""
+    has_begun = bool(store.index.turns.latest_spoken(session, 1))
+    packer.fill(conversation.digest(store, session), share=0.3)
+    packer.fill_in_order(conversation.tool_results(store, session, 2), share=0.25)
+    brief(store, packer, agent, session, with_last=not has_begun)
+
+
+def add_recall(store: Store, packer: Packer, session: str, agent: str, prompt: str, known: Collection[str]) -> None:
+    recent = [item.text for item in conversation.recent_turns(store, session, prompt)[:3]]
+    items = parts.recalled(store, prompt, _RECALL_TOKENS, {*known, *(item.id for item in packer.chosen)}, recent, agent)
+    replace(packer, query=prompt, budget=min(packer.budget, packer.used() + _RECALL_TOKENS)).fill(items)

@@ -1,0 +1,32 @@
+"""Results as plain text, for people and for agents."""
+
+from typing import TYPE_CHECKING
+
+from icecli import Hit, Memory
+from icecli.base.encoding import one_line
+
+if TYPE_CHECKING:
+    from icecli.sdk import Provenance
+
+
+def describe_hit(hit: Hit, chars: int) -> str:
+    about = (hit.kind, "" if hit.kind in ("code", "doc") else hit.label, (hit.time or "")[:10], hit.flag)
+    return f"{hit.id} ({', '.join(filter(None, about))})\n{hit.text[:chars]}{'…' * (len(hit.text) > chars)}"
+
+
+def describe_story(story: "Provenance") -> str:
+    rows = [(story.memory.kind.capitalize(), _version(story.memory)), ("Written by", story.author)]
+    if story.turn:
+        rows.append(("Source", f"turn {story.turn.id} of conversation {story.turn.session}, {story.turn.time}"))
+        rows.append(("Quote", f"{story.turn.label}: {story.quote}"))
+    elif "from" in story.memory.meta:
+        rows.append(("Source", f"turn {story.memory.meta['from']}, which was forgotten or is on another machine"))
+    rows += [("Replaced", _version(memory)) for memory in story.replaced]
+    rows += [("Replaced by", _version(memory)) for memory in story.replaced_by]
+    rows += [("Commit", f"{each.id}  {each.time}  {each.name}") for each in story.operations]
+    return "\n".join(f"{name:<12} {value}" for name, value in rows)
+
+
+def _version(memory: Memory) -> str:
+    dates = " to ".join(filter(None, (memory.meta.get("at", "undated"), memory.meta.get("until"))))
+    return f"{memory.id}  {one_line(memory.text)}  ({dates})"

@@ -1,0 +1,98 @@
+"""A conversation that another agent runs, as its hooks see it."""
+
+from pathlib import Path
+from typing import Any
+
+from icecli.base.encoding import repair
+from icecli.base.limits import QUERY_CHARS
+from icecli.base.secrets import redact
+from icecli.context import injection
+from icecli.context.budget import Packer
+from icecli.sdk._vault import Vault
+from icecli.store.turns import HOOK_STATE, session_header, sync_turns
+
+_MOST_KNOWN = 2000
+
+
+class Attached:
+    """Its state says what the agent's window still holds, and what was said that no transcript has."""
+
+    def __init__(self, vault: Vault, session: str, agent: str) -> None:
+        self._vault = vault
+        self._store = vault._store
+        self._agent = agent
+        self._name = repair(session)
+
+    def rules(self) -> str:
+        return _text(injection.rules_first(self._store, self._agent))
+
+    def briefing(self) -> str:
+        self.window_was_cleared()
+        return self.inject("")
+
+    def inject(self, prompt: str) -> str:
+        """The rules, a briefing if one is due, and what is relevant and new."""
+        return self._vault._indexed(lambda: self._inject(repair(prompt)[:QUERY_CHARS]))
+
+    def inject_if_due(self) -> str:
+        """For an agent that takes context only after a tool has run."""
+        state = self._state()
+        asked = [said["content"] for said in state.get("said", ()) if said["role"] == "user"]
+        return self.inject(asked[-1] if asked else "") if state.get("unanswered") or state.get("due") else ""
+
+    def window_was_cleared(self) -> None:
+        row = self._vault._indexed(lambda: self._store.index.turns.conversation(self._id))
+        self._update(known=[], since=row.turns if row else 0, due=True)
+
+    def hear(self, role: str, text: str) -> None:
+        """Hold a turn until it is clear whether a transcript has it."""
+        if text.strip():
+            said = [*self._state().get("said", ()), {"role": role, "content": redact(repair(text))}]
+            self._update(said=said[-50:], unanswered=role == "user")
+
+    def capture(self, transcript: Path | None) -> None:
+        """Record the conversation so far, and keep what extraction finds in it."""
+        from icecli.chat.history import History
+        from icecli.memory.compact import compact
+
+        ids = self._vault.import_transcripts(transcript, embed="none").sessions if transcript else ()
+        with self._store.folder.lock():
+            for message in () if transcript else self._state().get("said", ()):
+                history = History(self._store, session_header(self._store, self._name, self._agent))
+                self._vault._indexed(lambda: history.add(message))  # noqa: B023 - it is called at once.
+            self._update(said=[])
+        self._vault._written(lambda: compact(self._store, list({*ids, self._id}), None, background=True))
+
+    def compact_with_model(self, seconds: float) -> None:
+        from icecli.memory.compact import compact
+
+        if model := self._vault._model_for_compaction(None):
+            self._vault._written(lambda: compact(self._store, [self._id], model, background=True, seconds=seconds))
+
+    @property
+    def _id(self) -> str:
+        return session_header(self._store, self._name).id
+
+    def _inject(self, prompt: str) -> str:
+        store, id_, state = self._store, self._id, self._state()
+        sync_turns(store)
+        packer = injection.rules_first(store, self._agent)
+        injection.add_standing(store, packer, id_, self._agent)
+        if prompt:
+            in_window = [row.turn.id for row in store.index.turns.between(id_, state.get("since", 0) + 1, 2**31 - 1)]
+            injection.add_recall(store, packer, id_, self._agent, prompt, [*state.get("known", ()), *in_window])
+        if state.get("due"):
+            injection.add_briefing(store, packer, id_, self._agent)
+        known = [*state.get("known", ()), *(item.id for item in packer.chosen if item.id and item.kind != "rule")]
+        self._update(known=list(dict.fromkeys(known))[-_MOST_KNOWN:], due=False, unanswered=False)
+        return _text(packer)
+
+    def _state(self) -> dict[str, Any]:
+        return self._store.ledger.state(self._id, HOOK_STATE) or {}
+
+    def _update(self, **changes: Any) -> None:
+        self._store.ledger.set_state(self._id, HOOK_STATE, self._state() | changes)
+
+
+def _text(packer: Packer) -> str:
+    return packer.context().text.strip() if packer.chosen else ""
