@@ -1,6 +1,7 @@
 """Reads small YAML settings files, with errors that name the line."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -51,9 +52,12 @@ def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
     """Each setting's value and line. A missing file has none."""
     if not path.is_file():
         return {}
+    text = decode(path.read_bytes()) or ""
+    if re.fullmatch(r"format: 1\n(?:(?:#.*)?\n)*", text):  # A new vault's, which is not worth importing yaml for.
+        return {"format": (1, 1)}
     import yaml
 
-    loader = yaml.SafeLoader(decode(path.read_bytes()) or "")
+    loader = yaml.SafeLoader(text)
     try:
         root = loader.get_single_node()
         if root is None:

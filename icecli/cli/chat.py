@@ -10,9 +10,10 @@ import typer
 from icecli import IceError, Item, Vault
 from icecli.base.encoding import one_line, printable, repair
 from icecli.cli import terminal
-from icecli.cli.common import Model, Session, confirm, memory_line, open_vault
+from icecli.cli.common import Model, Session, confirm, memory_line
 from icecli.cli.conversations import print_kept
 from icecli.cli.forget import print_preview
+from icecli.cli.opening import open_vault
 from icecli.sdk import Chat, Forgetting
 
 _HELP = """/remember TEXT  keep a note        /rule TEXT  pin a rule     /forget ID or TEXT  forget it

@@ -1,13 +1,11 @@
 """Options and steps that several commands share."""
 
-import os
-import sys
 from typing import Annotated, Literal
 
 import typer
 
-from icecli import Memory, Vault, VaultNotFound
-from icecli.base.encoding import decode, one_line
+from icecli import Memory
+from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.cli import terminal
 
@@ -25,37 +23,6 @@ Model = Annotated[
     ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-
-
-def open_vault(*, create: bool = False, use_global: bool = False) -> Vault:
-    opener = Vault.open_global if use_global else Vault.discover
-    vault = opener(create=create, on_notice=terminal.warn, on_progress=terminal.progress)
-    for rule in vault.announcements():
-        terminal.warn(f"Pinned from a conversation: {rule.text} (`ice forget {rule.id}` removes it)")
-    return vault
-
-
-def open_for_recall() -> Vault:
-    """Outside any project, the global vault still has rules to give."""
-    try:
-        return open_vault()
-    except VaultNotFound as missing:
-        if os.environ.get("ICE_VAULT"):
-            raise
-        try:
-            return open_vault(use_global=True)
-        except VaultNotFound:
-            raise missing from None
-
-
-def text_or_stdin(argument: str, limit: int) -> str:
-    """Stdin is read only for `-`, and only far enough to see that it is past `limit` characters."""
-    if argument != "-":
-        return argument
-    text = decode(sys.stdin.buffer.read(4 * limit + 8))
-    if text is None:
-        raise IceError("The input is binary, not text.", "Pipe in text.")
-    return text
 
 
 def with_topic(memory: Memory) -> str:

@@ -11,7 +11,7 @@ from icecli import Vault, VaultNotFound
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import open_vault
+from icecli.cli.opening import open_vault
 
 
 def connect_command(

@@ -9,7 +9,8 @@ import typer
 from icecli import IceError, Memory, Vault
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Embed, Json, Model, Session, Yes, confirm, memory_line, open_vault
+from icecli.cli.common import Embed, Json, Model, Session, Yes, confirm, memory_line
+from icecli.cli.opening import open_vault
 
 
 def import_command(

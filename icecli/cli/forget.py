@@ -6,7 +6,8 @@ import typer
 
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, confirm, memory_line, open_vault
+from icecli.cli.common import Global, Json, Yes, confirm, memory_line
+from icecli.cli.opening import open_vault
 
 if TYPE_CHECKING:
     from icecli.sdk import Forgetting

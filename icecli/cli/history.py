@@ -7,7 +7,8 @@ import typer
 
 from icecli.base.encoding import one_line
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, open_for_recall, open_vault
+from icecli.cli.common import Global, Json
+from icecli.cli.opening import open_for_recall, open_vault
 from icecli.integrations.text import describe_story
 
 _LINES_SHOWN = 5

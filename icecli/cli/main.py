@@ -1,67 +1,35 @@
-"""The `ice` command: its table of commands, and its one error boundary."""
+"""The `ice` command's entry point, and its one error boundary."""
 
+import gc
 import io
 import os
 import sys
-from importlib import import_module
-from typing import Annotated
-
-import typer
 
 from icecli.base.errors import IceError, from_os_error
-from icecli.cli import terminal
-
-# Panel -> module -> commands. Only the module of the command being run is imported.
-COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Start": {"start": ("init", "status")},
-    "Workspace": {"workspace": ("ingest", "watch")},
-    "Recall": {"recall": ("search", "context", "show")},
-    "Memory": {
-        "memory": ("remember", "list", "edit"),
-        "forget": ("forget",),
-        "review": ("review", "dream"),
-        "history": ("why", "log", "undo"),
-    },
-    "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
-    "Tools": {"tools": ("run", "record")},
-    "Connect": {"connect": ("connect", "hook", "mcp"), "model": ("model",)},
-}
-
-
-def build_app(only: str | None = None) -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode="markdown" if sys.stdout.isatty() else None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_options)
-    table = [(p, m, name) for p, modules in COMMANDS.items() for m, names in modules.items() for name in names]
-    for panel, module, name in [row for row in table if row[2] == only] or table:
-        function = getattr(import_module(f"icecli.cli.{module}"), f"{name}_command")
-        if isinstance(function, typer.Typer):
-            app.add_typer(function, name=name, rich_help_panel=panel)
-        else:
-            app.command(name, rich_help_panel=panel, context_settings={"allow_interspersed_args": name != "run"})(
-                function
-            )
-    return app
+from icecli.cli import quick, terminal
 
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    options, rest = _hoist_vault(sys.argv[1:])
-    if _is_hook(rest):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
+    gc.set_threshold(50_000)  # Imports make many objects, and no garbage.
+    arguments = _take_vault(sys.argv[1:])
+    if _is_hook(arguments):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
         from icecli.integrations.hook import run_hook
 
-        _options(options[-1].removeprefix("--vault=") if options else None)
-        run_hook([argument for argument in rest if argument != "hook"])
+        run_hook([argument for argument in arguments if argument != "hook"])
+    request = quick.read_context_request(arguments)
+    status = _guarded(arguments, request)
+    if request is not None:
+        os._exit(status)  # A model may still be loading in another thread, and nothing is left to write.
+    raise SystemExit(status)
+
+
+def _guarded(arguments: list[str], request: quick.Request | None) -> int:
     try:
         try:
-            build_app(rest[0] if rest else None)([*options, *rest], prog_name="ice")
+            _run(arguments, request)
         finally:
             terminal.end_progress()
             sys.stdout.flush()
@@ -70,9 +38,19 @@ def main() -> None:
     except (IceError, OSError) as caught:
         error = caught if isinstance(caught, IceError) else from_os_error(caught)
         terminal.fail(error.problem, error.remedy)
-        raise SystemExit(1) from None
+        return 1
     except KeyboardInterrupt:
-        raise SystemExit(130) from None
+        return 130
+    return 0
+
+
+def _run(arguments: list[str], request: quick.Request | None) -> None:
+    if request is not None:
+        quick.print_context(*request)
+    else:
+        from icecli.cli.app import build_app
+
+        build_app(arguments[0] if arguments else None)(arguments, prog_name="ice")
 
 
 def _is_hook(arguments: list[str]) -> bool:
@@ -80,35 +58,13 @@ def _is_hook(arguments: list[str]) -> bool:
     return command == "hook" and not {"-h", "--help"} & set(arguments)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        terminal.out(f"ice {version('icecli')}")
-        raise typer.Exit
-
-
-def _options(
-    vault: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The vault to use; else ICE_VAULT, else the nearest.")
-    ] = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Infinite Context Engine: local, git-versioned memory for LLM agents.
-
-    Start with `ice ingest .`, then `ice context "your question" | agent`.
-    """
-    if vault:
-        os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(vault))
-
-
-def _hoist_vault(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """`--vault` may come after the command, too."""
+def _take_vault(arguments: list[str]) -> list[str]:
+    """`--vault` may come before or after the command. Returns the other arguments."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
     for at, argument in enumerate(arguments[:end]):
         if argument.startswith("--vault=") or (argument == "--vault" and at + 1 < end):
             stop = at + 1 + (argument == "--vault")
-            return arguments[at:stop], arguments[:at] + arguments[stop:]
-    return [], arguments
+            if path := arguments[stop - 1].removeprefix("--vault="):
+                os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(path))
+            return _take_vault(arguments[:at] + arguments[stop:])
+    return arguments

@@ -9,7 +9,8 @@ import typer
 from icecli import IceError
 from icecli.base.limits import NOTE_CHARS
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, memory_line, open_vault, text_or_stdin
+from icecli.cli.common import Global, Json, memory_line
+from icecli.cli.opening import open_vault, text_or_stdin
 
 _FILES = {
     "notes": "NOTES.md",

@@ -1,7 +1,6 @@
 """`ice search`, `ice context` and `ice show`."""
 
 import re
-import sys
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -9,8 +8,9 @@ import typer
 
 from icecli import Hit, NotFound, Vault
 from icecli.base.limits import QUERY_CHARS
-from icecli.cli import terminal, views
-from icecli.cli.common import Agent, Json, Session, open_for_recall, text_or_stdin
+from icecli.cli import quick, terminal, views
+from icecli.cli.common import Agent, Json, Session
+from icecli.cli.opening import open_for_recall, text_or_stdin
 from icecli.integrations.paging import page
 
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Recall what was true, and had been said, by then.")]
@@ -60,16 +60,8 @@ def context_command(
     explain: Annotated[bool, typer.Option("--explain", help="Say on stderr why each item is in or out.")] = False,
 ) -> None:
     """Print a prompt for an agent: the rules, what is relevant, and the request."""
-    text = text_or_stdin(" ".join(query or ()), QUERY_CHARS)
-    with open_for_recall() as vault:
-        context = vault.context(
-            text, budget=budget, depth=depth, format=output_format, session=session, agent=agent, as_of=as_of
-        )
-    terminal.out(context.text, end="")
-    if explain:
-        views.print_explanation(context)
-    if sys.stdout.isatty() and sys.stderr.isatty():
-        views.print_budget_bar(context)
+    options = {"budget": budget, "depth": depth, "format": output_format, "session": session, "agent": agent}
+    quick.print_context(query or [], {**options, "as_of": as_of}, explain)
 
 
 def show_command(

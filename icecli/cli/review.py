@@ -7,7 +7,8 @@ import typer
 from icecli import Memory, Vault
 from icecli.base.encoding import one_line
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, memory_line, open_vault
+from icecli.cli.common import Global, Json, memory_line
+from icecli.cli.opening import open_vault
 
 
 def review_command(

@@ -8,7 +8,8 @@ import typer
 from icecli import Memory, Vault
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, confirm, open_vault, with_topic
+from icecli.cli.common import Global, Json, Yes, confirm, with_topic
+from icecli.cli.opening import open_vault
 
 _PLURALS = {"inbox": "in the inbox", "archive": "archived", "digest": "digest lines"}
 

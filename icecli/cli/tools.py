@@ -12,7 +12,8 @@ import typer
 from icecli import IceError, Vault
 from icecli.base.limits import OUTPUT_BYTES
 from icecli.cli import terminal
-from icecli.cli.common import Json, open_vault
+from icecli.cli.common import Json
+from icecli.cli.opening import open_vault
 
 Session = Annotated[
     str | None, typer.Option(metavar="ID", envvar="ICE_SESSION", help="By default, one named terminal.")

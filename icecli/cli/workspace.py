@@ -11,7 +11,8 @@ import typer
 from icecli import IceError
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Embed, Json, open_vault
+from icecli.cli.common import Embed, Json
+from icecli.cli.opening import open_vault
 
 
 def ingest_command(

@@ -7,9 +7,10 @@ from icecli.base.errors import require_choice
 from icecli.context import briefing, conversation, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import FORMATS
-from icecli.context.item import Context
-from icecli.context.recall import RECALLED_KINDS, recall
+from icecli.context.item import Context, Item
+from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.models.ruler import load_ruler
+from icecli.retrieval.hit import Hit
 from icecli.retrieval.query import is_small_talk
 from icecli.retrieval.scope import Scope
 from icecli.store.freshness import old_scans
@@ -65,12 +66,25 @@ def _start(store: Store, request: Request, session: str | None) -> Packer:
     return packer
 
 
+def _search(store: Store, request: Request, recent: list[Item]) -> list[Hit]:
+    scope = Scope(
+        RECALLED_KINDS,
+        vectors=request.depth != "fast",
+        deep=request.depth == "deep",
+        recent=[item.text for item in recent[:3]],
+        agent=request.agent,
+        as_of=request.as_of,
+    )
+    return candidates(store, request.query, request.budget, scope) if request.recalls and request.query else []
+
+
 def _assemble(store: Store, request: Request) -> Context:
     session, recent = None, []
     if request.session:
         sync_turns(store)
         session = conversation_id(store, request.session)
         recent = conversation.recent_turns(store, session, request.query)
+    found = _search(store, request, recent)  # Before the ruler is needed: it may still be loading.
     packer = _start(store, request, session)
     if session:
         packer.fill_in_order(conversation.tool_results(store, session, _LATEST_RESULTS), share=0.3)
@@ -78,15 +92,7 @@ def _assemble(store: Store, request: Request) -> Context:
         said = " ".join(" ".join(item.text for item in packer.chosen).split())
         packer.fill([item for item in conversation.digest(store, session) if item.text not in said], share=0.2)
     if request.recalls and request.query:
-        scope = Scope(
-            RECALLED_KINDS,
-            vectors=request.depth != "fast",
-            deep=request.depth == "deep",
-            recent=[item.text for item in recent[:3]],
-            agent=request.agent,
-            as_of=request.as_of,
-        )
-        good, weak = recall(store, request.query, request.budget, scope, packer.chosen)
+        good, weak = choose(store, found, request.query, packer.chosen)
         packer.fill(good)
         packer.left_out += weak
     elif request.recalls:

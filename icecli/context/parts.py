@@ -7,7 +7,7 @@ from icecli.context import conversation, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
-from icecli.context.recall import RECALLED_KINDS, recall
+from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.models.ruler import Ruler
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import is_small_talk
@@ -44,7 +44,8 @@ def recalled(
     """The close matches that the model has not been shown yet, best first."""
     if is_small_talk(request):
         return []
-    good, _ = recall(store, request, budget, Scope(RECALLED_KINDS, recent=recent, agent=agent), ())
+    found = candidates(store, request, budget, Scope(RECALLED_KINDS, recent=recent, agent=agent))
+    good, _ = choose(store, found, request, ())
     best = max((item.score for item in good if item.section != "code"), default=0.0)
     close = [
         item for item in good if item.section == "code" or item.score >= _NEAR_BEST * best or item.section != "turns"

@@ -18,12 +18,12 @@ _SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.2}
 _TOKENS_PER_HIT = 25
 
 
-def recall(
-    store: Store, request: str, budget: int, scope: Scope, shown: Sequence[Item]
-) -> tuple[list[Item], list[Item]]:
+def candidates(store: Store, request: str, budget: int, scope: Scope) -> list[Hit]:
+    return search(store, request, max(50, budget // _TOKENS_PER_HIT), scope, file_limit=20 + budget // 100)
+
+
+def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     """The good matches, best first, and the weak or repeated ones."""
-    limit = max(50, budget // _TOKENS_PER_HIT)
-    hits = search(store, request, limit, scope, file_limit=20 + budget // 100)
     best: dict[str, float] = {}
     good, left_out = [], []
     shapes: list[tuple[str, set[str]]] = []

@@ -16,6 +16,7 @@ from icecli.base.faults import log_fault
 from icecli.integrations import agents, job
 from icecli.integrations.agents import AGENTS, Agent
 from icecli.sdk._attached import Attached
+from icecli.sdk._preload import preload
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
@@ -116,6 +117,8 @@ def _handle_and_log(run: _Run) -> None:
 
 
 def _handle(run: _Run) -> None:
+    if run.step in (agents.START, agents.PROMPT) and not (run.agent.is_flat and run.step == agents.PROMPT):
+        preload(encoder=run.step == agents.PROMPT)
     session = str(run.event.get("session_id") or run.event.get("conversation_id") or run.agent.name)
     try:
         vault, captures = Vault.discover(_project(run.event), on_notice=_ignore), os.environ.get("ICE_CAPTURE") != "off"

@@ -12,7 +12,10 @@ _TOKEN = re.compile(
     r"|[$€£#@~]?[\w/](?:[\w/:.+%-]*[\w/%+])?|[:=,;]|[$€£]"
 )
 _TYPES = (
-    ("url", r"https?://.*|[\w-]+(?:\.[\w-]+)*\.(?:com|org|net|io|dev|internal|local)(?:/.*)?"),
+    (
+        "url",
+        r"https?://.*|[\w-]+(?:(?:\.[\w-]+)*\.(?:com|org|net|io|dev|internal|local)|(?:\.[a-z][\w-]+){2,})(?:/.*)?",
+    ),
     ("money", r"[$€£]\d.*"),
     ("time", r"(?i)\d{1,2}(?::\d\d)?[ap]m|\d{1,2}:\d\d|noon|midnight"),
     ("day", r"(?i)(?:mon|tues|wednes|thurs|fri|satur|sun)days?|weekends?"),
@@ -25,7 +28,8 @@ _TYPES = (
     (
         "number",
         r"(?i)v?\d[\d.,]*[a-z%]{0,4}|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|fifteen|twenty|once"
-        r"|twice|first|third|fourth|fifth|sixth|hourly|daily|nightly|weekly|monthly|fortnightly|quarterly|yearly",
+        r"|twice|first|second(?!s)|third|fourth|fifth|sixth|hourly|daily|nightly|weekly|monthly"
+        r"|fortnightly|quarterly|yearly",
     ),
     ("path", r".*/.*|[\w-]+\.[a-z]{1,5}"),
     ("code", r"[`'\"‘“#@].*|.*[\d_:].*"),
@@ -40,14 +44,16 @@ _UNSAID_WORDS = "a an the my our its i we me us user s m re ve ll d please dr mr
 _PREPOSITION_WORDS = "in on at to for from with by of as under over through via into onto during until off"
 _UNSAID, PREPOSITIONS = frozenset(_UNSAID_WORDS.split()), frozenset(_PREPOSITION_WORDS.split())
 _COPULAS = frozenset(("is", "are", "am", "be", "been", "being", "was", "were", "will", "=", ":"))
-MEASURES = stems("port version size limit timeout length width count budget quota level rate price depth max min least")
+MEASURES = stems(
+    "port version edition size limit timeout length width count budget quota level rate price depth max min least"
+)
 _NEGATIONS = frozenset(("not", "never", "no", "cannot"))
 _VERB_WORDS = """listens runs lives works costs leaves expires starts begins ends meets lasts takes uses prefers needs
 requires goes gets drives opens closes weighs owns leads maintains manages reviews tracks wants likes loves enjoys
 hates speaks knows supports depends plays includes accepts caches retries trains pays sits stays points deploys sends
 writes stores holds keeps handles serves lands departs arrives renews earns charges allows returns defaults drinks
 eats studies teaches commutes smokes reports ships targets happens rides wakes sleeps contains calls has have had does
-lies resides"""
+lies resides comes replies locks sets appears looks banks renders builds"""
 _VERBS = frozenset(_VERB_WORDS.split())
 _PLAIN_VERBS = frozenset(re.sub(r"ies$", "y", re.sub(r"(?<=[oh])es$|(?<!ie)s$", "", verb)) for verb in _VERBS)
 
@@ -91,7 +97,7 @@ def is_label(tokens: tuple[Token, ...], at: int) -> bool:
         return False
     noun = before[0]
     is_noun = noun.type == "word" and noun.word not in _VERBS | _PLAIN_VERBS and not noun.word.endswith(("ed", "ly"))
-    is_placed = at > 1 and tokens[at - 2].word in ("at", "on", "in", "to")
+    is_placed = at > 1 and tokens[at - 2].word in ("at", "on", "in", "to", "from")
     has_unit = bool(after) and after[0].type in ("word", "name") and at > 1
     return is_noun and not (noun.stem in MEASURES or is_placed or has_unit or "." in tokens[at].word)
 
@@ -105,15 +111,18 @@ def read_claim(text: str) -> Claim:
     spelled = re.sub(r"(?i)\b(?:ca|wo)n't|n't\b", " not", text.replace("’", "'"))
     spelled = re.sub(r"(?i)(?<=\bi)'m\b|(?<=\w)'re\b|(?<=\bit)'s\b", " is", spelled)
     words = _TOKEN.findall(spelled)
-    said = [(at, word) for at, word in enumerate(words) if word.lower() not in _UNSAID]
+    said = [(at, word) for at, word in enumerate(words) if word.lower() not in _UNSAID or (at and word in ("A", "US"))]
     tokens = tuple(_token(word, is_first=at == 0) for at, word in said)
-    has_pronoun = bool(words) and words[0].lower() in ("i", "we", "user") and words[1:2] != ["s"]
-    return Claim(text, tokens, _find_verb(tokens, has_pronoun))
+    has_pronoun = bool(re.match(r"(?i)(?:i|we|(?:the )?user)\b(?!'s)", spelled))
+    is_noun = words[:1] == ["User"] and any(token.stem == "is" for token in tokens[1:3])  # "User IDs are…"
+    return Claim(text, tokens, _find_verb(tokens, has_pronoun and not is_noun))
 
 
 def _token(word: str, is_first: bool) -> Token:
     bare = word.strip("`'\"‘’“”").lower()
     type_ = next((name for name, pattern in _TYPES if re.fullmatch(pattern, word)), "")
+    if word in ("A", "O", "US") and not is_first:
+        return Token(bare, bare, "name")
     if type_ and word != ":":
         return Token(bare, bare.removesuffix("s") if type_ == "day" else bare, type_)
     if bare in STOP_WORDS or bare in PREPOSITIONS or bare in _COPULAS or (not word[-1].isalnum() and len(word) == 1):

@@ -3,7 +3,8 @@
 import re
 
 from icecli.memory.claims import Claim, is_label, read_claim, stems, terms
-from icecli.memory.compare import ADDS, Verdict
+from icecli.memory.lexicon import ADDS
+from icecli.memory.verdict import Verdict
 
 _FRAMING = stems(
     "always never want need like ensure make sure going forward now please must convention"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from difflib import unified_diff
 
 from icecli.base.clock import has_expired, now, to_minute
-from icecli.memory.compare import Verdict
 from icecli.memory.keeper import Keeper, judge, keeping
 from icecli.memory.recurring import recurring
+from icecli.memory.verdict import Verdict
 from icecli.store.store import Store
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id

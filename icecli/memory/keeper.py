@@ -9,9 +9,10 @@ from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
-from icecli.memory.compare import Verdict, compare
+from icecli.memory.compare import compare
 from icecli.memory.compare_rules import compare_rules
 from icecli.memory.importance import importance
+from icecli.memory.verdict import Verdict
 from icecli.retrieval.references import fingerprints
 from icecli.retrieval.words import match_words
 from icecli.store.blocklist import Blocklist

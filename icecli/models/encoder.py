@@ -1,6 +1,7 @@
 """Turns text into int8 vectors with an ONNX sentence encoder."""
 
 import os
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from icecli.base.settings import user_setting
 from icecli.models import hub
 
 _BATCH_TOKENS = 1024
+_loading = threading.Lock()
 
 
 class Encoder:
@@ -78,7 +80,12 @@ def installed_encoder() -> tuple[str, Path, Path] | None:
     return f"{repo}/{file}@{version}", model, vocabulary
 
 
-@lru_cache(maxsize=2)
 def load_encoder(identity: str, model: Path, vocabulary: Path) -> Encoder:
-    """One copy a process, however many vaults are open; `identity` is part of the cache's key."""
+    """One copy a process, however many vaults and threads there are."""
+    with _loading:
+        return _load(identity, model, vocabulary)
+
+
+@lru_cache(maxsize=2)
+def _load(identity: str, model: Path, vocabulary: Path) -> Encoder:
     return Encoder(model, vocabulary)

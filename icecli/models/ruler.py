@@ -1,6 +1,7 @@
 """Counts tokens. One fixed tokenizer is the ruler for every budget."""
 
 import re
+import threading
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from icecli.models import hub
 
 Ruler = Callable[[str], int]
 
+_loading = threading.Lock()
 _REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILE = "tokenizer.json"
 _SHORT_WORD = re.compile(r" (?:the|and|for|that|with|this|not|are|you|from|is|in|of|to|it|on|as|be|or|a)\b")
@@ -25,7 +27,8 @@ def has_ruler() -> bool:
 
 def load_ruler() -> Ruler:
     path = hub.cached(_REPO, _FILE)
-    return _load(path) if path else estimate
+    with _loading:
+        return _load(path) if path else estimate
 
 
 def estimate(text: str) -> int:

@@ -1,6 +1,7 @@
 """Works out all that the index keeps of one file: its chunks, their terms and their cards."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from icecli.workspace.read import Skipped, read_file
 
 _PARSE_UP_TO_LINES = 20_000
 _CARD_CHARS = 160
+_MOST_NAMES = 12
 _COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//+|#+:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
 _LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx")
 
@@ -36,8 +38,10 @@ def analyse(job: Job) -> NewFile | None:
     lines = content.lines
     path_terms = index_terms(job.path.rpartition(".")[0] if roles.extension(job.path) else job.path)
     prose = content.is_extract or roles.is_prose(job.path)
-    chunks = [_describe(chunk, lines, path_terms, prose) for chunk in cut(lines, _outline(job, lines))]
+    pieces = cut(lines, _outline(job, lines), coarse=not job.parse)
+    chunks = [_describe(chunk, lines, path_terms, prose) for chunk in pieces]
     body = " ".join(chunk.body_terms for chunk in chunks)
+    body = body if job.parse else _thinned(body)
     stem, role = roles.stem(job.path), roles.role(job.path)
     return NewFile(job.path, job.stamp, stem, role, content.digest, "", path_terms, body, chunks)
 
@@ -52,6 +56,11 @@ def card_text(path: str, card: str) -> str:
     )
 
 
+def _thinned(terms: str) -> str:
+    """In a huge tree the whole-file index would be as large as the text, and BM25 gains little from more repeats."""
+    return " ".join([f"{term} " * (times.bit_length() - 1) + term for term, times in Counter(terms.split()).items()])
+
+
 def _outline(job: Job, lines: list[str]) -> list[Entry]:
     if job.parse and len(lines) <= _PARSE_UP_TO_LINES:
         from icecli.workspace.syntax import parsed_outline
@@ -64,7 +73,8 @@ def _outline(job: Job, lines: list[str]) -> list[Entry]:
 def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool) -> NewChunk:
     text = "\n".join(lines[chunk.start : chunk.end])
     names = list(dict.fromkeys(filter(None, (chunk.inside, *(entry.name for entry in chunk.entries)))))
-    name_terms = " ".join(dict.fromkeys(index_terms(" ".join(names)).split()))
+    is_table = len(names) > _MOST_NAMES  # Such as register definitions: the body has each name already.
+    name_terms = "" if is_table else " ".join(dict.fromkeys(index_terms(" ".join(names)).split()))
     defined = [entry.name for entry in chunk.entries if entry.is_symbol]
     qualified = [".".join(name.split(".")[-2:]) for name in defined if "." in name]
     versions = VERSION.findall(" ".join(entry.name for entry in chunk.entries)) if prose else []

@@ -20,14 +20,15 @@ class Chunk:
     inside: str = ""  # The definition or section that it continues.
 
 
-def cut(lines: list[str], outline: list[Entry]) -> list[Chunk]:
+def cut(lines: list[str], outline: list[Entry], coarse: bool = False) -> list[Chunk]:
+    small = _LARGEST - 300 if coarse else _SMALL
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     chunks: list[Chunk] = []
     for piece in _pieces(lines, outline):
         size = offsets[piece.end] - offsets[piece.start]
         last = chunks[-1] if chunks else None
         held = offsets[last.end] - offsets[last.start] if last else 0
-        if last and (held + size <= _SMALL or (held < _TINY and held + size <= _LARGEST) or size < 8):
+        if last and (held + size <= small or (held < _TINY and held + size <= _LARGEST) or size < 8):
             last.end = piece.end
             last.entries += piece.entries
         elif size > _LARGEST:

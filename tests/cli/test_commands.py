@@ -8,7 +8,7 @@ import sys
 import pytest
 from helpers import ICE, ROOT, ice, write
 
-from icecli.cli.main import COMMANDS
+from icecli.cli.app import COMMANDS
 
 NAMES = [name for modules in COMMANDS.values() for names in modules.values() for name in names]
 
