@@ -1,6 +1,7 @@
 """Bytes to text, whatever editor saved them, and text that is safe to print."""
 
 import codecs
+import dataclasses
 import json
 import re
 from typing import Any
@@ -81,3 +82,11 @@ def to_json(value: object, *, compact: bool = False) -> str:
     layout: dict[str, Any] = {"separators": (",", ":")} if compact else {"indent": 2}
     text = json.dumps(value, ensure_ascii=False, **layout)
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", repair(text))
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses as dictionaries of their public fields."""
+    if dataclasses.is_dataclass(value):
+        names = [field.name for field in dataclasses.fields(value) if not field.name.startswith("_")]
+        return {name: plain(getattr(value, name)) for name in names}
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else value

@@ -23,6 +23,10 @@ class NotFound(IceError):
     """No memory, file or conversation has that name."""
 
 
+class Unavailable(IceError):
+    """The storage is at fault, not the request."""
+
+
 class BudgetTooSmall(IceError):
     """What must be in a context does not fit; `needed` is a budget that does."""
 
@@ -44,7 +48,7 @@ def from_os_error(error: OSError) -> IceError:
     }
     where = f": {error.filename}" if error.filename else ""
     remedy = remedies.get(error.errno or 0, "Check the path and run the command again.")
-    return IceError(f"{error.strerror or error}{where}.", remedy)
+    return Unavailable(f"{error.strerror or error}{where}.", remedy)
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

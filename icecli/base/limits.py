@@ -7,6 +7,7 @@ NOTEBOOK_BYTES = 64 * 2**20  # Mostly outputs, which are not indexed.
 VAULT_FILE_BYTES = 64 * 2**20
 RECORD_CHARS = 100_000_000  # One line of a transcript, or one conversation of an export.
 OUTPUT_BYTES = 64 * 2**20  # Of `ice run`. Past it, only the end is kept as well.
+REQUEST_BYTES = 32 * 2**20
 NOTE_CHARS = 50_000
 QUERY_CHARS = 200_000
 

@@ -6,9 +6,10 @@ from itertools import count
 
 from icecli.base.clock import now, to_second
 from icecli.base.ids import make_id
-from icecli.base.turn import USER, Turn
+from icecli.base.turn import DELEGATE, USER, Turn
 from icecli.chat import messages
 from icecli.models.language import Message
+from icecli.store.blocklist import Blocklist
 from icecli.store.store import Store
 from icecli.store.turns import add_turns, sync_turns
 from icecli.transcripts.ledger import Header
@@ -28,7 +29,7 @@ class Entry:
 
     @property
     def request(self) -> str:
-        return "\n".join(turn.text for turn in self.turns if turn.role == USER)
+        return "\n".join(turn.text for turn in self.turns if turn.role in (USER, DELEGATE))
 
 
 @dataclass
@@ -36,6 +37,7 @@ class History:
     store: Store
     header: Header
     anthropic: bool = False
+    is_delegated: bool = False  # The user's role is played by an agent.
 
     def resent(self, sent: Sequence[Message]) -> tuple[list[Entry], list[Turn]]:
         """The entries, and the turns that are new."""
@@ -49,23 +51,29 @@ class History:
         earlier = self._earlier(since)
         turns = self._turns(sent, appended=True)
         flat = [turn for each in turns for turn in each]
-        if flat and list(map(_content, earlier[-len(flat) :])) == list(map(_content, flat)):  # A retry.
-            again = iter(earlier[-len(flat) :])
-            earlier, turns = earlier[: -len(flat)], [[next(again) for _ in each] for each in turns]
-            flat = [turn for each in turns for turn in each]
+        was, is_ = list(map(_content, earlier[-len(flat) :])), list(map(_content, flat))
+        if again := next((n for n in range(min(len(was), len(is_)), 0, -1) if was[-n:] == is_[:n]), 0):  # Sent before.
+            flat, earlier = earlier[-again:] + flat[again:], earlier[:-again]
+            remaining = iter(flat)
+            turns = [[next(remaining) for _ in each] for each in turns]
         fresh = {turn.id for turn in flat}
         rebuilt = [pair for pair in messages.rebuild(earlier + flat, self.anthropic) if pair[1][0].id not in fresh]
         return _entries([*rebuilt, *zip(sent, turns, strict=True)]), self._save(flat)
 
-    def add(self, message: Message) -> None:
-        self._save(self._turns([message], appended=True)[0])
+    def add(self, *sent: Message) -> None:
+        sync_turns(self.store, wait=10)
+        self._save([turn for each in self._turns(sent, appended=True) for turn in each])
+
+    def whole(self) -> list[Message]:
+        turns = [replace(t, text=self.store.ledger.whole_text(t)) for t in self.store.ledger.turns(self.header.id)]
+        return [message for message, _ in messages.rebuild(turns, self.anthropic)]
 
     def _turns(self, sent: Sequence[Message], appended: bool) -> list[list[Turn]]:
         said = [(at, each) for at, message in enumerate(sent) for each in plain.message(message)]
         place = {id(each): at for at, each in said}
         kept = list(timed((each for _, each in said), self.store.reporter.notice_once))
         turns: list[list[Turn]] = [[] for _ in sent]
-        taken: set[str] = set()
+        taken = Blocklist(self.store.folder).ids if appended else set()
         for each, turn in zip(kept, numbered(self.header.id, kept, to_second(now())), strict=True):
             if appended:  # The id that it would have if the whole conversation were numbered.
                 ids = (make_id(self.header.id, fingerprint(each), str(times)) for times in count(1))
@@ -73,7 +81,9 @@ class History:
                     turn, id=next(i for i in ids if i not in taken and not self.store.index.turns.by_key([i]))
                 )
                 taken.add(turn.id)
-            turns[place[id(each)]].append(turn)
+            turns[place[id(each)]].append(
+                replace(turn, role=DELEGATE) if self.is_delegated and turn.role == USER else turn
+            )
         return turns
 
     def _earlier(self, since: Sequence[str]) -> list[Turn]:

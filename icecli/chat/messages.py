@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
+from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.turn import ASSISTANT, CALL, RESULT, Turn
 from icecli.models.language import Call, Message, arguments_of, reply_message
@@ -49,6 +50,10 @@ def checked(messages: Any) -> tuple[list[Message], list[Message]]:
 
 def is_result(message: Message) -> bool:
     return message["role"] in ("tool", "function") or any(p.get("type") == "tool_result" for p in _parts(message))
+
+
+def is_whole_history(sent: Sequence[Message]) -> bool:
+    return is_opening(sent[0]) and any(message["role"] == "assistant" for message in sent)
 
 
 def is_opening(message: Message) -> bool:
@@ -145,6 +150,16 @@ def _step_messages(step: list[Turn], anthropic: bool) -> Iterator[tuple[Message,
         yield from (({"role": "tool", "tool_call_id": t.call_id, "content": t.text}, [t]) for t in results)
 
 
+def from_anthropic(message: Message) -> list[Message]:
+    """In OpenAI's shape, less what only Anthropic's has."""
+    turns = [Turn("", said.role, said.text, "", said.speaker, said.call_id) for said in plain.message(message)]
+    results = [{"role": "tool", "tool_call_id": t.call_id, "content": t.text} for t in turns if t.role == RESULT]
+    text = "".join(turn.text for turn in turns if turn.role not in (CALL, RESULT))
+    if message["role"] == "assistant":
+        return [reply_message(text, [Call(t.call_id, t.speaker, t.text) for t in turns if t.role == CALL])]
+    return results + [{"role": "user", "content": text}] * bool(text or not results)
+
+
 def anthropic_reply(text: str, calls: Sequence[Call]) -> Message:
     uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)} for call in calls]
     return {"role": "assistant", "content": [{"type": "text", "text": text}] * bool(text) + uses}
@@ -162,9 +177,9 @@ def _tokens(value: Any, count: Ruler) -> int:
         return sum(2 + _tokens(each, count) for key, each in value.items() if key != "signature")
     if isinstance(value, list | tuple):
         return sum(_tokens(each, count) for each in value)
-    return (_counted(count, value) if len(value) < 20_000 else count(value)) if isinstance(value, str) else 2
+    return (_counted if len(value) < 20_000 else _counted.__wrapped__)(count, value) if isinstance(value, str) else 2
 
 
 @lru_cache(maxsize=2048)
 def _counted(count: Ruler, text: str) -> int:
-    return count(text)
+    return count(repair(text))

@@ -54,11 +54,12 @@ class Thread:
     anthropic: bool = False
     memory_first: bool = False
     is_attended: bool = False  # The user sees what is pinned, so it need not be announced later.
+    is_delegated: bool = False
     recalls_for_results: bool = False
 
     def prepare(self, sent: Sequence[Message], fixed: Any, *, continues: bool) -> Prompt:
         """Save `sent`, and make the prompt. `fixed` is all else that the request holds: system prompt and tools."""
-        state, history = self._load(), History(self.store, self.header, self.anthropic)
+        state, history = self._load(), History(self.store, self.header, self.anthropic, self.is_delegated)
         entries, new = history.continued(sent, [state.opening, state.first]) if continues else history.resent(sent)
         pinned = pin_stated(self.store, self.header.id, new, background=not self.is_attended)
         room = int(self.limit * _MARGIN) - messages.tokens(fixed, self.count) - 16

@@ -1,6 +1,6 @@
 """The turn loop: save what was said, make the prompt, stream the reply, save that."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,14 +21,14 @@ class Talk:
 
     def reply(
         self, system: Sequence[Message], said: Sequence[Message], options: Options, continues: bool
-    ) -> Iterator[Piece]:
+    ) -> Generator[Piece, None, None]:
         """What was said is saved before this returns; the model runs as the pieces are taken."""
         fixed = [*system, *options.tools]
         prompt = self.prompt = self.guarded(lambda: self.thread.prepare(said, fixed, continues=continues))
         self.sent = [*messages.with_head(system, prompt.head), *prompt.messages]
         return self._stream(options)
 
-    def _stream(self, options: Options) -> Iterator[Piece]:
+    def _stream(self, options: Options) -> Generator[Piece, None, None]:
         text, calls = "", []
         try:
             for piece in without_thinking(self.model.stream(self.sent, options)):

@@ -21,7 +21,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
     "Tools": {"tools": ("run", "record")},
-    "Connect": {"connect": ("connect", "hook", "mcp"), "model": ("model",)},
+    "Connect": {"connect": ("connect", "hook", "mcp"), "serve": ("serve",), "model": ("model",)},
 }
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from icecli import Memory, Vault
+from icecli.base.encoding import plain
 from icecli.base.report import count
 from icecli.cli import terminal
 from icecli.cli.common import Global, Json, Yes, confirm, with_topic
@@ -39,7 +40,7 @@ def status_command(
         repairs = vault.check() if check else []
         status = vault.status()
     if as_json:
-        terminal.out_json({**terminal.plain(status), **({"repairs": repairs} if check else {})})
+        terminal.out_json({**plain(status), **({"repairs": repairs} if check else {})})
         return
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]

@@ -1,11 +1,10 @@
 """All printing. Results go to stdout and the rest to stderr; a pipe gets plain text."""
 
-import dataclasses
 import os
 import sys
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from icecli.base.encoding import printable, to_json
+from icecli.base.encoding import plain, printable, to_json
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -34,14 +33,6 @@ def out_bytes(data: bytes) -> None:
 
 def out_json(value: object) -> None:
     out(to_json(plain(value)))
-
-
-def plain(value: Any) -> Any:
-    """Dataclasses as dictionaries of their public fields."""
-    if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value) if not field.name.startswith("_")]
-        return {name: plain(getattr(value, name)) for name in names}
-    return [plain(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def note(message: str, style: str = "dim") -> None:

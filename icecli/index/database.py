@@ -9,7 +9,7 @@ from typing import Any
 
 import apsw
 
-from icecli.base.errors import IceError
+from icecli.base.errors import IceError, Unavailable
 from icecli.index import schema
 
 _READ_WAIT_MS = 1000
@@ -22,7 +22,7 @@ class IndexBroken(IceError):
         self.path = path
 
 
-class IndexUnwritable(IceError):
+class IndexUnwritable(Unavailable):
     """Locked, read-only or out of space. Readers work around it; writers report it."""
 
     def __init__(self, cause: object) -> None:

@@ -69,9 +69,7 @@ class Keeper:
         meta = {"at": to_minute(now()), **meta}
         outdated, doubted = (list(replaces), None) if replaces else self._rivals(text, kind, meta)
         if newer := next((old for old in outdated if old.meta.get("at", "") > meta["at"] and not replaces), None):
-            return self._write(
-                text, "archive", id_, {**meta, "kind": kind, "until": newer.meta["at"], "next": newer.id}
-            )
+            return self.write(text, "archive", id_, {**meta, "kind": kind, "until": newer.meta["at"], "next": newer.id})
         for old in outdated:
             self.archive(old, meta["at"], id_)
             self.notices.append(f"Replaced {old.kind} {old.id}, which is now in the archive: {one_line(old.text, 100)}")
@@ -81,7 +79,7 @@ class Keeper:
         if kind in NOTE_KINDS:
             meta |= {"weight": str(importance(text, kind, meta)), **fingerprints(self.store, text)}
         topic = next((old.topic for old in outdated if old.kind == kind and old.path in (NOTES, RULES)), "")
-        memory = self._write(text, kind, id_, meta, topic)
+        memory = self.write(text, kind, id_, meta, topic)
         if doubted and self.raise_pair(doubted, memory):
             self.notices.append(f"This may replace {doubted.id} ({one_line(doubted.text, 80)}). See `ice review`.")
         return memory
@@ -94,7 +92,7 @@ class Keeper:
     def archive(self, memory: Memory, until: str, successor: str = "", merged: str = "") -> None:
         self.remove(memory)
         about = {"kind": memory.kind, "topic": memory.topic, "until": until, "next": successor, "merged": merged}
-        self._write(memory.text, "archive", memory.id, {**memory.meta, **{k: v for k, v in about.items() if v}})
+        self.write(memory.text, "archive", memory.id, {**memory.meta, **{k: v for k, v in about.items() if v}})
 
     def raise_pair(self, old: Memory, new: Memory) -> bool:
         """Ask the user whether both hold. False if that was asked before."""
@@ -102,7 +100,7 @@ class Keeper:
         if id_ in self._blocklist.ids or self.change.document(INBOX).memory(id_):
             return False
         text = f"Do both hold? “{one_line(old.text, 300)}” and “{one_line(new.text, 300)}”"
-        self._write(text, "inbox", id_, {"at": to_minute(now()), "between": f"{old.id},{new.id}"})
+        self.write(text, "inbox", id_, {"at": to_minute(now()), "between": f"{old.id},{new.id}"})
         return True
 
     @cached_property
@@ -134,7 +132,8 @@ class Keeper:
             raise IceError(f"The key {meta['key']} names a rule.", "Only a rule replaces a rule: pass --rule.")
         return keyed
 
-    def _write(self, text: str, kind: str, id_: str, meta: dict[str, str], topic: str = "") -> Memory:
+    def write(self, text: str, kind: str, id_: str, meta: dict[str, str], topic: str = "") -> Memory:
+        """As it is, whatever else the vault says."""
         document = self.change.document(_FILES.get(kind, NOTES))
         # A new rule must not fall under someone's "When releasing".
         heading = topic or SECTIONS.get(kind) or ("General" if document.has_sections() else "")
@@ -147,6 +146,7 @@ class Keeper:
 def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
     """Only a rule replaces a rule, and nothing is taken out of a person's own pages."""
     is_peer = old.kind == "rule" if kind == "rule" else old.kind in NOTE_KINDS
+    is_peer = is_peer and "way" not in old.meta  # An agent's attempts are weighed, not replaced.
     has_other_key = "key" in meta and old.meta.get("key", meta["key"]) != meta["key"]
     if not is_peer or has_other_key or old.meta.get("agent") != meta.get("agent"):
         return Verdict.APART

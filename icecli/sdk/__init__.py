@@ -8,14 +8,19 @@ if TYPE_CHECKING:
     from icecli.memory.forget import Forgetting
     from icecli.memory.provenance import Provenance
     from icecli.retrieval.hit import Hit
+    from icecli.sdk._agent import Agent
     from icecli.sdk._chat import Chat
+    from icecli.sdk._client import Client, init
     from icecli.sdk._vault import Vault
     from icecli.vault.document import Memory
 
-__all__ = ["Chat", "Context", "Forgetting", "Hit", "Item", "Memory", "Provenance", "Vault"]
+__all__ = ["Agent", "Chat", "Client", "Context", "Forgetting", "Hit", "Item", "Memory", "Provenance", "Vault", "init"]
 
 _HOMES = {
+    "Agent": "sdk._agent",
     "Chat": "sdk._chat",
+    "Client": "sdk._client",
+    "init": "sdk._client",
     "Context": "context.item",
     "Forgetting": "memory.forget",
     "Hit": "retrieval.hit",

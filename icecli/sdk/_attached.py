@@ -57,9 +57,9 @@ class Attached:
 
         ids = self._vault.import_transcripts(transcript, embed="none").sessions if transcript else ()
         with self._store.folder.lock():
-            for message in () if transcript else self._state().get("said", ()):
+            if said := not transcript and self._state().get("said"):
                 history = History(self._store, session_header(self._store, self._name, self._agent))
-                self._vault._indexed(lambda: history.add(message))  # noqa: B023 - it is called at once.
+                self._vault._indexed(lambda: history.add(*said))
             self._update(said=[])
         self._vault._written(lambda: compact(self._store, list({*ids, self._id}), None, background=True))
 

@@ -19,6 +19,7 @@ from icecli.store.store import Store
 from icecli.store.vectors import fetch_models
 from icecli.vault import discovery
 from icecli.vault.document import Memory
+from icecli.vault.layout import USERS_FOLDER
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -110,6 +111,19 @@ class Base:
             vault = cls(_opening.init_root(Path(path) if path else None, approve, reporter), reporter)
             fetch_models(vault._store)
         return vault
+
+    def for_user(self, user: str) -> Self:
+        """That user's own vault. It sees this one's rules, notes and workspace, and nothing else of anyone's."""
+        import hashlib
+
+        if not user.strip():
+            raise IceError("The user's name is empty.", "Give a name.")
+        name = hashlib.sha256(user.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+        with _os_errors_explained():
+            root = _opening.open_root(
+                self._store.folder.inside(f"{USERS_FOLDER}/{name}"), True, Reporter(lambda _: None)
+            )
+        return type(self)(root, Reporter(self._store.reporter.notice), self.path)
 
     @property
     def path(self) -> Path:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from icecli.base.encoding import repair
 from icecli.base.errors import NotFound, require_choice
 from icecli.sdk._base import AnyPath, Base, operation, resolved
-from icecli.store.turns import find_session
+from icecli.store.turns import find_session, session_header
 from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault.layout import VAULT_NAME
 
 if TYPE_CHECKING:
+    from icecli.chat.history import History
     from icecli.memory.compact import CompactReport
     from icecli.models.language import LanguageModel
     from icecli.sdk._chat import Chat
@@ -48,6 +50,17 @@ class Conversations(Base):
         from icecli.store.sessions import list_sessions
 
         return self._indexed(lambda: list_sessions(self._store))
+
+    def add_messages(self, session: str, messages: Sequence[dict[str, Any]]) -> None:
+        """Append messages, in OpenAI's or Anthropic's shape, to a conversation."""
+        from icecli.chat.messages import checked
+
+        _, said = checked([*messages, {"role": "user", "content": ""}])
+        self._indexed(lambda: self._history(session).add(*said))
+
+    def messages(self, session: str) -> list[dict[str, Any]]:
+        """A conversation in OpenAI's shape; nothing if it has not begun."""
+        return self._indexed(lambda: self._history(session).whole())
 
     def compact(self, session: str | None = None, *, model: str | None = None) -> CompactReport:
         """Digest what is new in one conversation, or in all, and keep what should last."""
@@ -86,6 +99,11 @@ class Conversations(Base):
         from icecli.store.tool_calls import whole_output
 
         return self._indexed(lambda: whole_output(self._store, repair(handle)))
+
+    def _history(self, session: str) -> History:
+        from icecli.chat.history import History
+
+        return History(self._store, session_header(self._store, repair(session), "python"))
 
     def _session_id(self, name: str) -> str:
         if id_ := self._indexed(lambda: find_session(self._store, repair(name))):

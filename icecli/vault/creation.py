@@ -13,7 +13,7 @@ from icecli.base.report import Reporter
 from icecli.vault.change import commit_hand_edits
 from icecli.vault.discovery import is_adopted, looks_like_vault
 from icecli.vault.folder import Folder
-from icecli.vault.layout import CONFIG, FILE_KINDS, VAULT_NAME
+from icecli.vault.layout import CONFIG, FILE_KINDS, USERS_FOLDER, VAULT_NAME
 from icecli.vault.repository import Repository
 
 
@@ -87,7 +87,7 @@ def _fill(folder: Folder, reporter: Reporter) -> None:
 
 def _hide_from_project(root: Path) -> None:
     project = enclosing_root(root.parent)
-    if project is None or not common_dir(project).is_dir():
+    if project is None or root.is_relative_to(project / USERS_FOLDER) or not common_dir(project).is_dir():
         return
     exclude = common_dir(project) / "info" / "exclude"
     literal = re.sub(r"([\\*?\[ ])", r"\\\1", root.relative_to(project).as_posix())

@@ -11,6 +11,7 @@ ARCHIVE = "ARCHIVE.md"
 CONFIG = "config.yaml"
 NOTES_FOLDER = "notes"
 DIGESTS_FOLDER = "sessions"
+USERS_FOLDER = "local/users"  # A vault for each user who is served.
 
 FILE_KINDS = {RULES: "rule", NOTES: "note", TASKS: "task", INBOX: "inbox", ARCHIVE: "archive"}
 SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions", "procedure": "Procedures"}

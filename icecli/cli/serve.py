@@ -1,0 +1,62 @@
+"""`ice serve`."""
+
+import socket
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from icecli import IceError
+from icecli.cli import terminal
+from icecli.cli.common import Model
+from icecli.cli.opening import open_vault
+
+
+def serve_command(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="The base URL that the provider's SDK takes.")
+    ] = None,
+    model: Model = None,
+    max_input_tokens: Annotated[
+        int, typer.Option(min=256, help="Old turns are paged out to keep within this.")
+    ] = 16000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs --tokens.")] = "127.0.0.1",
+    tokens: Annotated[Path | None, typer.Option(metavar="FILE", help="Lines of `USER TOKEN`.")] = None,
+) -> None:
+    """Serve OpenAI's and Anthropic's APIs with a memory: an application changes only its base URL."""
+    import uvicorn
+
+    from icecli.integrations.proxy.access import Access, is_loopback, read_tokens
+    from icecli.integrations.proxy.app import Proxy
+    from icecli.integrations.proxy.upstream import Upstream
+    from icecli.sdk._gateway import Gateway
+
+    if upstream and model:
+        raise typer.BadParameter("Give --upstream or --model, not both.")
+    if not (tokens or is_loopback(host)):
+        raise IceError(
+            f"Others could reach {host}, and read every memory.", "Pass --tokens FILE, with `USER TOKEN` lines."
+        )
+    access = Access(read_tokens(tokens) if tokens else {})
+    provider = Upstream(upstream, access) if upstream else None
+    with (
+        _listen(host, port) as listener,
+        closing(Gateway(open_vault(create=True), max_input_tokens, "proxy")) as gateway,
+    ):
+        if provider is None:
+            gateway.model(model)
+        app = Proxy(gateway, access, provider, model, terminal.warn).app()
+        terminal.note(f"Serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", "")
+        settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5, proxy_headers=False)
+        uvicorn.Server(settings).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise IceError(f"Cannot listen on {host}:{port} ({error.strerror}).", "Choose another with --port.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,1 @@
+"""`ice serve`: OpenAI's and Anthropic's APIs, with a memory in between."""

@@ -1,0 +1,160 @@
+"""The routes, and the one place where an error takes the provider's shape."""
+
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from icecli import IceError, NotFound
+from icecli.base.errors import Unavailable
+from icecli.base.limits import REQUEST_BYTES
+from icecli.base.report import OnNotice
+from icecli.integrations.proxy import memory_routes
+from icecli.integrations.proxy.access import Access, Refused, header
+from icecli.integrations.proxy.upstream import Upstream, error_body, event
+from icecli.sdk._gateway import Caller, Gateway, in_own_thread
+
+Json = dict[str, Any]
+Handler = Callable[[Request], Awaitable[Response]]
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+class Proxy:
+    """With no upstream, it answers with `model` itself."""
+
+    def __init__(
+        self, gateway: Gateway, access: Access, upstream: Upstream | None, model: str | None, log: OnNotice
+    ) -> None:
+        self._gateway, self._access, self._upstream, self._model, self._log = gateway, access, upstream, model, log
+
+    def app(self) -> Starlette:
+        posts: dict[str, Handler] = {f"/v1/{name}": partial(self._memory, name) for name in memory_routes.ROUTES}
+        posts |= dict.fromkeys(("/v1/chat/completions", "/v1/messages"), self._complete)
+        posts |= dict.fromkeys(("/v1/messages/count_tokens", "/v1/embeddings"), self._pass_on)
+        routes = [Route(path, self._guarded(handler), methods=["POST"]) for path, handler in posts.items()]
+        routes += [Route("/v1/models", self._guarded(self._models)), Route("/health", self._guarded(_health))]
+        return Starlette(routes=[*routes, Route("/{path:path}", self._guarded(_unknown), methods=_METHODS)])
+
+    def _guarded(self, handler: Handler) -> Handler:
+        async def guarded(request: Request) -> Response:
+            try:
+                self._access.check_origin(request)
+                request.state.user = None if handler is _health else self._access.user(request)
+                return await handler(request)
+            except ClientDisconnect:
+                return Response(status_code=499)
+            except Exception as error:  # noqa: BLE001 - logged, and answered in the provider's shape.
+                status, body = self._failure(error, _is_anthropic(request))
+                return _json(body, status)
+
+        return guarded
+
+    def _failure(self, error: Exception, anthropic: bool) -> tuple[int, Json]:
+        if not isinstance(error, IceError):
+            self._log(f"A request failed: {error!r}")
+            return 500, error_body(500, "ice failed on this request; its log says why.", anthropic)
+        usual = 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 400
+        status = getattr(error, "status", usual)
+        return status, error_body(status, str(error), anthropic)
+
+    async def _complete(self, request: Request) -> Response:
+        body, caller = await _body(request), _caller(request)
+        if self._upstream is None:
+            return await self._answer(in_own_thread(self._gateway.complete(body, caller, self._model)), body, caller)
+        sent, record = await run_in_threadpool(self._gateway.prepare, body, caller)
+
+        async def keep(reply: Json) -> None:
+            try:
+                await run_in_threadpool(record, reply)
+            except (IceError, ValueError, LookupError, TypeError, AttributeError) as error:
+                self._log(f"A reply was relayed but not recorded: {error}")
+
+        return await self._upstream.relay(request, sent, caller.anthropic, keep)
+
+    async def _answer(self, events: AsyncGenerator[Json, None], body: Json, caller: Caller) -> Response:
+        first = await anext(events)
+        if not body.get("stream"):
+            await events.aclose()
+            return _json(first)
+
+        async def stream() -> AsyncIterator[bytes]:
+            try:
+                yield event(first, caller.anthropic)
+                async for each in events:
+                    yield event(each, caller.anthropic)
+                yield b"" if caller.anthropic else b"data: [DONE]\n\n"
+            except IceError as error:
+                yield event(self._failure(error, caller.anthropic)[1], caller.anthropic)
+            finally:
+                await events.aclose()
+
+        return StreamingResponse(stream(), media_type="text/event-stream")
+
+    async def _pass_on(self, request: Request) -> Response:
+        if self._upstream is None:
+            return await _unknown(request)
+        return await self._upstream.relay(request, await _body(request), _is_anthropic(request))
+
+    async def _models(self, request: Request) -> Response:
+        if self._upstream:
+            return await self._upstream.relay(request, None, _is_anthropic(request))
+        name = self._gateway.model(self._model).name
+        for_openai = {"id": name, "object": "model", "created": 0, "owned_by": "ice"}
+        for_anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+        return _json({"object": "list", "data": [for_openai | for_anthropic], "has_more": False})
+
+    async def _memory(self, route: str, request: Request) -> Response:
+        body = await _body(request)
+        vault = await run_in_threadpool(self._gateway.vault_for, request.state.user)
+        return _json(await run_in_threadpool(memory_routes.call, vault, route, body))
+
+
+async def _health(_: Request) -> Response:
+    return _json({"status": "ok"})
+
+
+async def _unknown(request: Request) -> Response:
+    raise Refused(
+        404,
+        f"{request.method} {request.url.path} is not served.",
+        "POST to /v1/chat/completions, /v1/messages, /v1/search, /v1/context or /v1/remember.",
+    )
+
+
+def _is_anthropic(request: Request) -> bool:
+    path = request.url.path
+    return path.startswith("/v1/messages") or ("anthropic-version" in request.headers and "/completions" not in path)
+
+
+def _caller(request: Request) -> Caller:
+    agents = header(request, "x-claude-code-session-id"), header(request, "x-claude-code-agent-id")
+    session, hint = header(request, "x-session-id"), "/".join(filter(None, agents))
+    return Caller(request.state.user, session, hint and f"proxy:{hint}", _is_anthropic(request), bool(agents[1]))
+
+
+async def _body(request: Request) -> Json:
+    too_large = Refused(413, f"The request is over {REQUEST_BYTES >> 20} MB.", "Send less, or ingest it as a file.")
+    if int(request.headers.get("content-length") or 0) > REQUEST_BYTES:
+        raise too_large
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > REQUEST_BYTES:
+            raise too_large
+    try:
+        body = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise Refused(400, f"The body is not JSON ({error}).", "Send a JSON object.") from error
+    if not isinstance(body, dict):
+        raise Refused(400, "The body is not an object.", "Send a JSON object.")
+    return body
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    return Response(json.dumps(value), status, media_type="application/json")

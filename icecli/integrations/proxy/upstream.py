@@ -1,0 +1,103 @@
+"""Passes a request to the one configured provider, and its answer back as it comes."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from icecli.base.errors import IceError
+from icecli.integrations.proxy.access import Access, Refused, is_loopback
+from icecli.integrations.proxy.replies import StreamedReply, whole_reply
+
+Json = dict[str, Any]
+Record = Callable[[Json], Awaitable[None]]
+_OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
+_NOT_SENT = _OF_ONE_HOP | {"host", "accept-encoding", "cookie", "origin", "x-user-id", "x-session-id", "x-ice-token"}
+_NOT_RETURNED = _OF_ONE_HOP | {"content-encoding", "date", "server", "set-cookie", "location"}
+
+
+class Upstream:
+    def __init__(self, url: str, access: Access) -> None:
+        try:
+            parts = urlsplit(url)
+            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.query
+        except ValueError:
+            is_valid = False
+        if not is_valid:
+            raise IceError(f"{url!r} is no base URL.", "Give the one that the provider's SDK takes.")
+        self._base, self._has_path, self._access = url.rstrip("/"), bool(parts.path.strip("/")), access
+        self._client = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(600, connect=10),
+            limits=httpx2.Limits(max_connections=None),
+            trust_env=not is_loopback(parts.hostname),
+        )
+
+    async def relay(
+        self, request: Request, body: Json | None, anthropic: bool, record: Record | None = None
+    ) -> Response:
+        content = None if body is None else json.dumps(body).encode()
+        sent = self._client.build_request(
+            request.method, self._url(request, anthropic), headers=self._headers(request, anthropic), content=content
+        )
+        try:
+            answer = await self._client.send(sent, stream=True)
+            headers = {name: value for name, value in answer.headers.items() if name not in _NOT_RETURNED}
+            if answer.is_success and "text/event-stream" in answer.headers.get("content-type", ""):
+                return StreamingResponse(_stream(answer, anthropic, record), answer.status_code, headers)
+            data = await answer.aread()
+        except httpx2.HTTPError as error:
+            raise Refused(502, f"The upstream could not be reached ({error!r}).", "Check --upstream.") from error
+        if record and answer.is_success and (reply := whole_reply(data, anthropic)):
+            await record(reply)
+        return Response(data, answer.status_code, headers)
+
+    def _url(self, request: Request, anthropic: bool) -> str:
+        """OpenAI's base URL ends in its version, and Anthropic's does not."""
+        has_version = self._base.endswith("/v1") or (self._has_path and not anthropic)
+        path = request.url.path.removeprefix("/v1") if has_version else request.url.path
+        return self._base + path + (f"?{request.url.query}" if request.url.query else "")
+
+    def _headers(self, request: Request, anthropic: bool) -> list[tuple[bytes, bytes]]:
+        ours = self._access.token_headers(request)
+        headers = [(name, value) for name, value in request.headers.raw if name.decode() not in {*_NOT_SENT, *ours}]
+        if ours and (key := os.environ.get("ICE_UPSTREAM_KEY")):
+            headers.append((b"x-api-key", key.encode()) if anthropic else (b"authorization", f"Bearer {key}".encode()))
+        return headers
+
+
+async def _stream(answer: httpx2.Response, anthropic: bool, record: Record | None) -> AsyncIterator[bytes]:
+    reply = StreamedReply()
+    try:
+        async for data in answer.aiter_bytes():
+            reply.feed(data)
+            if reply.has_ended and record:  # Before the client sees the end, and sends its next request.
+                await record(reply.message())
+                record = None
+            yield data
+    except httpx2.HTTPError as error:
+        yield b"\n" + event(error_body(502, f"The upstream broke off ({error!r}).", anthropic), anthropic)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await answer.aclose()
+            if record:
+                await record(reply.message())
+
+
+def event(data: Json, anthropic: bool) -> bytes:
+    return (f"event: {data['type']}\n" if anthropic else "").encode() + b"data: " + json.dumps(data).encode() + b"\n\n"
+
+
+def error_body(status: int, message: str, anthropic: bool) -> Json:
+    kinds = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
+    kind = kinds.get(status) or (
+        "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "api_error"
+    )
+    if anthropic:
+        return {"type": "error", "error": {"type": kind, "message": message}, "request_id": None}
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
