@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,11 @@ def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
     text = decode(path.read_bytes()) or ""
     if re.fullmatch(r"format: 1\n(?:(?:#.*)?\n)*", text):  # A new vault's, which is not worth importing yaml for.
         return {"format": (1, 1)}
+    return _parsed(path, text)
+
+
+@lru_cache(maxsize=8)
+def _parsed(path: Path, text: str) -> dict[str, tuple[Any, int]]:
     import yaml
 
     loader = yaml.SafeLoader(text)

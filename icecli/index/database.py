@@ -11,6 +11,7 @@ import apsw
 
 from icecli.base.errors import IceError, Unavailable
 from icecli.index import schema
+from icecli.index.strength import fts5_strength
 
 _READ_WAIT_MS = 1000
 _WRITE_WAIT_SECONDS = 120.0
@@ -137,6 +138,7 @@ def _connect(path: Path | None, read_only: bool) -> apsw.Connection:
     else:
         connection = apsw.Connection(str(path or ":memory:"))
     connection.set_busy_timeout(_READ_WAIT_MS)
+    connection.register_fts5_function("strength", fts5_strength)  # type: ignore[arg-type]
     spec = find_spec("sqlite_vec")  # Importing the package would import numpy.
     assert spec and spec.origin
     connection.enable_load_extension(True)

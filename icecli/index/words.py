@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from icecli.index.database import Database, id_list
+from icecli.index.strength import K1
 
-_K1 = 1.2  # Fixed inside FTS5's bm25().
+_FEW_ROWS = 2000  # For these, a function of ours beats bm25(), which first reads the term's whole list for its IDF.
 
 
 class Words:
@@ -39,25 +40,28 @@ class Words:
         )[0]
         return min(len(self), int(cap * (high - low + 1) / (last - low + 1)))
 
-    def holding(self, terms: Sequence[str], limit: int, within: Collection[int] | None = None) -> list[int]:
-        """Rows that hold all of `terms`, unranked."""
+    def holding(
+        self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
+    ) -> list[int]:
+        """Rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
+        phrases = list(map(_phrase, terms))
+        query = " AND ".join([*phrases, *[f"title: ({' OR '.join(phrases)})"] * titled])
         sql = f"SELECT rowid FROM {self._table}(?) {self._filter(within)} LIMIT ?"
-        return [id_ for (id_,) in self._db.rows(sql, (" ".join(map(_phrase, terms)), limit))]
+        return [id_ for (id_,) in self._db.rows(sql, (query, limit))]
 
     def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
         """BM25's term-frequency part for each row: 1 for one mention in a row of average length.
 
-        The caller applies its own IDF, since FTS5's is next to zero in a small table. An enormous
-        column weight saturates bm25() at IDF * (k1 + 1), which gives the factor to divide by.
+        The caller applies its own IDF, since FTS5's is next to zero in a small table. An enormous column weight
+        saturates bm25() at IDF * (k1 + 1), which gives the factor to divide by.
         """
-        table, phrase = self._table, _phrase(term)
-        ceiling = self._db.value(f"SELECT bm25({table}, 1e12, 1e12) FROM {table}(?) LIMIT 1", (phrase,))
-        if ceiling is None:
-            return []
-        return self._db.rows(
-            f"SELECT rowid, bm25({table}, ?, 1.0) * ? FROM {table}(?) {self._filter(within)}",
-            (self._title_weight, (_K1 + 1) / ceiling, phrase),
+        table = self._table
+        is_few = within is not None and len(within) <= _FEW_ROWS
+        strength = (
+            f"strength({table}, ?)" if is_few else f"bm25({table}, ?, 1.0) * {K1 + 1} / bm25({table}, 1e12, 1e12)"
         )
+        sql = f"SELECT rowid, {strength} FROM {table}(?) {self._filter(within)}"
+        return self._db.rows(sql, (self._title_weight, _phrase(term)))
 
     def covers(self, ids: str) -> bool:
         """Whether it has exactly the rows that this query selects."""
@@ -76,7 +80,7 @@ class Words:
         if within is not self._scope:
             self._db.rows(
                 f"CREATE TEMP TABLE IF NOT EXISTS {scope} (id INTEGER PRIMARY KEY); DELETE FROM {scope};"
-                f"INSERT INTO {scope} SELECT value FROM json_each(?)",
+                f"INSERT OR IGNORE INTO {scope} SELECT value FROM json_each(?)",
                 (id_list(within),),
             )
             self._scope = within

@@ -22,6 +22,8 @@ _PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.75, roles.DOC: 0.6, roles.OTHER: 0.6,
 _PREAMBLE_PRIOR = 0.8  # A file's imports name much and say little.
 _LINE_WEIGHT = 0.3
 _TEST_PRIOR_FOR_REPORTS = 0.6  # The steps to reproduce a bug read like a test.
+_LIFTED = 0.95
+_MOST_LIFTED = 6
 _SAME_FILE_DECAY = 0.88
 _CARD_ALONE = 0.4  # The cosine at which a card counts without a word in common.
 
@@ -63,11 +65,12 @@ def code_hits(
 def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | None) -> list[_Ranked]:
     file_scope = None if within is None else {file.id for file in within}
     scope = None if file_scope is None else set(files.chunk_ids(file_scope))
-    by_chunk = match_words(files.words, query.weights, scope)
-    by_file = match_words(files.file_words, query.weights, file_scope)
     definitions, paths = named_definitions(files, query), named_files(files, query)
-    ids = {*by_chunk.best(candidates), *definitions, *files.chunk_ids(paths)}
-    ids |= by_chunk.scores.keys() & files.chunk_ids(by_file.best(20))
+    by_file = match_words(files.file_words, query.weights, file_scope)
+    named_chunks, in_best_files = {*definitions, *files.chunk_ids(paths)}, files.chunk_ids(by_file.best(20))
+    by_chunk = match_words(files.words, query.weights, scope, also=[*named_chunks, *in_best_files])
+
+    ids = {*by_chunk.best(candidates), *named_chunks} | by_chunk.scores.keys() & in_best_files
     cosines = {}
     if query.vector:
         near = files.vectors.nearest(query.vector, candidates // 2, scope)
@@ -96,7 +99,25 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
         why = _why(name, "line named" if at_line else "path named" if path else "", coverage, cosine)
         ranked.append(_Ranked(chunk, file, score * prior, confidence, why, path * focus > 0.9))
+    if not query.is_report:
+        _lift_named(ranked, definitions, paths)
     return [entry for entry in ranked if entry.score > 0]
+
+
+def _lift_named(
+    ranked: list[_Ranked], definitions: dict[int, tuple[float, str]], paths: dict[int, tuple[float, list[int]]]
+) -> None:
+    """A question that names a file or a constant gets it, however many other files share its words."""
+    top = max((entry.score for entry in ranked), default=0.0)
+    best: dict[str, _Ranked] = {}
+    for entry in sorted(ranked, key=lambda entry: -entry.score):
+        name = definitions.get(entry.chunk.id, (0.0, ""))[1]
+        if paths.get(entry.file.id, (0.0,))[0] >= 1:
+            best.setdefault(entry.file.path, entry)
+        elif name.isupper() and "_" in name and name in entry.chunk.card and entry.file.role != roles.BUILT:
+            best.setdefault(f"{name} {roles.extension(entry.file.path)}", entry)
+    for entry in list(best.values())[:_MOST_LIFTED]:
+        entry.score, entry.confidence = max(entry.score, _LIFTED * top), max(entry.confidence, _LIFTED)
 
 
 def _prior(chunk: ChunkRow, role: str, query: Query) -> float:

@@ -15,11 +15,11 @@ def named_definitions(files: Files, query: Query) -> dict[int, tuple[float, str]
     """Chunk -> how surely it is meant, and the name that it defines."""
     found: dict[int, tuple[float, str]] = {}
     for name, sureness in query.symbols.items():
-        ids = files.words.holding([symbol_term(name)], _MOST_DEFINITIONS)
-        if not 0 < len(ids) < _MOST_DEFINITIONS:
-            continue
+        ids = files.words.holding([symbol_term(name)], _MOST_DEFINITIONS * (8 if name.isupper() else 1))
         chunks = files.chunks(ids)
         exact = [chunk for chunk in chunks if name in chunk.card]
+        if len(ids) >= _MOST_DEFINITIONS:  # A constant may share its letters with many variables.
+            chunks = exact if name.isupper() and len(exact) < _MOST_DEFINITIONS else []
         for chunk in chunks:
             weight = sureness / math.sqrt(len(exact)) if chunk in exact else 0.6 * sureness / math.sqrt(len(ids))
             before, first_name = found.get(chunk.id, (0.0, name))

@@ -2,13 +2,16 @@
 
 import heapq
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from icecli.index.words import Words
 
 _POSTINGS = 6_000  # Rows to score for a short query; each further term adds some.
 _POSTINGS_PER_TERM = 1_000
+_HUGE = 60_000  # Rows. In a larger collection fewer are scored, and common words must stand together.
+_POSTINGS_IF_HUGE = 4_000
+_SCANNED_IF_HUGE = 90_000
 _COUNT_UP_TO = 2_000
 _TELLING_TERMS = 8
 _FINALISTS = 400
@@ -30,11 +33,13 @@ class WordMatch:
         return self.present.get(id_, 0.0) / self.full_score
 
     def best(self, limit: int) -> list[int]:
-        return heapq.nlargest(limit, self.scores, key=self.scores.__getitem__)
+        return sorted(self.scores, key=self.scores.__getitem__, reverse=True)[:limit]
 
 
-def match_words(words: Words, weights: Mapping[str, float], within: Collection[int] | None = None) -> WordMatch:
-    """Rare terms choose the rows. Common ones, which would be slow, only reorder the best of those."""
+def match_words(
+    words: Words, weights: Mapping[str, float], within: Collection[int] | None = None, also: Sequence[int] = ()
+) -> WordMatch:
+    """Rare terms choose the rows. Common ones, which would be slow, only score the best of those, and `also` these."""
     size = len(words)
     if not size or not weights or (within is not None and not within):
         return WordMatch()
@@ -42,23 +47,27 @@ def match_words(words: Words, weights: Mapping[str, float], within: Collection[i
     value = {term: weight * _idf(frequency[term], size) for term, weight in weights.items()}
     match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())))
     share = 1.0 if within is None else max(len(within) / size, 0.05)
-    allowance = _POSTINGS + _POSTINGS_PER_TERM * len(weights)
+    is_huge = size > _HUGE
+    allowance = _POSTINGS_IF_HUGE if is_huge else _POSTINGS + _POSTINGS_PER_TERM * len(weights)
     common = []
     for term in sorted(filter(frequency.get, weights), key=lambda term: -value[term]):
         if frequency[term] * share > allowance:
             common.append(term)
         else:
             allowance -= int(frequency[term] * share)
-            _add(match, words, term, value[term], within)
+            _add(match, words.strengths(term, within), value[term])
     if common:
-        finalists = match.best(_FINALISTS)
-        if len(finalists) < _FINALISTS // 4:
-            finalists += _holding_most(words, common, within)
-        allowance = 20 * _POSTINGS
+        wants_more = len(match.scores) < _FINALISTS // 4 or (is_huge and len(weights) <= _TELLING_TERMS)
+        together, held = _holding_most(words, common, within) if wants_more else (set(), [])
+        asked = [id_ for id_ in also[: 2 * _FINALISTS] if within is None or id_ in within]
+        finalists = {*match.best(_FINALISTS), *together, *asked}
+        allowance = _SCANNED_IF_HUGE if is_huge else 20 * _POSTINGS
         for term in common:
             allowance -= frequency[term]
-            if allowance > 0 or term == common[0]:
-                _add(match, words, term, value[term], finalists)
+            if allowance > 0 or (term == common[0] and not is_huge):
+                _add(match, words.strengths(term, finalists), value[term])
+            elif term in held:  # Too common to look up, but these rows are known to have it.
+                _add(match, [(id_, 1.0) for id_ in together], value[term])
     return match
 
 
@@ -66,16 +75,19 @@ def _idf(frequency: int, size: int) -> float:
     return math.log(1 + (size + _UNSEEN_ROWS - frequency + 0.5) / (frequency + 0.5))
 
 
-def _add(match: WordMatch, words: Words, term: str, value: float, within: Collection[int] | None) -> None:
+def _add(match: WordMatch, strengths: list[tuple[int, float]], value: float) -> None:
     scores, present = match.scores, match.present
-    for id_, strength in words.strengths(term, within):
+    for id_, strength in strengths:
         scores[id_] = scores.get(id_, 0.0) + value * strength
         present[id_] = present.get(id_, 0.0) + value
 
 
-def _holding_most(words: Words, terms: list[str], within: Collection[int] | None) -> list[int]:
-    """For a query of common words alone: rows that have them all, or else as many as can be had."""
-    for used in range(min(len(terms), 5), 0, -1):
-        if found := words.holding(terms[:used], 5 * _FINALISTS, within):
-            return found
-    return []
+def _holding_most(words: Words, terms: list[str], within: Collection[int] | None) -> tuple[set[int], list[str]]:
+    """Common words are rare together: rows that have them all, or else as many as can be had; and which."""
+    for held in (terms[:used] for used in range(min(len(terms), 5), 0, -1)):
+        found = words.holding(held, _FINALISTS, within)
+        if len(found) == _FINALISTS:  # Too many to take them all.
+            return {*found[: _FINALISTS // 2], *words.holding(held, _FINALISTS // 2, within, titled=True)}, held
+        if len(found) > 10 or len(held) == 1:
+            return set(found), held
+    return set(), []

@@ -40,6 +40,7 @@ def analyse(job: Job) -> NewFile | None:
     prose = content.is_extract or roles.is_prose(job.path)
     pieces = cut(lines, _outline(job, lines), coarse=not job.parse)
     chunks = [_describe(chunk, lines, path_terms, prose) for chunk in pieces]
+    chunks = chunks if job.parse else [chunk._replace(body_terms=_thinned(chunk.body_terms)) for chunk in chunks]
     body = " ".join(chunk.body_terms for chunk in chunks)
     body = body if job.parse else _thinned(body)
     stem, role = roles.stem(job.path), roles.role(job.path)
@@ -57,8 +58,8 @@ def card_text(path: str, card: str) -> str:
 
 
 def _thinned(terms: str) -> str:
-    """In a huge tree the whole-file index would be as large as the text, and BM25 gains little from more repeats."""
-    return " ".join([f"{term} " * (times.bit_length() - 1) + term for term, times in Counter(terms.split()).items()])
+    """A huge tree's index would be as large as its text, and BM25 gains little from a term's later repeats."""
+    return "".join([f"{term} " * times.bit_length() for term, times in Counter(terms.split()).items()])
 
 
 def _outline(job: Job, lines: list[str]) -> list[Entry]:

@@ -96,3 +96,9 @@ def test_limits_are_refused(vault):
         vault.search("x " * 200_000)
     with pytest.raises(IceError, match="50,000"):
         vault.remember("x " * 50_000)
+
+
+def test_a_rare_word_beside_common_ones_in_a_large_collection(vault):
+    notes = [f"- common filler words {n}" for n in range(12_000)]
+    write(vault.path, {"NOTES.md": "\n".join(["- rare common filler words", *notes])})
+    assert vault.search("rare common filler", depth="fast")[0].text.startswith("rare")
