@@ -3,7 +3,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+# These leave out llama.cpp's tools and servers, which ice does not use.
+# They also optimise less: enough for tests, and a third of the compile time.
+LLAMA_FLAGS := -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_TOOLS=OFF -DLLAMA_OPENSSL=OFF \
+	-DCMAKE_CXX_FLAGS_RELEASE=-O1
+
+.PHONY: demo test test-all lint
 
 demo: $(VENV)/.base
 	@rm -rf .demo
@@ -14,6 +19,9 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto
+
+test-all: $(VENV)/.extras
+	$(BIN)/pytest -n auto --extras $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -30,4 +38,8 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev]"
+	@touch $@
+
+$(VENV)/.extras: $(VENV)/.dev
+	CMAKE_ARGS="$(LLAMA_FLAGS)" $(INSTALL) --editable ".[dev,local,postgres,langchain]"
 	@touch $@

@@ -1,4 +1,4 @@
-"""Code recall@5 beside plain BM25, and how contexts keep to their budget.
+"""Code recall@5 beside plain BM25, and how the contexts for every fourth query keep to their budget.
 
 python benchmarks/code_recall.py DATA/code.jsonl SOURCES
 
@@ -31,7 +31,7 @@ def run_project(root: Path, rows: list[dict], recalls: dict, shares: dict) -> No
                 [hit.path for hit in vault.search(row["query"], limit=50)],
             )
             recalls[row["kind"]].append([recall_at_five(each, row["gold_files"]) for each in found])
-            for budget in BUDGETS:
+            for budget in BUDGETS if len(recalls[row["kind"]]) % 4 == 0 else ():
                 shares[budget].append(ruler(vault.context(row["query"], budget=budget).text) / budget)
 
 

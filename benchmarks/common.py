@@ -26,7 +26,7 @@ def read_jsonl(path: Path) -> list[dict]:
 def scratch_vault() -> Iterator[Vault]:
     """With a home of its own, so that the user's global vault stays out."""
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["ICE_HOME"] = f"{folder}/home"
+        os.environ.update(ICE_HOME=f"{folder}/home", ICE_TENANT=Path(folder).name)
         with Vault.init(Path(folder, "vault"), on_notice=lambda _: None) as vault:
             yield vault
 

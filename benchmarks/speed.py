@@ -66,6 +66,13 @@ def search_rows(vault, root: Path, label: str) -> list[list]:
     return [row(f"Warm search, p95{label}", quantiles(times, n=20, method="inclusive")[-1], "rg -l", grep)]
 
 
+def fill_turn_vectors(vault) -> None:
+    index = vault._store.index
+    vault.search("load the encoder")
+    with index.writing():
+        index.turns.vectors.add([(id_, os.urandom(384)) for id_, _, _ in index.turns.unembedded(2**62, 10**6)])
+
+
 def fill_with_vectors(vault, total: int) -> None:
     """Random vectors under real and made-up chunk ids: a scan costs the same whatever they hold."""
     index = vault._store.index
@@ -111,6 +118,7 @@ def grown(vault, lines: list[str], notes: int, turns: int) -> list[float]:
             said = [{"role": ("user", "assistant")[n % 2], "content": pick()} for n in range(200)]
             Path(folder, f"{number}.json").write_text(json.dumps(said))
         vault.import_transcripts(folder, embed="none")
+    fill_turn_vectors(vault)
     vault.ingest(embed="all")
     vault.remember("Warm up.")
     ice, question = [*ICE, "--vault", vault.path], "When did Melanie paint a sunrise?"

@@ -1,13 +1,16 @@
 import os
 
+import psycopg
 import pytest
 from helpers import SMALL_MODEL, git
+from postgres import running_server
 from provider import Provider
 
 from icecli import Vault
 from icecli.models.encoder import download_encoder
 from icecli.models.ruler import download_ruler, load_ruler
 from icecli.sdk import models
+from icecli.sdk._database import set_up
 
 
 def pytest_addoption(parser):
@@ -91,3 +94,19 @@ def gguf(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ICE_HOME", str(tmp_path_factory.mktemp("models")))
         return models.pull(SMALL_MODEL).path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_server() as url:
+        yield url
+
+
+@pytest.fixture
+def database(postgres, monkeypatch):
+    """A new database that ice is set to use. The value is its administrator's URL."""
+    name = f"test_{os.urandom(4).hex()}"
+    with psycopg.connect(f"{postgres}/postgres", autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+    monkeypatch.setenv("ICE_DATABASE_URL", set_up(f"{postgres}/{name}", "ice", pytest.fail))
+    return f"{postgres}/{name}"

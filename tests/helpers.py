@@ -3,7 +3,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
+
+import httpx2
 
 ROOT = Path(__file__).parent.parent
 ICE = [sys.executable, "-m", "icecli"]
@@ -86,3 +90,30 @@ def filler(number):
     moods = ("slow", "lovely", "odd", "tiring", "cheap", "loud", "quiet")
     thing, mood = things[number % len(things)], moods[number % len(moods)]
     return f"Story {number}: I thought about the {thing} again and found it {mood}. " * 6
+
+
+def eventually(condition, seconds=90):
+    """The limit only ends a test that would hang; it measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+@contextmanager
+def serving(*arguments):
+    with subprocess.Popen(
+        [*ICE, "serve", "--port", "0", *map(str, arguments)], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield next(line for line in server.stderr if "Serving" in line).split()[-1]
+        finally:
+            server.terminate()
+        assert "Traceback" not in server.stderr.read()
+
+
+def ask(url, messages, path="chat/completions", **headers):
+    messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
+    named = {f"x-{name.replace('_', '-')}": value for name, value in headers.items()}
+    return httpx2.post(f"{url}/v1/{path}", json={"model": "big", "messages": messages}, headers=named, timeout=120)

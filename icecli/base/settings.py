@@ -15,6 +15,8 @@ DEFAULT_GGUF = "hf:unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4
 _USER_DEFAULTS = {
     "model": "local",
     "local_model": DEFAULT_GGUF,
+    "database_url": "",
+    "tenant": "default",
     "window": 16000,
     "local_window": 8192,
     "encoder": "Xenova/all-MiniLM-L6-v2",

@@ -58,7 +58,7 @@ class History:
             turns = [[next(remaining) for _ in each] for each in turns]
         fresh = {turn.id for turn in flat}
         rebuilt = [pair for pair in messages.rebuild(earlier + flat, self.anthropic) if pair[1][0].id not in fresh]
-        return _entries([*rebuilt, *zip(sent, turns, strict=True)]), self._save(flat)
+        return _entries([*rebuilt, *zip(map(_as_it_will_be, sent, turns), turns, strict=True)]), self._save(flat)
 
     def add(self, *sent: Message) -> None:
         sync_turns(self.store, wait=10)
@@ -99,6 +99,13 @@ class History:
             with self.store.folder.lock(), self.store.index.writing():
                 add_turns(self.store, self.header, new)
         return new
+
+
+def _as_it_will_be(message: Message, turns: list[Turn]) -> Message:
+    """Next time it is rebuilt from the ledger, and the prefix should not change for the sake of some spaces."""
+    content = message.get("content")
+    is_same = len(turns) == 1 and isinstance(content, str) and content.split() == turns[0].text.split()
+    return {**message, "content": turns[0].text} if is_same else message
 
 
 def _content(turn: Turn) -> tuple[str, str, str]:

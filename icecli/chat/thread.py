@@ -24,6 +24,7 @@ from icecli.vault.document import Memory
 
 _MOST_PROMPTS = 400
 _MARGIN = 0.98
+_SUMMARY_PART = 5
 
 
 class WindowTooSmall(IceError):
@@ -98,7 +99,7 @@ class Thread:
         sources = () if last.key in state.injections else self._inject(window, last)
         if window.size() + self._summary_size(state) > room:
             first = state.first
-            window.page_out(room - room // 8)
+            window.page_out(room - room // _SUMMARY_PART)
             if state.first != first:  # What has just gone may be what the request needs.
                 state.summary = None
                 sources = self._inject(window, last)
@@ -107,7 +108,7 @@ class Thread:
         elif state.summary is None:
             compact(self.store, [self.header.id], None, background=not self.is_attended)
             known = {turn.id for entry in window.shown() for turn in entry.turns}
-            state.summary = _frozen(parts.summary(self.store, self.header.id, self.count, room // 8, known))
+            state.summary = _frozen(parts.summary(self.store, self.header.id, self.count, room // _SUMMARY_PART, known))
         if window.size() + self._summary_size(state) > room:
             state.injections, state.summary, sources = {}, {"text": "", "held": {}}, ()
             if window.size() > room:

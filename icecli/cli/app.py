@@ -22,6 +22,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
     "Tools": {"tools": ("run", "record")},
     "Connect": {"connect": ("connect", "hook", "mcp"), "serve": ("serve",), "model": ("model",)},
+    "Teams": {"sync": ("sync",), "db": ("db",)},
 }
 
 

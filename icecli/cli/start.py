@@ -45,7 +45,7 @@ def status_command(
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
     rows += [("Folder", f"{root} (scanned {at or 'in part'})") for root, at in status.sources.items()]
-    size = f"{status.index_bytes / 2**20:.1f} MB"
+    size = "in PostgreSQL" if status.store == "postgres" else f"{status.index_bytes / 2**20:.1f} MB"
     rows.append(("Index", f"{count(status.files, 'file')}, {count(status.chunks, 'chunk')}, {size}"))
     if status.chunks:
         rows.append(("Vectors", f"{status.vectors:,} of {status.chunks:,} ({status.vectors * 100 // status.chunks}%)"))

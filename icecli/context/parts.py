@@ -1,6 +1,7 @@
 """A context in parts, for a prompt that grows by appending: what stands at its head, and what each turn brings."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from icecli.base.ids import make_id
 from icecli.context import conversation, pinned
@@ -15,9 +16,11 @@ from icecli.retrieval.scope import Scope
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.transcripts.excerpt import digest
 
 _NEAR_BEST = 0.6  # What is sent stays in the window for long, so only close matches are worth it.
-_MOST_RESULTS = 40
+_MOST_RESULTS = 60
+_LEAST_PER_RESULT = 40  # Tokens.
 
 
 def standing(store: Store, session: str, agent: str | None, count: Ruler, budget: int) -> Packer:
@@ -33,8 +36,10 @@ def summary(store: Store, session: str, count: Ruler, budget: int, in_window: Co
     """What stands in for the turns that were paged out."""
     packer = Packer(markdown, count, budget)
     results = [item for item in conversation.tool_results(store, session, _MOST_RESULTS) if item.id not in in_window]
-    packer.fill(conversation.digest(store, session), share=0.5 if results else 1.0)
-    packer.fill(results)
+    packer.fill(conversation.digest(store, session), share=0.3 if results else 1.0)
+    each = max(_LEAST_PER_RESULT, (budget - packer.used()) // max(1, len(results)) - 20)
+    ends_first = [item for pair in zip(results, reversed(results), strict=True) for item in pair][: len(results)]
+    packer.fill([replace(item, text=digest(item.text, each, count)) for item in ends_first])
     return packer.context()
 
 

@@ -1,20 +1,21 @@
-"""The SQLite connection: opening, transactions, and its errors in our terms."""
+"""What the index needs of a store. Shared SQL is written in SQLite's dialect, in the part that PostgreSQL can
+follow.
+"""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib.util import find_spec
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
-
-import apsw
+from typing import TYPE_CHECKING, Any, Protocol
 
 from icecli.base.errors import IceError, Unavailable
-from icecli.index import schema
-from icecli.index.strength import fts5_strength
 
-_READ_WAIT_MS = 1000
-_WRITE_WAIT_SECONDS = 120.0
+if TYPE_CHECKING:
+    from icecli.index.vectors import Vectors
+
+IN_LIST = "IN (SELECT value FROM json_each(?))"  # Its parameter is an `id_list`, of any length.
+WRITE_WAIT_SECONDS = 120.0
 
 
 class IndexBroken(IceError):
@@ -33,50 +34,79 @@ class IndexUnwritable(Unavailable):
         )
 
 
-class Database:
-    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
-        """With no path, the database is in memory."""
-        self.path = path
-        try:
-            self._connection = _connect(path, read_only)
-        except apsw.Error as error:
-            raise _translate(self.path, error) from error
-        try:
-            self._prepare()
-        except IceError:
-            self.close()
-            raise
+class IdList(str):
+    """A JSON array."""
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        try:
-            return self._connection.execute(sql, parameters).fetchall()
-        except apsw.Error as error:
-            raise _translate(self.path, error) from error
+
+def id_list(ids: Iterable[int | str]) -> IdList:
+    return IdList(json.dumps(list(ids)))
+
+
+class Words(Protocol):
+    """The word index of one collection: which rows hold a term, and how strongly."""
+
+    def __len__(self) -> int: ...
+
+    def add(self, rows: Sequence[tuple[int, str, str]]) -> None:
+        """Each row is an id, its title's terms and its body's terms."""
+
+    def remove(self, ids: Sequence[int]) -> None: ...
+
+    def frequency(self, term: str, cap: int) -> int:
+        """How many rows hold `term`. Past `cap` it may be an estimate."""
+
+    def holding(
+        self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
+    ) -> list[int]:
+        """Rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
+
+    def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
+        """BM25's term-frequency part for each row: 1 for one mention in a row of average length."""
+
+    def ids_query(self) -> str: ...
+
+    def merge(self) -> None:
+        """Make lookups quicker, and drop what is left of deleted rows."""
+
+
+class Database(ABC):
+    is_shared = False  # Other machines use it too, and may not have the files.
+
+    @abstractmethod
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+    @abstractmethod
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+    @abstractmethod
+    def writing(self, wait: float = WRITE_WAIT_SECONDS) -> AbstractContextManager[None]:
+        """One transaction, and one writer at a time. It may be nested."""
+
+    @abstractmethod
+    def resize(self, name: str, by: int) -> None: ...
+
+    @abstractmethod
+    def words(self, collection: str, title_weight: float) -> Words: ...
+
+    @abstractmethod
+    def vectors(self, collection: str) -> "Vectors": ...
+
+    @abstractmethod
+    def is_whole(self) -> bool: ...
+
+    @abstractmethod
+    def shrink(self) -> None: ...
+
+    @abstractmethod
+    def scrub(self) -> list[str]:
+        """Leave no byte of deleted rows. Returns what could not be cleaned."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
-
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        try:
-            self._connection.executemany(sql, rows)
-        except apsw.Error as error:
-            raise _translate(self.path, error) from error
-
-    @contextmanager
-    def writing(self, wait: float = _WRITE_WAIT_SECONDS) -> Iterator[None]:
-        if self._connection.in_transaction:
-            yield
-            return
-        self._connection.set_busy_timeout(int(wait * 1000))
-        try:
-            self.rows("BEGIN IMMEDIATE")
-            yield
-            self.rows("COMMIT")
-        finally:
-            self._connection.set_busy_timeout(_READ_WAIT_MS)
-            if self._connection.in_transaction:
-                self.rows("ROLLBACK")
 
     def get(self, key: str, default: Any = None) -> Any:
         stored = self.value("SELECT value FROM meta WHERE key = ?", (key,))
@@ -84,78 +114,14 @@ class Database:
 
     def put(self, key: str, value: Any) -> None:
         with self.writing():
-            self.rows("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
+            self.rows("DELETE FROM meta WHERE key = ?", (key,))
+            self.rows("INSERT INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
-    def size(self, table: str) -> int:
+    def size(self, name: str) -> int:
         """A table's row count. Kept by hand, since count(*) reads the whole table."""
-        return int(self.value("SELECT size FROM sizes WHERE name = ?", (table,)) or 0)
+        return int(self.value("SELECT size FROM sizes WHERE name = ?", (name,)) or 0)
 
-    def resize(self, table: str, by: int) -> None:
-        self.rows("INSERT INTO sizes VALUES (?1, ?2) ON CONFLICT DO UPDATE SET size = size + ?2", (table, by))
-
-    def next_id(self, table: str) -> int:
+    def first_new_id(self, table: str, count: int) -> int:
         """Ids are never reused, so a vector computed for a deleted row cannot land on a new one."""
-        return int(self.value("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)) or 0) + 1
-
-    def is_whole(self) -> bool:
-        return bool(self.value("PRAGMA quick_check(1)") == "ok")
-
-    def scrub(self) -> list[str]:
-        self._connection.set_busy_timeout(30_000)
-        try:
-            self.rows("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY")
-            is_busy = self.value("PRAGMA wal_checkpoint(TRUNCATE)")
-        finally:
-            self._connection.set_busy_timeout(_READ_WAIT_MS)
-        return [f"{self.path}-wal, which another process is reading; purge again when it has ended"] * bool(is_busy)
-
-    def close(self) -> None:
-        self._connection.close(force=True)
-
-    def _prepare(self) -> None:
-        if self.value("PRAGMA user_version") == 0:
-            self.rows("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-            with self.writing(wait=5):
-                if self.value("PRAGMA user_version") == 0:
-                    self.rows(f"{schema.TABLES}; PRAGMA user_version = {schema.VERSION}")
-        if self.value("PRAGMA user_version") != schema.VERSION:
-            raise IndexBroken(self.path, "another version of ice made it")
-        self.rows(
-            "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536;"
-            "PRAGMA journal_size_limit = 33554432"
-        )
-
-
-def id_list(ids: Iterable[int | str]) -> str:
-    """A parameter for `IN (SELECT value FROM json_each(?))`, which has no limit on its length."""
-    return json.dumps(list(ids))
-
-
-def _connect(path: Path | None, read_only: bool) -> apsw.Connection:
-    if path and read_only:
-        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
-        connection = apsw.Connection(f"{path.as_uri()}?immutable=1", flags=flags)
-    else:
-        connection = apsw.Connection(str(path or ":memory:"))
-    connection.set_busy_timeout(_READ_WAIT_MS)
-    connection.register_fts5_function("strength", fts5_strength)  # type: ignore[arg-type]
-    spec = find_spec("sqlite_vec")  # Importing the package would import numpy.
-    assert spec and spec.origin
-    connection.enable_load_extension(True)
-    connection.load_extension(str(Path(spec.origin).with_name("vec0")))
-    connection.enable_load_extension(False)
-    return connection
-
-
-def _translate(path: Path | None, error: apsw.Error) -> IceError:
-    unwritable = (
-        apsw.BusyError,
-        apsw.CantOpenError,
-        apsw.FullError,
-        apsw.IOError,
-        apsw.LockedError,
-        apsw.PermissionsError,
-        apsw.ProtocolError,
-        apsw.ReadOnlyError,
-    )
-    return IndexUnwritable(error) if isinstance(error, unwritable) else IndexBroken(path, error)
+        self.resize(f"last {table}", count)
+        return self.size(f"last {table}") - count + 1

@@ -1,12 +1,10 @@
-"""The index of the workspace: files and their chunks. Their text stays in the files."""
+"""The index of the workspace: files and their chunks. Only a shared store has their text."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from icecli.index.database import Database, id_list
-from icecli.index.vectors import Vectors
-from icecli.index.words import Words
+from icecli.index.database import IN_LIST, Database, id_list
 
 
 class NewChunk(NamedTuple):
@@ -28,6 +26,7 @@ class NewFile:
     title_terms: str = ""
     body_terms: str = ""
     chunks: list[NewChunk] = field(default_factory=list)
+    text: str = ""  # For a shared store only.
 
 
 class FileRow(NamedTuple):
@@ -46,17 +45,17 @@ class ChunkRow(NamedTuple):
     card: str
 
 
-_IN = "IN (SELECT value FROM json_each(?))"
 _FILE = "SELECT id, source, path, role, digest FROM files WHERE skipped = ''"
-_UNDER = "source = ?1 AND (?2 = '' OR path = ?2 OR path BETWEEN ?2 || '/' AND ?2 || '/' || char(1114111))"
+_CHUNK = "SELECT id, file, start_line, end_line, card FROM chunks"
+_UNDER = "source = ?1 AND (?2 = '' OR path = ?2 OR (path >= ?2 || '/' AND path < ?2 || '0'))"
 
 
 class Files:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.file_words = Words(db, "files", title_weight=3.0)
-        self.words = Words(db, "chunks", title_weight=3.0)
-        self.vectors = Vectors(db, "chunks")
+        self.file_words = db.words("files", title_weight=3.0)
+        self.words = db.words("chunks", title_weight=3.0)
+        self.vectors = db.vectors("chunks")
 
     def states(self, source: str, under: str = "") -> dict[str, tuple[int, str, str]]:
         """Each known path's stamp, digest and reason for being skipped."""
@@ -64,16 +63,19 @@ class Files:
         return {row[0]: row[1:] for row in self._db.rows(sql, (source, under))}
 
     def sources(self) -> list[str]:
-        return [source for (source,) in self._db.rows("SELECT DISTINCT source FROM files")]
+        found = [""]
+        while source := self._db.value("SELECT min(source) FROM files WHERE source > ?", (found[-1],)):
+            found.append(source)  # DISTINCT would read every file's row.
+        return found[1:]
 
     def put(self, source: str, files: Sequence[NewFile]) -> None:
         """Add or replace files. A chunk whose card has not changed keeps its vector."""
         paths = [file.path for file in files]
         kept = self._vectors_by_card(source, paths)
         self.remove(source, paths)
-        numbered = list(enumerate(files, self._db.next_id("files")))
+        numbered = list(enumerate(files, self._db.first_new_id("files", len(files))))
         owned = [(id_, file.path, chunk) for id_, file in numbered for chunk in file.chunks]
-        chunks = list(enumerate(owned, self._db.next_id("chunks")))
+        chunks = list(enumerate(owned, self._db.first_new_id("chunks", len(owned))))
         self._db.many(
             "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(id_, source, f.path, f.stem, f.role, f.stamp, f.digest, f.skipped, len(f.chunks)) for id_, f in numbered],
@@ -83,6 +85,8 @@ class Files:
             [(id_, file, c.start_line, c.end_line, c.card) for id_, (file, _, c) in chunks],
         )
         self.vectors.add([(id_, kept[path, c.card]) for id_, (_, path, c) in chunks if (path, c.card) in kept])
+        if self._db.is_shared:
+            self._db.many("INSERT INTO texts VALUES (?, ?)", [(id_, f.text) for id_, f in numbered if f.text])
         self.file_words.add([(id_, f.title_terms, f.body_terms) for id_, f in numbered if not f.skipped])
         self.words.add([(id_, c.title_terms, c.body_terms) for id_, (_, _, c) in chunks])
 
@@ -94,17 +98,22 @@ class Files:
         self._db.rows("UPDATE files SET stamp = 0")
 
     def remove(self, source: str, paths: Collection[str]) -> None:
-        sql = f"DELETE FROM files WHERE source = ? AND path {_IN} RETURNING id, skipped"
+        sql = f"DELETE FROM files WHERE source = ? AND path {IN_LIST} RETURNING id, skipped"
         files = [id_ for id_, skipped in self._db.rows(sql, (source, id_list(paths))) if not skipped]
         if files:
-            rows = self._db.rows(f"DELETE FROM chunks WHERE file {_IN} RETURNING id", (id_list(files),))
+            rows = self._db.rows(f"DELETE FROM chunks WHERE file {IN_LIST} RETURNING id", (id_list(files),))
             chunks = [id_ for (id_,) in rows]
             self.vectors.remove(chunks)
+            if self._db.is_shared:
+                self._db.rows(f"DELETE FROM texts WHERE id {IN_LIST}", (id_list(files),))
             self.file_words.remove(files)
             self.words.remove(chunks)
 
     def by_id(self, ids: Collection[int]) -> dict[int, FileRow]:
-        return {row[0]: FileRow(*row) for row in self._db.rows(f"{_FILE} AND id {_IN}", (id_list(ids),))}
+        return {row[0]: FileRow(*row) for row in self._db.rows(f"{_FILE} AND id {IN_LIST}", (id_list(ids),))}
+
+    def text(self, id_: int) -> str | None:
+        return self._db.value("SELECT text FROM texts WHERE id = ?", (id_,)) if self._db.is_shared else None
 
     def by_stem(self, stem: str) -> list[FileRow]:
         return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND stem = ?", (stem,))]
@@ -114,27 +123,25 @@ class Files:
 
     def sizes(self) -> list[tuple[str, str, str, int]]:
         """Each file's source, path, role and number of chunks."""
-        return self._db.rows("SELECT source, path, role, chunks FROM files WHERE chunks")
+        return self._db.rows("SELECT source, path, role, chunks FROM files WHERE chunks > 0")
 
     def chunks(self, ids: Collection[int]) -> list[ChunkRow]:
-        return [ChunkRow(*row) for row in self._db.rows(f"SELECT * FROM chunks WHERE id {_IN}", (id_list(ids),))]
+        return [ChunkRow(*row) for row in self._db.rows(f"{_CHUNK} WHERE id {IN_LIST}", (id_list(ids),))]
 
     def chunk_ids(self, files: Collection[int]) -> list[int]:
-        return [id_ for (id_,) in self._db.rows(f"SELECT id FROM chunks WHERE file {_IN}", (id_list(files),))]
+        return [id_ for (id_,) in self._db.rows(f"SELECT id FROM chunks WHERE file {IN_LIST}", (id_list(files),))]
 
     def unembedded(self, source: str, role: str, after: int, limit: int) -> list[tuple[int, str, str]]:
         """The id, path and card of the next chunks that have no vector."""
         return self._db.rows(
             "SELECT chunks.id, path, card FROM chunks CROSS JOIN files ON files.id = file "
             "WHERE chunks.id > ? AND source = ? AND role = ? "
-            "AND chunks.id NOT IN (SELECT id FROM chunks_vectors) ORDER BY chunks.id LIMIT ?",
+            f"AND {self.vectors.lacks_one()} ORDER BY chunks.id LIMIT ?",
             (after, source, role, limit),
         )
 
     def _vectors_by_card(self, source: str, paths: Collection[str]) -> dict[tuple[str, str], bytes]:
-        rows = self._db.rows(
-            "SELECT path, card, vector FROM files CROSS JOIN chunks ON file = files.id "
-            f"CROSS JOIN chunks_vectors ON chunks_vectors.id = chunks.id WHERE source = ? AND path {_IN}",
-            (source, id_list(paths)),
-        )
-        return {(path, card): vector for path, card, vector in rows}
+        sql = "SELECT chunks.id, path, card FROM files CROSS JOIN chunks ON file = files.id"
+        sql += f" WHERE source = ? AND path {IN_LIST}"
+        cards = {id_: (path, card) for id_, path, card in self._db.rows(sql, (source, id_list(paths)))}
+        return {cards[id_]: vector for id_, vector in self.vectors.by_id(cards).items()} if cards else {}

@@ -1,17 +1,17 @@
 """The whole index: one database, and a part for each collection."""
 
-from pathlib import Path
-
-from icecli.index.database import Database
+from icecli.index.database import Database, Words
 from icecli.index.files import Files
 from icecli.index.notes import Notes
+from icecli.index.sqlite.database import SqliteDatabase
 from icecli.index.turns import Turns
 
 
 class Index:
-    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
-        self._db = db = Database(path, read_only=read_only)
-        self.is_stand_in = path is None
+    def __init__(self, db: Database, *, is_stand_in: bool = False) -> None:
+        self._db = db
+        self.is_stand_in = is_stand_in
+        self.is_shared = db.is_shared
         self.files = Files(db)
         self.notes = Notes(db)
         self.turns = Turns(db)
@@ -37,7 +37,9 @@ class Index:
         with self.writing():
             return (
                 self._db.is_whole()
-                and all(words.covers(f"SELECT id FROM {table}") for words, table in zip(parts, rows, strict=True))
+                and all(
+                    self._covers(words, f"SELECT id FROM {table}") for words, table in zip(parts, rows, strict=True)
+                )
                 and all(part.vectors.is_sound() for part in (self.files, self.notes, self.turns))
                 and self._db.value("SELECT coalesce(sum(chunks), 0) FROM files") == len(self.files.words)
             )
@@ -55,5 +57,13 @@ class Index:
         for words in (self.files.file_words, self.files.words):
             with self.writing():
                 words.merge()
-        with self.writing():
-            self._db.rows("PRAGMA incremental_vacuum")
+        self._db.shrink()
+
+    def _covers(self, words: Words, ids: str) -> bool:
+        queries = (words.ids_query(), ids, f"{words.ids_query()} INTERSECT {ids}")
+        return all(self._db.value(f"SELECT count(*) FROM ({sql}) AS found") == len(words) for sql in queries)
+
+
+def stand_in() -> Index:
+    """An empty index in memory, for while the real one cannot be used."""
+    return Index(SqliteDatabase(None), is_stand_in=True)

@@ -6,9 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from icecli.base.terms import index_terms
-from icecli.index.database import Database, id_list
-from icecli.index.vectors import Vectors
-from icecli.index.words import Words
+from icecli.index.database import IN_LIST, Database, id_list
 
 
 class NoteRow(NamedTuple):
@@ -23,14 +21,14 @@ class NoteRow(NamedTuple):
     title: str  # What the file's name and the heading say of it.
 
 
-_IN = "IN (SELECT value FROM json_each(?))"
+_NOTE = "SELECT id, key, kind, text, path, start_line, end_line, heading, meta, title FROM notes"
 
 
 class Notes:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.words = Words(db, "notes", title_weight=0.7)
-        self.vectors = Vectors(db, "notes")
+        self.words = db.words("notes", title_weight=0.7)
+        self.vectors = db.vectors("notes")
 
     def stamps(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT path, stamp FROM note_files"))
@@ -38,7 +36,7 @@ class Notes:
     def put(self, path: str, stamp: int | None, notes: Sequence[NoteRow]) -> None:
         """Bring one file's rows up to date; with no stamp, the file is gone."""
         known = defaultdict(list)
-        for row in self._db.rows("SELECT * FROM notes WHERE path = ? ORDER BY id DESC", (path,)):
+        for row in self._db.rows(f"{_NOTE} WHERE path = ? ORDER BY id DESC", (path,)):
             known[row[3], row[9]].append(row)
         added, moved = [], []
         for note in notes:
@@ -48,42 +46,42 @@ class Notes:
             elif (old := known[note.text, note.title].pop())[1:] != values:
                 moved.append((old[0], *values))
         self._remove([row[0] for rows in known.values() for row in rows])
-        new = [(id_, *values) for id_, values in enumerate(added, self._db.next_id("notes"))]
-        self._db.many("INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", moved + new)
-        if stamp is None:
-            self._db.rows("DELETE FROM note_files WHERE path = ?", (path,))
-        else:
-            self._db.rows("INSERT OR REPLACE INTO note_files VALUES (?, ?)", (path, stamp))
+        new = [(id_, *values) for id_, values in enumerate(added, self._db.first_new_id("notes", len(added)))]
+        self._db.rows(f"DELETE FROM notes WHERE id {IN_LIST}", (id_list(row[0] for row in moved),))
+        self._db.many("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", moved + new)
+        self._db.rows("DELETE FROM note_files WHERE path = ?", (path,))
+        if stamp is not None:
+            self._db.rows("INSERT INTO note_files VALUES (?, ?)", (path, stamp))
         self.words.add([(row[0], index_terms(str(row[9])), index_terms(str(row[3]))) for row in new])
 
     def by_id(self, ids: Collection[int]) -> dict[int, NoteRow]:
-        return {row[0]: _note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE id {_IN}", (id_list(ids),))}
+        return {row[0]: _note(row) for row in self._db.rows(f"{_NOTE} WHERE id {IN_LIST}", (id_list(ids),))}
 
     def by_key_prefix(self, prefix: str) -> list[NoteRow]:
-        sql = "SELECT * FROM notes WHERE key BETWEEN ?1 AND ?1 || '~' ORDER BY kind = 'archive', id"
+        sql = f"{_NOTE} WHERE key BETWEEN ?1 AND ?1 || '~' ORDER BY kind = 'archive', id"
         return [_note(row) for row in self._db.rows(sql, (prefix,))]
 
     def by_keys(self, keys: Collection[str]) -> list[NoteRow]:
-        return [_note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE key {_IN}", (id_list(keys),))]
+        return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE key {IN_LIST}", (id_list(keys),))]
 
     def in_file(self, path: str) -> list[NoteRow]:
-        return [_note(row) for row in self._db.rows("SELECT * FROM notes WHERE path = ? ORDER BY start_line", (path,))]
+        return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE path = ? ORDER BY start_line", (path,))]
 
     def naming_code(self) -> list[NoteRow]:
         """Those that may name a file or a symbol."""
-        sql = "SELECT * FROM notes WHERE meta ->> 'code' IS NOT NULL OR text LIKE ? ORDER BY path, start_line"
+        sql = f"{_NOTE} WHERE meta ->> 'code' IS NOT NULL OR text LIKE ? ORDER BY path, start_line"
         return [_note(row) for row in self._db.rows(sql, ("%/%.%",))]
 
     def with_meta(self, name: str, value: str) -> list[NoteRow]:
         """`name` is one of ours, never a user's."""
-        return [_note(row) for row in self._db.rows(f"SELECT * FROM notes WHERE meta ->> '{name}' = ?", (value,))]
+        return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE meta ->> '{name}' = ?", (value,))]
 
     def ids_of_kinds(self, kinds: Collection[str]) -> set[int]:
-        return {id_ for (id_,) in self._db.rows(f"SELECT id FROM notes WHERE kind {_IN}", (id_list(kinds),))}
+        return {id_ for (id_,) in self._db.rows(f"SELECT id FROM notes WHERE kind {IN_LIST}", (id_list(kinds),))}
 
     def weightiest(self, kind: str, limit: int) -> list[NoteRow]:
         order = "coalesce(meta ->> 'weight', '6') DESC, coalesce(meta ->> 'at', '') DESC, path, start_line"
-        sql = f"SELECT * FROM notes WHERE kind = ? ORDER BY {order} LIMIT ?"
+        sql = f"{_NOTE} WHERE kind = ? ORDER BY {order} LIMIT ?"
         return [_note(row) for row in self._db.rows(sql, (kind, limit))]
 
     def counts(self) -> dict[str, int]:
@@ -91,14 +89,14 @@ class Notes:
 
     def unembedded(self, after: int, limit: int) -> list[tuple[int, str]]:
         return self._db.rows(
-            "SELECT id, iif(title = '', text, title || ': ' || text) FROM notes "
-            "WHERE id > ? AND id NOT IN (SELECT id FROM notes_vectors) ORDER BY id LIMIT ?",
+            "SELECT id, CASE title WHEN '' THEN text ELSE title || ': ' || text END FROM notes "
+            f"WHERE id > ? AND {self.vectors.lacks_one()} ORDER BY id LIMIT ?",
             (after, limit),
         )
 
     def _remove(self, ids: list[int]) -> None:
         if ids:
-            self._db.rows(f"DELETE FROM notes WHERE id {_IN}", (id_list(ids),))
+            self._db.rows(f"DELETE FROM notes WHERE id {IN_LIST}", (id_list(ids),))
             self.vectors.remove(ids)
             self.words.remove(ids)
 

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 from icecli.base.terms import index_terms
 from icecli.base.turn import RESULT, SPOKEN, Turn
-from icecli.index.database import Database, id_list
-from icecli.index.vectors import Vectors
-from icecli.index.words import Words
+from icecli.index.database import IN_LIST, Database, id_list
 
 
 class ConversationRow(NamedTuple):
@@ -39,28 +37,26 @@ class Place(NamedTuple):
     time: str
 
 
-_IN = "IN (SELECT value FROM json_each(?))"
+_CONVERSATION = "SELECT key, name, title, agent, generation, length, turns, started, updated FROM conversations"
 _TURN = "SELECT id, conversation, position, spoken, key, role, text, time, speaker, call_id, status, size FROM turns"
 
 
 class Turns:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.words = Words(db, "turns", title_weight=0.5)
-        self.vectors = Vectors(db, "turns")
+        self.words = db.words("turns", title_weight=0.5)
+        self.vectors = db.vectors("turns")
 
     def spoken_count(self) -> int:
         return self._db.size("spoken")
 
-    def conversations(self, limit: int = -1) -> list[ConversationRow]:
+    def conversations(self, limit: int = 2**31) -> list[ConversationRow]:
         """The latest first."""
-        rows = self._db.rows("SELECT * FROM conversations ORDER BY updated DESC, key LIMIT ?", (limit,))
+        rows = self._db.rows(f"{_CONVERSATION} ORDER BY updated DESC, key LIMIT ?", (limit,))
         return [ConversationRow(*row) for row in rows]
 
     def conversation(self, key: str) -> ConversationRow | None:
-        return next(
-            map(ConversationRow._make, self._db.rows("SELECT * FROM conversations WHERE key = ?", (key,))), None
-        )
+        return next(map(ConversationRow._make, self._db.rows(f"{_CONVERSATION} WHERE key = ?", (key,))), None)
 
     def conversations_starting(self, prefix: str) -> list[str]:
         """By id, or by a name that is a UUID: `chat1` is no short form of `chat12`.
@@ -69,8 +65,8 @@ class Turns:
         """
         rows = self._db.rows(
             "SELECT key, name FROM conversations WHERE substr(key, 1, length(?1)) = ?1 "
-            "OR (name GLOB '????????-????-????-*' AND substr(name, 1, length(?1)) = ?1)",
-            (prefix,),
+            "OR (name LIKE ?2 AND substr(name, 1, length(?1)) = ?1)",
+            (prefix, "________-____-____-%"),
         )
         return [key for key, name in rows if "/" not in name] or [key for key, _ in rows]
 
@@ -97,17 +93,18 @@ class Turns:
         row = conversation._replace(
             turns=conversation.turns + len(latest) - len(known), started="".join(times[:1]), updated="".join(times[-1:])
         )
-        self._db.rows("INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._db.rows("DELETE FROM conversations WHERE key = ?", (key,))
+        self._db.rows("INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def remove_conversation(self, key: str) -> None:
         self._remove([id_ for (id_,) in self._db.rows("SELECT id FROM turns WHERE conversation = ?", (key,))])
         self._db.rows("DELETE FROM conversations WHERE key = ?", (key,))
 
     def by_id(self, ids: Collection[int]) -> list[TurnRow]:
-        return self._turns(f"id {_IN}", id_list(ids))
+        return self._turns(f"id {IN_LIST}", id_list(ids))
 
     def by_key(self, keys: Collection[str]) -> list[TurnRow]:
-        return self._turns(f"key {_IN}", id_list(keys))
+        return self._turns(f"key {IN_LIST}", id_list(keys))
 
     def by_key_prefix(self, prefix: str) -> list[TurnRow]:
         return self._turns("key BETWEEN ?1 AND ?1 || '~' LIMIT 5", prefix)
@@ -126,20 +123,21 @@ class Turns:
 
     def places(self, ids: Collection[int]) -> dict[int, Place]:
         rows = self._db.rows(
-            f"SELECT id, conversation, spoken, speaker, time FROM turns WHERE id {_IN}", (id_list(ids),)
+            f"SELECT id, conversation, spoken, speaker, time FROM turns WHERE id {IN_LIST}", (id_list(ids),)
         )
         return {row[0]: Place(*row[1:]) for row in rows}
 
     def neighbours(self, ids: Collection[int], reach: int) -> set[int]:
         rows = self._db.rows(
             "SELECT near.id FROM turns AS own CROSS JOIN turns AS near ON near.conversation = own.conversation "
-            f"AND near.spoken BETWEEN max(1, own.spoken - ?1) AND own.spoken + ?1 WHERE own.spoken AND own.id {_IN}",
+            f"AND near.spoken BETWEEN own.spoken - ?1 AND own.spoken + ?1 "
+            f"WHERE near.spoken > 0 AND own.spoken > 0 AND own.id {IN_LIST}",
             (reach, id_list(ids)),
         )
         return {id_ for (id_,) in rows}
 
     def spoken_during(self, start: str, end: str, limit: int) -> set[int]:
-        sql = "SELECT id FROM turns WHERE time >= ? AND time < ? AND spoken ORDER BY time LIMIT ?"
+        sql = "SELECT id FROM turns WHERE time >= ? AND time < ? AND spoken > 0 ORDER BY time LIMIT ?"
         return {id_ for (id_,) in self._db.rows(sql, (start, end, limit))}
 
     def drop_unused_speakers(self) -> None:
@@ -151,9 +149,10 @@ class Turns:
     def unembedded(self, before: int, limit: int) -> list[tuple[int, str, str]]:
         """The newest spoken turns that have no vector, each with the turn before it."""
         return self._db.rows(
-            "SELECT id, substr(text, 1, 3000), coalesce((SELECT substr(text, -200) FROM turns AS earlier WHERE "
-            "conversation = turns.conversation AND spoken = turns.spoken - 1 AND turns.spoken > 1), '') FROM turns "
-            "WHERE id < ? AND spoken AND id NOT IN (SELECT id FROM turns_vectors) ORDER BY id DESC LIMIT ?",
+            "SELECT id, substr(text, 1, 3000), coalesce((SELECT substr(text, CASE WHEN length(text) > 200 "
+            "THEN length(text) - 199 ELSE 1 END) FROM turns AS earlier WHERE conversation = turns.conversation "
+            "AND spoken = turns.spoken - 1 AND turns.spoken > 1), '') FROM turns "
+            f"WHERE id < ? AND spoken > 0 AND {self.vectors.lacks_one()} ORDER BY id DESC LIMIT ?",
             (before, limit),
         )
 
@@ -162,7 +161,7 @@ class Turns:
         return [TurnRow(row[0], row[1], row[2], row[3], Turn(*row[4:])) for row in rows]
 
     def _insert(self, conversation: str, rows: list[tuple[int, int, Turn, str]]) -> None:
-        numbered = list(enumerate(rows, self._db.next_id("turns")))
+        numbered = list(enumerate(rows, self._db.first_new_id("turns", len(rows))))
         self._db.many(
             "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
@@ -184,7 +183,7 @@ class Turns:
             ],
         )
         speakers = {(turn.speaker,) for _, spoken, turn, _ in rows if spoken and turn.speaker}
-        self._db.many("INSERT OR IGNORE INTO speakers VALUES (?)", speakers)
+        self._db.many("INSERT INTO speakers VALUES (?) ON CONFLICT DO NOTHING", speakers)
         self._db.resize("spoken", sum(spoken > 0 for _, spoken, _, _ in rows))
         self.words.add(
             [
@@ -195,7 +194,7 @@ class Turns:
 
     def _remove(self, ids: list[int]) -> None:
         if ids:
-            gone = self._db.rows(f"DELETE FROM turns WHERE id {_IN} RETURNING spoken", (id_list(ids),))
+            gone = self._db.rows(f"DELETE FROM turns WHERE id {IN_LIST} RETURNING spoken", (id_list(ids),))
             self._db.resize("spoken", -sum(spoken > 0 for (spoken,) in gone))
             self.vectors.remove(ids)
             self.words.remove(ids)

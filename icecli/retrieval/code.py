@@ -22,7 +22,7 @@ _PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.75, roles.DOC: 0.6, roles.OTHER: 0.6,
 _PREAMBLE_PRIOR = 0.8  # A file's imports name much and say little.
 _LINE_WEIGHT = 0.3
 _TEST_PRIOR_FOR_REPORTS = 0.6  # The steps to reproduce a bug read like a test.
-_LIFTED = 0.95
+_LIFTED = 1.05
 _MOST_LIFTED = 6
 _SAME_FILE_DECAY = 0.88
 _CARD_ALONE = 0.4  # The cosine at which a card counts without a word in common.
@@ -117,7 +117,7 @@ def _lift_named(
         elif name.isupper() and "_" in name and name in entry.chunk.card and entry.file.role != roles.BUILT:
             best.setdefault(f"{name} {roles.extension(entry.file.path)}", entry)
     for entry in list(best.values())[:_MOST_LIFTED]:
-        entry.score, entry.confidence = max(entry.score, _LIFTED * top), max(entry.confidence, _LIFTED)
+        entry.score, entry.confidence = max(entry.score, _LIFTED * top), max(entry.confidence, 0.9)
 
 
 def _prior(chunk: ChunkRow, role: str, query: Query) -> float:

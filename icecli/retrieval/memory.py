@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from icecli.base.clock import from_iso, now
+from icecli.index.database import Words
 from icecli.index.vectors import Vectors
-from icecli.index.words import Words
 from icecli.retrieval.hit import describe_match
 from icecli.retrieval.query import Query
 from icecli.retrieval.words import WordMatch, match_words

@@ -45,7 +45,7 @@ def staleness(store: Store, text: str, meta: dict[str, str]) -> str:
     if "code" not in meta and not ("/" in text and _PATH.search(text)):
         return ""
     workspace = Workspace(store)
-    if not any(source.root.is_dir() for source in workspace.sources.values()):
+    if not any(source.parts and source.root.is_dir() for source in workspace.sources.values()):
         return ""
     if "code" not in meta:
         return "; ".join(_unmarked(store, workspace, text, meta))

@@ -18,7 +18,7 @@ from icecli.store.turns import find_session, sync_turns
 from icecli.store.workspace import NotIndexed, Workspace
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
-from icecli.workspace.read import Skipped, read_file
+from icecli.workspace.read import Skipped
 
 
 def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
@@ -86,7 +86,7 @@ def _show_lines(store: Store, reference: str) -> Hit:
         raise IceError(f"{path} covers {len(files)} files.", f"Name one, such as {workspace.label(files[0])}.")
     root, label = workspace.sources[files[0].source].root, workspace.label(files[0])
     try:
-        content = read_file(root, files[0].path)
+        content = workspace.current(files[0])
     except Skipped as skip:
         raise NotFound(f"{label} can no longer be read ({skip}).", "Run `ice ingest`.") from skip
     total = len(content.lines)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from icecli.index.words import Words
+from icecli.index.database import Words
 
 _POSTINGS = 6_000  # Rows to score for a short query; each further term adds some.
 _POSTINGS_PER_TERM = 1_000

@@ -76,6 +76,13 @@ class Conversations(Base):
 
         return Chat(self, session, model, window)
 
+    def copy_ledger(self, direction: str) -> int:
+        """Copy the conversations `in` to the shared database, or `out` to the vault's files. Returns the new turns."""
+        from icecli.store.moving import copy_ledger
+
+        require_choice("direction", direction, ("in", "out"))
+        return self._indexed(lambda: copy_ledger(self._store, direction == "in"))
+
     def start_call(self, tool: str, arguments: str = "", *, session: str | None = None) -> ToolCall:
         """Note that a tool is running."""
         from icecli.store.tool_calls import start_call

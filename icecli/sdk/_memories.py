@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from icecli.memory.dream import DreamReport
     from icecli.memory.forget import Forgetting
     from icecli.memory.provenance import Provenance
+    from icecli.memory.sync import SyncReport
     from icecli.vault.history import Operation
 
 
@@ -96,6 +97,18 @@ class Memories(Base):
         from icecli.memory.review import drop
 
         return self._written(lambda: drop(self._store, ids))
+
+    def sync(
+        self,
+        remote: str | None = None,
+        *,
+        share_conversations: bool | None = None,
+        adopt_purges: Callable[[int], bool] | None = None,
+    ) -> SyncReport:
+        """Pull, merge and push through a git remote. If it has had purges, `adopt_purges(count)` must agree to them."""
+        from icecli.memory.sync import sync
+
+        return self._written(lambda: sync(self._store, remote, share_conversations, adopt_purges))
 
     def dream(self, *, dry_run: bool = False) -> DreamReport:
         from icecli.memory.dream import dream

@@ -41,8 +41,9 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
     for path in paths:
         if path.is_relative_to(store.folder.root):
             raise IceError(f"{path} is in the vault, which is always indexed.", "Name a project folder.")
+    before = _keys(store)
     added = [add_source(store.folder, path, ignore=ignore, embed=embed) for path in paths]
-    removed = _drop_unlisted(store)
+    removed = _drop_unlisted(store, before)
     sources = {source.key: source for source in load_sources(store.folder)}
     if paths:
         wanted = dict.fromkeys((source.key, part) for source, part in added if source.key in sources)
@@ -58,9 +59,10 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
 
 def remove(store: Store, paths: Sequence[Path]) -> IngestReport:
     store.require_index()
+    before = _keys(store)
     for path in paths:
         remove_source(store.folder, path)
-    removed = _drop_unlisted(store)
+    removed = _drop_unlisted(store, before)
     partial = [s for s in load_sources(store.folder) if s.root.is_dir() and any(s.root in p.parents for p in paths)]
     return _report(store, [scan_source(store, source) for source in partial], removed)
 
@@ -75,10 +77,15 @@ def scan_all(store: Store) -> list[Scan]:
     return scans
 
 
-def _drop_unlisted(store: Store) -> int:
+def _keys(store: Store) -> set[str]:
+    return {source.key for source in load_sources(store.folder)}
+
+
+def _drop_unlisted(store: Store, before: set[str]) -> int:
+    """A shared index also has other machines' folders."""
     files, dropped = store.index.files, 0
     with store.index.writing():
-        for key in set(files.sources()) - {source.key for source in load_sources(store.folder)}:
+        for key in (before if store.index.is_shared else set(files.sources())) - _keys(store):
             states = files.states(key)
             dropped += sum(not skipped for _, _, skipped in states.values())
             files.remove(key, states.keys())

@@ -2,7 +2,7 @@
 
 from icecli.base.errors import IceError
 from icecli.index.database import IndexUnwritable
-from icecli.index.index import Index
+from icecli.index.index import Index, stand_in
 from icecli.index.notes import NoteRow
 from icecli.store.store import Store
 from icecli.vault.document import Memory
@@ -16,9 +16,8 @@ def current_notes(store: Store) -> Index:
     try:
         _sync(store, store.index)
     except IndexUnwritable:
-        stand_in = Index(None)
-        _sync(store, stand_in)
-        return stand_in
+        _sync(store, index := stand_in())
+        return index
     return store.index
 
 

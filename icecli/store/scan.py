@@ -39,6 +39,7 @@ def scan_source(store: Store, source: Source, under: str = WHOLE) -> Scan:
 
 def mark_scanned(store: Store, source: Source) -> None:
     store.index.put(f"scanned:{source.key}", to_minute(now()))
+    store.index.put(f"root:{source.key}", str(source.root))
 
 
 def apply_listing(store: Store, source: Source, listing: Listing, known: dict[str, tuple[int, str, str]]) -> Scan:
@@ -60,7 +61,10 @@ def apply_listing(store: Store, source: Source, listing: Listing, known: dict[st
             files.remove(source.key, gone)
     parse = sum(listing.sizes[path] for path in changed) <= _PARSE_UP_TO_BYTES
     digests = {path: known[path][1] for path in changed if path in known}
-    jobs = [Job(source.root, p, listing.stamps[p], digests.get(p, ""), parse) for p in sorted(changed)]
+    jobs = [
+        Job(source.root, p, listing.stamps[p], digests.get(p, ""), parse, store.index.is_shared)
+        for p in sorted(changed)
+    ]
     _index(store, source, jobs, listing.sizes, scan)
     if scan.indexed + scan.removed > max(_TIDY_AFTER_FILES, len(files.file_words) // 10):
         store.reporter.progress("Tidying the index", 0, 0)

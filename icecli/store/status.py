@@ -26,6 +26,7 @@ class Status:
     turns: int
     turn_vectors: int
     encoder: str | None
+    store: str
     index_bytes: int
     stale: dict[str, str]
     faults: tuple[str, ...]
@@ -47,7 +48,7 @@ def status(store: Store, stale: dict[str, str]) -> Status:
     memories = current_notes(store).notes.counts()
     if "inbox" in memories:
         advice.append(f"{count(memories['inbox'], 'memory waits', 'memories wait')} for `ice review`.")
-    if not sources:
+    if not (sources or chunks):
         advice.append("Index your project with `ice ingest .`")
     if not encoder:
         advice.append("The encoder is not downloaded, so search uses words only. `ice ingest` fetches it.")
@@ -64,6 +65,7 @@ def status(store: Store, stale: dict[str, str]) -> Status:
         turns=turns,
         turn_vectors=turn_vectors,
         encoder=encoder,
+        store="postgres" if index.is_shared else "sqlite",
         index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
         stale=stale,
         faults=tuple(recent_faults(store.folder.root)),

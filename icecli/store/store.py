@@ -6,12 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from icecli.base.errors import IceError
+from icecli.base.errors import IceError, Unavailable
 from icecli.base.report import Reporter
 from icecli.index.database import IndexUnwritable
-from icecli.index.index import Index
+from icecli.index.index import Index, stand_in
+from icecli.index.sqlite.database import SqliteDatabase
 from icecli.models.encoder import Encoder, installed_encoder, load_encoder
 from icecli.store import agents_md
+from icecli.store.database_ledger import DatabaseLedger
+from icecli.store.sharing import shared_database
+from icecli.transcripts.file_ledger import FileLedger
 from icecli.transcripts.ledger import Ledger
 from icecli.vault.discovery import global_vault, is_adopted
 from icecli.vault.folder import Folder
@@ -27,13 +31,15 @@ class Store:
         """A served user's vault is `beneath` the serving one, which then joins it in place of the global vault."""
         self.folder = Folder(root)
         self.reporter = reporter
-        self.ledger = Ledger(self.folder, reporter)
         self._index: Index | None = None
         self._inode = 0
+        self._fault: IceError | None = None
         self.is_parent = is_parent
         self.is_global = root == global_vault()
         self._above = beneath or global_vault()
         self._parents: list[Store] = []
+        self._shared = None if self.is_global else shared_database(root, user=root.name if beneath else None)
+        self.ledger: Ledger = DatabaseLedger(self._shared) if self._shared else FileLedger(self.folder, reporter)
 
     @property
     def parents(self) -> list["Store"]:
@@ -55,7 +61,7 @@ class Store:
     def require_index(self) -> None:
         """For work that a stand-in cannot do."""
         if self.index.is_stand_in:
-            raise IndexUnwritable("it could not be opened")
+            raise self._fault or IndexUnwritable("it could not be opened")
 
     @contextmanager
     def changing(self, operation: str) -> Iterator["Change"]:
@@ -84,6 +90,9 @@ class Store:
             self._close_index()
 
     def discard_index(self) -> None:
+        if self._shared:
+            self._shared.empty_index()
+            return
         self._close_index()
         try:
             for suffix in ("", "-wal", "-shm"):
@@ -95,6 +104,8 @@ class Store:
         for parent in self._parents:
             parent.close()
         self._close_index()
+        if self._shared:
+            self._shared.close()
 
     def _close_index(self) -> None:
         if self._index:
@@ -104,9 +115,11 @@ class Store:
     def _open_index(self) -> Index:
         try:
             self.folder.private("cache")
-            writable = os.access(self.index_path.parent, os.W_OK)
-            index = Index(self.index_path, read_only=not writable)
-        except (OSError, IndexUnwritable) as error:
+            is_read_only = not os.access(self.index_path.parent, os.W_OK)
+            index = Index(
+                self._shared.opened() if self._shared else SqliteDatabase(self.index_path, read_only=is_read_only)
+            )
+        except (OSError, Unavailable) as error:
             return self._stand_in(error)
         self._inode = self._current_inode()
         return index
@@ -114,8 +127,9 @@ class Store:
     def _stand_in(self, cause: Exception) -> Index:
         reason = cause.problem if isinstance(cause, IceError) else f"The index cannot be opened ({cause})."
         self.reporter.notice_once(f"{reason} Only rules and notes are available for now.")
+        self._fault = cause if isinstance(cause, IceError) else None
         self._inode = -1  # Matches no file, so the next operation tries the real one again.
-        return Index(None)
+        return stand_in()
 
     def _current_inode(self) -> int:
         try:

@@ -25,8 +25,8 @@ _INDEXED_CHARS = 1_000_000
 
 def sync_turns(store: Store, wait: float = READER_WAIT_SECONDS) -> None:
     """If the index is busy, the newest turns wait for the next command."""
-    index, version = store.index, store.ledger.version()
-    if index.is_stand_in or (version and index.get("ledger", 1) == version):
+    index = store.index
+    if index.is_stand_in or ((version := store.ledger.version()) and index.get("ledger", 1) == version):
         return
     known = {row.key: (row.generation, row.length) for row in index.turns.conversations()}
     extents = store.ledger.extents()

@@ -1,5 +1,7 @@
 """Reads ingested files as they are now, and names them for people."""
 
+import json
+from collections.abc import Collection
 from pathlib import Path
 
 from icecli.base.errors import NotFound
@@ -15,12 +17,20 @@ class NotIndexed(NotFound):
     """No ingested file is at or beneath a path."""
 
 
+def shared_sources(store: Store, own: Collection[str]) -> dict[str, Source]:
+    """The folders that only other machines have ingested."""
+    keys = [key for key in store.index.files.sources() if key not in own] if store.index.is_shared else []
+    return {key: Source(key, Path(store.index.get(f"root:{key}", key))) for key in keys}
+
+
 class Workspace:
     """Made for one operation: it remembers what it has read."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.sources = {source.key: source for source in load_sources(store.folder)}
+        self._elsewhere = shared_sources(store, self.sources.keys())
+        self.sources |= self._elsewhere
         self.stale: dict[int, FileRow] = {}
         self._contents: dict[int, Content | None] = {}
 
@@ -29,6 +39,10 @@ class Workspace:
         if file.id not in self._contents:
             self._contents[file.id] = self._read(file)
         return self._contents[file.id]
+
+    def current(self, file: FileRow) -> Content:
+        """As it is now, even if that is not what was indexed. Raises Skipped."""
+        return self.content(file) or read_file(self.sources[file.source].root, file.path)
 
     def refresh_stale(self) -> bool:
         """Index the stale files again. False if there are none, or the index is busy."""
@@ -44,7 +58,7 @@ class Workspace:
                     root = self.sources[row.source].root
                     if not (root / row.path).exists():
                         files.remove(row.source, [row.path])
-                    elif new := analyse(Job(root, row.path, 0, "", parse=True)):
+                    elif new := analyse(Job(root, row.path, 0, "", True, self._store.index.is_shared)):
                         files.put(row.source, [new])
         except IndexUnwritable:
             self._store.reporter.notice_once("Files that changed since the last ingest are left out.")
@@ -88,7 +102,10 @@ class Workspace:
         source = self.sources.get(file.source)
         if source is None:
             return None
-        if not source.root.is_dir():
+        is_here = source.key not in self._elsewhere and source.root.is_dir()
+        if not is_here and (stored := self._store.index.files.text(file.id)):
+            return Content(*json.loads(stored))
+        if not is_here:
             self._store.reporter.notice_once(source.missing_notice())
             return None
         try:

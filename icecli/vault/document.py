@@ -68,9 +68,15 @@ class Document:
 
     def append(self, text: str, mark: dict[str, str], heading: str = "") -> Memory:
         """Add a list item at the end of the section `heading`, or of the file."""
+        at = self.insert(render_item(text, mark), heading)
+        blocks = self._parse()[0]
+        return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
+
+    def insert(self, new: list[str], heading: str | None) -> int:
+        """As `append`, for the lines of any memory; with None, before every heading. Returns where they went."""
         blocks, headings = self._parse()
-        new = render_item(text, mark)
-        at = len(self.lines)
+        at = headings[0].line if heading is None and headings else len(self.lines)
+        is_item, heading = new[0].startswith("- "), heading or ""
         found = next((n for n, known in enumerate(headings) if known.text.lower() == heading.lower()), None)
         if heading and found is None:
             new = [f"## {heading}", "", *new]
@@ -78,16 +84,15 @@ class Document:
             at = headings[found + 1].line
             while not self.lines[at - 1].strip():
                 at -= 1
-        follows_item = new[0].startswith("-") and any(block.end == at and block.is_item for block in blocks)
+        follows_item = new[0].startswith("- ") and any(block.end == at and block.is_item for block in blocks)
         if at and self.lines[at - 1].strip() and not follows_item:
             new.insert(0, "")
         if at < len(self.lines) and self.lines[at].strip():
             new.append("")
         self.splice(at, at, new)
-        if len(new) <= 2 and (found is not None or not heading):
+        if is_item and len(new) <= 2 and (found is not None or not heading) and len(parse(new)[0]) == 1:
             self._parsed = _with_item(blocks, headings, at, new)
-        blocks = self._parse()[0]
-        return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
+        return at
 
     def remove(self, ids: set[str]) -> None:
         for block in reversed([block for block in self.blocks() if block_id(block) in ids]):

@@ -9,6 +9,7 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
 _RULER = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
+_CONFLICT_MARKER = re.compile(r"[<>|]{7}(?: |$)|={7}$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
 _NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
@@ -42,6 +43,8 @@ def split_lines(text: str) -> list[str]:
 
 def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
     lines = [line.rstrip("\r\n") for line in raw_lines]
+    if any(line.startswith("<<<<<<< ") for line in lines):  # Left by someone's own `git pull`. Both sides are read.
+        lines = ["" if _CONFLICT_MARKER.match(line) else line for line in lines]
     blocks: list[Block] = []
     headings: list[Heading] = []
     at = _front_matter_end(lines)

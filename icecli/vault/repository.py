@@ -25,7 +25,7 @@ _STALE_LOCK_SECONDS = 2.0
 
 
 class Repository:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, index: Path | None = None) -> None:
         self.root = root
         self.git_dir = root / ".git"
         self._env = {
@@ -35,6 +35,7 @@ class Repository:
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_LITERAL_PATHSPECS": "1",
             "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_INDEX_FILE": str(index or self.git_dir / "index"),
         }
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -92,7 +93,7 @@ class Repository:
 
     def _clear_stale_locks(self) -> None:
         """A git that was killed leaves its lock; a live one frees it within moments."""
-        for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/heads/*.lock")):
+        for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/*/*.lock")):
             deadline = time.monotonic() + _STALE_LOCK_SECONDS
             while lock.exists() and time.monotonic() < deadline:
                 time.sleep(0.05)

@@ -64,7 +64,7 @@ def rewrite_history(repository: Repository, ids: set[str], pattern: re.Pattern[s
             target.stdin.write(b"done\n")
     if target.returncode:
         raise IceError("git could not rewrite the vault's history.", "Check free disk space, and purge again.")
-    _drop_leftovers(repository)
+    drop_leftovers(repository)
     return found
 
 
@@ -82,7 +82,7 @@ def _filter(
         target.write(line)
 
 
-def _drop_leftovers(repository: Repository) -> None:
+def drop_leftovers(repository: Repository) -> None:
     for name in ("index", "ORIG_HEAD", "FETCH_HEAD", "COMMIT_EDITMSG"):
         (repository.git_dir / name).unlink(missing_ok=True)
     if (repository.git_dir / "logs").exists():

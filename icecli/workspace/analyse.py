@@ -25,6 +25,7 @@ class Job(NamedTuple):
     stamp: int
     known_digest: str
     parse: bool
+    keep_text: bool = False
 
 
 def analyse(job: Job) -> NewFile | None:
@@ -44,7 +45,18 @@ def analyse(job: Job) -> NewFile | None:
     body = " ".join(chunk.body_terms for chunk in chunks)
     body = body if job.parse else _thinned(body)
     stem, role = roles.stem(job.path), roles.role(job.path)
-    return NewFile(job.path, job.stamp, stem, role, content.digest, "", path_terms, body, chunks)
+    return NewFile(
+        job.path,
+        job.stamp,
+        stem,
+        role,
+        content.digest,
+        "",
+        path_terms,
+        body,
+        chunks,
+        content.to_json() if job.keep_text else "",
+    )
 
 
 def card_text(path: str, card: str) -> str:

@@ -35,6 +35,9 @@ class Content:
     digest: str
     is_extract: bool = False  # Markup was taken out, so many lines are blank.
 
+    def to_json(self) -> str:
+        return json.dumps([self.lines, self.digest, self.is_extract], ensure_ascii=False)
+
     def text(self, start_line: int, end_line: int) -> str:
         text = "\n".join(self.lines[start_line - 1 : end_line])
         return re.sub(r"\n{3,}", "\n\n", text) if self.is_extract else text

@@ -46,7 +46,7 @@ def test_forgetting_a_conversation(vault, compacted):
     kept = vault.remember("Typed by hand.")
     vault.forget(session=vault.sessions()[0].id)
     vault.import_transcripts("chat.jsonl")
-    assert vault.memories() == [kept] or texts(vault.memories()) == [kept.text]
+    assert texts(vault.memories()) == [kept.text]
     assert vault.sessions() == [] and not list(vault.path.glob("sessions/*"))
 
 

@@ -1,4 +1,4 @@
-"""The word index of one collection: which rows hold a term, and how strongly."""
+"""A word index in FTS5."""
 
 from collections.abc import Collection, Sequence
 
@@ -8,7 +8,7 @@ from icecli.index.strength import K1
 _FEW_ROWS = 2000  # For these, a function of ours beats bm25(), which first reads the term's whole list for its IDF.
 
 
-class Words:
+class SqliteWords:
     def __init__(self, db: Database, collection: str, title_weight: float) -> None:
         self._db = db
         self._table = f"{collection}_words"
@@ -19,7 +19,6 @@ class Words:
         return self._db.size(self._table)
 
     def add(self, rows: Sequence[tuple[int, str, str]]) -> None:
-        """Each row is an id, its title's terms and its body's terms."""
         self._db.resize(self._table, len(rows))
         self._db.many(f"INSERT INTO {self._table} (rowid, title, body) VALUES (?, ?, ?)", rows)
 
@@ -28,7 +27,7 @@ class Words:
         self._db.many(f"DELETE FROM {self._table} WHERE rowid = ?", [(id_,) for id_ in sorted(ids)])
 
     def frequency(self, term: str, cap: int) -> int:
-        """How many rows hold `term`. Past `cap` it is estimated from how soon that many were found."""
+        """Past `cap` it is estimated from how soon that many were found."""
         found, last = self._db.rows(
             f"SELECT count(*), max(rowid) FROM (SELECT rowid FROM {self._table}(?) LIMIT ?)",
             (_phrase(term), cap),
@@ -43,16 +42,13 @@ class Words:
     def holding(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
     ) -> list[int]:
-        """Rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
         phrases = list(map(_phrase, terms))
         query = " AND ".join([*phrases, *[f"title: ({' OR '.join(phrases)})"] * titled])
         sql = f"SELECT rowid FROM {self._table}(?) {self._filter(within)} LIMIT ?"
         return [id_ for (id_,) in self._db.rows(sql, (query, limit))]
 
     def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
-        """BM25's term-frequency part for each row: 1 for one mention in a row of average length.
-
-        The caller applies its own IDF, since FTS5's is next to zero in a small table. An enormous column weight
+        """The caller applies its own IDF, since FTS5's is next to zero in a small table. An enormous column weight
         saturates bm25() at IDF * (k1 + 1), which gives the factor to divide by.
         """
         table = self._table
@@ -63,14 +59,11 @@ class Words:
         sql = f"SELECT rowid, {strength} FROM {table}(?) {self._filter(within)}"
         return self._db.rows(sql, (self._title_weight, _phrase(term)))
 
-    def covers(self, ids: str) -> bool:
-        """Whether it has exactly the rows that this query selects."""
-        own = f"SELECT id FROM {self._table}_docsize"
-        counts = [self._db.value(f"SELECT count(*) FROM ({sql})") for sql in (own, ids, f"{own} INTERSECT {ids}")]
-        return counts == [len(self)] * 3
+    def ids_query(self) -> str:
+        return f"SELECT id FROM {self._table}_docsize"
 
     def merge(self) -> None:
-        """Join the index's segments, which makes lookups quicker and drops deleted rows."""
+        """Join the index's segments."""
         self._db.rows(f"INSERT INTO {self._table} ({self._table}) VALUES ('optimize')")
 
     def _filter(self, within: Collection[int] | None) -> str:

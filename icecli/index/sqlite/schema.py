@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 4
+VERSION = 5
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
@@ -10,13 +10,13 @@ CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE sizes (name TEXT PRIMARY KEY, size INTEGER NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE files (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, path TEXT NOT NULL, stem TEXT NOT NULL,
+    id INTEGER PRIMARY KEY, source TEXT NOT NULL, path TEXT NOT NULL, stem TEXT NOT NULL,
     role TEXT NOT NULL, stamp INTEGER NOT NULL, digest TEXT NOT NULL, skipped TEXT NOT NULL,
     chunks INTEGER NOT NULL, UNIQUE (source, path)
 );
 CREATE INDEX files_by_stem ON files (stem);
 CREATE TABLE chunks (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, file INTEGER NOT NULL,
+    id INTEGER PRIMARY KEY, file INTEGER NOT NULL,
     start_line INTEGER NOT NULL, end_line INTEGER NOT NULL, card TEXT NOT NULL
 );
 CREATE INDEX chunks_by_file ON chunks (file);
@@ -26,7 +26,7 @@ CREATE TABLE chunks_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 
 CREATE TABLE note_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE notes (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL,
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL,
     path TEXT NOT NULL, start_line INTEGER NOT NULL, end_line INTEGER NOT NULL,
     heading TEXT NOT NULL, meta TEXT NOT NULL, title TEXT NOT NULL
 );
@@ -41,7 +41,7 @@ CREATE TABLE conversations (
     length INTEGER NOT NULL, turns INTEGER NOT NULL, started TEXT NOT NULL, updated TEXT NOT NULL
 ) WITHOUT ROWID;
 CREATE TABLE turns (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL, position INTEGER NOT NULL,
+    id INTEGER PRIMARY KEY, conversation TEXT NOT NULL, position INTEGER NOT NULL,
     spoken INTEGER NOT NULL, key TEXT NOT NULL, role TEXT NOT NULL, time TEXT NOT NULL, speaker TEXT NOT NULL,
     call_id TEXT NOT NULL, status TEXT NOT NULL, size INTEGER NOT NULL, text TEXT NOT NULL
 );

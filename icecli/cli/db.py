@@ -1,0 +1,38 @@
+"""`ice db setup`, `copy-in` and `copy-out`."""
+
+from typing import Annotated
+
+import typer
+
+from icecli.base.report import count
+from icecli.cli import terminal
+from icecli.cli.opening import open_vault
+
+db_command = typer.Typer(help="Keep the index and the conversations in PostgreSQL.", no_args_is_help=True)
+
+
+@db_command.command()
+def setup(
+    url: Annotated[str | None, typer.Argument(help="An administrator's URL; by default, ICE_DATABASE_URL.")] = None,
+    role: Annotated[str, typer.Option(help="The role that ice will connect as.")] = "ice",
+) -> None:
+    """Create or migrate the schema and the role, and print the URL to use."""
+    from icecli.sdk._database import set_up
+
+    own = set_up(url, role, terminal.warn)
+    terminal.note("The database is ready. Set ICE_DATABASE_URL to:", "")
+    terminal.out(own)
+
+
+@db_command.command("copy-in")
+def copy_in() -> None:
+    """Copy this vault's conversations into the database."""
+    with open_vault() as vault:
+        terminal.out(f"Copied {count(vault.copy_ledger('in'), 'turn')} into the database.")
+
+
+@db_command.command("copy-out")
+def copy_out() -> None:
+    """Copy the database's conversations into this vault's own files."""
+    with open_vault() as vault:
+        terminal.out(f"Copied {count(vault.copy_ledger('out'), 'turn')} to {vault.path / 'local'}.")

@@ -1,0 +1,102 @@
+"""Connecting, checking that it is safe to go on, and setting a database up."""
+
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from icecli.base.errors import IceError, Unavailable
+from icecli.base.secrets import redact
+from icecli.index.postgres.schema import INDEX_TABLES, SCHEMA, STEPS
+
+_VERSION = f"SELECT coalesce(obj_description(to_regnamespace('{SCHEMA}'), 'pg_namespace'), '0')::int"
+_STATISTICS = f"""CREATE OR REPLACE FUNCTION refresh_statistics() RETURNS void LANGUAGE sql SECURITY DEFINER
+SET search_path = {SCHEMA}, pg_temp AS 'ANALYZE {", ".join(table for table in INDEX_TABLES if table != "texts")}'"""
+
+
+def reason(error: Exception) -> str:
+    return " ".join(redact(str(error)).split("\n")[0].split())[:200].rstrip(".")
+
+
+def connect(url: str) -> psycopg.Connection[Any]:
+    try:
+        options = psycopg.conninfo.conninfo_to_dict(url)
+    except psycopg.Error as error:  # Its message would repeat the password.
+        raise IceError("The database URL is malformed.", "Give one such as postgresql://USER@HOST/NAME.") from error
+    try:
+        settings: dict[str, Any] = {
+            "connect_timeout": 5,
+            "application_name": "ice",
+            **options,
+            "client_encoding": "UTF8",
+        }
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+    except psycopg.Error as error:
+        raise Unavailable(f"PostgreSQL cannot be reached ({reason(error)}).", "Check ICE_DATABASE_URL.") from error
+
+
+def require_ready(connection: psycopg.Connection[Any]) -> None:
+    """Row-level security is all that parts one tenant from another."""
+    try:
+        bypass = "SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user"
+        ((bypasses, version),) = connection.execute(f"SELECT ({bypass}), ({_VERSION})").fetchall()
+    except psycopg.Error as error:
+        raise Unavailable(f"PostgreSQL cannot be used ({reason(error)}).", "Check ICE_DATABASE_URL.") from error
+    if bypasses:
+        raise IceError(
+            "That database role bypasses row-level security, so ice will not use it.",
+            "Run `ice db setup` with it, and set ICE_DATABASE_URL to the URL that this prints.",
+        )
+    if version != len(STEPS):
+        remedy = "Upgrade ice." if version > len(STEPS) else "Run `ice db setup` as its administrator."
+        raise IceError(f"The database has schema {version}, and this ice needs {len(STEPS)}.", remedy)
+
+
+def set_up(url: str, role: str, password: str, reset_password: bool) -> tuple[bool, list[str]]:
+    """Returns whether the password was set, and any warnings. It is one transaction, and safe to repeat."""
+    try:
+        with connect(url) as connection, connection.transaction():
+            connection.execute(f"SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'))")
+            _migrate(connection)
+            return _grant(connection, role, password, reset_password), _let_searches_use_their_index(connection)
+    except psycopg.Error as error:
+        raise IceError(
+            f"The database could not be set up ({reason(error)}).",
+            "It needs an administrator's URL, and pgvector 0.8 or later on the server.",
+        ) from error
+
+
+def _migrate(connection: psycopg.Connection[Any]) -> None:
+    ((version,),) = connection.execute(_VERSION).fetchall()
+    if version > len(STEPS):
+        raise IceError(f"A newer ice has set this database up (schema {version}).", "Upgrade ice.")
+    connection.execute("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
+    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA}; SET LOCAL search_path = {SCHEMA}, public")
+    for step in (*STEPS[version:], _STATISTICS, f"COMMENT ON SCHEMA {SCHEMA} IS '{len(STEPS)}'"):
+        connection.execute(step.encode())
+
+
+def _grant(connection: psycopg.Connection[Any], role: str, password: str, reset_password: bool) -> bool:
+    name = sql.Identifier(role)
+    found = connection.execute("SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = %s", (role,)).fetchall()
+    if found and found[0][0]:
+        raise IceError(f"The role {role} bypasses row-level security.", "Name another with --role.")
+    if not found or reset_password:
+        statement = sql.SQL("ALTER ROLE {} LOGIN PASSWORD {}" if found else "CREATE ROLE {} LOGIN PASSWORD {}")
+        hashed = connection.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256")
+        connection.execute(statement.format(name, sql.Literal(hashed.decode())))
+    grants = "GRANT USAGE ON SCHEMA {0} TO {1}; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {0} TO {1}"
+    connection.execute(sql.SQL(grants).format(sql.Identifier(SCHEMA), name))
+    return not found or reset_password
+
+
+def _let_searches_use_their_index(connection: psycopg.Connection[Any]) -> list[str]:
+    """Under row-level security, the planner gives an index only to operators that are marked as leaking nothing."""
+    try:
+        with connection.transaction():
+            connection.execute("ALTER FUNCTION pg_catalog.ts_match_vq(tsvector, tsquery) LEAKPROOF")
+    except psycopg.errors.InsufficientPrivilege:
+        return [
+            "Only a superuser can let word searches use their index. Until one runs this, they read a tenant's rows."
+        ]
+    return []

@@ -1,0 +1,77 @@
+"""Brings a remote's changes into the vault, and raises for review what two people changed differently."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from icecli.base.ids import make_id
+from icecli.memory.keeper import Keeper, judge
+from icecli.memory.verdict import Verdict
+from icecli.vault.document import Document, Memory
+from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.layout import CONFIG
+from icecli.vault.merge import merge_lines, merge_markdown
+from icecli.vault.scrub import scrub
+
+Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
+_MOST_COMPARED = 20_000
+
+
+@dataclass
+class Arrivals:
+    added: list[Memory] = field(default_factory=list)
+    removed: list[Memory] = field(default_factory=list)
+    raised: int = 0
+
+
+def bring_in(keeper: Keeper, files: dict[str, Versions], check_config: Callable[[bytes], None]) -> Arrivals:
+    change, arrivals = keeper.change, Arrivals()
+    pages = {name: versions for name, versions in files.items() if name not in (CONFIG, FORGOTTEN)}
+    was, ours, theirs = (_memories({name: each[side] for name, each in pages.items()}) for side in range(3))
+    if CONFIG in files:
+        check_config(merged_config := merge_lines(*files[CONFIG]) or files[CONFIG][1])
+        change.replace(CONFIG, merged_config)
+    merges = {name: merge_markdown(name, *versions) for name, versions in pages.items()}
+    for name, merged in merges.items():
+        change.replace(name, merged.data)
+    if FORGOTTEN in files:
+        _forget(keeper, files[FORGOTTEN], ours, theirs)
+    now = _memories({name: change.document(name).to_bytes() for name in pages})
+    rivals = [(now[a], now[b]) for merged in merges.values() for a, b in merged.rivals if a in now and b in now]
+    rivals += _contradicting(
+        *([m for id_, m in side.items() if id_ in now and id_ not in was] for side in (theirs, ours))
+    )
+    arrivals.raised = sum(keeper.raise_pair(*pair) for pair in rivals if pair[0].id != pair[1].id)
+    for text in (text for merged in merges.values() for text in merged.orphans if not keeper.is_forgotten(text)):
+        keeper.write(text, "inbox", make_id("orphan", text), {"by": "sync"})
+        arrivals.raised += 1
+    before, after = ({(m.path, m.text): m for m in side.values()} for side in (ours, now))
+    arrivals.added = [memory for key, memory in after.items() if key not in before and memory.kind != "archive"]
+    arrivals.removed = [memory for key, memory in before.items() if key not in after and memory.kind != "archive"]
+    return arrivals
+
+
+def _memories(files: dict[str, bytes]) -> dict[str, Memory]:
+    return {memory.id: memory for name, data in files.items() for memory in Document(name, data).memories()}
+
+
+def _forget(keeper: Keeper, versions: Versions, ours: dict[str, Memory], theirs: dict[str, Memory]) -> None:
+    """What one side has forgotten goes, wherever the other has put it. A purge is never taken back."""
+    was, mine, other = map(Forgotten.parse, versions)
+    purged = mine.purged | other.purged
+    ids = (mine.ids & other.ids) | ((mine.ids | other.ids) - was.ids) | purged
+    keeper.change.replace(FORGOTTEN, Forgotten(ids, purged, mine.purges | other.purges).to_bytes())
+    if gone := (mine.ids - was.ids - ours.keys()) | (other.ids - was.ids - theirs.keys()):
+        for name in {*keeper.store.folder.stamps(), *(memory.path for memory in theirs.values())}:
+            scrub(keeper.change.document(name), gone, None)
+
+
+def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:
+    """Two people gave one thing different new values."""
+
+    def are_rivals(one: Memory, other: Memory) -> bool:
+        is_linked = any(name in one.meta and one.meta[name] == other.meta.get(name) for name in ("replaces", "key"))
+        return is_linked or (is_few and judge(one, other.text, other.kind, other.meta) == Verdict.REPLACES)
+
+    is_few = len(arrived) * len(own) <= _MOST_COMPARED
+    live = [[m for m in side if m.kind not in ("archive", "inbox", "digest")] for side in (arrived, own)]
+    return [(one, other) for one in live[0] for other in live[1] if one.text != other.text and are_rivals(one, other)]

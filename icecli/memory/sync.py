@@ -1,0 +1,167 @@
+"""`ice sync`: pull, merge and push. Each step leaves a state from which the next sync can go on."""
+
+import random
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from icecli.base.errors import IceError
+from icecli.base.report import count
+from icecli.memory.arrivals import Arrivals, bring_in
+from icecli.memory.keeper import keeping
+from icecli.store.notes import current_notes
+from icecli.store.store import Store
+from icecli.vault.config import load_config
+from icecli.vault.document import Memory
+from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.layout import CONFIG, RULES
+from icecli.vault.remote import BASE, PUSHING, Remote, is_private, is_shared
+from icecli.vault.repository import Repository
+from icecli.vault.scrub import drop_leftovers, rewrite_history, scrub
+
+_ATTEMPTS = 10
+_SHARES, _BASE_SHARES = "ice.shareConversations", "ice.baseHasConversations"
+_MOST_STRANGERS = 3  # Such as a README and a licence.
+
+
+@dataclass(frozen=True)
+class SyncReport:
+    """`added` and `removed` are what the remote changed here. `purges` counts all that the vault has had."""
+
+    added: tuple[Memory, ...]
+    removed: tuple[Memory, ...]
+    raised: int
+    pushed: bool
+    purges: int
+
+
+def sync(store: Store, url: str | None, conversations: bool | None, adopt: Callable[[int], bool] | None) -> SyncReport:
+    with FileLock(store.folder.private("local") / "syncing"):
+        remote = Remote(Repository(store.folder.root), url)
+        if conversations is not None:
+            remote.set(_SHARES, str(conversations).lower())
+        run = _Sync(store, remote, adopt)
+        for attempt in range(_ATTEMPTS):
+            if (pushed := run.attempt()) is not None:
+                arrived = run.arrivals
+                return SyncReport(
+                    tuple(arrived.added), tuple(arrived.removed), arrived.raised, pushed, len(run.record().purges)
+                )
+            time.sleep(random.uniform(0, 0.2 * attempt))
+    raise IceError("Others kept pushing first.", "What arrived is merged. Sync again.")
+
+
+class _Sync:
+    def __init__(self, store: Store, remote: Remote, adopt: Callable[[int], bool] | None) -> None:
+        self._store, self._remote, self._adopt = store, remote, adopt
+        self._shares_private = remote.setting(_SHARES) == "true"
+        self._adopted: set[str] = set()
+        self.arrivals = Arrivals()
+
+    def record(self, blobs: dict[str, str] | None = None) -> Forgotten:
+        return Forgotten.parse(
+            self._store.folder.read(FORGOTTEN) if blobs is None else self._remote.read(blobs.get(FORGOTTEN))
+        )
+
+    def attempt(self) -> bool | None:
+        """Whether it pushed; None if it must start again."""
+        remote = self._remote
+        self._store.reporter.progress("Syncing", 0, 0)
+        theirs = remote.fetch()
+        their_blobs, base = remote.blobs(theirs), remote.base(theirs)
+        if RULES not in their_blobs and len(their_blobs) > _MOST_STRANGERS:
+            raise IceError(
+                "That repository holds other files, and no vault.", "Give the vault an empty one of its own."
+            )
+        their_record = self.record(their_blobs)
+        if behind := their_record.purges - self.record().purges - self._adopted:
+            self._adopt_purges(behind, their_record.purged)
+            return None
+        with self._store.folder.lock():
+            our_blobs = self._merge(base, theirs, their_blobs)
+        has_purged = bool(self.record().purges - their_record.purges)
+        blobs = {name: blob for name, blob in their_blobs.items() if not self._is_synced(name)} | our_blobs
+        if blobs == their_blobs:
+            return False
+        if not base:
+            self._store.reporter.notice(
+                f"Sharing {', '.join(sorted(our_blobs))}. Raw conversations stay on this machine."
+            )
+        if not remote.push(remote.snapshot(blobs, None if has_purged else theirs), theirs):
+            return None
+        if has_purged:  # The remote's old history was fetched just now.
+            with self._store.folder.lock():
+                drop_leftovers(Repository(self._store.folder.root))
+        return True
+
+    def _is_synced(self, name: str) -> bool:
+        return is_shared(name) or (self._shares_private and is_private(name))
+
+    def _merge(self, base: str | None, theirs: str | None, their_blobs: dict[str, str]) -> dict[str, str]:
+        remote, base_blobs = self._remote, self._base_blobs(base, theirs, their_blobs)
+        with keeping(self._store, "sync") as keeper:
+            sides = base_blobs, self._own_blobs(), their_blobs
+            files = {
+                name: (
+                    remote.read(sides[0].get(name)),
+                    remote.read(sides[1].get(name)),
+                    remote.read(sides[2].get(name)),
+                )
+                for name in sorted(filter(self._is_synced, {name for side in sides for name in side}))
+                if len({side.get(name) for side in sides}) > 1
+            }
+            if withheld := [name for name, (_, ours, _) in files.items() if ours != self._store.folder.read(name)]:
+                raise IceError(f"{withheld[0]} holds what looks like a secret.", "Remove it, and sync again.")
+            arrived = bring_in(keeper, files, _check_config)
+            keeper.change.subject = f"{len(arrived.added)} added, {len(arrived.removed)} removed"
+        remote.point(BASE, theirs)
+        remote.point(PUSHING, None)
+        remote.set(_BASE_SHARES, str(self._shares_private).lower())
+        self.arrivals = Arrivals(
+            self.arrivals.added + arrived.added,
+            self.arrivals.removed + arrived.removed,
+            self.arrivals.raised + arrived.raised,
+        )
+        return self._own_blobs()
+
+    def _own_blobs(self) -> dict[str, str]:
+        return {name: blob for name, blob in self._remote.blobs("HEAD").items() if self._is_synced(name)}
+
+    def _base_blobs(self, base: str | None, theirs: str | None, their_blobs: dict[str, str]) -> dict[str, str]:
+        """If the remote was reset, and not by a purge, what it lacks was never deleted."""
+        blobs = self._remote.blobs(base)
+        purges = {frozenset(self.record(each).purges) for each in (blobs, their_blobs, None)}
+        if not theirs or not (len(purges) > 1 or self._remote.descends(theirs, base)):
+            return {}
+        has_private = self._remote.setting(_BASE_SHARES) == "true"
+        return {name: blob for name, blob in blobs.items() if has_private or not is_private(name)}
+
+    def _adopt_purges(self, purges: set[str], ids: set[str]) -> None:
+        if not (self._adopt and self._adopt(len(purges))):
+            raise IceError(
+                f"The remote has had {count(len(purges), 'purge')} that this vault has not, so nothing was pushed.",
+                "Run `ice sync --yes` to take the same memories out of this vault and its history.",
+            )
+        with self._store.folder.lock():
+            with self._store.changing("forget") as change:
+                for name in self._store.folder.stamps():
+                    scrub(change.document(name), ids, None)
+            rewrite_history(Repository(self._store.folder.root), ids, None)
+            current_notes(self._store).scrub()
+        self._adopted |= purges
+        self._store.reporter.notice(f"Adopted {count(len(purges), 'purge')}.")
+
+
+def _check_config(data: bytes) -> None:
+    """Settings that this ice cannot read must not lock the user out of their vault."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, CONFIG)).write_bytes(data)
+        try:
+            load_config(path)
+        except IceError as error:
+            problem = error.problem.replace(str(path), f"The remote's {CONFIG}")
+            raise IceError(problem, "Nothing was changed. Upgrade ice, or have that file corrected.") from error

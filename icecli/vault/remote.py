@@ -1,0 +1,139 @@
+"""The shared history: snapshots of the shared files, kept apart from the vault's own commits, which stay private."""
+
+import os
+import re
+from pathlib import Path
+
+from icecli.base.errors import IceError
+from icecli.base.git import run_git
+from icecli.base.limits import VAULT_FILE_BYTES
+from icecli.base.secrets import redact
+from icecli.vault.forgotten import FORGOTTEN
+from icecli.vault.layout import ARCHIVE, CONFIG, INBOX, NOTES, RULES, TASKS
+from icecli.vault.repository import Repository
+
+BASE, FETCHED, PUSHING = "refs/ice/base", "refs/ice/fetched", "refs/ice/pushing"
+_BRANCH = "refs/heads/main"
+_PAGE = r"(?:/[^./\\\x00-\x1f][^/\\\x00-\x1f]*)+\.(?i:md|markdown)"
+_ACCESS_VARIABLES = ("GIT_SSH", "GIT_ASKPASS", "GIT_SSL", "GIT_PROXY", "GIT_TERMINAL_PROMPT", "GIT_CONFIG_GLOBAL")
+
+
+def is_shared(name: str) -> bool:
+    return name in (RULES, NOTES, TASKS, ARCHIVE, CONFIG, FORGOTTEN) or bool(re.fullmatch(f"notes{_PAGE}", name))
+
+
+def is_private(name: str) -> bool:
+    """Derived from conversations, so shared only by choice."""
+    return name == INBOX or bool(re.fullmatch(f"sessions{_PAGE}", name))
+
+
+class Remote:
+    def __init__(self, repository: Repository, url: str | None) -> None:
+        self._repository = repository
+        known = self.setting("remote.origin.url")
+        self.url = (str(Path(url).absolute()) if os.path.exists(url) else url) if url else known
+        self.is_new = self.url != known
+        if not self.url or self.url.startswith("-"):
+            raise IceError(
+                "There is no remote to sync with.", "Pass --remote URL, of an empty git repository at first."
+            )
+
+    def setting(self, name: str) -> str:
+        return os.fsdecode(self._repository.attempt("config", "--local", name)[1]).strip()
+
+    def set(self, name: str, value: str) -> None:
+        self._repository.git("config", "--local", name, value)
+
+    def fetch(self) -> str | None:
+        """Its latest commit, or None if it is empty. A remote is remembered once it has answered."""
+        has_branch = self._online("ls-remote", "--", self.url, _BRANCH)
+        if self.is_new:
+            self.set("remote.origin.url", self.url)
+            self.point(BASE, None)
+            self.point(PUSHING, None)
+            self.is_new = False
+        if not has_branch:
+            return None
+        self._online("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", self.url, f"+{_BRANCH}:{FETCHED}")
+        return self.commit_at(FETCHED)
+
+    def push(self, commit: str, expected: str | None) -> bool:
+        """False if someone else has pushed since `expected`."""
+        self.point(PUSHING, commit)
+        try:
+            lease = f"--force-with-lease={_BRANCH}:{expected or ''}"
+            self._online("push", "--quiet", "--no-verify", lease, "--", self.url, f"{commit}:{_BRANCH}")
+        except IceError:
+            if self.fetch() == expected:
+                raise
+            return False
+        self.point(BASE, commit)
+        self.point(FETCHED, commit)
+        return True
+
+    def base(self, theirs: str | None) -> str | None:
+        """The last snapshot that both sides had, also if a crash hid that its push went through."""
+        pushing = self.commit_at(PUSHING)
+        if pushing and theirs and self.descends(theirs, pushing) and not self.descends(self.commit_at(BASE), pushing):
+            return pushing
+        cloned = theirs and self._repository.attempt("merge-base", "HEAD", theirs)[1].decode().strip()
+        return self.commit_at(BASE) or cloned or None
+
+    def descends(self, commit: str | None, ancestor: str | None) -> bool:
+        return (
+            bool(commit and ancestor)
+            and not self._repository.attempt("merge-base", "--is-ancestor", f"{ancestor}", f"{commit}")[0]
+        )
+
+    def commit_at(self, ref: str) -> str | None:
+        return self._repository.attempt("rev-parse", "--quiet", "--verify", ref)[1].decode().strip() or None
+
+    def point(self, ref: str, commit: str | None) -> None:
+        self._repository.git("update-ref", *((ref, commit) if commit else ("-d", ref)))
+
+    def blobs(self, commit: str | None) -> dict[str, str]:
+        """Each plain file's object. Links, and files past the limit, are not ours."""
+        listing = self._repository.git("ls-tree", "-r", "-z", "-l", commit) if commit else b""
+        entries = [os.fsdecode(entry).split("\t", 1) for entry in listing.split(b"\0") if entry]
+        plain = [(about.split(), name) for about, name in entries if about.startswith("100")]
+        return {name: about[2] for about, name in plain if int(about[3]) <= VAULT_FILE_BYTES}
+
+    def read(self, blob: str | None) -> bytes:
+        return self._repository.git("cat-file", "blob", blob) if blob else b""
+
+    def snapshot(self, blobs: dict[str, str], parent: str | None) -> str:
+        index = self._repository.git_dir / "sync-index"
+        index.unlink(missing_ok=True)
+        staging = Repository(self._repository.root, index)
+        entries = b"".join(b"100644 %s\t%s\0" % (blob.encode(), os.fsencode(name)) for name, blob in blobs.items())
+        staging.git("update-index", "-z", "--add", "--index-info", stdin=entries)
+        tree = staging.git("write-tree").decode().strip()
+        index.unlink()
+        return (
+            staging.git("commit-tree", tree, *(("-p", parent) if parent else ()), "-m", "sync: shared files")
+            .decode()
+            .strip()
+        )
+
+    def _online(self, *arguments: str) -> bytes:
+        """With the user's own git settings, which hold their credentials."""
+        env = {name: value for name, value in os.environ.items() if name.startswith(_ACCESS_VARIABLES)}
+        env = {"GIT_TERMINAL_PROMPT": str(int(os.isatty(0))), **env, "GIT_DIR": str(self._repository.git_dir)}
+        settings = [
+            "-c",
+            "protocol.ext.allow=never",
+            "-c",
+            "gc.auto=0",
+            "-c",
+            "maintenance.auto=false",
+            "-c",
+            "push.followTags=false",
+        ]
+        status, output, error = run_git([*settings, *arguments], self._repository.root, env=env)
+        if status:
+            reason = " ".join(redact(error).split())[:300].rstrip(".")
+            raise IceError(
+                f"git {arguments[0]} failed ({reason}).",
+                "Nothing is lost. Check the remote and your access, and sync again.",
+            )
+        return output

@@ -1,0 +1,71 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from helpers import ice, texts, write
+
+from icecli.integrations.agents import AGENTS
+
+
+def settings(root):
+    files = [path for path in root.rglob("*") if path.is_file() and not {".git", ".icevault"} & set(path.parts)]
+    return {path.relative_to(root).as_posix(): path.read_text() for path in files}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_connect_keeps_everything_else_is_idempotent_and_can_be_removed(project, name):
+    agent = AGENTS[name]
+    event = next(iter(agent.events))
+    theirs = {"command": "notify"} if agent.is_flat else {"matcher": "x", "hooks": [{"command": "notify"}]}
+    own = json.dumps({"version": 1, "theme": "é", "hooks": {event: [theirs]}}, indent=4, ensure_ascii=False) + "\n"
+    write(project, {agent.hooks_files[0]: own, ".codex/config.toml": '# Mine.\nmodel = "big"\n'})
+    before = settings(project)
+    assert f"hook {name}" in ice("connect", name, "--dry-run").stdout
+    assert settings(project) == before and not (project / ".icevault").exists()
+    ice("connect", name)
+    connected = settings(project)
+    assert "already" in ice("connect", name).stdout and settings(project) == connected
+    assert '"mcp"' in connected[agent.mcp_files[0]]
+    kept, ours = json.loads(connected[agent.hooks_files[0]])["hooks"][event]
+    ice("remember", "--rule", "Be brief.")
+    sent = json.dumps({"hook_event_name": event, "cwd": str(project)})
+    command = "PATH=/usr/bin:/bin; " + ours.get("hooks", [ours])[0]["command"]
+    assert (
+        kept == theirs
+        and "Be brief." in subprocess.run(command, shell=True, input=sent, text=True, capture_output=True).stdout
+    )
+    ice("connect", name, "--remove")
+    assert settings(project) == before
+
+
+@pytest.mark.parametrize("broken", ["{ // a comment\n}", "[]", '{"hooks": {"Stop": 3}}'])
+def test_settings_that_cannot_be_read_are_left_alone(project, broken):
+    write(project, {".claude/settings.local.json": broken})
+    assert "nothing was changed" in ice("connect", "claude-code", status=1).stderr
+    assert settings(project) == {".claude/settings.local.json": broken}
+
+
+def test_global_settings_go_in_the_home_folder(project):
+    ice("connect", "codex", "--global")
+    assert set(settings(Path.home() / ".codex")) == {"hooks.json", "config.toml"} and not settings(project)
+
+
+def test_existing_rules_are_offered_once(vault, project):
+    write(
+        project,
+        {"CLAUDE.md": "# Shop\n\nIt sells hats.\n\n- Never edit dist/.\n", ".cursor/rules/a.mdc": "Use pnpm.\n"},
+    )
+    ice("connect", "cursor"), ice("connect", "gemini")
+    assert texts(vault.memories(kind="inbox")) == ["Never edit dist/.", "Use pnpm."] and not vault.memories(kind="rule")
+
+
+def test_agents_md_keeps_a_block_of_the_rules(vault, project):
+    write(project, {"AGENTS.md": "# Shop\r\n\r\nIt sells hats.\r\n"})
+    ice("connect", "agents-md")
+    rule = vault.remember("Be brief <!-- ice:end -->.", rule=True)
+    assert b"- Be brief" in (project / "AGENTS.md").read_bytes()
+    vault.forget(rule.id)
+    assert b"brief" not in (project / "AGENTS.md").read_bytes()
+    ice("connect", "agents-md", "--remove")
+    assert (project / "AGENTS.md").read_bytes() == b"# Shop\r\n\r\nIt sells hats.\r\n"
