@@ -6,6 +6,7 @@ import zipfile
 from helpers import ROOT, write
 
 import icecli
+import icecli.sdk
 
 
 def test_the_wheel_does_the_main_job_away_from_the_checkout(tmp_path, project):
@@ -23,5 +24,9 @@ def test_the_wheel_does_the_main_job_away_from_the_checkout(tmp_path, project):
 
 def test_the_public_api_is_documented():
     page = (ROOT / "docs/python.md").read_text()
-    for name in [*icecli.__all__, *(name for name in vars(icecli.Vault) if not name.startswith("_"))]:
+    for name in [
+        *icecli.__all__,
+        *icecli.sdk.__all__,
+        *(name for name in dir(icecli.Vault) if not name.startswith("_")),
+    ]:
         assert re.search(rf"[`.]{name}\b", page), name

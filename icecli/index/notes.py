@@ -67,6 +67,9 @@ class Notes:
     def in_file(self, path: str) -> list[NoteRow]:
         return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE path = ? ORDER BY start_line", (path,))]
 
+    def awaiting_a_choice(self) -> list[NoteRow]:
+        return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE kind = 'inbox' AND meta ->> 'between' IS NOT NULL")]
+
     def naming_code(self) -> list[NoteRow]:
         """Those that may name a file or a symbol."""
         sql = f"{_NOTE} WHERE meta ->> 'code' IS NOT NULL OR text LIKE ? ORDER BY path, start_line"

@@ -64,6 +64,16 @@ class Encoder:
         return [row.tobytes() for row in np.rint(scaled).astype(np.int8)]
 
 
+def blend(vector: bytes, others: Sequence[bytes], share: float) -> bytes:
+    """`vector`, moved by `share` towards the mean of the others."""
+    import numpy as np
+
+    rows = np.array([np.frombuffer(each, np.int8) for each in (vector, *others)], np.float32)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    mixed = (1 - share) * rows[0] + share * rows[1:].mean(axis=0)
+    return bytes(np.rint(mixed * 127 / np.abs(mixed).max()).astype(np.int8).tobytes())
+
+
 def download_encoder() -> None:
     for name in (user_setting("encoder_file"), "tokenizer.json"):
         hub.download(user_setting("encoder"), name)

@@ -8,6 +8,7 @@ from icecli.base.clock import now, to_second
 from icecli.base.terms import content_terms, index_terms, words
 from icecli.base.turn import SPOKEN
 from icecli.index.turns import Place, TurnRow, Turns
+from icecli.models.encoder import blend
 from icecli.retrieval.dates import Period, find_period
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.memory import Evidence, freshness, gather
@@ -17,6 +18,9 @@ from icecli.store.store import Store
 
 _SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
 _CONVERSATION_WEIGHT = 0.25
+_SEEDS = 5
+_TOWARDS_SEEDS = 0.3
+_AROUND_IF_DEEP = 0.7
 _SPEAKER_LIFT = 0.35
 _PERIOD_LIFT = 0.45
 _TOLD_LATER = timedelta(days=7)  # People tell of a day's events in the days after it.
@@ -42,6 +46,8 @@ def turn_hits(store: Store, query: Query, limit: int, scope: Scope) -> list[Hit]
         unwanted |= content_terms(period.phrase) | _ABOUT_TALKING
     subject = replace(query, weights={term: weight for term, weight in query.weights.items() if term not in unwanted})
     evidence = gather(turns.words, turns.vectors, subject if subject.weights or in_period else query, limit, None)
+    if scope.deep:
+        query = _second_hop(turns, query, evidence)
     own = {id_: evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) for id_ in evidence.candidates}
     ids = own.keys() | in_period | turns.neighbours(sorted(own, key=own.__getitem__)[-max(40, limit // 2) :], 2)
     if query.vector:
@@ -81,6 +87,20 @@ def turn_hit(store: Store, row: TurnRow, score: float, why: str) -> Hit:
     )
 
 
+def _second_hop(turns: Turns, query: Query, evidence: Evidence) -> Query:
+    """Add the turns that are like the best ones: an answer is often spread over several, in other words."""
+    best = sorted(evidence.candidates, key=lambda id_: (-evidence.score(id_, _WORD_WEIGHT, _WORD_POWER), id_))[:_SEEDS]
+    seeds = list(turns.vectors.by_id(best).values())
+    if not (query.vector and seeds):
+        return query
+    moved = replace(query, vector=blend(query.vector, seeds, _TOWARDS_SEEDS))
+    assert moved.vector
+    near = turns.vectors.nearest(moved.vector, len(evidence.candidates))
+    evidence.candidates |= near.keys()
+    evidence.cosines = turns.vectors.similarities(moved.vector, evidence.candidates)
+    return moved
+
+
 def _is_wanted(place: Place, scope: Scope) -> bool:
     was_said = scope.as_of is None or place.time <= to_second(scope.as_of)
     return was_said and ("turn" if place.spoken else "tool") in scope.kinds
@@ -100,6 +120,7 @@ def _scores(
     scores = {}
     for id_, place in places.items():
         around = received[place.conversation, place.spoken] + _CONVERSATION_WEIGHT * best[place.conversation]
+        around *= _AROUND_IF_DEEP if deep else 1
         scores[id_] = own[id_] + around + lifts[id_][0] if place.spoken else _TOOL_TRUST * own[id_]
         scores[id_] *= freshness(place.time)
     return scores

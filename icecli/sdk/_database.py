@@ -28,6 +28,5 @@ def set_up(admin_url: str | None, role: str, on_notice: OnNotice) -> str:
     place = parts.pop("host", "") + (f":{parts.pop('port')}" if "port" in parts else "")
     name = parts.pop("dbname", parts.get("user", ""))
     options = "&".join(f"{key}={value}" for key, value in parts.items() if key not in ("user", "password"))
-    return f"postgresql://{quote(role, safe='')}{f':{quote(password, safe=str())}' * is_set}@{place}/{name}?{options}".rstrip(
-        "?"
-    )
+    user = quote(role, safe="") + f":{quote(password, safe='')}" * is_set
+    return f"postgresql://{user}@{place}/{name}?{options}".rstrip("?")
