@@ -54,6 +54,21 @@ class Notes:
             self._db.rows("INSERT INTO note_files VALUES (?, ?)", (path, stamp))
         self.words.add([(row[0], index_terms(str(row[9])), index_terms(str(row[3]))) for row in new])
 
+    def insert(self, note: NoteRow, shift: int, stamp: int) -> None:
+        """One memory was put into a file, and `shift` lines with it."""
+        sql = "UPDATE notes SET start_line = start_line + ?1, end_line = end_line + ?1"
+        self._db.rows(f"{sql} WHERE path = ?2 AND start_line > ?3", (shift, note.path, note.end_line - shift))
+        id_ = self._db.first_new_id("notes", 1)
+        self._db.rows(
+            "INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (id_, *note[:7], json.dumps(note.meta), note.title),
+        )
+        self.words.add([(id_, index_terms(note.title), index_terms(note.text))])
+        self.restamp(note.path, stamp)
+
+    def restamp(self, path: str, stamp: int) -> None:
+        self._db.rows("UPDATE note_files SET stamp = ? WHERE path = ?", (stamp, path))
+
     def by_id(self, ids: Collection[int]) -> dict[int, NoteRow]:
         return {row[0]: _note(row) for row in self._db.rows(f"{_NOTE} WHERE id {IN_LIST}", (id_list(ids),))}
 

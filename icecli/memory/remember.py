@@ -13,7 +13,7 @@ from icecli.base.secrets import has_secret
 from icecli.memory.keeper import Keeper, keeping
 from icecli.store.blocklist import Blocklist
 from icecli.store.instructions import add_instruction, instructions
-from icecli.store.notes import current_notes, to_memory
+from icecli.store.notes import current_notes, index_addition, to_memory
 from icecli.store.store import Store
 from icecli.store.turns import conversation_id
 from icecli.vault.document import Memory
@@ -66,8 +66,11 @@ def remember(store: Store, wish: Wish) -> Memory:
     with keeping(store, "remember") as keeper:
         memory = _add(keeper, wish, meta)
         keeper.change.subject = memory.id
-        if not keeper.change.edits():
-            store.reporter.notice("That is in the vault already.")
+        edits, stamp = keeper.change.edits(), store.folder.stamps().get(memory.path, 0)
+    if not edits:
+        store.reporter.notice("That is in the vault already.")
+    elif memory.path in edits:
+        index_addition(store, memory, *edits[memory.path], stamp)
     return memory
 
 

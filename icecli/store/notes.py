@@ -1,11 +1,13 @@
 """Keeps the index of notes in step with the markdown."""
 
+import hashlib
+
 from icecli.base.errors import IceError
 from icecli.index.database import IndexUnwritable
 from icecli.index.index import Index, stand_in
 from icecli.index.notes import NoteRow
 from icecli.store.store import Store
-from icecli.vault.document import Memory
+from icecli.vault.document import Document, Memory
 from icecli.vault.layout import NOTES_FOLDER, topic
 
 READER_WAIT_SECONDS = 0.2
@@ -19,6 +21,24 @@ def current_notes(store: Store) -> Index:
         _sync(store, index := stand_in())
         return index
     return store.index
+
+
+def index_addition(store: Store, memory: Memory, before: bytes, after: bytes, stamp: int) -> None:
+    """Spares reading a large file again for one more item. `stamp` is the file's from before."""
+    notes, lines = store.index.notes, (before.split(b"\n"), after.split(b"\n"))
+    shift, end = len(lines[1]) - len(lines[0]), memory.end_line
+    is_plain = shift == end - memory.start_line + 1 and lines[1][: end - shift] + lines[1][end:] == lines[0]
+    try:
+        with store.index.writing(READER_WAIT_SECONDS):
+            if is_plain and notes.stamps().get(memory.path) in (stamp or -1, _by_content(before)):
+                notes.insert(_row(memory), shift, _by_content(after))
+    except IndexUnwritable:
+        return  # The next reader does it the long way.
+
+
+def _by_content(data: bytes) -> int:
+    """Stands for the stamp of a file that was written too lately to have one."""
+    return int.from_bytes(hashlib.sha1(data, usedforsecurity=False).digest()[:7]) + 1
 
 
 def rows_of(store: Store, path: str) -> list[NoteRow]:
@@ -40,7 +60,12 @@ def _sync(store: Store, index: Index) -> None:
             index.notes.put(path, None, [])
         for path in changed:
             try:
-                stamp, memories = stamps[path], store.folder.memories(path)
+                data = store.folder.read(path)
+                stamp = stamps[path] or _by_content(data)
+                if known.get(path) == _by_content(data):
+                    index.notes.restamp(path, stamp)
+                    continue
+                memories = Document(path, data).memories()
             except (IceError, OSError) as error:
                 store.reporter.notice_once(f"{path} is left out: {error}")
                 stamp, memories = 0, []

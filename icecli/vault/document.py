@@ -84,7 +84,7 @@ class Document:
             at = headings[found + 1].line
             while not self.lines[at - 1].strip():
                 at -= 1
-        follows_item = new[0].startswith("- ") and any(block.end == at and block.is_item for block in blocks)
+        follows_item = new[0].startswith("- ") and any(block.end == at and block.is_item for block in reversed(blocks))
         if at and self.lines[at - 1].strip() and not follows_item:
             new.insert(0, "")
         if at < len(self.lines) and self.lines[at].strip():

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -9,6 +10,7 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
 _RULER = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
+_OWN_ITEM = re.compile(r"- ([^\s<&](?:[^<&]*[^\s<&])?) <!-- ice((?: \w+=[^\s<>%]*)+) -->")
 _CONFLICT_MARKER = re.compile(r"[<>|]{7}(?: |$)|={7}$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
@@ -50,7 +52,10 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
     at = _front_matter_end(lines)
     while at < len(lines):
         line = lines[at]
-        if not line.strip() or _RULER.match(line):
+        if line.endswith(" -->") and _ends_here(lines, at) and (own := _own_item(line)):  # Most lines of a large file.
+            blocks.append(Block(at, at + 1, own[0], headings[-1].text if headings else "", True, own[1]))
+            at += 1
+        elif not line.strip() or _RULER.match(line):
             at += 1
         elif heading := _HEADING.match(line):
             title = _strip_comments(heading[2]).strip()
@@ -80,6 +85,16 @@ def render_mark(mark: dict[str, str]) -> str:
     """A value is any text: what would end it, or the comment, is percent-encoded."""
     values = {key: _UNSAFE_IN_MARK.sub(lambda match: quote(match[0]), value) for key, value in mark.items()}
     return f"<!-- ice {' '.join(f'{key}={value}' if value else key for key, value in values.items())} -->"
+
+
+@lru_cache(maxsize=2**15)
+def _own_item(line: str) -> tuple[str, dict[str, str]] | None:
+    found = _OWN_ITEM.fullmatch(line)
+    return found and (found[1], dict(pair.split("=", 1) for pair in found[2].split()))
+
+
+def _ends_here(lines: list[str], at: int) -> bool:
+    return at + 1 == len(lines) or lines[at + 1].startswith("- ")
 
 
 def _is_underlined(line: str, below: str) -> bool:
