@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from icecli import Memory
+from icecli.base.clock import has_expired
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.cli import terminal
@@ -30,7 +31,7 @@ def with_topic(memory: Memory) -> str:
 
 
 def memory_line(memory: Memory) -> str:
-    return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}"
+    return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}" + " (expired)" * has_expired(memory.meta)
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -32,7 +32,7 @@ def import_command(
     elif report.files:
         files = ", ".join(f"{count(number, 'file')} of {agent}" for agent, number in report.files.items())
         added = f"{count(report.turns, 'new turn')} in {count(len(report.sessions), 'conversation')}"
-        terminal.out(f"Imported {added} ({report.known:,} already known) from {files}.")
+        terminal.out(f"Imported {added} ({report.known:,} known or forgotten) from {files}.")
 
 
 def sessions_command(as_json: Json = False) -> None:

@@ -42,6 +42,8 @@ def forget_command(
         return
     what = f"{count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
     terminal.out(f"Forgot {what}" + (", and purged the history." if purge else "."))
+    if match:
+        terminal.note("Turns that hold those words will not be recorded, until you `ice remember` exactly that text.")
     for place in (*outcome.unreachable, *["any remote or backup"] * purge):
         terminal.out(f"Not reached: {place}.")
 

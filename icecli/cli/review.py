@@ -66,7 +66,7 @@ def dream_command(
 
 def _line(item: Memory) -> str:
     pair = f" ({item.meta['between'].replace(',', ', ')})" if "between" in item.meta else ""
-    return f"{item.id}  {'pair' if pair else item.meta.get('kind', 'fact'):<10}  {one_line(item.text)}{pair}"
+    return f"{item.id}  {'pair' if pair else 'question' if 'ends' in item.meta else item.meta.get('kind', 'fact'):<10}  {one_line(item.text)}{pair}"
 
 
 def _report(verb: str, memories: list[Memory], as_json: bool = False) -> None:
@@ -83,8 +83,10 @@ def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:
         pair = item.meta.get("between", "").split(",") if "between" in item.meta else []
         choices = "[1] first, [2] second, [b]oth" if pair else "[a]ccept, [d]rop, [A]ccept the rest, [D]rop the rest"
         terminal.out(f"\n{number + 1}/{len(waiting)}  {_line(item)}")
-        answer = typer.prompt(f"{choices}, [e]dit, [s]kip, [q]uit", default="s", err=True).strip()[:1]
-        rest = [each.id for each in waiting[number:] if "between" not in each.meta]
+        answer = "?"
+        while f"[{answer}]" not in (question := f"{choices}, [e]dit, [s]kip, [q]uit"):
+            answer = typer.prompt(question, default="s", err=True).strip()[:1]
+        rest = [each.id for each in waiting[number:] if not {"between", "ends"} & each.meta.keys()]
         if answer in ("A", "D") and not pair:
             _report("Kept" if answer == "A" else "Dropped", (vault.accept if answer == "A" else vault.drop)(*rest))
         if answer in ("q", "A", "D"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 
 from icecli.base.ids import make_id
 from icecli.memory.keeper import Keeper, judge
@@ -40,6 +41,10 @@ def bring_in(keeper: Keeper, files: dict[str, Versions], check_config: Callable[
     rivals += _contradicting(
         *([m for id_, m in side.items() if id_ in now and id_ not in was] for side in (theirs, ours))
     )
+    rivals += _rivals_that_arrived(
+        [m for id_, m in now.items() if id_ not in ours], [m for m in now.values() if m.id in ours]
+    )
+    keeper.drop_settled_questions()
     arrivals.raised = sum(keeper.raise_pair(*pair) for pair in rivals if pair[0].id != pair[1].id)
     for text in (text for merged in merges.values() for text in merged.orphans if not keeper.is_forgotten(text)):
         keeper.write(text, "inbox", make_id("orphan", text), {"by": "sync"})
@@ -67,11 +72,27 @@ def _forget(keeper: Keeper, versions: Versions, ours: dict[str, Memory], theirs:
 
 def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:
     """Two people gave one thing different new values."""
+    pairs = (
+        product(filter(_is_live, arrived), filter(_is_live, own)) if len(arrived) * len(own) <= _MOST_COMPARED else ()
+    )
+    return [(one, other) for one, other in pairs if judge(one, other.text, other.kind, other.meta) == Verdict.REPLACES]
 
-    def are_rivals(one: Memory, other: Memory) -> bool:
-        is_linked = any(name in one.meta and one.meta[name] == other.meta.get(name) for name in ("replaces", "key"))
-        return is_linked or (is_few and judge(one, other.text, other.kind, other.meta) == Verdict.REPLACES)
 
-    is_few = len(arrived) * len(own) <= _MOST_COMPARED
-    live = [[m for m in side if m.kind not in ("archive", "inbox", "digest")] for side in (arrived, own)]
-    return [(one, other) for one in live[0] for other in live[1] if one.text != other.text and are_rivals(one, other)]
+def _rivals_that_arrived(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:
+    """Two successors of one memory, two holders of one key, or two edits that another clone has merged."""
+
+    def links(memory: Memory) -> set[tuple[str, str]]:
+        named = {(name, memory.meta[name]) for name in ("replaces", "key", "rival") if name in memory.meta}
+        return {*named, ("rival", memory.id)} if _is_live(memory) else set()
+
+    holders = {link: memory for memory in own for link in links(memory)}
+    return [
+        (holders[link], one)
+        for one in arrived
+        for link in sorted(links(one))
+        if link in holders and holders[link].text != one.text
+    ]
+
+
+def _is_live(memory: Memory) -> bool:
+    return memory.kind not in ("archive", "inbox", "digest")

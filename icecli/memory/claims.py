@@ -141,10 +141,11 @@ def _find_verb(tokens: tuple[Token, ...], has_pronoun: bool) -> int:
         lambda token, _: token.type == "word" and token.word.endswith("ed") and not token.word.endswith("eed"),
         lambda token, _: token.word in _PLAIN_VERBS,
         lambda token, after: token.type == "word" and token.word.endswith("s") and after,
+        lambda token, _: token.type == "word" and token is tokens[1] and tokens[0].word.endswith("s"),
     )
     for is_verb in tests:
         for at, token in enumerate(tokens[1:], 1):
-            after = any(each.word in PREPOSITIONS or each.is_value for each in tokens[at + 1 : at + 2])
+            after = any(each.type != "word" for each in tokens[at + 1 : at + 2])
             if token.word in ",;":
                 break
             if is_verb(token, after):

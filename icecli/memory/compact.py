@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from icecli.base.turn import Turn
 from icecli.memory import digest
+from icecli.memory.endings import ENDING
 from icecli.memory.extract import Proposal, extract
 from icecli.memory.keeper import keeping
 from icecli.memory.propose import propose, windows
@@ -129,7 +130,7 @@ def compact(
 
 def pin_stated(store: Store, conversation: str, turns: Iterable[Turn], *, background: bool) -> list[Memory]:
     """Rules and instructions cannot wait for the conversation to end."""
-    stated = [each for turn in turns for each in extract(turn) if each.sure and each.kind in ("rule", FOR_NOW)]
+    stated = [each for turn in turns for each in extract(turn) if each.sure and each.kind in ("rule", FOR_NOW, ENDING)]
     return _keep(store, [_Found(conversation, _BY_RULES, (), stated, [])], background) if stated else []
 
 
@@ -137,7 +138,12 @@ def _keep(store: Store, findings: Sequence[_Found], background: bool) -> list[Me
     proposals = [(found.conversation, proposal) for found in findings for proposal in found.memories]
     with keeping(store, "compact") as keeper:
         in_order = sorted(proposals, key=lambda pair: pair[1].turn.time)
-        kept = [memory for conversation, proposal in in_order if (memory := route(keeper, conversation, proposal))]
+        kept = [
+            memory
+            for conversation, proposal in in_order
+            if (memory := route(keeper, conversation, proposal, not background))
+        ]
+        kept = [memory for memory in kept if not keeper.has_moved(memory)]
         for found in findings:
             lines = [line for line in found.lines if not keeper.is_forgotten(line.text, line.id, line.turn.id)]
             digest.write_digest(keeper.change, found.conversation, lines, found.turns)

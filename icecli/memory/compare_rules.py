@@ -4,7 +4,8 @@ import re
 
 from icecli.memory.claims import Claim, is_label, read_claim, stems, terms
 from icecli.memory.lexicon import ADDS
-from icecli.memory.verdict import Verdict
+from icecli.memory.restated import are_opposites
+from icecli.memory.verdict import Verdict, replaces_if
 
 _FRAMING = stems(
     "always never want need like ensure make sure going forward now please must convention"
@@ -39,7 +40,7 @@ def compare_rules(old_text: str, new_text: str) -> Verdict:
     values = [{t.stem: t.type for t in claim.tokens if t.is_value} for claim in (old, new)]
     if not (lost <= values[0].keys() and fresh <= values[1].keys()):
         is_choice = len(lost) == len(fresh) == 1 and not forbids[0] and _is_choice(old, new, lost)
-        return (Verdict.REPLACES if was & is_ else Verdict.UNSURE) if is_choice else Verdict.APART
+        return _other_choice(new, lost, fresh) if is_choice else Verdict.APART
     return _other_limit(old, new, lost, forbids[0])
 
 
@@ -63,8 +64,15 @@ def _other_limit(old: Claim, new: Claim, lost: set[str], forbids: bool) -> Verdi
     if has_one_place or is_language:
         return Verdict.REPLACES
     if _is_choice(old, new, lost):
-        return Verdict.REPLACES if re.search(r"(?i)\buse \S+ (?:for|as|to) ", old.text) else Verdict.UNSURE
+        return _other_choice(new, lost, set())
     return Verdict.APART
+
+
+def _other_choice(new: Claim, lost: set[str], fresh: set[str]) -> Verdict:
+    """Two tools for one purpose may well both be wanted."""
+    return replaces_if(
+        are_opposites(lost, fresh) or re.search(r"(?i)\b(?:now|going forward|actually|only)\b", new.text)
+    )
 
 
 def _is_choice(old: Claim, new: Claim, lost: set[str]) -> bool:

@@ -21,7 +21,9 @@ GOAL, DECISIONS, PROBLEMS, FILES, VALUES = DIGEST_SECTIONS
 _TURNS_PER_STRETCH = 40
 _PER_STRETCH = {GOAL: 1, DECISIONS: 4, PROBLEMS: 3, FILES: 12, VALUES: 6}
 _LONGEST_LINE = 300
-_SOLVED = re.compile(r"(?i)\b(?:fixed|resolved|solved|works now|now (?:works|pass\w*)|(?:is|are) (?:passing|done))\b")
+_SOLVED = re.compile(
+    r"(?i)\b(?:fixed|resolved|solved|works now|now (?:works|pass\w*)|(?:is|are|that's|it's) (?:passing|done))\b"
+)
 _NOT_YET = re.compile(r"(?i)\b(?:not|still|if|once|until|should)\b|n't")
 _FILE_ARGUMENT = re.compile(r'"(?:\w*_)?(?:path|file|filename)":\s*"([^"\\]{1,200})"|\*\*\* \w+ File: ([^\s\\]+)')
 _ASKS = re.compile(r"(?i)\b(?:help|need|want|please|let's|can you|could you|how|why|fix|add|implement|write|build)\b")
@@ -98,8 +100,8 @@ def _lines(turn: Turn) -> Iterator[Line]:
 def _goal(turn: Turn, sentences: list[Sentence]) -> str:
     """The first request. A task that is all quoted or tagged is known by its opening words."""
     asked = [each for each in sentences if _ASKS.search(each.text) or each.is_question]
-    if asked and not is_document(turn.text):
-        return one_line(asked[0].text)
+    if not (is_document(turn.text) or len(turn.text) > _LONGEST_LINE) or (asked and not is_document(turn.text)):
+        return one_line(asked[0].text) if asked else ""
     opening = re.sub(r"</?[\w-]+>", " ", turn.text[:1000]).partition("```")[0]
     return one_line(opening, _LONGEST_LINE) if len(content_terms(opening)) >= 2 and not is_small_talk(opening) else ""
 
@@ -110,7 +112,7 @@ def _section(sentence: Sentence, role: str) -> str | None:
     if DECISION.search(text) and not (sentence.is_question or is_next_step):
         return DECISIONS
     is_open = TROUBLE.search(text) and (role == USER or re.search(r"(?i)\b(?:still|remain\w*|unable)\b", text))
-    if TASK.search(text) or (is_open and not _SOLVED.search(text)):
+    if TASK.search(text) or (is_open and not _SOLVED.search(text) and len(content_terms(text)) > 2):
         return PROBLEMS
     has_value = any(role == USER or re.search(r"\d\d", value) for value in literals(text))
     return VALUES if has_value and not sentence.is_question and not text.endswith(":") else None

@@ -12,7 +12,7 @@ from icecli.memory.verdict import Verdict
 from icecli.store.store import Store
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id
-from icecli.vault.layout import INBOX, NOTE_KINDS, NOTES, RULES, TASKS
+from icecli.vault.layout import NOTE_KINDS, NOTES, RULES, TASKS
 
 _COMPARED = 6
 
@@ -38,7 +38,7 @@ def _dream(keeper: Keeper, said_often: list[tuple[str, str, dict[str, str]]]) ->
     done = Counter(expired=_archive_expired(keeper), merged=_drop_copies(keeper))
     done["merged"] += _merge_duplicates(keeper)
     done["raised"] = _raise_contradictions(keeper)
-    _drop_settled_questions(keeper)
+    keeper.drop_settled_questions()
     for id_, text, meta in said_often:
         if not (keeper.is_forgotten(text, id_) or keeper.knows(id_, text, "")):
             keeper.add(text, "inbox", meta, id_)
@@ -97,16 +97,6 @@ def _verdict(old: Memory, new: Memory) -> Verdict:
     """Under one topic, both leave it unsaid."""
     bare = Memory(old.id, old.kind, old.text, new.path, 0, 0, "", old.meta)
     return judge(bare, new.text, new.kind, new.meta)
-
-
-def _drop_settled_questions(keeper: Keeper) -> None:
-    names = [
-        name for name in keeper.store.folder.stamps() if name in (RULES, NOTES, TASKS) or name.startswith("notes/")
-    ]
-    live = {memory.id for name in names for memory in keeper.change.document(name).memories()}
-    for item in keeper.change.document(INBOX).memories():
-        if "between" in item.meta and not set(item.meta["between"].split(",")) <= live:
-            keeper.remove(item)
 
 
 def _with_progress(keeper: Keeper, stage: str, memories: list[Memory]) -> Iterator[Memory]:

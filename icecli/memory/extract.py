@@ -9,6 +9,7 @@ from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER, Turn
 from icecli.memory import rules
+from icecli.memory.endings import ENDING, ends_something
 from icecli.memory.sentences import Sentence, is_document, own_sentences
 from icecli.memory.values import literals, names
 
@@ -80,6 +81,8 @@ def extract(turn: Turn) -> Iterator[Proposal]:
         return
     in_document = is_document(turn.text)
     for sentence in own_sentences(turn.text):
+        if ends_something(sentence.own_words) and not (in_document or sentence.is_question):
+            yield Proposal(ENDING, sentence.text, f"{ENDING} {sentence.text}", turn)
         verdict = rules.judge(sentence, turn.text, in_document)
         kind, sure = (None, False) if in_document else _kind_of_note(sentence)
         if verdict and not (verdict == rules.DOUBTFUL and sure):

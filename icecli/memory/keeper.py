@@ -19,7 +19,7 @@ from icecli.store.blocklist import Blocklist
 from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
 from icecli.vault.change import Change
-from icecli.vault.document import Memory
+from icecli.vault.document import Memory, asked_about
 from icecli.vault.layout import ARCHIVE, INBOX, NOTE_KINDS, NOTES, RULES, SECTIONS, TASKS
 
 _FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
@@ -88,6 +88,19 @@ class Keeper:
         self.change.document(memory.path).remove({memory.id})
         self._added.pop(memory.id, None)
         self._moved.add((memory.path, memory.id))
+
+    def has_moved(self, memory: Memory) -> bool:
+        return (memory.path, memory.id) in self._moved
+
+    def drop_settled_questions(self) -> None:
+        """Those in the inbox about a memory that has gone since."""
+        asked = [(item, about) for item in self.change.document(INBOX).memories() if (about := asked_about(item.meta))]
+        names = [
+            name for name in self.store.folder.stamps() if name in (RULES, NOTES, TASKS) or name.startswith("notes/")
+        ]
+        live = {memory.id for name in names for memory in self.change.document(name).memories()} if asked else set()
+        for item in (item for item, about in asked if not about <= live):
+            self.remove(item)
 
     def archive(self, memory: Memory, until: str, successor: str = "", merged: str = "") -> None:
         self.remove(memory)

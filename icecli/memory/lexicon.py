@@ -10,11 +10,13 @@ ADDS = re.compile(
 )
 UPDATES = re.compile(r"(?i)\b(?:now(?:adays)?|actually|currently|these days|as of|since|new|starting|in fact|sorry)\b")
 RETRACTS = re.compile(
-    r"(?i)\b(?:any ?more|no longer|instead|rather than|correction|update:|turns out|after all|from now on|wrong|mistake"
+    r"(?i)\b(?:any ?more|no (?:longer|more)|going forward|shut down|(?:pulled|dropped) out|instead|rather than"
+    r"|correction|update:|turns out|after all|from now on|wrong|mistake"
     r"|tak(?:en|es|ing) (?:over|out|off)|decided against|(?:not|n't) .* until|is back|change of)\b|, not\b"
 )
 EVENTS = re.compile(
-    r"(?i)\b(?:was|were|had|visited|joined|fixed|added|broke|met|ran|bought|saw|wrote|won|made|released|shipped|found"
+    r"(?i)(?<!\bis )(?<!\bare )\b(?:was|were|had|visited|joined|fixed|added|broke|met|ran|bought|saw|wrote|won"
+    r"|made|released|shipped|found"
     r"|attended|went|spoke|ate|travell?ed|reported|failed|crashed|asked|finished|watched|grew up"
     r"|studied)\b(?! (?:call|login)s?)"
 )
@@ -24,7 +26,7 @@ lowered reduced decreased cut dropped shortened extended resized grown shrunk pr
 ported passed handed left quit stopped cancelled canceled ditched ripped removed retired renewed gone became favour
 favor sold gave ended slipped climbed rose risen fell fallen trimmed doubled halved scaled shifted pivoted converted
 closed abandoned upped tightened relaxed expanded flipped traded rotated revised reverted reordered reassigned
-reimaged took stepped turned reenabled re-enabled repainted disabled deprecated"""
+deferred decommissioned reimaged took stepped turned reenabled re-enabled repainted disabled deprecated"""
 CHANGES = frozenset(_CHANGE_WORDS.split())
 REJECTS = CHANGES | {"from", "off", "not", "instead", "than", "no", "never", "against"}
 NEWS = stems(
@@ -80,6 +82,8 @@ OPPOSITES = [
     for group in (
         "on off",
         "before after",
+        "least most",
+        "tabs spaces",
         "enabled disabled skipped",
         "true false",
         "public private",

@@ -42,7 +42,7 @@ def checked_text(text: str, allow_secret: bool = False) -> str:
     lines = repair(text).replace("\r\n", "\n").strip().split("\n")
     text = "\n".join(line.rstrip() for line in lines)
     if not text:
-        raise IceError("There is nothing to remember.", "Give the text, in quotes.")
+        raise IceError("There is nothing to remember.", "Give the text.")
     if not allow_secret and has_secret(text):
         raise IceError(
             "That looks like a secret, and the vault is kept in git and shown to models.",
@@ -104,6 +104,10 @@ def _instruct(store: Store, wish: Wish, meta: dict[str, str]) -> Memory:
             "An instruction for one conversation replaces nothing.", "Drop --session, or --key and --replaces."
         )
     conversation = conversation_id(store, wish.session)
+    if not store.ledger.extent(conversation):
+        store.reporter.notice(
+            f"No conversation {wish.session!r} has begun. The instruction waits for one of that name."
+        )
     with store.folder.lock():
         id_ = make_id(wish.text, conversation)
         add_instruction(store, conversation, id_, wish.text, {"at": to_second(now()), **meta})

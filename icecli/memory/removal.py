@@ -14,7 +14,7 @@ from icecli.store.blocklist import Blocklist
 from icecli.store.instructions import all_instructions
 from icecli.store.store import Store
 from icecli.store.turns import conversation_id, sync_turns
-from icecli.vault.document import Memory
+from icecli.vault.document import Memory, asked_about
 from icecli.vault.layout import digest_path
 from icecli.vault.scrub import GONE, holds, phrase_pattern
 
@@ -49,9 +49,7 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
     removal.ids |= gone | {memory.id for memory in removal.memories}
     derived = [memory for memory in memories if _is_derived(memory, removal, gone)]
     removal.ids |= {memory.id for memory in derived}
-    removal.memories = [
-        m for m in memories if m.id in removal.ids or removal.ids & {*m.meta.get("between", "").split(",")}
-    ]
+    removal.memories = [m for m in memories if m.id in removal.ids or removal.ids & asked_about(m.meta)]
     removal.ids |= {memory.id for memory in removal.memories}
     return removal
 

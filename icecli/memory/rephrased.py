@@ -34,7 +34,7 @@ def rephrased(old: Claim, new: Claim, announced: bool) -> Verdict:
     if is_change:
         shares_predicate = (_words(old.tokens[max(old.verb, 0) :]) - LIGHT) & said
         has_no_values = not any(token.is_value for token in old.rest) and subject and subject <= said
-        return replaces_if(has_rival or shares_predicate or has_no_values)
+        return replaces_if((has_rival or shares_predicate or has_no_values) and not (old.is_negated and new.is_negated))
     return _without_a_change(old, new, has_rival, announced)
 
 
@@ -112,12 +112,14 @@ def _has_rival(old: Claim, new: Claim) -> bool:
 def _rejects(old: Claim, new: Claim) -> bool:
     """The new note names the old value as what no longer holds."""
     held = {token.stem for token in old.rest if token.is_value} or terms(old.tokens[max(old.verb, 0) :]) - LIGHT
+    if old.is_negated and new.is_negated:
+        return False
     if len(old.subject) == 1 and f"not {old.subject[0].word}" in new.text.lower():
         return True
     for at, token in enumerate(new.tokens):
         leading = [each.word for each in new.tokens[max(0, at - 3) : at]]
         if token.stem in held and REJECTS.intersection(leading) and leading[-1:] not in (["to"], ["for"], ["with"]):
-            return not (old.is_negated and "not" in leading)
+            return True
     return False
 
 

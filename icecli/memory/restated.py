@@ -94,7 +94,14 @@ def _has_room_for_one(old: Claim, predicate: Tokens, is_typed: bool) -> bool:
         return predicate[0].stem in ONE or (is_typed and len(predicate) > 1)
     said = [token for token in predicate if token.stem != "is"]
     is_attribute = terms(old.subject) & ATTRIBUTES or re.match(r"(?i)(?:my|our) \w+ is (?!an? )", old.text)
-    return bool(is_typed or is_attribute or (said and not said[0].word.endswith("ing")))
+    return bool(is_typed or is_attribute or (said and _is_placed_or_made(said[0].word)))
+
+
+def _is_placed_or_made(word: str) -> bool:
+    """ "Is in" and "is stored in" have room for one; "is afraid of" and "is learning" for many."""
+    return word in PREPOSITIONS or word.endswith(
+        ("ed", "en", "ade", "built", "set", "held", "kept", "sent", "run", "due")
+    )
 
 
 def _works_with(predicate: Tokens) -> bool:

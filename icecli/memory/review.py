@@ -10,7 +10,7 @@ from icecli.memory.remember import KINDS
 from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
 from icecli.vault.document import Memory
-from icecli.vault.layout import INBOX
+from icecli.vault.layout import INBOX, RULES
 
 
 def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None, keep: str | None) -> list[Memory]:
@@ -22,6 +22,11 @@ def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None,
         for item in _take(keeper, ids):
             if "between" in item.meta:
                 accepted += _settle(keeper, item, keep, text)
+                continue
+            if "ends" in item.meta:
+                for rule in filter(None, [keeper.change.document(RULES).memory(item.meta["ends"])]):
+                    keeper.archive(rule, to_minute(now()))
+                    keeper.notices.append(f"Rule {rule.id} is now in the archive.")
                 continue
             meta = {name: value for name, value in item.meta.items() if name != "kind"}
             wanted = kind or item.meta.get("kind", "fact")
@@ -55,8 +60,10 @@ def _settle(keeper: Keeper, item: Memory, keep: str | None, text: str | None) ->
     pair = [
         to_memory(row) for row in rows if row.kind != "archive" and keeper.change.document(row.path).memory(row.key)
     ]
-    if len(pair) < 2:
+    if len(pair) < 2 and not (keep or text):
         return pair  # One has gone since, which settles it.
+    if len(pair) < 2:
+        raise IceError("One of the two has gone since, which settles it.", f"`ice review --drop {item.id}` clears it.")
     if text:
         return [keeper.add(text, pair[1].kind, {}, replaces=pair)]
     if keep and not any(memory.id.startswith(keep) for memory in pair):

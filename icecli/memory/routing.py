@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from icecli.base.clock import from_iso, now, to_minute
+from icecli.memory.endings import ENDING, end
 from icecli.memory.extract import Proposal
 from icecli.memory.keeper import Keeper
 from icecli.memory.rules import FOR_NOW
@@ -15,12 +16,15 @@ _AUTO_PINNED_TOKENS = 1000
 _TASK_LIFE = timedelta(days=7)
 
 
-def route(keeper: Keeper, conversation: str, proposal: Proposal) -> Memory | None:
+def route(keeper: Keeper, conversation: str, proposal: Proposal, attended: bool) -> Memory | None:
     """None if it is known already, was forgotten, or has expired."""
     said = from_iso(proposal.turn.time) or now()
     meta = {"at": to_minute(said), "from": proposal.turn.id, "by": proposal.by}
     if keeper.is_forgotten(proposal.text, proposal.id, proposal.turn.id):
         return None
+    if proposal.kind == ENDING:
+        is_new = not keeper.knows(proposal.id, "", "")
+        return end(keeper, conversation, proposal.text, proposal.id, meta, attended) if is_new else None
     if proposal.kind == FOR_NOW:
         return add_instruction(keeper.store, conversation, proposal.id, proposal.text, meta)
     if proposal.kind == "task":

@@ -57,7 +57,8 @@ _IN_GENERAL = re.compile(
     r"(?i)\b(?:all|every|each|any)\b(?! (?:right|of (?:this|that)))|\bwhen(?: you(?:'re)?)? \w+ing\b"
 )
 _TEMPORARY = re.compile(
-    r"(?i)\b(?:for now|for the (?:moment|time being)|right now|just (?:this once|today)|this time|for today|temporarily"
+    r"(?i)\b(?:for now|for the (?:moment|time being)|right now|(?:just|only) (?:this once|today)|this"
+    r" time|for today|temporarily"
     r"|(?:for|in|during) (?:the rest of )?this (?:session|chat|conversation|task|one|pr|change)|until i say)\b"
 )
 _HEARSAY = re.compile(
@@ -80,7 +81,7 @@ def judge(sentence: Sentence, turn: str, in_document: bool) -> str | None:
     if _is_no_order(sentence):
         return None
     directs = bool(_DIRECTS.search(text))
-    if _TEMPORARY.search(text) and not _STANDING.search(text):
+    if _TEMPORARY.search(f"{text} {sentence.proviso}") and not _STANDING.search(text):
         return FOR_NOW if (directs or _ABSOLUTE.search(text)) and not in_document else None
     if not (literals(text) or len(content_terms(text) - _VAGUE) >= 1):
         return None
@@ -98,7 +99,7 @@ def directs(sentence: Sentence) -> bool:
 def in_full(sentence: Sentence) -> str:
     """ "Always start them with vr_" needs the sentence that says what they are."""
     needs_more = sentence.before and _POINTS_BACK.search(sentence.text) and not sentence.text.lower().startswith("it")
-    return f"{sentence.before} {sentence.text}" if needs_more else sentence.text
+    return " ".join(filter(None, (sentence.before if needs_more else "", sentence.text, sentence.proviso)))
 
 
 def _is_no_order(sentence: Sentence) -> bool:

@@ -1,7 +1,7 @@
 """Splits a turn into sentences, and tells the speaker's own from what they quote or paste."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from icecli.base.secrets import REDACTED
 
@@ -18,8 +18,11 @@ _PASTE_FOLLOWS = re.compile(
     rf"(?i)\b(?:here(?:'s| is| are)|below is|this is|look at|read|check|found|got|received|see)\b[^.\n:]{{0,60}}"
     rf"\b(?:{_THINGS})s?\b[^\n:]{{0,80}}?(?::|[.?]?[ \t]*\n)"
     r"|\b(?:summari[sz]e|translate|proofread|rewrite|explain|review|what do you (?:think|make))\b[^.\n:]{0,60}"
-    r"\b(?:this|these|following|below)\b[^\n:]{0,60}?(?::|[.?]?[ \t]*\n)"
-    r"|\b(?:past(?:ed|ing)|copied|forward(?:ed|ing)|says|said|wrote|writes|reads|states)\b[^.\n:]{0,60}:"
+    r"\b(?:this|these|following|below)\b[^\n:]{0,60}?(?::|[.?]\s|\n)"
+    r"|\b(?:past(?:ed|ing)|copied|forward(?:ed|ing)|says|said|wrote|writes|reads|states|sent"
+    r"|shared|posted)\b[^.\n:]{0,60}:"
+    r"|\b(?:write|draft|compose)\b[^.\n]{0,30}\b(?:prompt|e-?mail|letter|post|policy|story|poem|speech|guide|ad)\b"
+    r"|(?:^|(?<=[.!?\n]))\s*(?:suppose|imagine|pretend|what if|hypothetically|let's say)\b"
     r"|(?m:^[ \t]*(?:-{3,}|={3,}|(?:from|subject|url|source):.*|https?://\S+)[ \t]*\n)"
 )
 _DOCUMENT = re.compile(
@@ -27,6 +30,10 @@ _DOCUMENT = re.compile(
     r"|^\W*description\b"
 )
 _NOT_PROSE = re.compile(r"^(?:\t| {4})(?!\s*[-*+] )|^\s*(?:>|\$ |#|\||File \"|at \S+\()")
+_PROVISO = re.compile(
+    r"(?i)(?:except|unless|but only|only (?:for|if|when|today)|just (?:for|today)|(?:that|this)"
+    r" (?:rule )?(?:only )?applies)\b"
+)
 _ITEM = re.compile(r"^\s*(?:[-*+•]|\d{1,2}[.)])\s+")
 _END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)[.!?]+[\"'’”)]?(\s+)|[。！？]()")
 _QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'’]|['’](?=\w))*['’](?!\w)")
@@ -37,6 +44,7 @@ class Sentence:
     text: str
     before: str = ""  # The sentence before it, or the line that heads its list.
     is_item: bool = False
+    proviso: str = ""  # The next sentence, if it narrows this one.
 
     @property
     def own_words(self) -> str:
@@ -65,6 +73,8 @@ def own_sentences(text: str) -> list[Sentence]:
             for each in split_sentences(_ITEM.sub("", line)):
                 found.append(Sentence(each, lead if is_item else found[-1].text if found else "", is_item))
             lead = lead if is_item or not found else found[-1].text
+    narrowing = [each.text if _PROVISO.match(each.text) else "" for each in found[1:]]
+    found = [replace(each, proviso=proviso) for each, proviso in zip(found, [*narrowing, ""], strict=False)]
     return [each for each in found if len(each.text) <= _LONGEST_SENTENCE and REDACTED not in each.text]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from icecli.base.clock import from_iso, has_expired, now
 from icecli.base.errors import IceError, require_choice
 from icecli.retrieval.dates import find_period
+from icecli.vault.document import asked_about
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 
 FILE_KINDS = ("code", "doc")
@@ -28,7 +29,7 @@ class Scope:
 
     def shows(self, kind: str, meta: dict[str, str]) -> bool:
         """Whether a memory is among those asked for, is this agent's to see, and held at the time."""
-        if meta.get("agent", self.agent) != self.agent or "between" in meta:
+        if meta.get("agent", self.agent) != self.agent or asked_about(meta):
             return False
         if self.as_of is None:
             return kind in self.kinds and (kind == "archive" or not has_expired(meta))

@@ -78,7 +78,9 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
         kept = stored_form(turn)
         if old is None or (old.conversation == header.id and one_line(old.turn.text) != one_line(kept.text)):
             if blocklist.blocks(turn.text):
-                store.reporter.notice_once("Turns that hold something forgotten are left out.")
+                store.reporter.notice_once(
+                    "Turns that hold a forgotten phrase are left out. `ice remember` of that phrase lifts the block."
+                )
                 continue
             if kept.size:
                 store.ledger.save_output(turn.id, turn.text.encode())

@@ -139,6 +139,11 @@ def _with_item(
     return blocks, headings
 
 
+def asked_about(meta: dict[str, str]) -> set[str]:
+    """The memories that an item of the inbox is a question about. It quotes them, so it goes when they do."""
+    return set(filter(None, f"{meta.get('between', '')},{meta.get('ends', '')}".split(",")))
+
+
 def block_id(block: Block) -> str:
     return repair(block.mark.get("id", "")) or make_id(one_line(repair(block.text)))
 

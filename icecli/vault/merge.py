@@ -73,7 +73,7 @@ def _choose(
         merged.rivals.append((id_, own))
         return {
             id_: other,
-            own: replace(mine, lines=tuple(line.replace(f"id={id_}", f"id={own}") for line in mine.lines)),
+            own: replace(mine, lines=tuple(line.replace(f"id={id_}", f"id={own} rival={id_}") for line in mine.lines)),
         }
     is_mine = was and (other == was or (other.text == was.text != mine.text))
     return {id_: mine if is_mine else other}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import IO
 
 from icecli.base.errors import IceError
-from icecli.vault.document import Document, Memory
+from icecli.vault.document import Document, Memory, asked_about
 from icecli.vault.repository import Repository
 
 GONE = "[forgotten]"
@@ -31,7 +31,7 @@ def scrub(document: Document, ids: set[str], pattern: re.Pattern[str] | None) ->
     found = {
         memory.id
         for memory in document.memories()
-        if {memory.id, *memory.meta.get("between", "").split(",")} & ids or (pattern and holds(memory, pattern))
+        if {memory.id, *asked_about(memory.meta)} & ids or (pattern and holds(memory, pattern))
     }
     document.remove(found)
     for at, line in enumerate(document.lines if pattern else ()):

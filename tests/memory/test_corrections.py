@@ -94,6 +94,8 @@ def test_three_values_in_three_conversations(vault):
         ("Always use semicolons.", "Never use semicolons.", True),
         ("End method names with `_b`.", "Start method names with `x_`.", False),
         ("End function names with `_b`.", "End function argument names with `_n`.", False),
+        ("Use pytest for tests.", "Use fixtures for tests.", False),
+        ("Use tabs for indentation.", "Use spaces for indentation.", True),
         ("Never deploy on Fridays.", "Never deploy on Mondays.", False),
         ("Always add @timer to all functions.", "Always add @retry to all functions.", False),
         ("Rule 1: be brief.", "Rule 2: be brief.", False),

@@ -57,6 +57,7 @@ def test_two_edits_of_one_memory_both_survive_for_review(clones, marked):
     a.sync()
     assert b.sync().raised == 1
     assert sorted(texts(b.memories(kind="fact"))) == ["The quota is 6 GB.", "The quota is 7 GB."]
+    assert a.sync().raised == marked
     b.accept(b.memories(kind="inbox")[0].id)
     settle(b, a)
     assert texts(a.memories()) == ["The quota is 7 GB."]
