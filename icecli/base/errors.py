@@ -2,6 +2,8 @@
 
 import errno
 
+REFUSALS = (400, 413, 422)  # HTTP statuses that blame what was sent.
+
 
 class IceError(Exception):
     """A problem that the user can fix; `remedy` says how."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from icecli.base.errors import BudgetTooSmall, IceError
@@ -56,15 +56,20 @@ class Thread:
     memory_first: bool = False
     is_attended: bool = False  # The user sees what is pinned, so it need not be announced later.
     is_delegated: bool = False
+    is_anonymous: bool = False  # It is known by its opening alone, which another conversation may share.
     recalls_for_results: bool = False
+    _unanswered: Sequence[str] = field(default=(), init=False)
 
     def prepare(self, sent: Sequence[Message], fixed: Any, *, continues: bool) -> Prompt:
         """Save `sent`, and make the prompt. `fixed` is all else that the request holds: system prompt and tools."""
         state, history = self._load(), History(self.store, self.header, self.anthropic, self.is_delegated)
         entries, new = history.continued(sent, [state.opening, state.first]) if continues else history.resent(sent)
+        if continues:
+            entries = [e for e in entries[: -len(sent)] if e.key not in state.refused] + entries[-len(sent) :]
+        self._unanswered = [entry.key for entry in entries[-len(sent) :] if continues and entry.request]
         pinned = pin_stated(self.store, self.header.id, new, background=not self.is_attended)
         room = int(self.limit * _MARGIN) - messages.tokens(fixed, self.count) - 16
-        standing = self._standing(room)
+        standing = self._standing(room, {turn.id for e in entries for turn in e.turns} if self.is_anonymous else None)
         window = Window(entries, state, self.count, self.memory_first)
         sources = self._fit(window, room - self.count(standing))
         head = standing + (state.summary["text"] if state.summary else "")
@@ -77,6 +82,12 @@ class Thread:
     def record(self, reply: Message) -> None:
         History(self.store, self.header).add(reply)
 
+    def record_refusal(self) -> None:
+        """What was said stays in the ledger, but is not sent again as history."""
+        state = self._load()
+        state.refused = [*state.refused, *self._unanswered][-_MOST_PROMPTS:]
+        self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
+
     def _load(self) -> State:
         stored = self.store.ledger.state(self.header.id, PROMPT_STATE) or {}
         state = State(**{each.name: stored[each.name] for each in fields(State) if each.name in stored})
@@ -87,9 +98,9 @@ class Thread:
             state.summary = None
         return state
 
-    def _standing(self, room: int) -> str:
+    def _standing(self, room: int, said: set[str] | None) -> str:
         try:
-            context = parts.standing(self.store, self.header.id, None, self.count, room - 60).context()
+            context = parts.standing(self.store, self.header.id, self.count, room - 60, said)
         except BudgetTooSmall as error:
             raise WindowTooSmall(self.limit) from error
         return context.text if context.items else ""

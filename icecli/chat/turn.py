@@ -4,9 +4,19 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from icecli.base.errors import REFUSALS
 from icecli.chat import messages
 from icecli.chat.thread import Prompt, Thread
-from icecli.models.language import Call, LanguageModel, Message, Options, Piece, reply_message, without_thinking
+from icecli.models.language import (
+    Call,
+    LanguageModel,
+    Message,
+    ModelFailed,
+    Options,
+    Piece,
+    reply_message,
+    without_thinking,
+)
 
 
 @dataclass
@@ -36,6 +46,10 @@ class Talk:
                 calls += [piece] if isinstance(piece, Call) else []
                 if piece:
                     yield piece
+        except ModelFailed as error:
+            if error.status in REFUSALS:
+                self.guarded(self.thread.record_refusal)
+            raise
         finally:  # A reply that was stopped is part of the conversation too.
             if text or calls:
                 self.guarded(lambda: self.thread.record(reply_message(text, calls)))

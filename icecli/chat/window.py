@@ -22,6 +22,7 @@ class State:
     first: str = ""  # Earlier messages are paged out,
     opening: str = ""  # but for the user's request, when the cut falls in the work on it.
     digested: str = ""  # Tool results before this one are digests.
+    refused: list[str] = field(default_factory=list)  # The provider would refuse these again.
     cuts: dict[str, int] = field(default_factory=dict)
     injections: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each has its `text`, and what it `held`.
     summary: dict[str, Any] | None = None

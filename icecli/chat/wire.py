@@ -10,6 +10,8 @@ from icecli.chat.messages import anthropic_reply
 from icecli.models.language import Call, Finish, Options, Piece, reply_message
 
 Json = dict[str, Any]
+UNDERSTOOD = {"model", "messages", "system", "stream", "stream_options", "tools", "response_format", "temperature"}
+UNDERSTOOD |= {"stop", "stop_sequences", "max_tokens", "max_completion_tokens"}
 
 
 def read_options(body: Json, anthropic: bool, reply_tokens: int) -> Options:

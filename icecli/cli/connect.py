@@ -26,6 +26,8 @@ def connect_command(
     from icecli.integrations.agents import AGENTS
     from icecli.integrations.connect import plan_edits
 
+    if agent == "agents-md" and for_user:
+        raise typer.BadParameter("AGENTS.md belongs to a project, so it takes no --global.")
     if agent == "agents-md":
         return _agents_md(dry_run, remove)
     project, vault_path = _places()
@@ -42,7 +44,7 @@ def connect_command(
         terminal.out(f"{'Updated' if edit.new else 'Removed'} {edit.path}")
     if not edits:
         return terminal.out(f"{agent} is {'not' if remove else 'already'} connected.")
-    return None if remove else terminal.note(f"{AGENTS[agent].advice} `ice ingest .` adds your code.")
+    return None if remove else terminal.note(AGENTS[agent].advice)
 
 
 def hook_command(agent: Annotated[str, typer.Argument(help="claude-code, codex, gemini or cursor.")]) -> None:

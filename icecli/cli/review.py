@@ -66,7 +66,8 @@ def dream_command(
 
 def _line(item: Memory) -> str:
     pair = f" ({item.meta['between'].replace(',', ', ')})" if "between" in item.meta else ""
-    return f"{item.id}  {'pair' if pair else 'question' if 'ends' in item.meta else item.meta.get('kind', 'fact'):<10}  {one_line(item.text)}{pair}"
+    kind = "pair" if pair else "question" if "ends" in item.meta else item.meta.get("kind", "fact")
+    return f"{item.id}  {kind:<10}  {one_line(item.text)}{pair}"
 
 
 def _report(verb: str, memories: list[Memory], as_json: bool = False) -> None:

@@ -10,7 +10,7 @@ from icecli.context.assemble import brief
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Item
-from icecli.models.ruler import load_ruler
+from icecli.models.ruler import Ruler
 from icecli.store.store import Store
 from icecli.vault.layout import RULES
 
@@ -20,9 +20,8 @@ _BYTES_PER_TOKEN = 4
 _RECALL_TOKENS = 1000
 
 
-def rules_first(store: Store, agent: str) -> Packer:
+def rules_first(store: Store, agent: str, ruler: Ruler) -> Packer:
     """The rules that fit, whole and in order, and word of the others. It needs no index."""
-    ruler = load_ruler()
 
     def size(text: str) -> int:
         return max(ruler(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)

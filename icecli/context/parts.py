@@ -14,6 +14,7 @@ from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import is_small_talk
 from icecli.retrieval.scope import Scope
 from icecli.retrieval.turns import turn_hit
+from icecli.store.instructions import instructions
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.transcripts.excerpt import digest
@@ -23,13 +24,14 @@ _MOST_RESULTS = 60
 _LEAST_PER_RESULT = 40  # Tokens.
 
 
-def standing(store: Store, session: str, agent: str | None, count: Ruler, budget: int) -> Packer:
-    """Rules, this conversation's instructions, and tasks."""
+def standing(store: Store, session: str, count: Ruler, budget: int, said: set[str] | None) -> Context:
+    """Rules, this conversation's instructions, and tasks. With `said`, only instructions from those turns."""
+    others = {m.id for m in instructions(store, session) if said is not None and m.meta.get("from") not in said}
     packer = Packer(markdown, count, budget)
-    packer.pin(pinned.rules(store, agent), "")
-    packer.fill(pinned.instructions(store, session, agent))
-    packer.fill(pinned.tasks(store, agent), share=0.25)
-    return packer
+    packer.pin(pinned.rules(store, None), "")
+    packer.fill([item for item in pinned.instructions(store, session, None) if item.id not in others])
+    packer.fill(pinned.tasks(store, None), share=0.25)
+    return packer.context()
 
 
 def summary(store: Store, session: str, count: Ruler, budget: int, in_window: Collection[str]) -> Context:

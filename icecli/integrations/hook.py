@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,7 +21,7 @@ from icecli.sdk._preload import preload
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
-_SECONDS = {agents.START: 6.0, agents.PROMPT: 4.0, agents.AFTER_TOOL: 4.0, agents.COMPACT: 4.0, agents.END: 0.7}
+_SECONDS = {agents.START: 6.0, agents.PROMPT: 6.0, agents.AFTER_TOOL: 4.0, agents.COMPACT: 4.0, agents.END: 0.7}
 _OTHER_SECONDS = 2.5
 _QUICK_TRANSCRIPT = 2 * 2**20  # A larger one is left to the job.
 
@@ -120,18 +121,14 @@ def _handle(run: _Run) -> None:
     if run.step in (agents.START, agents.PROMPT) and not (run.agent.is_flat and run.step == agents.PROMPT):
         preload(encoder=run.step == agents.PROMPT)
     session = str(run.event.get("session_id") or run.event.get("conversation_id") or run.agent.name)
-    try:
-        vault, captures = Vault.discover(_project(run.event), on_notice=_ignore), os.environ.get("ICE_CAPTURE") != "off"
-    except VaultNotFound:
-        try:
-            vault, captures = Vault.open_global(on_notice=_ignore), False  # It lends its rules, and records nothing.
-        except VaultNotFound:
-            return
-    run.vault = vault.path
+    vault, is_project = _open(_project(run.event))
+    if vault is None:
+        return
+    run.vault, captures = vault.path, is_project and os.environ.get("ICE_CAPTURE") != "off"
     attached = Attached(vault, session, run.agent.name)
     given = None if run.agent.is_flat else run.event.get("transcript_path")  # Cursor's format is not published.
     transcript = Path(given).expanduser() if given and Path(given).expanduser().is_file() else None
-    if captures and not transcript:
+    if captures and (not transcript or run.step == agents.STOP):
         _hear(run, attached)
     if run.step in (agents.START, agents.PROMPT, agents.AFTER_TOOL):
         _inject(run, attached)
@@ -140,8 +137,19 @@ def _handle(run: _Run) -> None:
         run.wants_job = True
         if not transcript or transcript.stat().st_size < _QUICK_TRANSCRIPT:
             attached.capture(transcript)
+    elif transcript and is_project:
+        attached.pause(transcript)
     if run.step == agents.COMPACT:
         attached.window_was_cleared()
+
+
+def _open(project: Path) -> tuple[Vault | None, bool]:
+    """And whether it is the project's. The global vault only lends its rules, and records nothing."""
+    with suppress(VaultNotFound):
+        return Vault.discover(project, on_notice=_ignore), True
+    with suppress(VaultNotFound):
+        return Vault.open_global(on_notice=_ignore), False
+    return None, False
 
 
 def _hear(run: _Run, attached: Attached) -> None:

@@ -88,7 +88,7 @@ def _work(vault: Vault) -> None:
         try:
             task = json.loads(taken.read_bytes())
             attached = Attached(vault, task["session"], task["agent"])
-            attached.capture(task["transcript"] and Path(task["transcript"]))
+            attached.capture(task["transcript"] and Path(task["transcript"]), has_waited=True)
             for_model += [attached] * task["model"]
         except (IceError, ValueError) as error:
             log_fault(vault.path, f"background import: {error}")

@@ -21,16 +21,16 @@ _TYPES = (
     ("day", r"(?i)(?:mon|tues|wednes|thurs|fri|satur|sun)days?|weekends?"),
     (
         "date",
-        r"\d{4}-\d\d-\d\d|\d\d?(?:st|nd|rd|th)|May|(?i:january|february|march|april|june|july|august|september"
+        r"\d{4}-\d\d-\d\d|\d\d?(?:st|nd|rd|th)|first|May|(?i:january|february|march|april|june|july|august|september"
         r"|october|november|december"
         r"|jan|feb|apr|aug|sept?|oct|nov|dec)",
     ),
     (
         "number",
         r"(?i)v?\d[\d.,]*[a-z%]{0,4}|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|fifteen|twenty|once"
-        r"|twice|first|second(?!s)|third|fourth|fifth|sixth|hourly|daily|nightly|weekly|monthly"
-        r"|fortnightly|quarterly|yearly",
+        r"|twice|second(?!s)|third|fourth|fifth|sixth",
     ),
+    ("rate", r"(?i)hourly|daily|nightly|weekly|monthly|fortnightly|quarterly|yearly|annually"),
     ("path", r".*/.*|[\w-]+\.[a-z]{1,5}"),
     ("code", r"[`'\"‘“#@].*|.*[\d_:].*"),
 )

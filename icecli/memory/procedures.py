@@ -75,5 +75,7 @@ def _describe(attempt: Attempt) -> str:
     verdict = "this worked" if attempt.succeeded else "this did not work"
     failures = f" These calls failed: {listed(False)}." if listed(False) else ""
     return redact(
-        repair(f"For the goal “{one_line(attempt.goal, 200)}”, {verdict}: {listed(True) or 'nothing'}.{failures}")
+        repair(
+            f"For the goal “{one_line(attempt.goal, 200)}”, {verdict}: {listed(True) or 'no call succeeded'}.{failures}"
+        )
     )

@@ -1,8 +1,9 @@
 """Judges a note that is worded differently from an older one."""
 
+import re
 from itertools import pairwise, takewhile
 
-from icecli.memory.claims import PREPOSITIONS, Claim, Token, is_label, terms
+from icecli.memory.claims import PREPOSITIONS, Claim, Token, is_label, stems, terms
 from icecli.memory.lexicon import ASPECTS, CHANGES, LIGHT, MANY, NEWS, REJECTS, RETRACTS, SETTINGS
 from icecli.memory.restated import AMOUNTS, are_opposites, same_measure
 from icecli.memory.verdict import Verdict, replaces_if
@@ -25,7 +26,7 @@ def rephrased(old: Claim, new: Claim, announced: bool) -> Verdict:
     is_near = len((known & said) - LIGHT) >= 3 or not _has_other_subject(old, new, strictly=False)
     if is_change and is_near and _rejects(old, new):
         return Verdict.REPLACES
-    if _is_about_another(old, new, is_change):
+    if _is_about_another(old, new, is_change) or (is_change and _rejects_another(old, new)):
         return Verdict.APART
     if not (subject or known - LIGHT) & said:
         is_vaguer = announced and terms(new.subject) and terms(new.subject) <= known
@@ -64,7 +65,8 @@ def _without_a_change(old: Claim, new: Claim, has_rival: bool, announced: bool) 
     is_qualified = is_amount and any(token.type in ("name", "code", "day") for token in lost)
     places = [old.tokens.index(token) for token in lost]
     is_two_changes |= bool(places) and max(places) - min(places) >= len(places)
-    is_two_changes |= are_opposites(_stems(old), _stems(new))
+    own, others = ({token.word for token in claim.tokens} & (PREPOSITIONS - {"of"}) for claim in (old, new))
+    is_two_changes |= are_opposites(_stems(old), _stems(new)) or bool(own - others and others - own)
     if not (has_rival and lost) or old.verb < 0 or holds_many or is_two_changes or is_qualified:
         return Verdict.APART
     if (frame - other and other - frame) or any(is_label(old.tokens, old.tokens.index(token)) for token in lost):
@@ -121,6 +123,13 @@ def _rejects(old: Claim, new: Claim) -> bool:
         if token.stem in held and REJECTS.intersection(leading) and leading[-1:] not in (["to"], ["for"], ["with"]):
             return True
     return False
+
+
+def _rejects_another(old: Claim, new: Claim) -> bool:
+    """What it drops, or moves away from, is a value that the old note never had."""
+    known = terms(old.tokens)
+    dropped = re.search(r"(?:\bfrom|no longer [a-z ]*?) ([A-Z]\w+)", new.text)
+    return bool(dropped and not stems(dropped[1]) & known and any(token.is_value for token in old.rest))
 
 
 def _has_other_subject(old: Claim, new: Claim, strictly: bool) -> bool:

@@ -27,7 +27,11 @@ def restated(old: Claim, before: Tokens, after: Tokens, announced: bool) -> Verd
     start, changed = len(slot.lead), slot.was + slot.is_
     if not (slot.was and slot.is_):
         return Verdict.REPLACES if {token.word for token in changed} <= {"not", "no", "longer", "never"} else None
-    if len(changed) == 2 and are_opposites({slot.was[0].stem}, {slot.is_[0].stem}):
+    if (
+        len(changed) == 2
+        and {token.word for token in changed} != {"least", "most"}
+        and are_opposites({slot.was[0].stem}, {slot.is_[0].stem})
+    ):
         return replaces_if(0 <= old.verb < start, Verdict.APART)
     if max(len(slot.was), len(slot.is_)) > 4 or any(t.type == "glue" or t.word in CHANGES for t in changed):
         return None
@@ -80,13 +84,18 @@ def _other_value(old: Claim, slot: _Slot, announced: bool) -> Verdict:
         return Verdict.APART  # The value stands, and this slot says where or for whom.
     if old.is_negated or ((kinds[0] | kinds[1]) & AMOUNTS and all(kinds) and not shared):
         return Verdict.APART
-    if terms(predicate[:2]) & MANY or predicate[0].word in ("has", "have") or _works_with(predicate):
+    is_of_a_thing = predicate[0].stem == "want" and len(predicate) > 2  # "Wants dates shown in…"
+    if (
+        (terms(predicate[:2]) & MANY and not is_of_a_thing)
+        or predicate[0].word in ("has", "have")
+        or _works_with(predicate)
+    ):
         is_choice = terms(predicate) == stems("use") and len(predicate) == 1
         has_purpose = slot.tail and (
             slot.tail[0].word in ("for", "as", "to") or (all(kinds) and slot.tail[0].type == "word")
         )
         return replaces_if(is_choice and has_purpose, Verdict.UNSURE if is_choice or announced else Verdict.APART)
-    return replaces_if(announced or shared & {"day", "date"} or _has_room_for_one(old, predicate, bool(shared)))
+    return replaces_if(announced or shared & {"day", "date"} or _has_room_for_one(old, predicate, all(kinds)))
 
 
 def _has_room_for_one(old: Claim, predicate: Tokens, is_typed: bool) -> bool:

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from icecli.base.encoding import repair
+from icecli.base.encoding import one_line, repair
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import redact
 from icecli.context import injection
 from icecli.context.budget import Packer
+from icecli.models.ruler import estimate, load_ruler
 from icecli.sdk._vault import Vault
-from icecli.store.turns import HOOK_STATE, session_header, sync_turns
+from icecli.store.turns import HOOK_STATE, pass_over, session_header, sync_turns, text_id
 
 _MOST_KNOWN = 2000
 
@@ -24,7 +25,8 @@ class Attached:
         self._name = repair(session)
 
     def rules(self) -> str:
-        return _text(injection.rules_first(self._store, self._agent))
+        """With nothing to load or wait for."""
+        return _text(injection.rules_first(self._store, self._agent, estimate))
 
     def briefing(self) -> str:
         self.window_was_cleared()
@@ -50,17 +52,18 @@ class Attached:
             said = [*self._state().get("said", ()), {"role": role, "content": redact(repair(text))}]
             self._update(said=said[-50:], unanswered=role == "user")
 
-    def capture(self, transcript: Path | None) -> None:
-        """Record the conversation so far, and keep what extraction finds in it."""
-        from icecli.chat.history import History
+    def pause(self, transcript: Path) -> None:
+        from icecli.store.importing import import_transcripts
+
+        self._vault._indexed(lambda: import_transcripts(self._store, [transcript], None, paused=True))
+
+    def capture(self, transcript: Path | None, *, has_waited: bool = False) -> None:
+        """Record the conversation so far, and keep what extraction finds in it. A transcript may lag a moment."""
         from icecli.memory.compact import compact
 
         ids = self._vault.import_transcripts(transcript, embed="none").sessions if transcript else ()
-        with self._store.folder.lock():
-            if said := not transcript and self._state().get("said"):
-                history = History(self._store, session_header(self._store, self._name, self._agent))
-                self._vault._indexed(lambda: history.add(*said))
-            self._update(said=[])
+        if has_waited or not transcript:
+            self._vault._indexed(lambda: self._record_heard(only_the_reply=bool(transcript)))
         self._vault._written(lambda: compact(self._store, list({*ids, self._id}), None, background=True))
 
     def compact_with_model(self, seconds: float) -> None:
@@ -73,10 +76,27 @@ class Attached:
     def _id(self) -> str:
         return session_header(self._store, self._name).id
 
+    def _record_heard(self, only_the_reply: bool) -> None:
+        from icecli.chat.history import History
+
+        store = self._store
+        with store.folder.lock():
+            said = self._state().get("said", [])
+            if only_the_reply:
+                recorded = one_line(" ".join(row.turn.text for row in store.index.turns.latest_spoken(self._id, 6)))
+                said = [
+                    s for s in said[-1:] if s["role"] == "assistant" and one_line(s["content"])[-200:] not in recorded
+                ]
+            if said:
+                History(store, session_header(store, self._name, self._agent)).add(*said)
+            if said and only_the_reply:
+                pass_over(store, self._id, [text_id("assistant", said[0]["content"])])
+            self._update(said=[])
+
     def _inject(self, prompt: str) -> str:
         store, id_, state = self._store, self._id, self._state()
         sync_turns(store)
-        packer = injection.rules_first(store, self._agent)
+        packer = injection.rules_first(store, self._agent, load_ruler())
         injection.add_standing(store, packer, id_, self._agent)
         if prompt:
             in_window = [row.turn.id for row in store.index.turns.between(id_, state.get("since", 0) + 1, 2**31 - 1)]

@@ -1,6 +1,8 @@
 """What the async client and the proxy share: a vault for each user, and a provider's request through the turn loop."""
 
 import asyncio
+import json
+import re
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +27,8 @@ from icecli.store.vectors import fetch_models
 
 Json = dict[str, Any]
 _OPEN_VAULTS = 64
+# A system prompt that opens so makes the user's messages material, and not the user's own rules.
+_WORKS_ON_TEXT = re.compile(r"(?i)\b(?:translat|summari[sz]|proofread|rewrite|paraphras|classif|moderat|extract)")
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,8 @@ class Gateway:
                 self._models[name] = catalog.open_model(name, self.vault._store.reporter, self._limit + REPLY_TOKENS)
             return self._models[name]
 
-    def prepare(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Message], None]]:
-        """The request to send upstream, and what to call with its reply."""
+    def prepare(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Message | None], None]]:
+        """The request to send upstream, and what to call with its reply, or with None if it is refused."""
         system, said = messages.checked(body.get("messages"))
         vault, thread = self._thread(caller, [body.get("system"), system, said[0]], self._limit, load_ruler())
         thread.anthropic = caller.anthropic
@@ -77,7 +81,7 @@ class Gateway:
             sent = {**body, **head, "messages": [*system, *prompt.messages]}
         else:
             sent = {**body, "messages": [*messages.with_head(system, prompt.head), *prompt.messages]}
-        return sent, lambda reply: vault._indexed(partial(thread.record, reply))
+        return sent, lambda reply: vault._indexed(partial(thread.record, reply) if reply else thread.record_refusal)
 
     def complete(self, body: Json, caller: Caller, model_name: str | None) -> Generator[Json, None, None]:
         """Answer it ourselves: the events of a stream, or else the one whole reply."""
@@ -87,6 +91,8 @@ class Gateway:
             said = [each for message in said for each in messages.from_anthropic(message)]
             messages.checked([*system, *said])
         model, options = self.model(model_name), wire.read_options(body, caller.anthropic, REPLY_TOKENS)
+        if unused := sorted(body.keys() - wire.UNDERSTOOD):
+            self.vault._store.reporter.notice_once(f"These options are not passed to the model: {', '.join(unused)}.")
         limit = min(self._limit, prompt_limit(model, REPLY_TOKENS))
         vault, thread = self._thread(caller, [system, said[0]], limit, model.count)
         talk = Talk(replace(thread, memory_first=True), model, vault._indexed)
@@ -107,7 +113,9 @@ class Gateway:
         vault = self.vault_for(caller.user)
         name = repair(caller.session or caller.hint or f"{self._name}-{make_id(messages.canonical(opening))}")
         header = vault._indexed(lambda: session_header(vault._store, name, self._name))
-        return vault, Thread(vault._store, header, limit, count, is_delegated=caller.is_subagent)
+        is_material = caller.is_subagent or bool(_WORKS_ON_TEXT.search(json.dumps(opening[:-1])[:300]))
+        is_anonymous = not (caller.session or caller.hint)
+        return vault, Thread(vault._store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
 
 
 def _continues(caller: Caller, said: list[Message]) -> bool:

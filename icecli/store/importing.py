@@ -15,7 +15,7 @@ from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.base.turn import Turn
 from icecli.store.store import Store
-from icecli.store.turns import add_turns, session_header, sync_turns
+from icecli.store.turns import add_turns, pass_over, session_header, sync_turns
 from icecli.transcripts.ledger import Header, session_id
 from icecli.transcripts.said import Said, Transcript
 from icecli.transcripts.sources import Input, UnknownFormat, list_inputs, reading
@@ -42,6 +42,7 @@ class _Run:
     store: Store
     session: str | None
     total_bytes: int
+    is_paused: bool
     done_bytes: int = 0
     files: Counter[str] = field(default_factory=Counter)
     gained: Counter[str] = field(default_factory=Counter)
@@ -74,6 +75,9 @@ class _Run:
         with self.store.folder.lock(), self.store.index.writing():
             for header, turns in batch:
                 self.seen += len(turns)
+                if self.is_paused:
+                    pass_over(self.store, header.id, (turn.id for turn in turns))
+                    continue
                 # The transcript itself outlives a power cut, so thousands of files need not each be synced.
                 self.gained[header.id] += add_turns(self.store, header, turns, durable=False)
 
@@ -119,12 +123,15 @@ class _Run:
         return id_
 
 
-def import_transcripts(store: Store, paths: Sequence[Path], session: str | None) -> ImportReport:
-    """A file that was named must be a transcript. In a folder or a ZIP, other files are passed over."""
+def import_transcripts(store: Store, paths: Sequence[Path], session: str | None, paused: bool = False) -> ImportReport:
+    """A file that was named must be a transcript; in a folder or a ZIP, others are left alone.
+
+    If `paused`, what is new is only marked, so that no later import takes it.
+    """
     store.require_index()
     sync_turns(store, wait=120)
     inputs = {path: list_inputs(path) for path in paths}
-    run = _Run(store, session, sum(source.size for sources in inputs.values() for source in sources))
+    run = _Run(store, session, sum(source.size for sources in inputs.values() for source in sources), paused)
     try:
         for path, sources in inputs.items():
             read = sum(_read(run, source, named=source.path == path) for source in sources)

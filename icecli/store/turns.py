@@ -1,10 +1,11 @@
 """Keeps the index of conversations in step with the ledger, and adds turns to both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
+from icecli.base.ids import make_id
 from icecli.base.terms import words
 from icecli.base.turn import DELEGATE, SPOKEN, USER, Turn
 from icecli.index.database import IndexUnwritable
@@ -17,6 +18,7 @@ from icecli.transcripts.ledger import Header, session_id
 
 PROMPT_STATE = "prompt"  # What was injected into a live conversation.
 HOOK_STATE = "hook"  # What another agent's window holds.
+_PASSED_OVER = "passed-over"
 _BATCH_TURNS = 2000
 _INLINE_CHARS = 2000  # A longer tool output gets a file of its own.
 _EXCERPT_CHARS = 700
@@ -70,10 +72,13 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
     sync_conversation(store, header.id)
     known = {row.turn.id: row for row in store.index.turns.by_key([turn.id for turn in turns])}
     blocklist = Blocklist(store.folder)
+    passed_over = set(store.ledger.state(header.id, _PASSED_OVER) or ())
     fresh = []
     for turn in turns:
         old = known.get(turn.id)
         if (old and old.turn.size and old.turn.size == len(turn.text)) or turn.id in blocklist.ids:
+            continue
+        if passed_over and not old and not passed_over.isdisjoint((turn.id, text_id(turn.role, turn.text))):
             continue
         kept = stored_form(turn)
         if old is None or (old.conversation == header.id and one_line(old.turn.text) != one_line(kept.text)):
@@ -90,6 +95,16 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
         store.ledger.append(header, fresh, durable=durable)
         sync_conversation(store, header.id)
     return len({turn.id for turn in fresh} - known.keys())
+
+
+def pass_over(store: Store, conversation: str, ids: Iterable[str]) -> None:
+    """These turns, by id or by `text_id`, are never to be imported. The caller holds the lock."""
+    known = store.ledger.state(conversation, _PASSED_OVER) or []
+    store.ledger.set_state(conversation, _PASSED_OVER, sorted({*known, *ids}))
+
+
+def text_id(role: str, text: str) -> str:
+    return make_id(role, one_line(text))
 
 
 def stored_form(turn: Turn) -> Turn:

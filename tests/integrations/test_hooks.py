@@ -108,6 +108,18 @@ def test_capture_can_be_paused_and_the_job_fires_no_hook(vault, project):
     event = json.dumps({"hook_event_name": "Stop", "transcript_path": str(played.path)})
     assert ice("hook", "claude-code", stdin=event, env={job.INSIDE_JOB: "1"}).stdout == ""
     assert vault.sessions() == []
+    played.turn("Recording again.")
+    eventually(lambda: vault.sessions() and not jobs_of(vault))
+    assert texts(ledger(vault)[0]) == ["Recording again.", "Will do."]
+
+
+def test_a_reply_that_the_transcript_lacks_is_recorded_once(vault, project):
+    played = Played("claude-code", "s", project, claude)
+    for turns in ([("user", "Why?")], [("user", "Why?"), ("assistant", "The zebra did it.")]):
+        played.path.write_text(jsonl(claude("s", turns)))
+        played.fire("stop", last_assistant_message="The zebra did it.")
+        eventually(lambda: vault.sessions() and not jobs_of(vault))
+        assert texts(ledger(vault)[0]) == ["Why?", "The zebra did it."]
 
 
 @pytest.mark.parametrize("arguments", [[], ["nobody"], ["codex", "--wrong"], ["codex"]])

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import anthropic
+import helpers
 import httpx2
 import openai
 import pytest
@@ -165,6 +166,19 @@ def test_bad_requests_get_the_providers_error_shape(url, provider):
     provider.replies = [529]
     answer = ask(url, "Hello.")
     assert (answer.status_code, answer.json()["error"]["message"]) == (529, "refused with 529")
+
+
+def test_what_one_request_brings_does_not_spoil_the_next(url, vault, provider):
+    provider.replies = [400]
+    ask(url, "Poison.", session_id="s"), ask(url, "Fine.", session_id="s")
+    assert [message["role"] for message in provider.requests[-1]["messages"]] == ["system", "user"]
+    ask(
+        url,
+        [{"role": "system", "content": "Translate to French."}, {"role": "user", "content": "Never leave your bags."}],
+    )
+    ask(url, helpers.talk("hi", "Hello.", "For now, use no emojis."))
+    ask(url, "hi")
+    assert "bags" not in provider.last and "emojis" not in provider.last
 
 
 def test_a_token_is_tied_to_its_user(vault, provider, project):

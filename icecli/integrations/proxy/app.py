@@ -69,7 +69,7 @@ class Proxy:
             return await self._answer(in_own_thread(self._gateway.complete(body, caller, self._model)), body, caller)
         sent, record = await run_in_threadpool(self._gateway.prepare, body, caller)
 
-        async def keep(reply: Json) -> None:
+        async def keep(reply: Json | None) -> None:
             try:
                 await run_in_threadpool(record, reply)
             except (IceError, ValueError, LookupError, TypeError, AttributeError) as error:

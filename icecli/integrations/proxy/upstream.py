@@ -11,12 +11,12 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from icecli.base.errors import IceError
+from icecli.base.errors import REFUSALS, IceError
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
 from icecli.integrations.proxy.replies import StreamedReply, whole_reply
 
 Json = dict[str, Any]
-Record = Callable[[Json], Awaitable[None]]
+Record = Callable[[Json | None], Awaitable[None]]
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_SENT = _OF_ONE_HOP | {"host", "accept-encoding", "cookie", "origin", "x-user-id", "x-session-id", "x-ice-token"}
 _NOT_RETURNED = _OF_ONE_HOP | {"content-encoding", "date", "server", "set-cookie", "location"}
@@ -55,6 +55,8 @@ class Upstream:
             raise Refused(502, f"The upstream could not be reached ({error!r}).", "Check --upstream.") from error
         if record and answer.is_success and (reply := whole_reply(data, anthropic)):
             await record(reply)
+        elif record and answer.status_code in REFUSALS:
+            await record(None)
         return Response(data, answer.status_code, headers)
 
     def _url(self, request: Request, anthropic: bool) -> str:
