@@ -47,12 +47,13 @@ def review_command(
 
 def dream_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")] = False,
+    model: Annotated[str | None, typer.Option(help="Also ask this model which similar notes conflict.")] = None,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
     """Merge duplicates, archive what has expired, and raise contradictions and recurring facts for review."""
     with open_vault(use_global=use_global) as vault:
-        report = vault.dream(dry_run=dry_run)
+        report = vault.dream(dry_run=dry_run, model=model)
     counts = f"{report.merged} merged, {report.expired} expired, {report.raised} raised, {report.proposed} proposed"
     if as_json:
         terminal.out_json(report)

@@ -3,6 +3,7 @@
 import re
 
 from icecli.memory.claims import Claim, Token, read_claim, terms
+from icecli.memory.doubts import could_both_hold
 from icecli.memory.lexicon import ADDS, EVENTS, NO_SUBJECT, UPDATES
 from icecli.memory.rephrased import rephrased, tells_of_change
 from icecli.memory.restated import restated
@@ -26,7 +27,8 @@ def compare(old_text: str, new_text: str) -> Verdict:
         return Verdict.APART  # What happened stays true.
     announced = is_change or bool(UPDATES.search(new.text) and not UPDATES.search(old.text))
     verdict = restated(old, before, after, announced)
-    return rephrased(old, new, announced) if verdict is None else verdict
+    verdict = rephrased(old, new, announced) if verdict is None else verdict
+    return Verdict.UNSURE if verdict == Verdict.REPLACES and could_both_hold(old, new, is_change) else verdict
 
 
 def _statement(claim: Claim) -> tuple[Token, ...]:

@@ -8,7 +8,9 @@ from difflib import unified_diff
 from icecli.base.clock import has_expired, now, to_minute
 from icecli.memory.keeper import Keeper, judge, keeping
 from icecli.memory.recurring import recurring
+from icecli.memory.second_opinion import conflicts
 from icecli.memory.verdict import Verdict
+from icecli.models.language import LanguageModel
 from icecli.store.store import Store
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id
@@ -26,18 +28,25 @@ class DreamReport:
     diff: str
 
 
-def dream(store: Store, dry_run: bool) -> DreamReport:
-    said_often = recurring(store)
+def dream(store: Store, dry_run: bool, model: LanguageModel | None) -> DreamReport:
+    said_often, reader = recurring(store), Keeper(store, Change(store.folder))
+    doubted = conflicts(store, model, list(_near_pairs(reader))) if model else set()  # Slow, so no lock is held.
     if dry_run:
-        return _dream(Keeper(store, Change(store.folder)), said_often)
+        return _dream(reader, said_often, doubted)
     with keeping(store, "dream") as keeper:
-        return _dream(keeper, said_often)
+        return _dream(keeper, said_often, doubted)
 
 
-def _dream(keeper: Keeper, said_often: list[tuple[str, str, dict[str, str]]]) -> DreamReport:
+def _dream(
+    keeper: Keeper, said_often: list[tuple[str, str, dict[str, str]]], doubted: set[tuple[str, str]]
+) -> DreamReport:
     done = Counter(expired=_archive_expired(keeper), merged=_drop_copies(keeper))
     done["merged"] += _merge_duplicates(keeper)
-    done["raised"] = _raise_contradictions(keeper)
+    done["raised"] = sum(
+        keeper.raise_pair(old, new)
+        for old, new in _near_pairs(keeper)
+        if (old.id, new.id) in doubted or _verdict(old, new) == Verdict.REPLACES
+    )
     keeper.drop_settled_questions()
     for id_, text, meta in said_often:
         if not (keeper.is_forgotten(text, id_) or keeper.knows(id_, text, "")):
@@ -80,17 +89,16 @@ def _merge_duplicates(keeper: Keeper) -> int:
     return merged
 
 
-def _raise_contradictions(keeper: Keeper) -> int:
-    raised = 0
+def _near_pairs(keeper: Keeper) -> Iterator[tuple[Memory, Memory]]:
+    """Each memory after an earlier one that resembles it."""
     memories = [memory for name in (RULES, NOTES) for memory in keeper.change.document(name).memories()]
     order = {memory.id: (memory.meta.get("at", ""), memory.start_line) for memory in memories}
     for memory in _with_progress(keeper, "Comparing", memories):
         for other in keeper.similar(memory.text)[:_COMPARED]:
             is_earlier = order.get(other.id, ("", 0)) < order[memory.id]
             is_peer = other.id != memory.id and other.kind in ("rule", *NOTE_KINDS) and other.topic == memory.topic
-            if is_peer and is_earlier and _verdict(other, memory) == Verdict.REPLACES:
-                raised += keeper.raise_pair(other, memory)
-    return raised
+            if is_peer and is_earlier:
+                yield other, memory
 
 
 def _verdict(old: Memory, new: Memory) -> Verdict:

@@ -156,12 +156,16 @@ class Keeper:
         return memory
 
 
-def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
-    """Only a rule replaces a rule, and nothing is taken out of a person's own pages."""
+def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:
+    """Only a rule replaces a rule, and an agent's attempts are weighed, not replaced."""
     is_peer = old.kind == "rule" if kind == "rule" else old.kind in NOTE_KINDS
-    is_peer = is_peer and "way" not in old.meta  # An agent's attempts are weighed, not replaced.
     has_other_key = "key" in meta and old.meta.get("key", meta["key"]) != meta["key"]
-    if not is_peer or has_other_key or old.meta.get("agent") != meta.get("agent"):
+    return is_peer and "way" not in old.meta and not has_other_key and old.meta.get("agent") == meta.get("agent")
+
+
+def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
+    """Nothing is taken out of a person's own pages."""
+    if not may_replace(old, kind, meta):
         return Verdict.APART
     verdict = compare_rules(old.text, text) if kind == "rule" else compare(old.text, text)
     if old.topic and not content_terms(old.topic) <= content_terms(text):

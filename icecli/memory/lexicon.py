@@ -11,7 +11,7 @@ ADDS = re.compile(
 UPDATES = re.compile(r"(?i)\b(?:now(?:adays)?|actually|currently|these days|as of|since|new|starting|in fact|sorry)\b")
 RETRACTS = re.compile(
     r"(?i)\b(?:any ?more|no (?:longer|more)|going forward|shut down|(?:pulled|dropped) out|instead|rather than"
-    r"|correction|update:|turns out|after all|from now on|wrong|mistake"
+    r"|correction|update:|turns out|after all|from now on|wrong|mistake|mis(?:heard|read|spoke|typed|remembered)"
     r"|tak(?:en|es|ing) (?:over|out|off)|decided against|(?:not|n't) .* until|is back|change of)\b|, not\b"
 )
 EVENTS = re.compile(
@@ -26,7 +26,8 @@ lowered reduced decreased cut dropped shortened extended resized grown shrunk pr
 ported passed handed left quit stopped cancelled canceled ditched ripped removed retired renewed gone became favour
 favor sold gave ended slipped climbed rose risen fell fallen trimmed doubled halved scaled shifted pivoted converted
 closed abandoned upped tightened relaxed expanded flipped traded rotated revised reverted reordered reassigned
-deferred decommissioned reimaged took stepped turned reenabled re-enabled repainted disabled deprecated"""
+deferred decommissioned reimaged took stepped turned reenabled re-enabled repainted disabled deprecated migrating
+rebooked renegotiated reconfigured reset slowed sped lengthened widened narrowed loosened"""
 CHANGES = frozenset(_CHANGE_WORDS.split())
 REJECTS = CHANGES | {"from", "off", "not", "instead", "than", "no", "never", "against"}
 NEWS = stems(
@@ -68,6 +69,7 @@ MANY = stems(
     " include accept contain has"
     " have need want use eat drink interested friend compatible available good attend teach study read subscribe"
     " volunteer allow require member avoid grow integrate link cause trigger used invite certified qualified get"
+    " ship deliver sell"
 )
 ATTRIBUTES = stems(
     "color colour order branch name manager policy editor font provider format language engine mode level status theme"
@@ -96,6 +98,8 @@ OPPOSITES = [
         "single engaged married divorced",
         "junior senior staff principal",
         "blocked unblocked",
+        "pending approved rejected denied",
+        "broken fixed repaired",
         "supported unsupported deprecated",
         "free paid",
         "remote onsite hybrid online person",

@@ -110,10 +110,13 @@ class Memories(Base):
 
         return self._written(lambda: sync(self._store, remote, share_conversations, adopt_purges))
 
-    def dream(self, *, dry_run: bool = False) -> DreamReport:
+    def dream(self, *, dry_run: bool = False, model: str | None = None) -> DreamReport:
+        """Tidy the vault. A `model` also looks for contradictions that the wording does not show."""
         from icecli.memory.dream import dream
+        from icecli.models.catalog import open_model
 
-        return self._indexed(lambda: dream(self._store, dry_run))
+        chosen = open_model(model, self._store.reporter) if model and model != "none" else None
+        return self._indexed(lambda: dream(self._store, dry_run, chosen))
 
     @operation
     def announcements(self) -> list[Memory]:

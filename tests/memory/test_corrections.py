@@ -38,6 +38,11 @@ def test_a_correction_wins(vault, old, new):
         ("I'm allergic to peanuts.", "I'm allergic to shellfish."),
         ("Server 1 is in Oslo.", "Server 2 is in Oslo."),
         ("Service svc-1 listens on 8001.", "Service svc-2 listens on 8002."),
+        ("A hook fires when a booking is created.", "A hook fires when a booking is cancelled."),
+        ("I collect records.", "I no longer collect stamps."),
+        ("I edit videos in Premiere.", "I edit photos in Darktable these days."),
+        ("The firewall allows traffic on 443.", "The firewall allows traffic on 22."),
+        ("The unit we rent is number 118.", "The unit we rent is actually heated."),
         ("note number 1", "note number 2"),
         ("Writer 3 saved line 1", "Writer 3 saved line 2"),
         ("Fact 17: zebras graze.", "Fact 18: zebras graze."),
@@ -178,6 +183,20 @@ def test_dream_tidies_once_and_can_be_undone(vault):
     assert vault.dream().diff == ""
     vault.undo()
     assert (vault.path / "NOTES.md").read_text() == notes
+
+
+def test_a_model_raises_what_wording_misses_and_archives_nothing(vault, provider, notices):
+    said = ["The plumber is coming on Wednesday.", "The plumber can't make Wednesday and will come Friday."]
+    said += ["The oak table needs oil.", "The oak table seats eight."]
+    for text in said:
+        vault.remember(text)
+    assert vault.dream().raised == 0
+    provider.replies = ["I would rather not say.", '{"both_true": false}']
+    assert vault.dream(model="openai:big").raised == 1 and "1 of the model's replies" in notices[-1]
+    provider.replies = ['{"both_true": true}']
+    assert vault.dream(model="openai:big").diff == vault.dream(model="openai:big").diff == ""
+    (question,) = vault.memories(kind="inbox")
+    assert "plumber" in question.text and live(vault) == said and len(provider.requests) == 3
 
 
 def test_reading_changes_no_memory(vault):
