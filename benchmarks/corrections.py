@@ -5,15 +5,16 @@ python benchmarks/corrections.py benchmarks/data/corrections-test.jsonl
 
 import argparse
 import re
+from itertools import product
 from pathlib import Path
 from statistics import mean
 
 from common import print_table, read_jsonl, scratch_vault
 
 
-def by_overlap(pair: dict) -> tuple[float, float]:
+def by_overlap(pair: dict) -> float:
     old, new = (set(re.findall(r"\w+", pair[side].lower())) for side in ("old", "new"))
-    return float(len(old & new) >= len(old | new) / 2), 0.0
+    return float(len(old & new) >= len(old | new) / 2)
 
 
 def by_ice(pair: dict) -> tuple[float, float]:
@@ -28,11 +29,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     pairs, rows = read_jsonl(parser.parse_args().data), []
-    for name, method in (("Half the words shared", by_overlap), ("ice", by_ice)):
-        for label in ("correction", "lookalike"):
-            outcomes = [method(pair) for pair in pairs if pair["label"] == label]
-            rows.append([name, label, len(outcomes), *map(mean, zip(*outcomes, strict=True))])
-    print_table(["Method", "Label", "Pairs", "Archived", "Raised for review"], rows)
+    outcomes = [(pair, (*by_ice(pair), by_overlap(pair))) for pair in pairs]
+    styles = sorted({pair["style"] for pair in pairs if "style" in pair})
+    for label, style in product(("correction", "lookalike"), [*styles, "all"]):
+        group = [each for pair, each in outcomes if pair["label"] == label and style in ("all", pair.get("style"))]
+        rows.append([label, style, len(group), *map(mean, zip(*group, strict=True))])
+    print_table(["Label", "Style", "Pairs", "Archived", "Raised for review", "Archived by word overlap"], rows)
 
 
 if __name__ == "__main__":

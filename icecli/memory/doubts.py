@@ -1,16 +1,20 @@
 """Signs that what reads as a correction is none. A wrong archive costs more than a question in the inbox."""
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from icecli.memory.claims import PREPOSITIONS, Claim, Token, read_claim, terms
 from icecli.memory.lexicon import LIGHT, MANY
 
+_BOUND = re.compile(r"\b(min|max)(?:imum)?\b")
+_YEAR = re.compile(r"\bin (?:19|20)\d\d\b")
 _CONDITION = re.compile(r"(?i)\b(?:when(?:ever)?|if|unless|once)\b")
 
 
 def could_both_hold(old: Claim, new: Claim, is_change: bool) -> bool:
-    if _denies_something_else(old, new) or _has_another_condition(old, new):
+    if any(
+        sign(old, new) for sign in (_denies_something_else, _has_another_condition, _is_of_a_sibling, _is_a_later_event)
+    ):
         return True
     if is_change or min(old.verb, new.verb) < 0:
         return False
@@ -28,6 +32,24 @@ def _has_another_condition(old: Claim, new: Claim) -> bool:
     """The same thing happens when a booking is made, and when it is cancelled."""
     before, after = (_CONDITION.split(claim.text, maxsplit=1) for claim in (old, new))
     return len(before) == len(after) == 2 and before[0] == after[0] and not re.search(r"\d", before[1] + after[1])
+
+
+def _is_of_a_sibling(old: Claim, new: Claim) -> bool:
+    """The emails queue and the exports queue; a minimum and a maximum."""
+    known, said = terms(old.tokens), terms(new.tokens)
+
+    def narrowed(tokens: tuple[Token, ...], other: set[str]) -> set[str]:
+        pairs = [(word, noun) for word, noun in pairwise(tokens) if word.type == noun.type == "word"]
+        return {noun.stem for word, noun in pairs if word.stem not in other | LIGHT and noun.stem in other}
+
+    bounds = [_BOUND.findall(claim.text.lower()) for claim in (old, new)]
+    return bool(narrowed(old.subject, said) & narrowed(new.tokens, known) or (all(bounds) and bounds[0] != bounds[1]))
+
+
+def _is_a_later_event(old: Claim, new: Claim) -> bool:
+    """Each tells of its own year."""
+    years = [_YEAR.search(claim.text) for claim in (old, new)]
+    return all(years) and old.verb >= 0 and old.tokens[old.verb].stem not in terms(new.tokens) | {"is"} | LIGHT
 
 
 def _has_another_object(old: Claim, new: Claim) -> bool:

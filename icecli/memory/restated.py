@@ -10,6 +10,7 @@ from icecli.memory.verdict import Verdict, replaces_if
 Tokens = tuple[Token, ...]
 AMOUNTS = {"number", "time", "money"}
 _ONE_OF_MANY = stems("friend colleague son daughter cousin brother sister customer client")
+_PEOPLE = _ONE_OF_MANY | stems("wife husband partner mother father mum mom dad boss neighbour neighbor dog cat")
 _IN_CHARGE = ("owns", "leads", "manages", "maintains", "runs", "handles", "reviews")
 
 
@@ -77,7 +78,7 @@ def _other_value(old: Claim, slot: _Slot, announced: bool) -> Verdict:
     shared, predicate = kinds[0] & kinds[1], slot.lead[max(old.verb, 0) :]
     if old.verb < 0:
         return replaces_if(shared and terms(slot.lead) & (MEASURES | ATTRIBUTES), Verdict.APART)
-    if shared & AMOUNTS:
+    if shared & AMOUNTS and not all(_is_product(side) for side in (slot.was, slot.is_)):
         is_one_of_many = re.search(rf"(?i)\b(?:own|have|has) an? {re.escape(slot.was[0].word)} (?-i:[a-z])", old.text)
         return replaces_if(same_measure(slot.was, slot.is_) and not is_one_of_many, Verdict.APART)
     if slot.lead[-1].word in PREPOSITIONS and any(token.is_value for token in predicate[1:]):
@@ -98,11 +99,17 @@ def _other_value(old: Claim, slot: _Slot, announced: bool) -> Verdict:
     return replaces_if(announced or shared & {"day", "date"} or _has_room_for_one(old, predicate, all(kinds)))
 
 
+def _is_product(tokens: Tokens) -> bool:
+    """The number of "Debian 12" is part of its name."""
+    return [token.type for token in tokens] == ["name", "number"]
+
+
 def _has_room_for_one(old: Claim, predicate: Tokens, is_typed: bool) -> bool:
     if predicate[0].stem != "is":
         return predicate[0].stem in ONE or (is_typed and len(predicate) > 1)
     said = [token for token in predicate if token.stem != "is"]
-    is_attribute = terms(old.subject) & ATTRIBUTES or re.match(r"(?i)(?:my|our) \w+ is (?!an? )", old.text)
+    is_mine = re.match(r"(?i)(?:my|our) \w+ is (?!an? )", old.text) and not terms(old.subject) & _PEOPLE
+    is_attribute = terms(old.subject) & ATTRIBUTES or is_mine
     return bool(is_typed or is_attribute or (said and _is_placed_or_made(said[0].word)))
 
 

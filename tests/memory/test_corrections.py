@@ -19,6 +19,7 @@ def live(vault):
         ("We use Jenkins for CI.", "We switched CI from Jenkins to Buildkite."),
         ("Mara is the release manager.", "Tom is the release manager."),
         ("I live in Oslo.", "I live in Bergen."),
+        ("The build machines run Ubuntu 20.04.", "The build machines run Debian 12."),
     ],
 )
 def test_a_correction_wins(vault, old, new):
@@ -43,6 +44,9 @@ def test_a_correction_wins(vault, old, new):
         ("I edit videos in Premiere.", "I edit photos in Darktable these days."),
         ("The firewall allows traffic on 443.", "The firewall allows traffic on 22."),
         ("The unit we rent is number 118.", "The unit we rent is actually heated."),
+        ("My wife is vegan.", "My wife is a civil engineer."),
+        ("The emails queue has four consumers.", "Scaled the exports queue down to one consumer."),
+        ("Gareth joined the company in 2019.", "Gareth became a team lead in 2022."),
         ("note number 1", "note number 2"),
         ("Writer 3 saved line 1", "Writer 3 saved line 2"),
         ("Fact 17: zebras graze.", "Fact 18: zebras graze."),
