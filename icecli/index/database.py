@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 IN_LIST = "IN (SELECT value FROM json_each(?))"  # Its parameter is an `id_list`, of any length.
 WRITE_WAIT_SECONDS = 120.0
 
+Strengths = list[tuple[int, float]]
+
 
 class IndexBroken(IceError):
     def __init__(self, path: Path | None, cause: object) -> None:
@@ -43,7 +45,9 @@ def id_list(ids: Iterable[int | str]) -> IdList:
 
 
 class Words(Protocol):
-    """The word index of one collection: which rows hold a term, and how strongly."""
+    """The word index of one collection: which rows hold a term, and how strongly. Terms are asked for together, since
+    the store may be a network away.
+    """
 
     def __len__(self) -> int: ...
 
@@ -52,16 +56,16 @@ class Words(Protocol):
 
     def remove(self, ids: Sequence[int]) -> None: ...
 
-    def frequency(self, term: str, cap: int) -> int:
-        """How many rows hold `term`. Past `cap` it may be an estimate."""
+    def frequencies(self, terms: Collection[str], cap: int) -> dict[str, int]:
+        """How many rows hold each term. Past `cap` it may be an estimate."""
 
     def holding(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
     ) -> list[int]:
         """Rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
 
-    def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
-        """BM25's term-frequency part for each row: 1 for one mention in a row of average length."""
+    def strengths(self, terms: Sequence[str], within: Collection[int] | None = None) -> dict[str, Strengths]:
+        """BM25's term-frequency part for each term and row: 1 for one mention in a row of average length."""
 
     def ids_query(self) -> str: ...
 

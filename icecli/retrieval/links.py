@@ -26,9 +26,8 @@ def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit],
     for seed in _seeds(query, found):
         own = content_terms(f"{seed.label} {seed.text[:1000]}" if seed.kind == "note" else seed.text[:1000])
         named = content_terms(" ".join(WIKILINK.findall(seed.text)))
-        rare = {
-            t for t in own - query.weights.keys() if 0 < index.notes.words.frequency(t, _MOST_HOLDERS) < _MOST_HOLDERS
-        }
+        holders = index.notes.words.frequencies(own - query.weights.keys(), _MOST_HOLDERS)
+        rare = {term for term, count in holders.items() if 0 < count < _MOST_HOLDERS}
         bridges = match_words(index.notes.words, {term: 2.0 if term in named else 1.0 for term in rare | named})
         near = set(bridges.best(200))
         rest = match_words(index.notes.words, {t: w for t, w in query.weights.items() if t not in own}, near)

@@ -4,8 +4,9 @@ import heapq
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
-from icecli.index.database import Words
+from icecli.index.database import Strengths, Words
 
 _POSTINGS = 6_000  # Rows to score for a short query; each further term adds some.
 _POSTINGS_PER_TERM = 1_000
@@ -43,31 +44,31 @@ def match_words(
     size = len(words)
     if not size or not weights or (within is not None and not within):
         return WordMatch()
-    frequency = {term: words.frequency(term, _COUNT_UP_TO) for term in weights}
+    frequency = words.frequencies(weights, _COUNT_UP_TO)
     value = {term: weight * _idf(frequency[term], size) for term, weight in weights.items()}
     match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())))
     share = 1.0 if within is None else max(len(within) / size, 0.05)
     is_huge = size > _HUGE
     allowance = _POSTINGS_IF_HUGE if is_huge else _POSTINGS + _POSTINGS_PER_TERM * len(weights)
-    common = []
+    rare, common = [], []
     for term in sorted(filter(frequency.get, weights), key=lambda term: -value[term]):
         if frequency[term] * share > allowance:
             common.append(term)
         else:
             allowance -= int(frequency[term] * share)
-            _add(match, words.strengths(term, within), value[term])
+            rare.append(term)
+    _add(match, words.strengths(rare, within), value)
     if common:
         wants_more = len(match.scores) < _FINALISTS // 4 or (is_huge and len(weights) <= _TELLING_TERMS)
         together, held = _holding_most(words, common, within) if wants_more else (set(), [])
         asked = [id_ for id_ in also[: 2 * _FINALISTS] if within is None or id_ in within]
         finalists = {*match.best(_FINALISTS), *together, *asked}
         allowance = _SCANNED_IF_HUGE if is_huge else 20 * _POSTINGS
-        for term in common:
-            allowance -= frequency[term]
-            if allowance > 0 or (term == common[0] and not is_huge):
-                _add(match, words.strengths(term, finalists), value[term])
-            elif term in held:  # Too common to look up, but these rows are known to have it.
-                _add(match, [(id_, 1.0) for id_ in together], value[term])
+        affordable = sum(spent < allowance for spent in accumulate(frequency[term] for term in common))
+        scanned = common[: max(affordable, not is_huge)]
+        # The others are too common to look up, but some rows are known to have them.
+        known = {term: [(id_, 1.0) for id_ in together] for term in held}
+        _add(match, known | words.strengths(scanned, finalists), value)
     return match
 
 
@@ -75,11 +76,13 @@ def _idf(frequency: int, size: int) -> float:
     return math.log(1 + (size + _UNSEEN_ROWS - frequency + 0.5) / (frequency + 0.5))
 
 
-def _add(match: WordMatch, strengths: list[tuple[int, float]], value: float) -> None:
+def _add(match: WordMatch, found: Mapping[str, Strengths], values: Mapping[str, float]) -> None:
     scores, present = match.scores, match.present
-    for id_, strength in strengths:
-        scores[id_] = scores.get(id_, 0.0) + value * strength
-        present[id_] = present.get(id_, 0.0) + value
+    for term, strengths in found.items():
+        value = values[term]
+        for id_, strength in strengths:
+            scores[id_] = scores.get(id_, 0.0) + value * strength
+            present[id_] = present.get(id_, 0.0) + value
 
 
 def _holding_most(words: Words, terms: list[str], within: Collection[int] | None) -> tuple[set[int], list[str]]:

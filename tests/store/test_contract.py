@@ -51,9 +51,10 @@ def test_words_score_alike(vault):
     words = index.files.words
     with index.writing():
         words.add([(1, "", "zebra a b c"), (2, "", "zebra zebra zebra c"), (3, "zebra", "a b c"), (4, "", "a b c d")])
-    assert dict(words.strengths("zebra")) == pytest.approx({1: 1.0, 2: 11 / 7, 3: 11 / 7}, rel=1e-3)
-    assert dict(words.strengths("zebra", [2, 4])) == pytest.approx({2: 11 / 7}, rel=1e-3)
-    assert (words.frequency("a", 99), words.holding(["zebra", "a"], 9, titled=True)) == (3, [3])
+    assert dict(words.strengths(["zebra", "a"])["zebra"]) == pytest.approx({1: 1.0, 2: 11 / 7, 3: 11 / 7}, rel=1e-3)
+    assert dict(words.strengths(["zebra"], [2, 4])["zebra"]) == pytest.approx({2: 11 / 7}, rel=1e-3)
+    assert words.frequencies(["it's", "a"], 99) == {"it's": 0, "a": 3}
+    assert words.holding(["zebra", "a"], 9, titled=True) == [3]
     with index.writing():
         words.remove([1, 3])
     assert (len(words), words.holding(["zebra"], 9)) == (2, [2])

@@ -1,19 +1,17 @@
 """A word index in PostgreSQL's full-text search. Terms arrive stemmed, so they are cast, not parsed."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache
-from itertools import accumulate
 
-from icecli.index.database import IN_LIST, Database, id_list
+from icecli.base.encoding import repair
+from icecli.index.database import IN_LIST, Database, Strengths, id_list
 from icecli.index.strength import strength
 
-_MOST_MENTIONS = 24
+_MOST_MENTIONS = 24  # A term gets one position for each.
+_TERM_CHARS = 120
 _MOST_TERMS = 20_000  # A tsvector holds a megabyte.
 _COUNTED = 5  # Times the cap. Past that a term is simply common: there is no order to estimate from.
-# A term gets one position for each mention. ts_rank() gives these values for 1, 2, 3… positions, so it tells how many.
-_RANKS = [total / 1.64493406685 + 1e-4 for total in accumulate(1 / n**2 for n in range(1, _MOST_MENTIONS + 1))]
 
 
 class PostgresWords:
@@ -34,10 +32,11 @@ class PostgresWords:
         gone = self._db.rows(f"DELETE FROM {self._table} WHERE id {IN_LIST} RETURNING length", (id_list(ids),))
         self._resize(-len(gone), -sum(length for (length,) in gone))
 
-    def frequency(self, term: str, cap: int) -> int:
-        sql = f"SELECT count(*) FROM (SELECT 1 FROM {self._table} WHERE terms @@ ?::tsquery LIMIT ?) AS found"
-        found = int(self._db.value(sql, (_lexeme(term), _COUNTED * cap)))
-        return found if found < _COUNTED * cap else max(found, len(self) // 8)
+    def frequencies(self, terms: Collection[str], cap: int) -> dict[str, int]:
+        count = f"SELECT count(*) FROM (SELECT 1 FROM {self._table} WHERE terms @@ term LIMIT ?2) AS found"
+        sql = f"SELECT ({count}) FROM unnest(?1::tsquery[]) WITH ORDINALITY AS asked (term, at) ORDER BY at"
+        rows, common = self._db.rows(sql, (id_list(map(_lexeme, terms)), _COUNTED * cap)), len(self) // 8
+        return {term: n if n < _COUNTED * cap else max(n, common) for term, (n,) in zip(terms, rows, strict=True)}
 
     def holding(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
@@ -47,12 +46,21 @@ class PostgresWords:
         sql = f"SELECT id FROM {self._table} WHERE terms @@ ?1::tsquery {_filter(within)} LIMIT {int(limit)}"
         return [id_ for (id_,) in self._db.rows(sql, (query, id_list(within or ())))]
 
-    def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
+    def strengths(self, terms: Sequence[str], within: Collection[int] | None = None) -> dict[str, Strengths]:
+        """Each row is read once: the terms are marked with a weight that is otherwise unused, and the rest dropped."""
+        if not terms:
+            return {}
         average = self._db.size(f"{self._table} length") / max(1, len(self)) or 1
-        rank = "ts_rank('{1,1,1,1}', terms, ?1::tsquery)"
-        sql = f"SELECT id, {rank}, length FROM {self._table} WHERE terms @@ ?1::tsquery {_filter(within)}"
-        rows = self._db.rows(sql, (_lexeme(term), id_list(within or ())))
-        return [(id_, strength(bisect_left(_RANKS, ranked) + 1, length, average)) for id_, ranked, length in rows]
+        found: dict[str, Strengths] = {_stored(term): [] for term in terms}
+        asked = "unnest(ts_filter(setweight(terms, 'B', ?3::text[]), '{b}'))"
+        rows = self._db.rows(
+            f"SELECT lexeme, id, cardinality(positions), length FROM {self._table}, {asked} "
+            f"WHERE terms @@ ?1::tsquery {_filter(within)}",
+            (" | ".join(map(_lexeme, terms)), id_list(within or ()), id_list(found)),
+        )
+        for term, id_, mentions, length in rows:
+            found[term].append((id_, strength(mentions, length, average)))
+        return {term: found[_stored(term)] for term in terms}
 
     def ids_query(self) -> str:
         return f"SELECT id FROM {self._table}"
@@ -78,8 +86,12 @@ def _filter(within: Collection[int] | None) -> str:
     return "" if within is None else "AND id = ANY(?2)"
 
 
+def _stored(term: str) -> str:
+    return repair(term[:_TERM_CHARS]).replace("\\", "").replace("\0", "\ufffd")
+
+
 def _lexeme(term: str) -> str:
-    return "'" + term[:120].replace("\\", "").replace("'", "''") + "'"
+    return "'" + _stored(term).replace("'", "''") + "'"
 
 
 @cache

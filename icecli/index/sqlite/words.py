@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from icecli.index.database import Database, id_list
+from icecli.index.database import Database, Strengths, id_list
 from icecli.index.strength import K1
 
 _FEW_ROWS = 2000  # For these, a function of ours beats bm25(), which first reads the term's whole list for its IDF.
@@ -26,7 +26,10 @@ class SqliteWords:
         self._db.resize(self._table, -len(ids))
         self._db.many(f"DELETE FROM {self._table} WHERE rowid = ?", [(id_,) for id_ in sorted(ids)])
 
-    def frequency(self, term: str, cap: int) -> int:
+    def frequencies(self, terms: Collection[str], cap: int) -> dict[str, int]:
+        return {term: self._frequency(term, cap) for term in terms}
+
+    def _frequency(self, term: str, cap: int) -> int:
         """Past `cap` it is estimated from how soon that many were found."""
         found, last = self._db.rows(
             f"SELECT count(*), max(rowid) FROM (SELECT rowid FROM {self._table}(?) LIMIT ?)",
@@ -47,7 +50,7 @@ class SqliteWords:
         sql = f"SELECT rowid FROM {self._table}(?) {self._filter(within)} LIMIT ?"
         return [id_ for (id_,) in self._db.rows(sql, (query, limit))]
 
-    def strengths(self, term: str, within: Collection[int] | None = None) -> list[tuple[int, float]]:
+    def strengths(self, terms: Sequence[str], within: Collection[int] | None = None) -> dict[str, Strengths]:
         """The caller applies its own IDF, since FTS5's is next to zero in a small table. An enormous column weight
         saturates bm25() at IDF * (k1 + 1), which gives the factor to divide by.
         """
@@ -57,7 +60,7 @@ class SqliteWords:
             f"strength({table}, ?)" if is_few else f"bm25({table}, ?, 1.0) * {K1 + 1} / bm25({table}, 1e12, 1e12)"
         )
         sql = f"SELECT rowid, {strength} FROM {table}(?) {self._filter(within)}"
-        return self._db.rows(sql, (self._title_weight, _phrase(term)))
+        return {term: self._db.rows(sql, (self._title_weight, _phrase(term))) for term in terms}
 
     def ids_query(self) -> str:
         return f"SELECT id FROM {self._table}_docsize"
