@@ -1,5 +1,6 @@
 """One result of a search."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 
@@ -29,3 +30,11 @@ class Hit:
 def describe_match(coverage: float, cosine: float | None) -> str:
     words = f"words {min(coverage, 1):.0%}" if coverage else ""
     return ", ".join(filter(None, (words, "" if cosine is None else f"meaning {cosine:.2f}")))
+
+
+def merged(first: Sequence[Hit], second: Sequence[Hit]) -> list[Hit]:
+    """Each hit once, with its better score."""
+    best: dict[tuple[str, str], Hit] = {}
+    for hit in sorted([*first, *second], key=lambda hit: -hit.score):
+        best.setdefault((hit.path, hit.id), hit)
+    return list(best.values())

@@ -44,13 +44,6 @@ def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit],
     return linked
 
 
-def merged(found: Sequence[Hit], linked: Sequence[Hit]) -> list[Hit]:
-    best: dict[tuple[str, str], Hit] = {}
-    for hit in sorted([*found, *linked], key=lambda hit: -hit.score):
-        best.setdefault((hit.path, hit.id), hit)
-    return list(best.values())
-
-
 def _seeds(query: Query, found: Sequence[Hit]) -> list[Hit]:
     """The best hits, and the best for each name: "Mara" must be followed even if "cluster" fills the top."""
     memories = [hit for hit in found if hit.kind not in ("code", "doc", "tool") and hit.score > 0.25]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
@@ -24,6 +25,7 @@ _ASKS_FOR = {
 }
 _SELF_CONTAINED = 3  # Terms.
 _BACKGROUND_CHARS = 1000
+_LESS_LIKELY = 0.8
 _REFERS_BACK = re.compile(
     r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
 )
@@ -62,10 +64,20 @@ def read_query(text: str) -> Query:
     )
 
 
-def with_background(query: Query, recent: list[str]) -> Query:
-    """Resolve "why is it crashing?" against what was just said, newest first. A full question stands alone."""
-    if not recent or (len(query.weights) > _SELF_CONTAINED and not _REFERS_BACK.search(query.text)):
-        return query
+def readings(text: str, recent: Sequence[str]) -> list[tuple[Query, float]]:
+    """What the text may mean, and how likely each is. A short question may follow up or change the subject."""
+    query = read_query(text)
+    refers_back = bool(_REFERS_BACK.search(text))
+    if not recent or (len(query.weights) > _SELF_CONTAINED and not refers_back):
+        return [(query, 1.0)]
+    resolved = _with_background(query, recent)
+    if is_small_talk(text):
+        return [(resolved, 1.0)]
+    return [(resolved, 1.0), (query, _LESS_LIKELY)] if refers_back else [(query, 1.0), (resolved, _LESS_LIKELY)]
+
+
+def _with_background(query: Query, recent: Sequence[str]) -> Query:
+    """Resolve "why is it crashing?" against what was just said, newest first."""
     weights, symbols, paths = dict(query.weights), dict(query.symbols), dict(query.paths)
     for age, text in enumerate(recent):
         earlier, share = read_query(text[:_BACKGROUND_CHARS]), 0.6 / (1 + age / 2)

@@ -8,11 +8,11 @@ from icecli.base.encoding import repair
 from icecli.index.files import FileRow
 from icecli.index.index import Index
 from icecli.retrieval.code import code_hits
-from icecli.retrieval.hit import Hit
-from icecli.retrieval.links import linked_notes, merged
+from icecli.retrieval.hit import Hit, merged
+from icecli.retrieval.links import linked_notes
 from icecli.retrieval.notes import note_hits
 from icecli.retrieval.outdated import mark_outdated
-from icecli.retrieval.query import Query, read_query, with_background
+from icecli.retrieval.query import Query, readings
 from icecli.retrieval.scope import FILE_KINDS, TURN_KINDS, Scope
 from icecli.retrieval.turns import turn_hits
 from icecli.store.notes import current_notes
@@ -32,8 +32,18 @@ def checked_query(text: str) -> str:
 
 
 def search(store: Store, text: str, limit: int, scope: Scope, file_limit: int = 0) -> list[Hit]:
-    """Best first: up to `limit` hits of each collection, or `file_limit` from files, which cost more."""
-    query = with_background(read_query(text), list(scope.recent))
+    """Best first. For each reading, up to `limit` hits a collection, or `file_limit` from files, which cost more."""
+    hits: list[Hit] = []
+    for query, likelihood in readings(text, scope.recent):
+        found = [
+            replace(hit, score=round(hit.score * likelihood, 4))
+            for hit in _hits(store, query, limit, scope, file_limit)
+        ]
+        hits = merged(hits, found) if hits else found
+    return sorted(hits, key=lambda hit: -hit.score)
+
+
+def _hits(store: Store, query: Query, limit: int, scope: Scope, file_limit: int) -> list[Hit]:
     if not query.weights:
         return []
     encoder = _embed(store, query) if scope.vectors else None
@@ -41,7 +51,7 @@ def search(store: Store, text: str, limit: int, scope: Scope, file_limit: int = 
     for vault in (store, *reversed(store.parents)) if set(scope.kinds) & set(FILE_KINDS) else ():
         if scope.path is None or vault is store:
             hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, scope)
-    return sorted(hits, key=lambda hit: -hit.score)
+    return hits
 
 
 def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, scope: Scope) -> list[Hit]:

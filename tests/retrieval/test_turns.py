@@ -1,7 +1,7 @@
 from datetime import date, timedelta
 
 import pytest
-from helpers import import_talk, jsonl, talk, write
+from helpers import filler, import_talk, jsonl, talk, write
 
 from icecli.base.clock import now
 from icecli.retrieval.dates import find_period
@@ -59,6 +59,12 @@ def test_a_session_resolves_what_was_just_said(vault, project):
     assert "def resize" not in vault.context("why is it crashing?").text
     text = vault.context("why is it crashing?", session="work").text
     assert text.count("I changed") == 1 and "def resize" in text and "def send" not in text
+
+
+@pytest.mark.parametrize("question", ["What was the order id?", "What was the order id again?"])
+def test_a_short_question_may_change_the_subject(vault, question):
+    import_talk(vault, "The order id is ZX-4471.", *map(filler, range(60)), session="work")
+    assert "ZX-4471" in vault.context(question, session="work", budget=1000).text
 
 
 def test_a_large_output_is_searchable_but_does_not_drown_the_talk(vault, project):
