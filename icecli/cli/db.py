@@ -20,8 +20,10 @@ def setup(
     from icecli.sdk._database import set_up
 
     own = set_up(url, role, terminal.warn)
-    terminal.note("The database is ready. Set ICE_DATABASE_URL to:", "")
+    terminal.note("The database is ready. Set ICE_TENANT to a name for each project, and ICE_DATABASE_URL to:", "")
     terminal.out(own)
+    if ":" not in own.removeprefix("postgresql://").partition("@")[0]:
+        terminal.note(f"Add the password that {role} has already, or give it a new one with ICE_DATABASE_PASSWORD.", "")
 
 
 @db_command.command("copy-in")

@@ -58,7 +58,8 @@ def remember_command(
     if as_json:
         terminal.out_json(memory)
     elif session:
-        terminal.out(f"Remembered instruction {memory.id} for conversation {memory.meta['session']}.")
+        way_back = "`ice forget` takes it back; `ice undo` does not"
+        terminal.out(f"Remembered instruction {memory.id} for conversation {memory.meta['session']} ({way_back}).")
     else:
         place = " of the global vault (`ice undo --global` takes it back)" if use_global else ""
         terminal.out(f"Remembered {memory.kind} {memory.id} in {memory.path}{place}.")

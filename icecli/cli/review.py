@@ -47,7 +47,10 @@ def review_command(
 
 def dream_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")] = False,
-    model: Annotated[str | None, typer.Option(help="Also ask this model which similar notes conflict.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="M", help="Also ask this model, named as for `ice chat`, which similar notes conflict."),
+    ] = None,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:

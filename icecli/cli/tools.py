@@ -4,12 +4,14 @@ import shlex
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import IO, Annotated
 
 import typer
 
-from icecli import IceError, Vault
+from icecli import IceError
 from icecli.base.limits import OUTPUT_BYTES
 from icecli.cli import terminal
 from icecli.cli.common import Json
@@ -26,11 +28,9 @@ def run_command(
     as_json: Json = False,
 ) -> None:
     """Run a command with no shell, keep its whole output, and print a digest. Its exit status is passed on."""
-    with open_vault(create=True) as vault:
-        handle = vault.start_call(Path(command[0]).name, shlex.join(command), session=session).handle
-        output, status = _run(command)
-        _finish(vault, handle, output, status, as_json)
-    raise typer.Exit(status)
+    run = cache(lambda: _run(command))
+    _keep(Path(command[0]).name, shlex.join(command), run, session, as_json)
+    raise typer.Exit(run()[1])
 
 
 def record_command(
@@ -40,9 +40,8 @@ def record_command(
     as_json: Json = False,
 ) -> None:
     """Keep a tool's output, read from stdin, and print a digest."""
-    with open_vault(create=True) as vault:
-        handle = vault.start_call(tool, session=session).handle
-        _finish(vault, handle, _read(sys.stdin.buffer), exit_code, as_json)
+    if not _keep(tool, "", cache(lambda: (_read(sys.stdin.buffer), exit_code)), session, as_json):
+        raise typer.Exit(1)
 
 
 def _run(command: list[str]) -> tuple[bytes, int]:
@@ -66,11 +65,18 @@ def _read(stream: IO[bytes]) -> bytes:
     return head + f"\n[… {dropped:,} bytes past the limit are not kept]\n".encode() * bool(dropped) + tail
 
 
-def _finish(vault: Vault, handle: str, output: bytes, status: int | None, as_json: bool) -> None:
+def _keep(
+    tool: str, arguments: str, outcome: Callable[[], tuple[bytes, int | None]], session: str | None, as_json: bool
+) -> bool:
+    """A fault in the vault must neither stop the work nor lose its output. `outcome` does the work only once."""
     try:
-        call = vault.finish_call(handle, output, exit_code=status)
-    except IceError as error:  # The command cannot be run again, so its output must not be lost.
-        terminal.out_bytes(output)
+        with open_vault(create=True) as vault:
+            handle = vault.start_call(tool, arguments, session=session).handle
+            output, status = outcome()
+            call = vault.finish_call(handle, output, exit_code=status)
+    except IceError as error:
+        terminal.out_bytes(outcome()[0])
         terminal.warn(f"The output could not be kept, so it is printed whole. {error}")
-        raise typer.Exit(status or 1) from error
+        return False
     terminal.out_json(call) if as_json else terminal.out(call.text)
+    return True

@@ -141,6 +141,10 @@ class _Sync:
         return {name: blob for name, blob in blobs.items() if has_private or not is_private(name)}
 
     def _adopt_purges(self, purges: set[str], ids: set[str]) -> None:
+        going = [memory for memory in self._store.folder.all_memories() if memory.id in ids]
+        if going:  # By id alone, since a notice may be logged.
+            listed = ", ".join(memory.id for memory in going)
+            self._store.reporter.notice(f"Purged on the remote, and still here: {listed}. `ice show ID` prints one.")
         if not (self._adopt and self._adopt(len(purges))):
             raise IceError(
                 f"The remote has had {count(len(purges), 'purge')} that this vault has not, so nothing was pushed.",
@@ -153,6 +157,7 @@ class _Sync:
             rewrite_history(Repository(self._store.folder.root), ids, None)
             current_notes(self._store).scrub()
         self._adopted |= purges
+        self.arrivals.removed.extend(going)
         self._store.reporter.notice(f"Adopted {count(len(purges), 'purge')}.")
 
 

@@ -42,7 +42,7 @@ class Conversations(Base):
             embed_missing(self._store, seconds_for(self._store, embed), files=False)
             return report
 
-        require_choice("--embed mode", embed, EMBED_MODES)
+        require_choice("embed mode", embed, EMBED_MODES)
         return self._indexed(work)
 
     def sessions(self) -> list[Session]:

@@ -35,7 +35,7 @@ def check_paths(paths: Sequence[Path]) -> None:
 
 def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None) -> IngestReport:
     """With no paths, every ingested folder is scanned again."""
-    require_choice("--embed mode", embed, EMBED_MODES)
+    require_choice("embed mode", embed, EMBED_MODES)
     check_paths(paths)
     store.require_index()
     for path in paths:

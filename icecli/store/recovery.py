@@ -55,7 +55,9 @@ def _build_if_new(store: Store) -> None:
 
 def _build(store: Store) -> None:
     had_index = store.folder.inside("local/indexed")
-    if had_index.exists():
+    if had_index.exists() and store.index.is_shared:
+        store.reporter.notice("The database has no index of this vault, so one is built from the files.")
+    elif had_index.exists():
         store.reporter.notice("The index was missing, damaged or outdated, so it is rebuilt from the files.")
     current_notes(store)
     sync_turns(store, wait=120)

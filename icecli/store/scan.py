@@ -32,6 +32,7 @@ class Scan:
 def scan_source(store: Store, source: Source, under: str = WHOLE) -> Scan:
     """Index what is new or changed in `source`, or in the part of it `under` a path."""
     scan = apply_listing(store, source, _list(store, source, under), store.index.files.states(source.key, under))
+    _warn_if_another_project(store, source, scan)
     if under == WHOLE or under in source.parts:
         mark_scanned(store, source)
     return scan
@@ -95,6 +96,16 @@ def _warn_if_mostly_ignored(store: Store, listing: Listing) -> None:
                 f"The rule {rule} leaves out {count(entries, 'top-level entry', 'top-level entries')}, and "
                 f"keeps {count(len(listing.stamps), 'file')}. Pass --no-ignore to index them all."
             )
+
+
+def _warn_if_another_project(store: Store, source: Source, scan: Scan) -> None:
+    """In a shared index the last scan wins, which suits two checkouts of one project."""
+    earlier = store.index.get(f"root:{source.key}", str(source.root))
+    if store.index.is_shared and earlier != str(source.root) and scan.removed > scan.unchanged:
+        store.reporter.notice(
+            f"This replaced the shared index of {earlier}, and {count(scan.removed, 'file')} left it. "
+            "If that is another project, give each its own ICE_TENANT, and ingest both again."
+        )
 
 
 def _index(store: Store, source: Source, jobs: list[Job], sizes: dict[str, int], scan: Scan) -> None:

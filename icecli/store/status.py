@@ -34,7 +34,8 @@ class Status:
 
 
 def status(store: Store, stale: dict[str, str]) -> Status:
-    index, sources = store.index, load_sources(store.folder)
+    index = store.index
+    sources = [] if index.is_stand_in else load_sources(store.folder)
     installed = installed_encoder()
     encoder = installed[0] if installed else None
     sync_turns(store)
@@ -48,7 +49,9 @@ def status(store: Store, stale: dict[str, str]) -> Status:
     memories = current_notes(store).notes.counts()
     if "inbox" in memories:
         advice.append(f"{count(memories['inbox'], 'memory waits', 'memories wait')} for `ice review`.")
-    if not (sources or chunks):
+    if index.is_stand_in:
+        advice.append("The index cannot be opened, so files and conversations are not counted here.")
+    elif not (sources or chunks):
         advice.append("Index your project with `ice ingest .`")
     if not encoder:
         advice.append("The encoder is not downloaded, so search uses words only. `ice ingest` fetches it.")

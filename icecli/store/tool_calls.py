@@ -7,6 +7,7 @@ from icecli.base.clock import now, to_second
 from icecli.base.encoding import one_line, printable, repair
 from icecli.base.errors import NotFound
 from icecli.base.ids import make_id, resolve_prefix
+from icecli.base.report import count
 from icecli.base.secrets import redact
 from icecli.base.turn import CALL, RESULT, Turn
 from icecli.index.turns import TurnRow
@@ -55,7 +56,7 @@ def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None)
     data, status = text.encode("utf-8", "surrogateescape"), FAILED if exit_code else SUCCEEDED
     repeats, same_output = _earlier(store, row, data)
     lines = text.count("\n") + bool(text[-1:].strip("\n"))
-    about = [f"{row.turn.speaker} {status}", *[f"exit {exit_code}"] * (exit_code is not None), f"{lines:,} lines"]
+    about = [f"{row.turn.speaker} {status}", *[f"exit {exit_code}"] * (exit_code is not None), count(lines, "line")]
     footer = f"[{', '.join(about)}; whole output: ice show {row.turn.id}]"
     if repeats:
         footer += f"\n[A repeat of call {repeats}, with {'the same' if same_output else 'other'} output.]"

@@ -85,13 +85,14 @@ def test_conversations_reach_no_pushed_commit_unless_asked(clones, remote):
 
 def test_a_clone_that_is_behind_a_purge_must_adopt_it(clones, remote):
     a, b, _ = clones
-    a.remember("The codename is Zanzibarquux.")
+    purged = a.remember("The codename is Zanzibarquux.")
     settle(a, b)
     a.forget(match="Zanzibarquux", purge=True)
     assert a.sync().purges == 1
     b.remember("Written meanwhile.")
-    assert "--yes" in ice("--vault", b.path, "sync", status=1).stderr
-    ice("--vault", b.path, "sync", "--yes")
+    refusal = ice("--vault", b.path, "sync", status=1).stderr
+    assert "--yes" in refusal and purged.id in refusal
+    assert "1 went" in ice("--vault", b.path, "sync", "--yes").stdout
     settle(a, b)
     git(remote, "gc", "-q", "--prune=now")
     assert texts(a.memories()) == ["Written meanwhile."]

@@ -105,6 +105,24 @@ def test_rules_still_come_out_when_the_server_is_down(database, vault):
     assert "Be brief." in done.stdout and "cannot be reached" in done.stderr
 
 
+def test_status_and_run_are_of_use_when_the_server_is_down(database, vault, project):
+    vault.ingest(project)
+    down = {"ICE_DATABASE_URL": os.environ["ICE_DATABASE_URL"] + "_gone"}
+    status = ice("status", env=down).stdout
+    assert "cannot be opened" in status and "ice ingest" not in status
+    ran = ice("run", "--", "sh", "-c", "echo hi; echo once >> ran; exit 3", env=down, status=3)
+    assert ran.stdout == "hi\n" and "could not be kept" in ran.stderr and (project / "ran").read_text() == "once\n"
+
+
+def test_replacing_another_projects_index_is_pointed_out(database, tmp_path):
+    write(tmp_path, {"shop/till.py": "total = 1\n", "copy/till.py": "total = 1\n", "blog/post.py": "title = 1\n"})
+    said = []
+    for name in ("shop", "copy", "blog"):
+        with Vault.open(tmp_path / name / ".icevault", create=True, on_notice=said.append) as vault:
+            vault.ingest(tmp_path / name)
+        assert any("ICE_TENANT" in notice for notice in said) == (name == "blog")
+
+
 def test_two_servers_carry_one_conversation(database, tmp_path, provider):
     with (
         serving("--vault", tmp_path / "a", "--upstream", provider.url) as first,

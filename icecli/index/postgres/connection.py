@@ -18,7 +18,7 @@ def reason(error: Exception) -> str:
     return " ".join(redact(str(error)).split("\n")[0].split())[:200].rstrip(".")
 
 
-def connect(url: str) -> psycopg.Connection[Any]:
+def connect(url: str, remedy: str = "Check ICE_DATABASE_URL.") -> psycopg.Connection[Any]:
     try:
         options = psycopg.conninfo.conninfo_to_dict(url)
     except psycopg.Error as error:  # Its message would repeat the password.
@@ -32,7 +32,7 @@ def connect(url: str) -> psycopg.Connection[Any]:
         }
         return psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
     except psycopg.Error as error:
-        raise Unavailable(f"PostgreSQL cannot be reached ({reason(error)}).", "Check ICE_DATABASE_URL.") from error
+        raise Unavailable(f"PostgreSQL cannot be reached ({reason(error)}).", remedy) from error
 
 
 def require_ready(connection: psycopg.Connection[Any]) -> None:
@@ -55,7 +55,10 @@ def require_ready(connection: psycopg.Connection[Any]) -> None:
 def set_up(url: str, role: str, password: str, reset_password: bool) -> tuple[bool, list[str]]:
     """Returns whether the password was set, and any warnings. It is one transaction, and safe to repeat."""
     try:
-        with connect(url) as connection, connection.transaction():
+        with (
+            connect(url, "Check the URL. The database must exist: `createdb` makes one.") as connection,
+            connection.transaction(),
+        ):
             connection.execute(f"SELECT pg_advisory_xact_lock(hashtext('{SCHEMA}'))")
             _migrate(connection)
             return _grant(connection, role, password, reset_password), _let_searches_use_their_index(connection)
