@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
@@ -49,6 +50,7 @@ class LlamaModel:
 
         self._llama = llama = _open(path, window)
         self._lock = threading.Lock()
+        weakref.finalize(self, _close, llama, self._lock)
         self.name = path.stem
         self.window = min(llama.n_ctx(), llama_cpp.llama_model_n_ctx_train(llama.model) or window)
         template = llama.metadata.get("tokenizer.chat_template", _CHATML)
@@ -118,6 +120,12 @@ class LlamaModel:
             return f"{match[0][0]}\u200b{match[0][1:]}" if is_special else match[0]
 
         return _MAY_BE_SPECIAL.sub(broken_up, text)
+
+
+def _close(llama: Any, in_use: threading.Lock) -> None:
+    """Left to `Llama.__del__` at exit, this may run after its module is gone, and print a traceback."""
+    if in_use.acquire(blocking=False):
+        llama.close()
 
 
 def _open(path: Path, window: int) -> Any:
