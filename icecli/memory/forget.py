@@ -10,10 +10,11 @@ from icecli.base.ids import make_id
 from icecli.memory.purge import purge
 from icecli.memory.removal import Removal
 from icecli.store.blocklist import Blocklist
+from icecli.store.hook_state import HOOK_STATE, changing_hook_state, hook_state
 from icecli.store.instructions import remove_instructions
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.turns import HOOK_STATE, PROMPT_STATE, sync_conversation
+from icecli.store.turns import PROMPT_STATE, sync_conversation
 from icecli.transcripts.ledger import Header
 from icecli.vault.change import Change
 from icecli.vault.document import Memory
@@ -68,18 +69,20 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
     for conversation in store.ledger.having(PROMPT_STATE):
         _void_injections(store, conversation, removal)
     for conversation in store.ledger.having(HOOK_STATE):
-        state = store.ledger.state(conversation, HOOK_STATE) or {}
-        held = [
-            said for said in state.get("said", ()) if not (removal.pattern and removal.pattern.search(said["content"]))
-        ]
-        if conversation == removal.session or held != state.get("said", []):
-            store.ledger.set_state(
-                conversation, HOOK_STATE, None if conversation == removal.session else {**state, "said": held}
-            )
+        _drop_heard(store, conversation, removal)
     for id_ in store.ledger.extents() if removal.pattern else removal.turns:
         header = store.ledger.header(id_) or Header(id_)
         if id_ in removal.turns or _scrubbed(header, removal.pattern) != header:
             _rewrite(store, _scrubbed(header, removal.pattern), removal)
+
+
+def _drop_heard(store: Store, conversation: str, removal: Removal) -> None:
+    if conversation == removal.session:
+        with changing_hook_state(store, conversation) as state:
+            state.clear()
+    elif removal.pattern and hook_state(store, conversation).get("said"):
+        with changing_hook_state(store, conversation) as state:
+            state["said"] = [said for said in state["said"] if not removal.pattern.search(said["content"])]
 
 
 def _void_injections(store: Store, conversation: str, removal: Removal) -> None:

@@ -1,5 +1,6 @@
 """A conversation that another agent runs, as its hooks see it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from icecli.context import injection
 from icecli.context.budget import Packer
 from icecli.models.ruler import estimate, load_ruler
 from icecli.sdk._vault import Vault
-from icecli.store.turns import HOOK_STATE, pass_over, session_header, sync_turns, text_id
+from icecli.store.hook_state import changing_hook_state, hook_state
+from icecli.store.turns import pass_over, session_header, sync_turns, text_id
 
 _MOST_KNOWN = 2000
 
@@ -39,8 +41,13 @@ class Attached:
     def inject_if_due(self) -> str:
         """For an agent that takes context only after a tool has run."""
         state = self._state()
+        if not (state.get("unanswered") or state.get("due")):
+            return ""
         asked = [said["content"] for said in state.get("said", ()) if said["role"] == "user"]
-        return self.inject(asked[-1] if asked else "") if state.get("unanswered") or state.get("due") else ""
+        if not asked and state.get("unanswered"):  # The last turn's job has recorded it meanwhile.
+            rows = self._vault._indexed(lambda: self._store.index.turns.latest_spoken(self._id, 1))
+            asked = [row.turn.text for row in rows]
+        return self.inject(asked[-1] if asked else "")
 
     def window_was_cleared(self) -> None:
         row = self._vault._indexed(lambda: self._store.index.turns.conversation(self._id))
@@ -49,8 +56,9 @@ class Attached:
     def hear(self, role: str, text: str) -> None:
         """Hold a turn until it is clear whether a transcript has it."""
         if text.strip():
-            said = [*self._state().get("said", ()), {"role": role, "content": redact(repair(text))}]
-            self._update(said=said[-50:], unanswered=role == "user")
+            said = {"id": os.urandom(6).hex(), "role": role, "content": redact(repair(text))}
+            with changing_hook_state(self._store, self._id) as state:
+                state.update(said=[*state.get("said", ()), said][-50:], unanswered=role == "user")
 
     def pause(self, transcript: Path) -> None:
         from icecli.store.importing import import_transcripts
@@ -81,7 +89,8 @@ class Attached:
 
         store = self._store
         with store.folder.lock():
-            said = self._state().get("said", [])
+            heard = self._state().get("said", [])
+            said = [{"role": each["role"], "content": each["content"]} for each in heard]
             if only_the_reply:
                 recorded = one_line(" ".join(row.turn.text for row in store.index.turns.latest_spoken(self._id, 6)))
                 said = [
@@ -91,7 +100,8 @@ class Attached:
                 History(store, session_header(store, self._name, self._agent)).add(*said)
             if said and only_the_reply:
                 pass_over(store, self._id, [text_id("assistant", said[0]["content"])])
-            self._update(said=[])
+            with changing_hook_state(store, self._id) as state:  # More may have been said meanwhile.
+                state["said"] = [each for each in state.get("said", ()) if each not in heard]
 
     def _inject(self, prompt: str) -> str:
         store, id_, state = self._store, self._id, self._state()
@@ -108,10 +118,11 @@ class Attached:
         return _text(packer)
 
     def _state(self) -> dict[str, Any]:
-        return self._store.ledger.state(self._id, HOOK_STATE) or {}
+        return hook_state(self._store, self._id)
 
     def _update(self, **changes: Any) -> None:
-        self._store.ledger.set_state(self._id, HOOK_STATE, self._state() | changes)
+        with changing_hook_state(self._store, self._id) as state:
+            state.update(changes)
 
 
 def _text(packer: Packer) -> str:

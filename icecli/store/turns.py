@@ -17,7 +17,6 @@ from icecli.transcripts.excerpt import excerpt
 from icecli.transcripts.ledger import Header, session_id
 
 PROMPT_STATE = "prompt"  # What was injected into a live conversation.
-HOOK_STATE = "hook"  # What another agent's window holds.
 _PASSED_OVER = "passed-over"
 _BATCH_TURNS = 2000
 _INLINE_CHARS = 2000  # A longer tool output gets a file of its own.

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 from helpers import ICE, eventually, ice, jsonl, ledger, texts, write
 
+from icecli.chat.history import History
 from icecli.integrations import job
 from icecli.integrations.agents import AGENTS
+from icecli.sdk._attached import Attached
 
 RULE = "From now on, end every commit message with a ticket number."
 
@@ -170,3 +172,21 @@ def test_fifty_runs_some_interrupted(vault, project):
         list(pool.map(run, range(50)))
     eventually(lambda: not jobs_of(vault))
     assert texts(ledger(vault)[0]) == texts(vault.memories(kind="rule")) == [RULE]
+
+
+def test_a_prompt_heard_while_the_job_records_is_not_lost(vault, monkeypatch):
+    hook, add = Attached(vault, "s", "cursor"), History.add
+    hook.hear("user", "Go on.")
+    with monkeypatch.context() as patch:
+        patch.setattr(History, "add", lambda *arguments: (add(*arguments), hook.hear("user", "Go on.")))
+        hook.capture(None)
+    hook.capture(None)
+    assert texts(ledger(vault)[0]) == ["Go on.", "Go on."]
+
+
+def test_a_prompt_that_the_job_has_recorded_still_gets_its_recall(vault):
+    vault.remember("The zebra service listens on 7001.")
+    hook = Attached(vault, "s", "cursor")
+    hook.hear("user", "Where does the zebra service listen?")
+    hook.capture(None)
+    assert "7001" in hook.inject_if_due()
