@@ -2,6 +2,7 @@
 
 python benchmarks/speed.py tree FOLDER    ingest, re-ingest, search and cold start; needs ripgrep
 python benchmarks/speed.py growth DATA    remember and context, with ten times the notes and turns
+python benchmarks/speed.py watch FOLDER   from saving a file to finding it, in a copy of FOLDER; needs Linux
 """
 
 import argparse
@@ -9,6 +10,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -144,13 +146,47 @@ def run_growth(data: Path) -> None:
     print_table(["Work", "1,000 notes, 10,000 turns", "Ten times that", "Ratio"], rows)
 
 
+def processor_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def save_and_find(vault, root: Path) -> None:
+    word = "zq" + "".join(random.choices("bcdfghjk", k=12))
+    (root / f"{word}.txt").write_text(f"{word}\n")
+    while not vault.search(word, depth="fast"):
+        time.sleep(0.02)
+
+
+def run_watch(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch, scratch_vault() as vault:
+        root = shutil.copytree(folder, Path(scratch, "copy"))
+        vault.ingest(root, embed="none")
+        rescan = seconds(command(*ICE, "--vault", vault.path, "ingest", "--embed", "none"), 5)
+        with subprocess.Popen([*ICE, "--vault", vault.path, "watch"], stderr=subprocess.DEVNULL) as watcher:
+            try:
+                save_and_find(vault, root)
+                found = seconds(lambda: save_and_find(vault, root), 9)
+                time.sleep(5)
+                before = processor_seconds(watcher.pid)
+                time.sleep(30)
+                idle = processor_seconds(watcher.pid) - before
+            finally:
+                watcher.terminate()
+    print_table(["Work", "Seconds", "Baseline", "Seconds", "Ratio"], [row("Save to hit", found, "ice ingest", rescan)])
+    print(f"Idle for 30 seconds, the watcher used {idle:.2f} seconds of a processor.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("tree", "growth"))
+    parser.add_argument("what", choices=("tree", "growth", "watch"))
     parser.add_argument("path", type=Path)
     parser.add_argument("--vectors", type=int, default=0, help="also search with this many vectors")
     options = parser.parse_args()
-    run_tree(options.path, options.vectors) if options.what == "tree" else run_growth(options.path)
+    if options.what == "tree":
+        run_tree(options.path, options.vectors)
+    else:
+        {"growth": run_growth, "watch": run_watch}[options.what](options.path)
 
 
 if __name__ == "__main__":
