@@ -1,4 +1,7 @@
-"""Finds credentials in text, and blanks them without moving any line."""
+"""Finds credentials in text, and blanks them without moving any line.
+
+The index notes which files have none, so a new pattern needs a new index version.
+"""
 
 import re
 from collections.abc import Iterator

@@ -34,10 +34,9 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 def split_word(word: str) -> list[str]:
     """The lower-case parts of an identifier."""
-    pieces = [piece for piece in word.split("_") if piece]
     if not word.isascii() or word.islower() or word.isupper():
-        return [piece.casefold() for piece in pieces]
-    return [part.lower() for piece in pieces for part in _PART.findall(piece)]
+        return list(filter(None, word.casefold().split("_")))
+    return [part.lower() for piece in word.split("_") for part in _PART.findall(piece)]
 
 
 def _expand(word: str) -> str:

@@ -11,6 +11,8 @@ def strength(mentions: float, length: float, average_length: float) -> float:
 
 def fts5_strength(row: Any, title_weight: Any) -> float:
     """For a query of one term, on a table of a title and a body."""
+    if (average_length := row.aux_data) is None:  # It is kept for the query's later rows.
+        average_length = row.aux_data = row.column_total_size(-1) / row.row_count
     in_title, in_body = row.phrase_locations(0)
     mentions = title_weight * len(in_title) + len(in_body)
-    return strength(mentions, row.column_size(-1), row.column_total_size(-1) / row.row_count)
+    return strength(mentions, row.column_size(-1), average_length)

@@ -109,7 +109,7 @@ class Workspace:
             self._store.reporter.notice_once(source.missing_notice())
             return None
         try:
-            content = read_file(source.root, file.path)
+            content = read_file(source.root, file.path, file.digest)
         except Skipped:
             content = None
         if content is None or content.digest != file.digest:

@@ -15,7 +15,8 @@ from icecli.workspace.read import Skipped, read_file
 _PARSE_UP_TO_LINES = 20_000
 _CARD_CHARS = 160
 _MOST_NAMES = 12
-_COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//+|#+:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
+# Each choice starts with a plain character, which lets the engine skip ahead.
+_COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//+|##*:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
 _LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx")
 
 
@@ -31,7 +32,7 @@ class Job(NamedTuple):
 def analyse(job: Job) -> NewFile | None:
     """None if the file's bytes are the ones already indexed."""
     try:
-        content = read_file(job.root, job.path)
+        content = read_file(job.root, job.path, job.known_digest)
     except Skipped as skip:
         return NewFile(job.path, job.stamp, skipped=str(skip))
     if content.digest == job.known_digest:

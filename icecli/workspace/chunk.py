@@ -22,7 +22,7 @@ class Chunk:
 
 def cut(lines: list[str], outline: list[Entry], coarse: bool = False) -> list[Chunk]:
     small = _LARGEST - 300 if coarse else _SMALL
-    offsets = [0, *accumulate(len(line) + 1 for line in lines)]
+    offsets = [0, *accumulate([len(line) + 1 for line in lines])]
     chunks: list[Chunk] = []
     for piece in _pieces(lines, outline):
         size = offsets[piece.end] - offsets[piece.start]

@@ -47,7 +47,8 @@ class Content:
         return next((at + 1 for at in range(after, len(self.lines)) if self.lines[at].strip()), 0)
 
 
-def read_file(root: Path, path: str) -> Content:
+def read_file(root: Path, path: str, known_digest: str = "") -> Content:
+    """A digest says whether the file had secrets, so one that is known and had none is not searched for them again."""
     if reason := roles.reason_to_skip(path):
         raise Skipped(reason)
     ending = roles.extension(path)
@@ -55,17 +56,17 @@ def read_file(root: Path, path: str) -> Content:
     text = decode(data)
     if text is None:
         raise Skipped("binary")
-    if _GENERATED.search(text[:1000]):
+    if "generated" in text[:1000].lower() and _GENERATED.search(text[:1000]):
         raise Skipped("generated")
     is_page = ending in roles.MARKUP and _is_page(text)
-    if ending == "ipynb":
-        lines = [redact(line) for line in _notebook_lines(text)]
-    else:
-        lines = redact(_page_text(text) if is_page else text).removesuffix("\n").split("\n")
+    digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
+    parts = _notebook_lines(text) if ending == "ipynb" else [_page_text(text) if is_page else text]
+    safe = parts if digest == known_digest else list(map(redact, parts))
+    lines = safe if ending == "ipynb" else safe[0].removesuffix("\n").split("\n")
     lines = _cut_long_lines(lines, prose=is_page or ending == "ipynb" or roles.is_prose(path))
     if not any(map(str.strip, lines)):
         raise Skipped("empty")
-    return Content(lines, hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16], is_page or ending == "ipynb")
+    return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb")
 
 
 def _read_bytes(path: Path, limit: int) -> bytes:

@@ -112,3 +112,11 @@ def test_tool_outputs_page_back_and_a_damaged_index_is_rebuilt(vault):
     vault._store.index._db.rows("DELETE FROM turns")
     assert vault.check() and vault.tool_output(call.handle) == output
     assert texts(vault.search("zebra", kind="turn")) == ["A zebra ran."]
+
+
+def test_words_score_the_same_within_a_few_scattered_rows(vault):
+    index, few = vault._store.index, {1, 2, 700, 4000, 9000, 9001}
+    with index.writing():
+        index.files.words.add([(id_, "", "zebra " * (id_ % 3) + "pen") for id_ in range(1, 9100)])
+    expected = {id_: score for id_, score in index.files.words.strengths(["zebra"])["zebra"] if id_ in few}
+    assert len(expected) == 5 and dict(index.files.words.strengths(["zebra"], few)["zebra"]) == pytest.approx(expected)

@@ -81,6 +81,13 @@ def test_a_rule_that_ignores_everything_is_named(tmp_path):
     assert json.loads(ice("ingest", "--json", "--embed", "none", cwd=tmp_path / "tree").stdout)["unchanged"] == 3
 
 
+def test_a_secret_added_to_a_file_that_was_clean_is_blanked(vault, project):
+    write(project, {"app.py": 'token = ""\n'})
+    vault.ingest(project)
+    write(project, {"app.py": f'token = "{TOKEN}"\n'})
+    assert [[hit.text for hit in vault.search("token")] for _ in range(2)] == [['token = "[redacted]"']] * 2
+
+
 def test_secrets_reach_nothing(vault, project):
     key = "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEAsecretbody\n-----END RSA PRIVATE KEY-----"
     write(project, {".env": "DB=hunter2hunter2", "id_rsa": key, "app.py": f'K = """{key}"""\ntoken = "{TOKEN}"\n'})

@@ -1,11 +1,13 @@
 """A word index in FTS5."""
 
+import json
 from collections.abc import Collection, Sequence
 
 from icecli.index.database import Database, Strengths, id_list
 from icecli.index.strength import K1
 
 _FEW_ROWS = 2000  # For these, a function of ours beats bm25(), which first reads the term's whole list for its IDF.
+_WORTH_A_LEAP = 1500  # Rows.
 
 
 class SqliteWords:
@@ -55,12 +57,20 @@ class SqliteWords:
         saturates bm25() at IDF * (k1 + 1), which gives the factor to divide by.
         """
         table = self._table
-        is_few = within is not None and len(within) <= _FEW_ROWS
-        strength = (
-            f"strength({table}, ?)" if is_few else f"bm25({table}, ?, 1.0) * {K1 + 1} / bm25({table}, 1e12, 1e12)"
-        )
+        if within is not None and len(within) <= _FEW_ROWS:
+            return self._strengths_of_few(terms, within)
+        strength = f"bm25({table}, ?, 1.0) * {K1 + 1} / bm25({table}, 1e12, 1e12)"
         sql = f"SELECT rowid, {strength} FROM {table}(?) {self._filter(within)}"
         return {term: self._db.rows(sql, (self._title_weight, _phrase(term))) for term in terms}
+
+    def _strengths_of_few(self, terms: Sequence[str], within: Collection[int]) -> dict[str, Strengths]:
+        """Related rows lie close together, so most of a common term's list can be leapt over."""
+        table, runs = self._table, json.dumps(_runs(within))
+        sql = (
+            f"SELECT {table}.rowid, strength({table}, ?) FROM json_each(?) AS run CROSS JOIN {table}(?) "
+            f"{self._filter(within)} AND {table}.rowid BETWEEN run.value ->> 0 AND run.value ->> 1"
+        )
+        return {term: self._db.rows(sql, (self._title_weight, runs, _phrase(term))) for term in terms}
 
     def ids_query(self) -> str:
         return f"SELECT id FROM {self._table}_docsize"
@@ -80,7 +90,18 @@ class SqliteWords:
                 (id_list(within),),
             )
             self._scope = within
-        return f"WHERE +rowid IN {scope}"  # Without the plus, FTS5 starts the query anew for each id.
+        return f"WHERE +{self._table}.rowid IN {scope}"  # Without the plus, FTS5 starts the query anew for each id.
+
+
+def _runs(ids: Collection[int]) -> list[list[int]]:
+    """The first and last id of each group."""
+    runs: list[list[int]] = []
+    for id_ in sorted(ids):
+        if runs and id_ - runs[-1][1] < _WORTH_A_LEAP:
+            runs[-1][1] = id_
+        else:
+            runs.append([id_, id_])
+    return runs
 
 
 def _phrase(term: str) -> str:
