@@ -40,4 +40,5 @@ def confirm(question: str, yes: bool) -> None:
     if not terminal.is_interactive():
         raise IceError("There is no terminal to ask on, so nothing was changed.", "Pass --yes to go ahead.")
     if not typer.confirm(question, err=True):
+        terminal.note("Nothing was changed.")
         raise typer.Exit(1)

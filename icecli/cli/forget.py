@@ -32,7 +32,8 @@ def forget_command(
         if not as_json:
             print_preview(preview)
         # One memory that `undo` can bring back is not worth a question.
-        confirm("Forget it?", yes or (id is not None and not (preview.turns or purge)))
+        question = "Forget it and rewrite the history? This cannot be undone." if purge else "Forget it?"
+        confirm(question, yes or (id is not None and not (preview.turns or purge)))
         return True
 
     with open_vault(use_global=use_global) as vault:

@@ -14,7 +14,7 @@ from icecli.store.hook_state import HOOK_STATE, changing_hook_state, hook_state
 from icecli.store.instructions import remove_instructions
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.turns import PROMPT_STATE, sync_conversation
+from icecli.store.turns import PROMPT_STATE, pass_over, sync_conversation
 from icecli.transcripts.ledger import Header
 from icecli.vault.change import Change
 from icecli.vault.document import Memory
@@ -116,4 +116,6 @@ def _rewrite(store: Store, header: Header, removal: Removal) -> None:
     with store.index.writing():
         store.ledger.remove_outputs(turn.id for turn in turns if turn.id in removal.ids)
         store.ledger.rewrite(header, kept)
+        if store.index.is_shared:  # Another machine may import the transcript before it has synced forgotten.txt.
+            pass_over(store, header.id, [turn.id for turn in turns if turn.id in removal.ids])
         sync_conversation(store, header.id)

@@ -59,6 +59,9 @@ class _Sync:
     def __init__(self, store: Store, remote: Remote, adopt: Callable[[int], bool] | None) -> None:
         self._store, self._remote, self._adopt = store, remote, adopt
         self._shares_private = remote.setting(_SHARES) == "true"
+        shared_before = remote.setting(_BASE_SHARES) == "true"
+        self._starts_sharing = self._shares_private and not shared_before
+        self._stops_sharing = shared_before and not self._shares_private
         self._adopted: set[str] = set()
         self.arrivals = Arrivals()
 
@@ -85,9 +88,13 @@ class _Sync:
             our_blobs = self._merge(base, theirs, their_blobs)
         has_purged = bool(self.record().purges - their_record.purges)
         blobs = {name: blob for name, blob in their_blobs.items() if not self._is_synced(name)} | our_blobs
+        if self._stops_sharing and any(map(is_private, their_blobs)):
+            self._store.reporter.notice_once(
+                "Digests and INBOX.md stop syncing. What the remote has of them stays there."
+            )
         if blobs == their_blobs:
             return False
-        if not base:
+        if not base or self._starts_sharing:
             self._store.reporter.notice(
                 f"Sharing {', '.join(sorted(our_blobs))}. Raw conversations stay on this machine."
             )

@@ -77,7 +77,7 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
         old = known.get(turn.id)
         if (old and old.turn.size and old.turn.size == len(turn.text)) or turn.id in blocklist.ids:
             continue
-        if passed_over and not old and not passed_over.isdisjoint((turn.id, text_id(turn.role, turn.text))):
+        if passed_over and (turn.id in passed_over or (not old and text_id(turn.role, turn.text) in passed_over)):
             continue
         kept = stored_form(turn)
         if old is None or (old.conversation == header.id and one_line(old.turn.text) != one_line(kept.text)):

@@ -81,6 +81,7 @@ def test_conversations_reach_no_pushed_commit_unless_asked(clones, remote):
     assert b"Zanzibarquux" not in every_byte(remote) and b"Quuxdoubt" not in every_byte(remote)
     a.sync(share_conversations=True), b.sync(), b.sync(share_conversations=True)
     assert b.memories(kind="digest") and b.memories(kind="inbox") and not b.sessions()
+    assert "stays there" in ice("--vault", a.path, "sync", "--no-share-conversations").stderr
 
 
 def test_a_clone_that_is_behind_a_purge_must_adopt_it(clones, remote):

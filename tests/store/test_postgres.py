@@ -133,3 +133,22 @@ def test_two_servers_carry_one_conversation(database, tmp_path, provider):
         assert [message["content"] for message in provider.requests[-1]["messages"][::2]] == ["One.", "Two.", "Three."]
         ask(second, "Four.", session_id="s", user_id="bob")
     assert "One." not in provider.last
+
+
+def test_another_machines_import_does_not_bring_forgotten_turns_back(database, tmp_path):
+    write(tmp_path, {"chat.jsonl": jsonl(talk("The codename is Quillfeather.", "Noted.", "Lunch is at noon."))})
+    with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
+        first.import_transcripts(tmp_path / "chat.jsonl")
+        first.forget(match="Quillfeather", purge=True)
+        assert second.import_transcripts(tmp_path / "chat.jsonl").turns == 0
+        assert not first.search("Quillfeather", depth="fast") and first.search("lunch", depth="fast")
+
+
+def test_nor_does_it_bring_back_a_sentence_that_was_cut_from_a_turn(database, tmp_path):
+    write(tmp_path, {"chat.jsonl": jsonl(talk("Good morning. Never deploy on Quillfeather days.", "Noted."))})
+    with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
+        first.import_transcripts(tmp_path / "chat.jsonl")
+        first.forget(first.compact().kept[0].id)
+        second.import_transcripts(tmp_path / "chat.jsonl")
+        said = texts(ledger(first)[0])[0]
+        assert "Good morning" in said and "Quillfeather" not in said
