@@ -5,13 +5,13 @@ from contextlib import closing
 from icecli.base.errors import IceError
 from icecli.store.blocklist import Blocklist
 from icecli.store.store import Store
-from icecli.store.turns import sync_turns
+from icecli.store.turns import PASSED_OVER, sync_turns
 from icecli.transcripts.file_ledger import FileLedger
 from icecli.transcripts.ledger import Header, Ledger
 from icecli.vault.layout import USERS_FOLDER
 from icecli.vault.scrub import GONE
 
-_STATES = ("instructions", "compacted")  # The others only save work.
+_STATES = ("instructions", "compacted", PASSED_OVER)  # The others only save work.
 
 
 def copy_ledger(store: Store, inward: bool) -> int:
@@ -43,7 +43,8 @@ def _copy(store: Store, inward: bool) -> int:
 def _copy_conversation(source: Ledger, target: Ledger, id_: str, blocklist: Blocklist) -> int:
     known = {turn.id for turn in target.turns(id_)}
     new = [t for t in source.turns(id_) if t.id not in known and not blocklist.blocks(source.whole_text(t))]
-    new = [turn for turn in new if turn.id not in blocklist.ids or GONE in turn.text]
+    passed_over = set(target.state(id_, PASSED_OVER) or ())
+    new = [turn for turn in new if not (turn.id in blocklist.ids or turn.id in passed_over) or GONE in turn.text]
     for turn in new:
         if turn.size and (data := source.output(turn.id)) is not None:
             target.save_output(turn.id, data)

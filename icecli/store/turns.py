@@ -17,7 +17,7 @@ from icecli.transcripts.excerpt import excerpt
 from icecli.transcripts.ledger import Header, session_id
 
 PROMPT_STATE = "prompt"  # What was injected into a live conversation.
-_PASSED_OVER = "passed-over"
+PASSED_OVER = "passed-over"
 _BATCH_TURNS = 2000
 _INLINE_CHARS = 2000  # A longer tool output gets a file of its own.
 _EXCERPT_CHARS = 700
@@ -71,7 +71,7 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
     sync_conversation(store, header.id)
     known = {row.turn.id: row for row in store.index.turns.by_key([turn.id for turn in turns])}
     blocklist = Blocklist(store.folder)
-    passed_over = set(store.ledger.state(header.id, _PASSED_OVER) or ())
+    passed_over = set(store.ledger.state(header.id, PASSED_OVER) or ())
     fresh = []
     for turn in turns:
         old = known.get(turn.id)
@@ -98,8 +98,8 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
 
 def pass_over(store: Store, conversation: str, ids: Iterable[str]) -> None:
     """These turns, by id or by `text_id`, are never to be imported. The caller holds the lock."""
-    known = store.ledger.state(conversation, _PASSED_OVER) or []
-    store.ledger.set_state(conversation, _PASSED_OVER, sorted({*known, *ids}))
+    known = store.ledger.state(conversation, PASSED_OVER) or []
+    store.ledger.set_state(conversation, PASSED_OVER, sorted({*known, *ids}))
 
 
 def text_id(role: str, text: str) -> str:

@@ -7,6 +7,7 @@ import pytest
 from helpers import ask, ice, import_talk, jsonl, ledger, serving, talk, texts, write
 
 from icecli import IceError, Vault
+from icecli.sdk._attached import Attached
 from icecli.store import turns
 
 pytestmark = pytest.mark.extra
@@ -152,3 +153,19 @@ def test_nor_does_it_bring_back_a_sentence_that_was_cut_from_a_turn(database, tm
         second.import_transcripts(tmp_path / "chat.jsonl")
         said = texts(ledger(first)[0])[0]
         assert "Good morning" in said and "Quillfeather" not in said
+
+
+def test_copying_in_brings_back_no_forgotten_or_paused_turn(database, tmp_path, monkeypatch):
+    chat, paused = tmp_path / "chat.jsonl", tmp_path / "paused.jsonl"
+    write(tmp_path, {chat.name: jsonl(talk("The codename is Quillfeather.", "Noted."))})
+    write(tmp_path, {paused.name: jsonl(talk("Off the record."))})
+    with monkeypatch.context() as local:
+        local.delenv("ICE_DATABASE_URL")
+        with machine(tmp_path, "b") as second:
+            second.import_transcripts(chat)
+            Attached(second, "s", "codex").pause(paused)
+    with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
+        first.import_transcripts(chat)
+        first.forget(match="Quillfeather", purge=True)
+        assert second.copy_ledger("in") == 0
+        assert second.import_transcripts(paused).turns == 0
