@@ -1,6 +1,7 @@
 """`ice db setup`, `copy-in` and `copy-out`."""
 
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
@@ -22,7 +23,7 @@ def setup(
     own = set_up(url, role, terminal.warn)
     terminal.note("The database is ready. Set ICE_TENANT to a name for each project, and ICE_DATABASE_URL to:", "")
     terminal.out(own)
-    if ":" not in own.removeprefix("postgresql://").partition("@")[0]:
+    if urlsplit(own).password is None:
         terminal.note(f"Add the password that {role} has already, or give it a new one with ICE_DATABASE_PASSWORD.", "")
 
 

@@ -31,8 +31,8 @@ def forget_command(
     def approve(preview: "Forgetting") -> bool:
         if not as_json:
             print_preview(preview)
-        # One memory that `undo` can bring back is not worth a question.
         question = "Forget it and rewrite the history? This cannot be undone." if purge else "Forget it?"
+        # One memory that `undo` can bring back is not worth a question.
         confirm(question, yes or (id is not None and not (preview.turns or purge)))
         return True
 

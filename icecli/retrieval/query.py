@@ -25,7 +25,6 @@ _ASKS_FOR = {
 }
 _SELF_CONTAINED = 3  # Terms.
 _BACKGROUND_CHARS = 1000
-_LESS_LIKELY = 0.8
 _REFERS_BACK = re.compile(
     r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
 )
@@ -64,16 +63,16 @@ def read_query(text: str) -> Query:
     )
 
 
-def readings(text: str, recent: Sequence[str]) -> list[tuple[Query, float]]:
-    """What the text may mean, and how likely each is. A short question may follow up or change the subject."""
+def readings(text: str, recent: Sequence[str]) -> list[Query]:
+    """What the text may mean, likeliest first. A short question may follow up or change the subject."""
     query = read_query(text)
     refers_back = bool(_REFERS_BACK.search(text))
     if not recent or (len(query.weights) > _SELF_CONTAINED and not refers_back):
-        return [(query, 1.0)]
+        return [query]
     resolved = _with_background(query, recent)
     if is_small_talk(text):
-        return [(resolved, 1.0)]
-    return [(resolved, 1.0), (query, _LESS_LIKELY)] if refers_back else [(query, 1.0), (resolved, _LESS_LIKELY)]
+        return [resolved]
+    return [resolved, query] if refers_back else [query, resolved]
 
 
 def _with_background(query: Query, recent: Sequence[str]) -> Query:

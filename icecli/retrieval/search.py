@@ -24,6 +24,7 @@ from icecli.vault.layout import MEMORY_KINDS
 from icecli.workspace import roles
 
 _REFRESH_ROUNDS = 3
+_LESS_LIKELY = 0.8  # What a hit for the second reading of a question counts for.
 
 
 def checked_query(text: str) -> str:
@@ -33,13 +34,9 @@ def checked_query(text: str) -> str:
 
 def search(store: Store, text: str, limit: int, scope: Scope, file_limit: int = 0) -> list[Hit]:
     """Best first. For each reading, up to `limit` hits a collection, or `file_limit` from files, which cost more."""
-    hits: list[Hit] = []
-    for query, likelihood in readings(text, scope.recent):
-        found = [
-            replace(hit, score=round(hit.score * likelihood, 4))
-            for hit in _hits(store, query, limit, scope, file_limit)
-        ]
-        hits = merged(hits, found) if hits else found
+    hits, *others = (_hits(store, query, limit, scope, file_limit) for query in readings(text, scope.recent))
+    for found in others:
+        hits = merged(hits, [replace(hit, score=round(hit.score * _LESS_LIKELY, 4)) for hit in found])
     return sorted(hits, key=lambda hit: -hit.score)
 
 
