@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from common import PlainBm25, load_ruler, print_table, read_jsonl, scratch_vault, text_chunks
+from common import PlainBm25, load_token_counter, print_table, read_jsonl, scratch_vault, text_chunks
 
 BUDGETS = (500, 2000, 4000)
 
@@ -21,7 +21,7 @@ def recall_at_five(paths: list[str], gold: list[str]) -> float:
 
 def run_project(root: Path, rows: list[dict], recalls: dict, shares: dict) -> None:
     paths, texts = zip(*text_chunks(root), strict=True)
-    baseline, ruler = PlainBm25(texts), load_ruler()
+    baseline, count_tokens = PlainBm25(texts), load_token_counter()
     with scratch_vault() as vault:
         vault.ingest(root, embed="all")
         for row in rows:
@@ -32,7 +32,7 @@ def run_project(root: Path, rows: list[dict], recalls: dict, shares: dict) -> No
             )
             recalls[row["kind"]].append([recall_at_five(each, row["gold_files"]) for each in found])
             for budget in BUDGETS if len(recalls[row["kind"]]) % 4 == 0 else ():
-                shares[budget].append(ruler(vault.context(row["query"], budget=budget).text) / budget)
+                shares[budget].append(count_tokens(vault.context(row["query"], budget=budget).text) / budget)
 
 
 def main() -> None:

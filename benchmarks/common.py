@@ -1,4 +1,4 @@
-"""What the benchmarks share: data, scratch vaults, the ruler and the plain FTS5 baseline."""
+"""What the benchmarks share: data, scratch vaults, the token counter and the plain FTS5 baseline."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def loopback_provider():
     return provider
 
 
-def load_ruler():
+def load_token_counter():
     """Loaded here, apart from the product, so that it checks the product's count."""
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer

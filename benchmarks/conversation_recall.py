@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
-from common import PlainBm25, PlainVectors, load_ruler, print_table, scratch_vault
+from common import PlainBm25, PlainVectors, load_token_counter, print_table, scratch_vault
 
 BUDGETS = (1000, 2000)
 PLOTTED_BUDGETS = (250, 500, 1000, 2000, 4000)
@@ -66,10 +66,10 @@ def pack(ranking: list[int], lines: list[str], costs: list[int], budget: int) ->
 
 
 def run_sample(sample: dict, budgets: tuple[int, ...], depths: list[str], recalls: dict) -> None:
-    sessions, ruler = sessions_of(sample), load_ruler()
+    sessions, count_tokens = sessions_of(sample), load_token_counter()
     turns = [turn for session in sessions for turn in session]
     lines = [f"{turn['name']}: {turn['content']}" for turn in turns]
-    costs = [ruler(line) + 1 for line in lines]
+    costs = [count_tokens(line) + 1 for line in lines]
     bm25, vectors = PlainBm25(lines), PlainVectors(lines)
     with scratch_vault() as vault:
         import_sessions(vault, sessions)
@@ -80,7 +80,7 @@ def run_sample(sample: dict, budgets: tuple[int, ...], depths: list[str], recall
                 outputs = {name: pack(ranking, lines, costs, budget) for name, ranking in rankings.items()}
                 outputs |= {f"ice {d}": vault.context(question, budget=budget, depth=d).text for d in depths}
                 for name, output in outputs.items():
-                    assert not name.startswith("ice") or ruler(output) <= budget
+                    assert not name.startswith("ice") or count_tokens(output) <= budget
                     flat = " ".join(output.split())
                     recalls[budget, name].append((category, mean(float(text in flat) for text in evidence)))
 

@@ -12,7 +12,7 @@ import time
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from common import load_ruler, loopback_provider, print_table, scratch_vault, tool_outputs
+from common import load_token_counter, loopback_provider, print_table, scratch_vault, tool_outputs
 
 from icecli.base.report import Reporter
 from icecli.models.catalog import open_model
@@ -40,13 +40,13 @@ def flatten(messages: list[dict]) -> str:
     return "".join(f"{message['role']}: {message.get('content')}\n" for message in messages)
 
 
-def summary(name: str, prompts: list[str], ruler) -> list:
+def summary(name: str, prompts: list[str], count_tokens) -> list:
     def shared(earlier: str, later: str) -> str:
         return later[: sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False)))]
 
-    sizes = [ruler(prompt) for prompt in prompts]
+    sizes = [count_tokens(prompt) for prompt in prompts]
     with_rules = sum(all(rule in prompt for rule in RULES[: at + 1]) for at, prompt in enumerate(prompts))
-    reuse = sum(ruler(shared(*pair)) for pair in pairwise(prompts)) / sum(sizes)
+    reuse = sum(count_tokens(shared(*pair)) for pair in pairwise(prompts)) / sum(sizes)
     by_turn = " / ".join(f"{sizes[len(sizes) * quarter // 4 - 1]:,}" for quarter in range(1, 5))
     return [name, len(prompts), with_rules, max(sizes), by_turn, reuse, VALUE in prompts[-1]]
 
@@ -62,40 +62,40 @@ HEADER = [
 ]
 
 
-def slide(history: list[dict], limit: int, ruler) -> list[dict]:
+def slide(history: list[dict], limit: int, count_tokens) -> list[dict]:
     kept = list(history)
-    while len(kept) > 1 and ruler(flatten(kept)) > limit:
+    while len(kept) > 1 and count_tokens(flatten(kept)) > limit:
         kept = kept[2:]
     return kept
 
 
-def sliding_prompts(said: list[tuple[str, str]], limit: int, ruler) -> list[str]:
+def sliding_prompts(said: list[tuple[str, str]], limit: int, count_tokens) -> list[str]:
     history, prompts = [], []
     for text, reply in said:
-        history = slide([*history, {"role": "user", "content": text}], limit, ruler)
+        history = slide([*history, {"role": "user", "content": text}], limit, count_tokens)
         prompts.append(flatten(history))
         history.append({"role": "assistant", "content": reply})
     return prompts
 
 
 def run_scripted(said: list[tuple[str, str]], window: int) -> None:
-    ruler, provider = load_ruler(), loopback_provider()
+    count_tokens, provider = load_token_counter(), loopback_provider()
     provider.replies = [reply for _, reply in said]
     with scratch_vault() as vault:
         chat = vault.chat(model="openai:scripted", window=window)
         for text, _ in said:
             "".join(chat.say(text))
     prompts = [flatten(request["messages"]) for request in provider.requests]
-    sliding = sliding_prompts(said, window - 2048, ruler)
-    print_table(HEADER, [summary("Sliding window", sliding, ruler), summary("ice chat", prompts, ruler)])
+    sliding = sliding_prompts(said, window - 2048, count_tokens)
+    print_table(HEADER, [summary("Sliding window", sliding, count_tokens), summary("ice chat", prompts, count_tokens)])
 
 
 def run_real(said: list[tuple[str, str]], name: str, window: int) -> None:
-    model, ruler = open_model(name, Reporter(), window), load_ruler()
+    model, count_tokens = open_model(name, Reporter(), window), load_token_counter()
     history: list[dict] = []
 
     def sliding(text: str):
-        history[:] = slide([*history, {"role": "user", "content": text}], window * 3 // 4, ruler)
+        history[:] = slide([*history, {"role": "user", "content": text}], window * 3 // 4, count_tokens)
         *pieces, usage = model.stream(history, Options(24))
         history.append({"role": "assistant", "content": "".join(pieces)})
         return history[-1]["content"], usage

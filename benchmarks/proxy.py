@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import openai
-from common import load_ruler, loopback_provider, print_table, scratch_vault
+from common import load_token_counter, loopback_provider, print_table, scratch_vault
 from long_conversation import HEADER, flatten, script, sliding_prompts, summary
 from speed import ICE
 
@@ -33,7 +33,7 @@ def play(base_url: str, provider, said: list[tuple[str, str]]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    said, provider, ruler = script(parser.parse_args().data, 200), loopback_provider(), load_ruler()
+    said, provider, count_tokens = script(parser.parse_args().data, 200), loopback_provider(), load_token_counter()
     times = {"Direct": play(f"{provider.url}/v1", provider, said)}
     with scratch_vault() as vault:
         serve = [*ICE, "--vault", vault.path, "serve", "--port", "0", "--upstream", f"{provider.url}/v1"]
@@ -43,8 +43,8 @@ def main() -> None:
             finally:
                 server.terminate()
     prompts = [flatten(request["messages"]) for request in provider.requests]
-    sliding = sliding_prompts(said, WINDOW, ruler)
-    print_table(HEADER, [summary("Sliding window", sliding, ruler), summary("ice serve", prompts, ruler)])
+    sliding = sliding_prompts(said, WINDOW, count_tokens)
+    print_table(HEADER, [summary("Sliding window", sliding, count_tokens), summary("ice serve", prompts, count_tokens)])
     rows = ([name, round(median(each)), round(quantiles(each, n=20)[-1])] for name, each in times.items())
     print_table(["Call", "Median ms", "p95 ms"], rows)
 

@@ -15,7 +15,7 @@ from common import print_table, scratch_vault
 from speed import QUERIES, seconds
 
 from icecli.index.postgres.schema import search_index
-from icecli.sdk._database import set_up
+from icecli.sdk.database import set_up
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from postgres import running_server

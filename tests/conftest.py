@@ -8,9 +8,9 @@ from provider import Provider
 
 from icecli import Vault
 from icecli.models.encoder import download_encoder
-from icecli.models.ruler import download_ruler, load_ruler
+from icecli.models.tokens import download_tokenizer, load_token_counter
 from icecli.sdk import models
-from icecli.sdk._database import set_up
+from icecli.sdk.database import set_up
 
 
 def pytest_addoption(parser):
@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", autouse=True)
 def real_models():
     download_encoder()
-    download_ruler()
+    download_tokenizer()
 
 
 @pytest.fixture(autouse=True)
@@ -70,8 +70,8 @@ def vault(project, notices):
 
 
 @pytest.fixture(scope="session")
-def ruler(real_models):
-    return load_ruler()
+def count_tokens(real_models):
+    return load_token_counter()
 
 
 @pytest.fixture

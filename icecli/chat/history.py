@@ -8,19 +8,20 @@ from icecli.base.clock import now, to_second
 from icecli.base.ids import make_id
 from icecli.base.turn import DELEGATE, USER, Turn
 from icecli.chat import messages
+from icecli.conversations.readers import plain
+from icecli.conversations.recording import add_turns
+from icecli.conversations.turns import fingerprint, numbered, timed
 from icecli.models.language import Message
-from icecli.store.blocklist import Blocklist
+from icecli.store.ledger import Header
 from icecli.store.store import Store
-from icecli.store.turns import add_turns, sync_turns
-from icecli.transcripts.ledger import Header
-from icecli.transcripts.readers import plain
-from icecli.transcripts.turns import fingerprint, numbered, timed
+from icecli.store.turns import sync_turns
+from icecli.vault.blocklist import Blocklist
 
 _MOST_TURNS = 1000
 
 
 @dataclass
-class Entry:
+class HistoryEntry:
     """One message. Its `key` is the same on every call."""
 
     key: str
@@ -39,13 +40,13 @@ class History:
     anthropic: bool = False
     is_delegated: bool = False  # The user's role is played by an agent.
 
-    def resent(self, sent: Sequence[Message]) -> tuple[list[Entry], list[Turn]]:
+    def resent(self, sent: Sequence[Message]) -> tuple[list[HistoryEntry], list[Turn]]:
         """The entries, and the turns that are new."""
         sync_turns(self.store, wait=10)
         turns = self._turns(sent, appended=False)
         return _entries(list(zip(sent, turns, strict=True))), self._save([turn for each in turns for turn in each])
 
-    def continued(self, sent: Sequence[Message], since: Sequence[str]) -> tuple[list[Entry], list[Turn]]:
+    def continued(self, sent: Sequence[Message], since: Sequence[str]) -> tuple[list[HistoryEntry], list[Turn]]:
         """As `resent`, when only the new messages came. Turns before the earliest of `since` are not read."""
         sync_turns(self.store, wait=10)
         earlier = self._earlier(since)
@@ -112,9 +113,9 @@ def _content(turn: Turn) -> tuple[str, str, str]:
     return turn.role, turn.call_id, turn.text
 
 
-def _entries(pairs: Sequence[tuple[Message, list[Turn]]]) -> list[Entry]:
-    entries: list[Entry] = []
+def _entries(pairs: Sequence[tuple[Message, list[Turn]]]) -> list[HistoryEntry]:
+    entries: list[HistoryEntry] = []
     for message, turns in pairs:
         key = turns[0].id if turns else make_id(entries[-1].key if entries else "", "next")
-        entries.append(Entry(key, message, turns))
+        entries.append(HistoryEntry(key, message, turns))
     return entries

@@ -11,9 +11,9 @@ from typing import Any
 from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.turn import ASSISTANT, CALL, RESULT, Turn
+from icecli.conversations.readers import plain
 from icecli.models.language import Call, Message, arguments_of, reply_message
-from icecli.models.ruler import Ruler
-from icecli.transcripts.readers import plain
+from icecli.models.tokens import TokenCounter
 
 _FRAME_TOKENS = 8
 _MEDIA_TOKENS = 1000
@@ -61,7 +61,7 @@ def is_opening(message: Message) -> bool:
     return message["role"] == "user" and not is_result(message)
 
 
-def tokens(value: Any, count: Ruler) -> int:
+def tokens(value: Any, count: TokenCounter) -> int:
     """Of a message or any part of a request, erring high."""
     return _FRAME_TOKENS + _tokens(value, count) if value else 0
 
@@ -170,7 +170,7 @@ def _parts(message: Message) -> list[dict[str, Any]]:
     return content if isinstance(content, list) else []
 
 
-def _tokens(value: Any, count: Ruler) -> int:
+def _tokens(value: Any, count: TokenCounter) -> int:
     if isinstance(value, dict):
         if value.get("type") in _MEDIA:
             return _MEDIA_TOKENS
@@ -181,5 +181,5 @@ def _tokens(value: Any, count: Ruler) -> int:
 
 
 @lru_cache(maxsize=2048)
-def _counted(count: Ruler, text: str) -> int:
+def _counted(count: TokenCounter, text: str) -> int:
     return count(repair(text))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from icecli.chat.tools import Toolbox
-from icecli.chat.turn import Talk
+from icecli.chat.turn_loop import TurnLoop
 from icecli.models.language import Call, Message, Options, Piece, arguments_of
 
 _REFLECT = (
@@ -27,13 +27,13 @@ class Step:
 
 
 def run_loop(
-    talk: Talk, system: Sequence[Message], request: str, toolbox: Toolbox, options: Options, steps: int
+    loop: TurnLoop, system: Sequence[Message], request: str, toolbox: Toolbox, options: Options, steps: int
 ) -> Iterator[Piece | Step]:
     said: list[Message] = [{"role": "user", "content": request}]
     done: dict[str, Step] = {}
     for number in range(1, steps + 2):
         calls = []
-        for piece in talk.reply(system, said, replace(options, tools=toolbox.schemas), continues=True):
+        for piece in loop.reply(system, said, replace(options, tools=toolbox.schemas), continues=True):
             calls += [piece] if isinstance(piece, Call) else []
             yield piece
         if not calls or number > steps:

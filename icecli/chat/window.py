@@ -5,10 +5,10 @@ from typing import Any
 
 from icecli.base.turn import RESULT
 from icecli.chat import messages
-from icecli.chat.history import Entry
+from icecli.chat.history import HistoryEntry
+from icecli.conversations.excerpt import digest
 from icecli.models.language import Message
-from icecli.models.ruler import Ruler
-from icecli.transcripts.excerpt import digest
+from icecli.models.tokens import TokenCounter
 
 _KEPT_SHARE = 0.25  # Of the room, after paging out.
 _DIGEST_TOKENS = 200
@@ -33,9 +33,9 @@ class State:
 
 @dataclass
 class Window:
-    entries: list[Entry]
+    entries: list[HistoryEntry]
     state: State
-    count: Ruler
+    count: TokenCounter
     memory_first: bool  # Small models answer better with the question last.
 
     def __post_init__(self) -> None:
@@ -44,7 +44,7 @@ class Window:
         if self.state.first not in self._place:  # The client has rewritten its history.
             self.state.first = self.state.opening = ""
 
-    def shown(self) -> list[Entry]:
+    def shown(self) -> list[HistoryEntry]:
         return [self.entries[at] for at in self._positions()]
 
     def messages(self) -> list[Message]:
@@ -116,14 +116,14 @@ class Window:
             self._forms[key] = message, messages.tokens(message, self.count)
         return self._forms[key]
 
-    def _digest(self, entry: Entry, text: str) -> str:
+    def _digest(self, entry: HistoryEntry, text: str) -> str:
         short = digest(text, _DIGEST_TOKENS, self.count)
         results = [turn for turn in entry.turns if turn.role == RESULT]
         handle = next((turn.id for turn in results if turn.text[:200] == text[:200]), entry.key)
         return text if short == text else f"{short}\n[a digest; the whole output is {handle}]"
 
 
-def _cut(entry: Entry, text: str, chars: int) -> str:
+def _cut(entry: HistoryEntry, text: str, chars: int) -> str:
     if len(text) <= chars:
         return text
     return f"{text[: chars * 2 // 3]}\n[… cut to fit; the whole text is {entry.key}]\n{text[-(chars // 3) :]}"

@@ -18,7 +18,7 @@ def setup(
     role: Annotated[str, typer.Option(help="The role that ice will connect as.")] = "ice",
 ) -> None:
     """Create or migrate the schema and the role, and print the URL to use."""
-    from icecli.sdk._database import set_up
+    from icecli.sdk.database import set_up
 
     own = set_up(url, role, terminal.warn)
     terminal.note("The database is ready. Set ICE_TENANT to a name for each project, and ICE_DATABASE_URL to:", "")

@@ -30,7 +30,7 @@ def read_context_request(arguments: list[str]) -> Request | None:
 
 
 def print_context(words: list[str], options: dict[str, Any], explain: bool = False) -> None:
-    from icecli.sdk._preload import preload
+    from icecli.sdk.preload import preload
 
     preload(encoder=bool(words) and options.get("depth", "auto") in ("auto", "deep"))
     from icecli.cli import views

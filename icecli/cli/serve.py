@@ -31,7 +31,7 @@ def serve_command(
     from icecli.integrations.proxy.access import Access, is_loopback, read_tokens
     from icecli.integrations.proxy.app import Proxy
     from icecli.integrations.proxy.upstream import Upstream
-    from icecli.sdk._gateway import Gateway
+    from icecli.sdk.gateway import Gateway
 
     if upstream and model:
         raise typer.BadParameter("Give --upstream or --model, not both.")

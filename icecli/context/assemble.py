@@ -3,27 +3,28 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from icecli.base.encoding import one_line
 from icecli.base.errors import require_choice
 from icecli.context import briefing, conversation, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
-from icecli.models.ruler import load_ruler
+from icecli.conversations.sessions import conversation_id
+from icecli.models.tokens import load_token_counter
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.query import is_small_talk
-from icecli.retrieval.scope import Scope
-from icecli.store.freshness import old_scans
-from icecli.store.recovery import with_index
 from icecli.store.store import Store
-from icecli.store.turns import conversation_id, sync_turns
+from icecli.store.turns import sync_turns
+from icecli.workspace.freshness import old_scans
 
 DEPTHS = ("pinned", "fast", "auto", "deep")
 _LATEST_RESULTS = 3
 
 
 @dataclass(frozen=True)
-class Request:
+class ContextRequest:
     query: str
     budget: int
     depth: str = "auto"
@@ -32,42 +33,64 @@ class Request:
     agent: str | None = None
     as_of: datetime | None = None
 
+    def __post_init__(self) -> None:
+        require_choice("depth", self.depth, DEPTHS)
+        require_choice("format", self.format, tuple(FORMATS))
+
     @property
     def recalls(self) -> bool:
         is_chatter = self.query and self.depth != "fast" and is_small_talk(self.query)
         return self.depth != "pinned" and not is_chatter
 
-
-def assemble(store: Store, request: Request) -> Context:
-    require_choice("depth", request.depth, DEPTHS)
-    require_choice("format", request.format, tuple(FORMATS))
-    if not (request.session or request.recalls):
-        return _start(store, request, None).context()
-    return with_index(store, lambda: _assemble(store, request))
+    @property
+    def needs_index(self) -> bool:
+        """Rules and tasks alone are read straight from the files."""
+        return bool(self.session) or self.recalls
 
 
-def brief(store: Store, packer: Packer, agent: str | None, current: str | None, *, with_last: bool = True) -> None:
-    """What an agent should know before any question is asked."""
-    folders = briefing.workspace_map(store)
-    packer.fill(briefing.awaiting_review(store))
-    if with_last:
-        packer.fill_in_order(conversation.last_conversation(store, current), share=0.2)
-    packer.fill(briefing.important_notes(store, agent), share=0.7 if folders else 1.0)
-    packer.fill(folders)
+def assemble(store: Store, request: ContextRequest) -> Context:
+    """The steps of `ice context`, in order. Each takes its share of the room that the earlier ones left."""
+    # 1. Search. This comes first because the token counter may still be loading in another thread.
+    session, recent = None, []
+    if request.session:
+        sync_turns(store)
+        session = conversation_id(store, request.session)
+        recent = conversation.recent_turns(store, session, request.query)
+    found = _search(store, request, recent) if request.recalls and request.query else []
 
-
-def _start(store: Store, request: Request, session: str | None) -> Packer:
-    packer = Packer(FORMATS[request.format], load_ruler(), request.budget)
+    # 2. Pin the rules and the request, then the conversation's instructions and the tasks.
+    packer = Packer(FORMATS[request.format], load_token_counter(), request.budget)
     packer.pin(pinned.rules(store, request.agent), request.query)
     if packer.request != request.query:
         store.reporter.notice("The request does not fit the budget, so its middle is cut. Raise --budget.")
-    packer.fill(pinned.instructions(store, session, request.agent) if session else [])
-    packer.fill(pinned.tasks(store, request.agent), share=0.5)
-    return packer
+    if session:
+        packer.fill(pinned.instructions(store.ledger, session, request.agent))
+    packer.fill(pinned.tasks(store.folder, request.agent), share=0.5)
+
+    # 3. Add the conversation so far.
+    if session:
+        packer.fill_in_order(conversation.tool_results(store, session, _LATEST_RESULTS), share=0.3)
+        packer.fill_in_order(recent, share=0.35 if request.recalls else 0.8)
+        shown = one_line(" ".join(item.text for item in packer.chosen))
+        packer.fill([item for item in conversation.digest(store, session) if item.text not in shown], share=0.2)
+
+    # 4. Fill the rest with the good hits, or with a briefing if nothing was asked.
+    if request.recalls and request.query:
+        good, weak = choose(store, found, request.query, packer.chosen)
+        packer.fill(good)
+        packer.left_out += weak
+    elif request.recalls:
+        briefing.add_briefing(store, packer, request.agent, session, with_last=not recent)
+
+    # 5. Put it in reading order, and render it.
+    if request.needs_index:
+        for advice in old_scans(store.folder, store.index):
+            store.reporter.notice_once(advice)
+    return packer.context()
 
 
-def _search(store: Store, request: Request, recent: list[Item]) -> list[Hit]:
-    scope = Scope(
+def _search(store: Store, request: ContextRequest, recent: list[Item]) -> list[Hit]:
+    filters = SearchFilter(
         RECALLED_KINDS,
         vectors=request.depth != "fast",
         deep=request.depth == "deep",
@@ -75,28 +98,4 @@ def _search(store: Store, request: Request, recent: list[Item]) -> list[Hit]:
         agent=request.agent,
         as_of=request.as_of,
     )
-    return candidates(store, request.query, request.budget, scope) if request.recalls and request.query else []
-
-
-def _assemble(store: Store, request: Request) -> Context:
-    session, recent = None, []
-    if request.session:
-        sync_turns(store)
-        session = conversation_id(store, request.session)
-        recent = conversation.recent_turns(store, session, request.query)
-    found = _search(store, request, recent)  # Before the ruler is needed: it may still be loading.
-    packer = _start(store, request, session)
-    if session:
-        packer.fill_in_order(conversation.tool_results(store, session, _LATEST_RESULTS), share=0.3)
-        packer.fill_in_order(recent, share=0.35 if request.recalls else 0.8)
-        said = " ".join(" ".join(item.text for item in packer.chosen).split())
-        packer.fill([item for item in conversation.digest(store, session) if item.text not in said], share=0.2)
-    if request.recalls and request.query:
-        good, weak = choose(store, found, request.query, packer.chosen)
-        packer.fill(good)
-        packer.left_out += weak
-    elif request.recalls:
-        brief(store, packer, request.agent, session, with_last=not recent)
-    for advice in old_scans(store):
-        store.reporter.notice_once(advice)
-    return packer.context()
+    return candidates(store, request.query, request.budget, filters)

@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from itertools import zip_longest
 
 from icecli.base.report import count
+from icecli.context.budget import Packer
+from icecli.context.conversation import last_conversation
 from icecli.context.item import Item, from_hit
+from icecli.index.notes import Notes
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.notes import note_hit
-from icecli.retrieval.scope import Scope
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.workspace import Workspace
 from icecli.workspace import roles
+from icecli.workspace.files import Workspace
 
 _NOTE_KINDS = ("preference", "decision", "fact", "procedure", "note")
 _NOTES_PER_KIND = 60
@@ -18,19 +21,29 @@ _MAP_FOLDERS = 30
 _NAMES_PER_FOLDER = 6
 
 
+def add_briefing(store: Store, packer: Packer, agent: str | None, current: str | None, *, with_last: bool) -> None:
+    """`current` is the conversation that is being briefed, which is never shown as the last one."""
+    folders = workspace_map(store)
+    packer.fill(awaiting_review(current_notes(store).notes))
+    if with_last:
+        packer.fill_in_order(last_conversation(store, current), share=0.2)
+    packer.fill(important_notes(store, agent), share=0.7 if folders else 1.0)
+    packer.fill(folders)
+
+
 def important_notes(store: Store, agent: str | None) -> list[Item]:
     """The weightiest of each kind in turn, so that no kind crowds out the others."""
-    columns, scope = [], Scope(agent=agent)
+    columns, filters = [], SearchFilter(agent=agent)
     for vault in (store, *store.parents):
         notes, section = current_notes(vault).notes, "global notes" if vault.is_global and vault.is_parent else "notes"
         for kind in _NOTE_KINDS:
-            rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if scope.shows(row.kind, row.meta)]
+            rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if filters.shows(row.kind, row.meta)]
             columns.append([from_hit(note_hit(vault, row, 0.0, f"important {kind}"), section) for row in rows])
     return [item for row in zip_longest(*columns) for item in row if item]
 
 
-def awaiting_review(store: Store) -> list[Item]:
-    waiting = current_notes(store).notes.counts().get("inbox", 0)
+def awaiting_review(notes: Notes) -> list[Item]:
+    waiting = notes.counts().get("inbox", 0)
     text = f"{count(waiting, 'memory awaits', 'memories await')} review in INBOX.md."
     return [Item("unreviewed", "", "inbox", text, "briefing")] if waiting else []
 

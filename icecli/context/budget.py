@@ -1,4 +1,4 @@
-"""Chooses what fits. The only measure that counts is the ruler on the whole rendered output."""
+"""Chooses what fits. The only measure that counts is the token counter on the whole rendered output."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from icecli.context.arrange import arrange
 from icecli.context.formats import Render
 from icecli.context.item import Context, Item
 from icecli.context.shorten import shorten, shorten_request
-from icecli.models.ruler import Ruler
+from icecli.models.tokens import TokenCounter
 
 _ROUNDS = 4
 _WORTH_SHORTENING_FOR = 25  # Tokens.
@@ -18,7 +18,7 @@ _HEADING_TOKENS = 6
 @dataclass
 class Packer:
     render: Render
-    ruler: Ruler
+    count_tokens: TokenCounter
     budget: int
     request: str = ""
     query: str = ""  # What to keep of an item that is too long, when the request is not rendered.
@@ -27,7 +27,7 @@ class Packer:
 
     def pin(self, rules: Sequence[Item], request: str) -> None:
         """Rules go in whole or not at all. A request is cut only if it cannot fit beside them."""
-        self.chosen += [replace(rule, tokens=self.ruler(rule.text) + 2) for rule in rules]
+        self.chosen += [replace(rule, tokens=self.count_tokens(rule.text) + 2) for rule in rules]
         self.request = request
         if self.used() <= self.budget:
             return
@@ -68,12 +68,12 @@ class Packer:
         self.left_out += [replace(item, why="no room") for item in waiting]
 
     def used(self) -> int:
-        return self.ruler(self.render(arrange(self.chosen), self.request))
+        return self.count_tokens(self.render(arrange(self.chosen), self.request))
 
     def context(self) -> Context:
         items = arrange(self.chosen)
         text = self.render(items, self.request)
-        return Context(text, self.ruler(text), self.budget, tuple(items), tuple(self.left_out))
+        return Context(text, self.count_tokens(text), self.budget, tuple(items), tuple(self.left_out))
 
     def _take(self, waiting: list[Item], room: int, may_shorten: bool) -> list[Item]:
         passed: list[Item] = []
@@ -118,8 +118,8 @@ class Packer:
 
     def _cost(self, item: Item) -> int:
         """What one more item like this adds to a section that is already there."""
-        once = self.ruler(self.render([item], ""))
-        return max(1, self.ruler(self.render([item, item], "")) - once)
+        once = self.count_tokens(self.render([item], ""))
+        return max(1, self.count_tokens(self.render([item, item], "")) - once)
 
 
 def _heading(item: Item) -> tuple[str, str | None]:

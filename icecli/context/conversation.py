@@ -51,5 +51,5 @@ def last_conversation(store: Store, other_than: str | None) -> list[Item]:
 
 
 def _turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:
-    hits = [turn_hit(store, row, 0.0, "said lately") for row in rows]
+    hits = [turn_hit(store.folder.root, row, 0.0, "said lately") for row in rows]
     return [from_hit(hit, section) for hit in mark_outdated(current_notes(store).notes, hits)] if hits else []

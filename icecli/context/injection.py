@@ -5,13 +5,14 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from icecli.base.report import count
-from icecli.context import conversation, parts, pinned
-from icecli.context.assemble import brief
+from icecli.context import briefing, conversation, parts, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Item
-from icecli.models.ruler import Ruler
+from icecli.models.tokens import TokenCounter
+from icecli.store.ledger import Ledger
 from icecli.store.store import Store
+from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
 
 # Under both Claude Code's 10,000 characters and Codex's 2,500 tokens.
@@ -20,11 +21,11 @@ _BYTES_PER_TOKEN = 4
 _RECALL_TOKENS = 1000
 
 
-def rules_first(store: Store, agent: str, ruler: Ruler) -> Packer:
+def rules_first(store: Store, agent: str, count_tokens: TokenCounter) -> Packer:
     """The rules that fit, whole and in order, and word of the others. It needs no index."""
 
     def size(text: str) -> int:
-        return max(ruler(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
+        return max(count_tokens(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
 
     rules = pinned.rules(store, agent)
     packer = Packer(markdown, size, _CAP, chosen=list(rules[:_CAP]))
@@ -39,9 +40,9 @@ def rules_first(store: Store, agent: str, ruler: Ruler) -> Packer:
     return packer
 
 
-def add_standing(store: Store, packer: Packer, session: str, agent: str) -> None:
-    packer.fill(pinned.instructions(store, session, agent))
-    packer.fill(pinned.tasks(store, agent), share=0.3)
+def add_standing(folder: Folder, ledger: Ledger, packer: Packer, session: str, agent: str) -> None:
+    packer.fill(pinned.instructions(ledger, session, agent))
+    packer.fill(pinned.tasks(folder, agent), share=0.3)
 
 
 def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None:
@@ -49,7 +50,7 @@ def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None
     has_begun = bool(store.index.turns.latest_spoken(session, 1))
     packer.fill(conversation.digest(store, session), share=0.3)
     packer.fill_in_order(conversation.tool_results(store, session, 2), share=0.25)
-    brief(store, packer, agent, session, with_last=not has_begun)
+    briefing.add_briefing(store, packer, agent, session, with_last=not has_begun)
 
 
 def add_recall(store: Store, packer: Packer, session: str, agent: str, prompt: str, known: Collection[str]) -> None:

@@ -36,7 +36,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Context:
-    """`text` is the whole output, and `tokens` its size by the ruler."""
+    """`text` is the whole output, and `tokens` its size by the token counter."""
 
     text: str
     tokens: int

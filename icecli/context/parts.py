@@ -9,32 +9,32 @@ from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
-from icecli.models.ruler import Ruler
+from icecli.conversations.excerpt import digest
+from icecli.conversations.instructions import instructions
+from icecli.models.tokens import TokenCounter
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import is_small_talk
-from icecli.retrieval.scope import Scope
 from icecli.retrieval.turns import turn_hit
-from icecli.store.instructions import instructions
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.transcripts.excerpt import digest
 
 _NEAR_BEST = 0.6  # What is sent stays in the window for long, so only close matches are worth it.
 _MOST_RESULTS = 60
 _LEAST_PER_RESULT = 40  # Tokens.
 
 
-def standing(store: Store, session: str, count: Ruler, budget: int, said: set[str] | None) -> Context:
+def standing(store: Store, session: str, count: TokenCounter, budget: int, said: set[str] | None) -> Context:
     """Rules, this conversation's instructions, and tasks. With `said`, only instructions from those turns."""
-    others = {m.id for m in instructions(store, session) if said is not None and m.meta.get("from") not in said}
+    others = {m.id for m in instructions(store.ledger, session) if said is not None and m.meta.get("from") not in said}
     packer = Packer(markdown, count, budget)
     packer.pin(pinned.rules(store, None), "")
-    packer.fill([item for item in pinned.instructions(store, session, None) if item.id not in others])
-    packer.fill(pinned.tasks(store, None), share=0.25)
+    packer.fill([item for item in pinned.instructions(store.ledger, session, None) if item.id not in others])
+    packer.fill(pinned.tasks(store.folder, None), share=0.25)
     return packer.context()
 
 
-def summary(store: Store, session: str, count: Ruler, budget: int, in_window: Collection[str]) -> Context:
+def summary(store: Store, session: str, count: TokenCounter, budget: int, in_window: Collection[str]) -> Context:
     """What stands in for the turns that were paged out."""
     packer = Packer(markdown, count, budget)
     results = [item for item in conversation.tool_results(store, session, _MOST_RESULTS) if item.id not in in_window]
@@ -51,7 +51,7 @@ def recalled(
     """The close matches that the model has not been shown yet, best first."""
     if is_small_talk(request):
         return []
-    found = candidates(store, request, budget, Scope(RECALLED_KINDS, recent=recent, agent=agent))
+    found = candidates(store, request, budget, SearchFilter(RECALLED_KINDS, recent=recent, agent=agent))
     good, _ = choose(store, found, request, ())
     best = max((item.score for item in good if item.section != "code"), default=0.0)
     close = [
@@ -71,7 +71,7 @@ def still_holds(store: Store, items: dict[str, str]) -> bool:
     """False once any of them has been forgotten, edited or corrected."""
     ids = [id_ for id_ in items if ":" not in id_]
     notes = current_notes(store).notes
-    turns = mark_outdated(notes, [turn_hit(store, row, 0.0, "") for row in store.index.turns.by_key(ids)])
+    turns = mark_outdated(notes, [turn_hit(store.folder.root, row, 0.0, "") for row in store.index.turns.by_key(ids)])
     good = {hit.id for hit in turns if hit.flag in ("", items[hit.id])}
     for vault in (store, *store.parents):
         rows = current_notes(vault).notes.by_keys(ids)

@@ -2,9 +2,11 @@
 
 from icecli.base.clock import has_expired
 from icecli.context.item import Item, from_memory
-from icecli.store.instructions import instructions as stored_instructions
+from icecli.conversations.instructions import instructions as stored_instructions
+from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 from icecli.vault.document import Memory
+from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES, TASKS
 
 
@@ -19,13 +21,13 @@ def rules(store: Store, agent: str | None) -> list[Item]:
     ]
 
 
-def tasks(store: Store, agent: str | None) -> list[Item]:
-    live = [task for task in store.folder.memories(TASKS) if not task.text.lower().startswith("[x]")]
+def tasks(folder: Folder, agent: str | None) -> list[Item]:
+    live = [task for task in folder.memories(TASKS) if not task.text.lower().startswith("[x]")]
     return [from_memory(task, "tasks") for task in live if _applies(task, agent)]
 
 
-def instructions(store: Store, conversation: str, agent: str | None) -> list[Item]:
-    return [from_memory(m, "instructions") for m in stored_instructions(store, conversation) if _applies(m, agent)]
+def instructions(ledger: Ledger, conversation: str, agent: str | None) -> list[Item]:
+    return [from_memory(m, "instructions") for m in stored_instructions(ledger, conversation) if _applies(m, agent)]
 
 
 def _applies(memory: Memory, agent: str | None) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from icecli.base.encoding import one_line
 from icecli.base.terms import words
 from icecli.context.item import Item, from_hit
+from icecli.retrieval.filters import CURRENT_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.scope import CURRENT_KINDS, Scope
 from icecli.retrieval.search import search
 from icecli.store.store import Store
 
@@ -18,8 +18,8 @@ _SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.2}
 _TOKENS_PER_HIT = 25
 
 
-def candidates(store: Store, request: str, budget: int, scope: Scope) -> list[Hit]:
-    return search(store, request, max(50, budget // _TOKENS_PER_HIT), scope, file_limit=20 + budget // 100)
+def candidates(store: Store, request: str, budget: int, filters: SearchFilter) -> list[Hit]:
+    return search(store, request, max(50, budget // _TOKENS_PER_HIT), filters, file_limit=20 + budget // 100)
 
 
 def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:

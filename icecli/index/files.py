@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from icecli.index.database import IN_LIST, Database, id_list
 
+ROLES = ("source", "doc", "test", "other", "history", "built")  # What a file is for, in the order of embedding.
+
 
 class NewChunk(NamedTuple):
     start_line: int

@@ -8,7 +8,7 @@ _COMMON = {"SessionStart": START, "UserPromptSubmit": PROMPT, "Stop": STOP, "Pre
 
 
 @dataclass(frozen=True)
-class Agent:
+class CodingAgent:
     """Each pair of files is the project's and the user's."""
 
     name: str
@@ -34,21 +34,21 @@ class Agent:
 AGENTS = {
     agent.name: agent
     for agent in (
-        Agent(
+        CodingAgent(
             "claude-code",
             _COMMON,
             (".claude/settings.local.json", ".claude/settings.json"),
             (".mcp.json", ".claude.json"),
             advice="Restart Claude Code, and approve the ice server when it asks.",
         ),
-        Agent(
+        CodingAgent(
             "codex",
             _COMMON,
             (".codex/hooks.json", ".codex/hooks.json"),
             (".codex/config.toml", ".codex/config.toml"),
             advice="Codex skips new hooks until you trust them: run /hooks in it.",
         ),
-        Agent(
+        CodingAgent(
             "gemini",
             {
                 "SessionStart": START,
@@ -62,7 +62,7 @@ AGENTS = {
             timeout_unit=1000,
             advice="Restart Gemini CLI.",
         ),
-        Agent(
+        CodingAgent(
             "cursor",
             {
                 "sessionStart": START,

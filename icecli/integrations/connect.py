@@ -16,7 +16,7 @@ from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.integrations import agents
-from icecli.integrations.agents import Agent
+from icecli.integrations.agents import CodingAgent
 
 _OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.* )?hook [\w-]+$""")
 _HOMES = {".claude": "CLAUDE_CONFIG_DIR", ".claude.json": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}
@@ -35,7 +35,7 @@ class Edit:
             self.path.unlink()
 
 
-def plan_edits(agent: Agent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
+def plan_edits(agent: CodingAgent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
     """With no project, the user's own settings. Nothing is planned unless every file can be read."""
     hooks_path, mcp_path = (
         project / pair[0] if project else _in_home(pair[1]) for pair in (agent.hooks_files, agent.mcp_files)
@@ -93,7 +93,7 @@ def _render(path: Path, settings: MutableMapping[str, Any], old: str) -> str:
     return json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n" if settings else ""
 
 
-def _set_hooks(settings: MutableMapping[str, Any], agent: Agent, command: str | None) -> None:
+def _set_hooks(settings: MutableMapping[str, Any], agent: CodingAgent, command: str | None) -> None:
     hooks = settings.setdefault("hooks", {})
     for event, step in agent.events.items():
         entries = hooks.get(event, [])

@@ -15,9 +15,9 @@ from icecli import IceError, Vault, VaultNotFound
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
 from icecli.integrations import agents, job
-from icecli.integrations.agents import AGENTS, Agent
-from icecli.sdk._attached import Attached
-from icecli.sdk._preload import preload
+from icecli.integrations.agents import AGENTS, CodingAgent
+from icecli.sdk.hook_session import HookSession
+from icecli.sdk.preload import preload
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
@@ -28,7 +28,7 @@ _QUICK_TRANSCRIPT = 2 * 2**20  # A larger one is left to the job.
 
 @dataclass
 class _Run:
-    agent: Agent
+    agent: CodingAgent
     event: dict[str, Any]
     vault: Path | None = None
     context: str = ""  # The best that can be said so far.
@@ -125,22 +125,22 @@ def _handle(run: _Run) -> None:
     if vault is None:
         return
     run.vault, captures = vault.path, is_project and os.environ.get("ICE_CAPTURE") != "off"
-    attached = Attached(vault, session, run.agent.name)
+    hook_session = HookSession(vault, session, run.agent.name)
     given = None if run.agent.is_flat else run.event.get("transcript_path")  # Cursor's format is not published.
     transcript = Path(given).expanduser() if given and Path(given).expanduser().is_file() else None
     if captures and (not transcript or run.step == agents.STOP):
-        _hear(run, attached)
+        _hear(run, hook_session)
     if run.step in (agents.START, agents.PROMPT, agents.AFTER_TOOL):
-        _inject(run, attached)
+        _inject(run, hook_session)
     elif captures and run.step != agents.REPLY:
         job.enqueue(vault.path, session, run.agent.name, transcript, uses_model=run.step != agents.STOP)
         run.wants_job = True
         if not transcript or transcript.stat().st_size < _QUICK_TRANSCRIPT:
-            attached.capture(transcript)
+            hook_session.capture(transcript)
     elif transcript and is_project:
-        attached.pause(transcript)
+        hook_session.pause(transcript)
     if run.step == agents.COMPACT:
-        attached.window_was_cleared()
+        hook_session.window_was_cleared()
 
 
 def _open(project: Path) -> tuple[Vault | None, bool]:
@@ -152,27 +152,27 @@ def _open(project: Path) -> tuple[Vault | None, bool]:
     return None, False
 
 
-def _hear(run: _Run, attached: Attached) -> None:
+def _hear(run: _Run, hook_session: HookSession) -> None:
     event = run.event
     if run.step == agents.PROMPT:
-        attached.hear("user", str(event.get("prompt") or ""))
+        hook_session.hear("user", str(event.get("prompt") or ""))
     elif run.step in (agents.STOP, agents.REPLY):
         reply = event.get("last_assistant_message") or event.get("prompt_response") or event.get("text")
-        attached.hear("assistant", str(reply or ""))
+        hook_session.hear("assistant", str(reply or ""))
 
 
-def _inject(run: _Run, attached: Attached) -> None:
+def _inject(run: _Run, hook_session: HookSession) -> None:
     if run.step == agents.AFTER_TOOL:
-        run.context = attached.inject_if_due()
+        run.context = hook_session.inject_if_due()
     elif run.step == agents.START:
-        run.context = attached.rules()
+        run.context = hook_session.rules()
         deadline = time.monotonic() + 3
         while run.vault and job.is_importing(run.vault) and time.monotonic() < deadline:
             time.sleep(0.05)  # The last conversation may have stated a rule.
-        run.context = attached.briefing()
+        run.context = hook_session.briefing()
     elif not run.agent.is_flat:
-        run.context = attached.rules()
-        run.context = attached.inject(str(run.event.get("prompt") or ""))
+        run.context = hook_session.rules()
+        run.context = hook_session.inject(str(run.event.get("prompt") or ""))
 
 
 def _ignore(notice: str) -> None:

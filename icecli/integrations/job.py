@@ -12,7 +12,7 @@ from icecli import IceError, Vault
 from icecli.base.faults import log_fault
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
-from icecli.sdk._attached import Attached
+from icecli.sdk.hook_session import HookSession
 
 INSIDE_JOB = "ICE_HOOK_JOB"  # A hook that the job itself sets off does nothing.
 _MOST_SECONDS = 600
@@ -87,15 +87,15 @@ def _work(vault: Vault) -> None:
         taken = path.replace(path.with_suffix(".taken"))
         try:
             task = json.loads(taken.read_bytes())
-            attached = Attached(vault, task["session"], task["agent"])
-            attached.capture(task["transcript"] and Path(task["transcript"]), has_waited=True)
-            for_model += [attached] * task["model"]
+            hook_session = HookSession(vault, task["session"], task["agent"])
+            hook_session.capture(task["transcript"] and Path(task["transcript"]), has_waited=True)
+            for_model += [hook_session] * task["model"]
         except (IceError, ValueError) as error:
             log_fault(vault.path, f"background import: {error}")
         taken.unlink(missing_ok=True)
     vault.ingest()
-    for attached in for_model:
-        attached.compact_with_model(_MODEL_SECONDS / len(for_model))
+    for hook_session in for_model:
+        hook_session.compact_with_model(_MODEL_SECONDS / len(for_model))
 
 
 if __name__ == "__main__":

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from icecli.base.errors import NotFound
+from icecli.base.sentences import split_sentences
 from icecli.base.terms import content_terms
+from icecli.conversations.instructions import all_instructions
 from icecli.memory.remember import find_memory
-from icecli.memory.sentences import split_sentences
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.turns import turn_hit
-from icecli.store.instructions import all_instructions
 from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -33,7 +33,7 @@ def why(store: Store, prefix: str) -> Provenance:
     store, memory = _locate(store, prefix)
     sync_turns(store)
     rows = store.index.turns.by_key([memory.meta.get("from", "")])
-    turn = turn_hit(store, rows[0], 1.0, "source") if rows else None
+    turn = turn_hit(store.folder.root, rows[0], 1.0, "source") if rows else None
     return Provenance(
         memory,
         memory.meta.get("by", "person"),
@@ -46,14 +46,14 @@ def why(store: Store, prefix: str) -> Provenance:
 
 
 def _locate(store: Store, prefix: str) -> tuple[Store, Memory]:
-    if found := [memory for memory in all_instructions(store) if prefix and memory.id.startswith(prefix)]:
+    if found := [memory for memory in all_instructions(store.ledger) if prefix and memory.id.startswith(prefix)]:
         return store, found[0]
     for vault in store.parents:
         if not current_notes(store).notes.by_key_prefix(prefix) and current_notes(vault).notes.by_key_prefix(prefix):
-            return vault, find_memory(vault, prefix)
+            return vault, find_memory(current_notes(vault).notes, prefix)
     if store.index.turns.by_key_prefix(prefix) and not current_notes(store).notes.by_key_prefix(prefix):
         raise NotFound(f"{prefix} is a turn, not a memory.", f"`ice show {prefix}` prints it.")
-    return store, find_memory(store, prefix)
+    return store, find_memory(current_notes(store).notes, prefix)
 
 
 def _quote(memory: Memory, said: str) -> str:

@@ -10,12 +10,13 @@ from icecli.base.encoding import one_line, repair
 from icecli.base.errors import IceError, NotFound, require_choice
 from icecli.base.ids import make_id, resolve_prefix
 from icecli.base.secrets import has_secret
-from icecli.memory.keeper import Keeper, keeping
-from icecli.store.blocklist import Blocklist
-from icecli.store.instructions import add_instruction, instructions
+from icecli.conversations.instructions import add_instruction, instructions
+from icecli.conversations.sessions import conversation_id
+from icecli.index.notes import Notes
+from icecli.memory.editor import MemoryEditor, editing
 from icecli.store.notes import current_notes, index_addition, to_memory
 from icecli.store.store import Store
-from icecli.store.turns import conversation_id
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 from icecli.vault.layout import NOTE_KINDS
 
@@ -24,7 +25,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 @dataclass(frozen=True)
-class Wish:
+class RememberRequest:
     """What to remember, and how. With `by`, an agent is asking, and not the user."""
 
     text: str
@@ -59,35 +60,50 @@ def checked_kind(kind: str | None, rule: bool, expires: bool) -> str:
     return kind
 
 
-def remember(store: Store, wish: Wish) -> Memory:
-    meta = _meta(wish)
-    if wish.session:
-        return _instruct(store, wish, meta)
-    with keeping(store, "remember") as keeper:
-        memory = _add(keeper, wish, meta)
-        keeper.change.subject = memory.id
-        edits, stamp = keeper.change.edits(), store.folder.stamps().get(memory.path, 0)
+def remember(store: Store, request: RememberRequest) -> Memory:
+    """The steps of `ice remember`, in order."""
+    # 1. An instruction for one conversation is private, so it stays beside that conversation's turns.
+    meta = _meta(request)
+    if request.session:
+        return _instruct(store, request, meta)
+
+    # 2. Take the lock, and commit any hand edits. Leaving the block saves the files and commits them.
+    with editing(store, "remember") as editor:
+        # 3. Check that whoever asks may do this. An agent's rule waits in the inbox.
+        replaced = [find_memory(current_notes(store).notes, request.replaces)] if request.replaces else []
+        _check_authority(request, replaced, is_forgotten=bool(request.by) and editor.is_forgotten(request.text))
+        Blocklist(store.folder).lift(request.text)
+        kind = request.kind
+        if request.by and kind == "rule":
+            kind, meta = "inbox", {**meta, "kind": "rule"}
+
+        # 4. Add it, unless it is there already. The editor archives what it replaces.
+        memory = _add_once(editor, request.text, kind, meta, replaced)
+        editor.change.subject = memory.id
+        edits, stamp = editor.change.edits(), store.folder.stamps().get(memory.path, 0)
+
+    # 5. Index the one new item, which spares reading a large file again.
     if not edits:
         store.reporter.notice("That is in the vault already.")
     elif memory.path in edits:
-        index_addition(store, memory, *edits[memory.path], stamp)
+        index_addition(store.index, memory, *edits[memory.path], stamp)
     return memory
 
 
-def find_memory(store: Store, prefix: str) -> Memory:
+def find_memory(notes: Notes, prefix: str) -> Memory:
     """A live copy is preferred to an archived one."""
-    rows = current_notes(store).notes.by_key_prefix(prefix)
+    rows = notes.by_key_prefix(prefix)
     if (id_ := resolve_prefix(prefix, (row.key for row in rows))) is None:
         raise NotFound(f"No memory has the id {prefix!r}.", "`ice list` shows the ids; add --global for that vault.")
     return next(to_memory(row) for row in rows if row.key == id_)
 
 
-def _meta(wish: Wish) -> dict[str, str]:
-    given = {"key": wish.key, "agent": wish.agent, "by": wish.by and f"agent:{wish.by}"}
+def _meta(request: RememberRequest) -> dict[str, str]:
+    given = {"key": request.key, "agent": request.agent, "by": request.by and f"agent:{request.by}"}
     meta = {name: one_line(repair(value), 200) for name, value in given.items() if value}
-    if wish.ttl is not None:
-        meta["expires"] = to_second(now() + _lifetime(wish.ttl))
-    return meta | ({"secret": "allowed"} if has_secret(wish.text) else {})
+    if request.ttl is not None:
+        meta["expires"] = to_second(now() + _lifetime(request.ttl))
+    return meta | ({"secret": "allowed"} if has_secret(request.text) else {})
 
 
 def _lifetime(ttl: str) -> timedelta:
@@ -97,41 +113,42 @@ def _lifetime(ttl: str) -> timedelta:
     return timedelta(seconds=int(found[1]) * _UNITS[found[2]])
 
 
-def _instruct(store: Store, wish: Wish, meta: dict[str, str]) -> Memory:
-    assert wish.session
-    if wish.key or wish.replaces:
+def _instruct(store: Store, request: RememberRequest, meta: dict[str, str]) -> Memory:
+    assert request.session
+    if request.key or request.replaces:
         raise IceError(
             "An instruction for one conversation replaces nothing.", "Drop --session, or --key and --replaces."
         )
-    conversation = conversation_id(store, wish.session)
+    conversation = conversation_id(store, request.session)
     if not store.ledger.extent(conversation):
         store.reporter.notice(
-            f"No conversation {wish.session!r} has begun. The instruction waits for one of that name."
+            f"No conversation {request.session!r} has begun. The instruction waits for one of that name."
         )
     with store.folder.lock():
-        id_ = make_id(wish.text, conversation)
-        add_instruction(store, conversation, id_, wish.text, {"at": to_second(now()), **meta})
-        return next(memory for memory in instructions(store, conversation) if memory.text == wish.text)
+        id_ = make_id(request.text, conversation)
+        add_instruction(store.ledger, conversation, id_, request.text, {"at": to_second(now()), **meta})
+        return next(memory for memory in instructions(store.ledger, conversation) if memory.text == request.text)
 
 
-def _add(keeper: Keeper, wish: Wish, meta: dict[str, str]) -> Memory:
-    replaces = [find_memory(keeper.store, wish.replaces)] if wish.replaces else []
-    if any(old.kind == "archive" for old in replaces):
-        raise IceError(f"{replaces[0].id} was replaced already.", f"`ice why {replaces[0].id}` shows by what.")
-    if any(old.kind == "rule" for old in replaces) and (wish.kind != "rule" or wish.by):
-        raise IceError("Only a rule of the user's replaces a rule.", "Run `ice remember --rule --replaces ID`.")
-    if wish.by and keeper.is_forgotten(wish.text):
+def _check_authority(request: RememberRequest, replaced: list[Memory], is_forgotten: bool) -> None:
+    for old in replaced:
+        if old.kind == "archive":
+            raise IceError(f"{old.id} was replaced already.", f"`ice why {old.id}` shows by what.")
+        if old.kind == "rule" and (request.kind != "rule" or request.by):
+            raise IceError("Only a rule of the user's replaces a rule.", "Run `ice remember --rule --replaces ID`.")
+    if is_forgotten:
         raise IceError("The user has had that forgotten.", "Only they can remember it again.")
-    Blocklist(keeper.store.folder).lift(wish.text)
-    kind, meta = ("inbox", {**meta, "kind": "rule"}) if wish.by and wish.kind == "rule" else (wish.kind, meta)
-    twin = next((old for old in keeper.similar(wish.text) if _is_twin(old, wish.text, kind, meta)), None)
-    has_new_terms = twin and any(twin.meta.get(name) != meta[name] for name in ("key", "expires") if name in meta)
-    if twin and not (replaces or has_new_terms or has_expired(twin.meta)):
+
+
+def _add_once(editor: MemoryEditor, text: str, kind: str, meta: dict[str, str], replaced: list[Memory]) -> Memory:
+    twin = next((old for old in editor.similar(text) if _is_twin(old, text, kind, meta)), None)
+    if twin is None or twin in replaced:
+        return editor.add(text, kind, meta, replaces=replaced)
+    has_new_terms = any(twin.meta.get(name) != meta[name] for name in ("key", "expires") if name in meta)
+    if not (replaced or has_new_terms or has_expired(twin.meta)):
         return twin
-    if twin and twin not in replaces:  # It is given again, on new terms.
-        keeper.remove(twin)
-        return keeper.add(wish.text, kind, meta, twin.id, replaces)
-    return keeper.add(wish.text, kind, meta, replaces=replaces)
+    editor.remove(twin)  # It is given again, with another key or lifetime, and keeps its id.
+    return editor.add(text, kind, meta, twin.id, replaced)
 
 
 def _is_twin(old: Memory, text: str, kind: str, meta: dict[str, str]) -> bool:

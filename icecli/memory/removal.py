@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
+from icecli.base.sentences import split_sentences
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, Turn
-from icecli.memory.sentences import split_sentences
-from icecli.memory.values import literals, names, stands_in
-from icecli.store.blocklist import Blocklist
-from icecli.store.instructions import all_instructions
+from icecli.base.values import literals, names, stands_in
+from icecli.conversations.instructions import all_instructions
+from icecli.conversations.sessions import conversation_id
+from icecli.index.turns import Turns
+from icecli.store.ledger import Ledger
 from icecli.store.store import Store
-from icecli.store.turns import conversation_id, sync_turns
+from icecli.store.turns import sync_turns
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory, asked_about
 from icecli.vault.layout import digest_path
 from icecli.vault.scrub import GONE, holds, phrase_pattern
@@ -40,9 +43,9 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
     if sum(each is not None for each in (id_, match, session)) != 1:
         raise IceError("Forgetting needs one thing to go by.", "Give an id, or --match TEXT, or --session ID.")
     sync_turns(store, wait=10)
-    memories = [*store.folder.all_memories(), *all_instructions(store)]
+    memories = [*store.folder.all_memories(), *all_instructions(store.ledger)]
     if match is not None:
-        removal = _by_phrase(store, memories, match)
+        removal = _by_phrase(store.ledger, memories, match)
     else:
         removal = _by_id(store, memories, id_) if id_ is not None else _by_session(store, memories, session or "")
     gone = {turn.id for turn in removal.all_turns}
@@ -54,11 +57,11 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
     return removal
 
 
-def _by_phrase(store: Store, memories: list[Memory], phrase: str) -> Removal:
+def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
     if len(phrase.strip()) < _SHORTEST_PHRASE - (not phrase.isascii()):
         raise IceError(f"{phrase!r} would match almost anything.", f"Give at least {_SHORTEST_PHRASE} characters.")
     pattern = phrase_pattern([phrase])
-    turns = _turns_where(store, lambda turn: bool(pattern.search(f"{turn.speaker}\0{store.ledger.whole_text(turn)}")))
+    turns = _turns_where(ledger, lambda turn: bool(pattern.search(f"{turn.speaker}\0{ledger.whole_text(turn)}")))
     return Removal([memory for memory in memories if holds(memory, pattern)], turns, phrases=[phrase], pattern=pattern)
 
 
@@ -83,8 +86,8 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     if len(content_terms(memory.text)) >= 3:
         removal.pattern = pattern = phrase_pattern([memory.text])
         removal.memories += [other for other in memories if other.kind == "digest" and pattern.search(other.text)]
-        removal.turns = _turns_where(store, lambda turn: bool(pattern.search(store.ledger.whole_text(turn))))
-    for conversation, turn in _source_and_echo(store, memory):
+        removal.turns = _turns_where(store.ledger, lambda turn: bool(pattern.search(store.ledger.whole_text(turn))))
+    for conversation, turn in _source_and_echo(store.index.turns, memory):
         removal.turns[conversation] = list(dict.fromkeys([*removal.turns.get(conversation, ()), turn]))
     rests = {turn.id: _without(turn, memory) for turn in removal.all_turns}
     removal.remains = {id_: rest for id_, rest in rests.items() if rest}
@@ -92,11 +95,11 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     return removal
 
 
-def _source_and_echo(store: Store, memory: Memory) -> Iterator[tuple[str, Turn]]:
+def _source_and_echo(turn_index: Turns, memory: Memory) -> Iterator[tuple[str, Turn]]:
     """A reply often says it back."""
-    for source in store.index.turns.by_key([memory.meta.get("from", "")]):
+    for source in turn_index.by_key([memory.meta.get("from", "")]):
         yield source.conversation, source.turn
-        for row in store.index.turns.between(source.conversation, source.position + 1, source.position + 1):
+        for row in turn_index.between(source.conversation, source.position + 1, source.position + 1):
             if row.turn.role == ASSISTANT and any(_states(each, memory) for each in _sentences(row.turn.text)):
                 yield row.conversation, row.turn
 
@@ -130,10 +133,10 @@ def _is_derived(memory: Memory, removal: Removal, turns: set[str]) -> bool:
     return not content_terms(memory.text) <= kept if memory.kind == "digest" else source not in removal.remains
 
 
-def _turns_where(store: Store, test: Callable[[Turn], bool]) -> dict[str, list[Turn]]:
+def _turns_where(ledger: Ledger, test: Callable[[Turn], bool]) -> dict[str, list[Turn]]:
     """Earlier revisions of a turn count too."""
     found: dict[str, list[Turn]] = {}
-    for id_ in store.ledger.extents():
-        matching = {turn.id: turn for turn, _ in store.ledger.read(id_) if turn and test(turn)}
+    for id_ in ledger.extents():
+        matching = {turn.id: turn for turn, _ in ledger.read(id_) if turn and test(turn)}
         found |= {id_: list(matching.values())} if matching else {}
     return found

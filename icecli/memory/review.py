@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from icecli.base.clock import now, to_minute
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
-from icecli.memory.keeper import Keeper, keeping
+from icecli.memory.editor import MemoryEditor, editing
 from icecli.memory.remember import KINDS
 from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
@@ -17,57 +17,57 @@ def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None,
     """Of a pair, the second replaces the first, unless `keep` names the first."""
     if len(ids) != 1 and (text or keep):
         raise IceError("A new text, or a choice between two, is for one item.", "Name exactly one.")
-    with keeping(store, "review") as keeper:
+    with editing(store, "review") as editor:
         accepted = []
-        for item in _take(keeper, ids):
+        for item in _take(editor, ids):
             if "between" in item.meta:
-                accepted += _settle(keeper, item, keep, text)
+                accepted += _settle(editor, item, keep, text)
                 continue
             if "ends" in item.meta:
-                for rule in filter(None, [keeper.change.document(RULES).memory(item.meta["ends"])]):
-                    keeper.archive(rule, to_minute(now()))
-                    keeper.notices.append(f"Rule {rule.id} is now in the archive.")
+                for rule in filter(None, [editor.change.document(RULES).memory(item.meta["ends"])]):
+                    editor.archive(rule, to_minute(now()))
+                    editor.notices.append(f"Rule {rule.id} is now in the archive.")
                 continue
             meta = {name: value for name, value in item.meta.items() if name != "kind"}
             wanted = kind or item.meta.get("kind", "fact")
-            accepted.append(keeper.add(text or item.text, wanted if wanted in KINDS else "fact", meta, item.id))
+            accepted.append(editor.add(text or item.text, wanted if wanted in KINDS else "fact", meta, item.id))
     return accepted
 
 
 def drop(store: Store, ids: Sequence[str]) -> list[Memory]:
     """They are not raised again. Of a pair, both memories stay."""
-    with keeping(store, "review") as keeper:
-        items = _take(keeper, ids)
-        keeper.change.record_forgotten(item.id for item in items)
+    with editing(store, "review") as editor:
+        items = _take(editor, ids)
+        editor.change.record_forgotten(item.id for item in items)
     return items
 
 
-def _take(keeper: Keeper, prefixes: Sequence[str]) -> list[Memory]:
-    waiting = {memory.id: memory for memory in keeper.change.document(INBOX).memories()}
+def _take(editor: MemoryEditor, prefixes: Sequence[str]) -> list[Memory]:
+    waiting = {memory.id: memory for memory in editor.change.document(INBOX).memories()}
     items = {}
     for prefix in prefixes:
         if (id_ := resolve_prefix(prefix, waiting)) is None:
             raise NotFound(f"Nothing in the inbox has the id {prefix!r}.", "`ice review` lists what waits.")
         items[id_] = waiting[id_]
-        keeper.remove(waiting[id_])
-    keeper.change.subject = " ".join(list(items)[:5])
+        editor.remove(waiting[id_])
+    editor.change.subject = " ".join(list(items)[:5])
     return list(items.values())
 
 
-def _settle(keeper: Keeper, item: Memory, keep: str | None, text: str | None) -> list[Memory]:
-    notes = current_notes(keeper.store).notes
+def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | None) -> list[Memory]:
+    notes = current_notes(editor.store).notes
     rows = [row for id_ in item.meta["between"].split(",") for row in notes.by_key_prefix(id_)[:1]]
     pair = [
-        to_memory(row) for row in rows if row.kind != "archive" and keeper.change.document(row.path).memory(row.key)
+        to_memory(row) for row in rows if row.kind != "archive" and editor.change.document(row.path).memory(row.key)
     ]
     if len(pair) < 2 and not (keep or text):
         return pair  # One has gone since, which settles it.
     if len(pair) < 2:
         raise IceError("One of the two has gone since, which settles it.", f"`ice review --drop {item.id}` clears it.")
     if text:
-        return [keeper.add(text, pair[1].kind, {}, replaces=pair)]
+        return [editor.add(text, pair[1].kind, {}, replaces=pair)]
     if keep and not any(memory.id.startswith(keep) for memory in pair):
         raise NotFound(f"{keep!r} is neither of the two.", f"Keep {pair[0].id} or {pair[1].id}.")
     loser, winner = reversed(pair) if keep and pair[0].id.startswith(keep) else pair
-    keeper.archive(loser, to_minute(now()), winner.id)
+    editor.archive(loser, to_minute(now()), winner.id)
     return [winner]

@@ -11,8 +11,8 @@ from filelock import FileLock
 
 from icecli.base.errors import IceError
 from icecli.base.report import count
-from icecli.memory.arrivals import Arrivals, bring_in
-from icecli.memory.keeper import keeping
+from icecli.memory.editor import editing
+from icecli.memory.incoming import IncomingChanges, bring_in
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.vault.config import load_config
@@ -47,7 +47,7 @@ def sync(store: Store, url: str | None, conversations: bool | None, adopt: Calla
         run = _Sync(store, remote, adopt)
         for attempt in range(_ATTEMPTS):
             if (pushed := run.attempt()) is not None:
-                arrived = run.arrivals
+                arrived = run.incoming
                 return SyncReport(
                     tuple(arrived.added), tuple(arrived.removed), arrived.raised, pushed, len(run.record().purges)
                 )
@@ -63,7 +63,7 @@ class _Sync:
         self._starts_sharing = self._shares_private and not shared_before
         self._stops_sharing = shared_before and not self._shares_private
         self._adopted: set[str] = set()
-        self.arrivals = Arrivals()
+        self.incoming = IncomingChanges()
 
     def record(self, blobs: dict[str, str] | None = None) -> Forgotten:
         return Forgotten.parse(
@@ -110,7 +110,7 @@ class _Sync:
 
     def _merge(self, base: str | None, theirs: str | None, their_blobs: dict[str, str]) -> dict[str, str]:
         remote, base_blobs = self._remote, self._base_blobs(base, theirs, their_blobs)
-        with keeping(self._store, "sync") as keeper:
+        with editing(self._store, "sync") as editor:
             sides = base_blobs, self._own_blobs(), their_blobs
             files = {
                 name: (
@@ -123,15 +123,15 @@ class _Sync:
             }
             if withheld := [name for name, (_, ours, _) in files.items() if ours != self._store.folder.read(name)]:
                 raise IceError(f"{withheld[0]} holds what looks like a secret.", "Remove it, and sync again.")
-            arrived = bring_in(keeper, files, _check_config)
-            keeper.change.subject = f"{len(arrived.added)} added, {len(arrived.removed)} removed"
+            arrived = bring_in(editor, files, _check_config)
+            editor.change.subject = f"{len(arrived.added)} added, {len(arrived.removed)} removed"
         remote.point(BASE, theirs)
         remote.point(PUSHING, None)
         remote.set(_BASE_SHARES, str(self._shares_private).lower())
-        self.arrivals = Arrivals(
-            self.arrivals.added + arrived.added,
-            self.arrivals.removed + arrived.removed,
-            self.arrivals.raised + arrived.raised,
+        self.incoming = IncomingChanges(
+            self.incoming.added + arrived.added,
+            self.incoming.removed + arrived.removed,
+            self.incoming.raised + arrived.raised,
         )
         return self._own_blobs()
 
@@ -164,7 +164,7 @@ class _Sync:
             rewrite_history(Repository(self._store.folder.root), ids, None)
             current_notes(self._store).scrub()
         self._adopted |= purges
-        self.arrivals.removed.extend(going)
+        self.incoming.removed.extend(going)
         self._store.reporter.notice(f"Adopted {count(len(purges), 'purge')}.")
 
 

@@ -1,1 +1,1 @@
-"""The encoder, the token ruler and language models."""
+"""The encoder, the token counter and language models."""

@@ -47,9 +47,11 @@ def resolve(name: str | None) -> str:
     )
 
 
-def is_ready(name: str | None) -> bool:
+def open_if_ready(name: str | None, reporter: Reporter) -> LanguageModel | None:
+    """A model that was asked for by name must work. The one in use is passed over if it is not there."""
     full = resolve(name)
-    return _is_remote(full) or (full != "none" and llama.is_installed() and _file(full) is not None)
+    is_ready = _is_remote(full) or (llama.is_installed() and _file(full) is not None)
+    return open_model(name, reporter) if full != "none" and (name or is_ready) else None
 
 
 def open_model(name: str | None, reporter: Reporter, window: int | None = None) -> LanguageModel:

@@ -10,8 +10,8 @@ from icecli.retrieval.hit import Hit, describe_match
 from icecli.retrieval.names import named_definitions, named_files
 from icecli.retrieval.query import Query
 from icecli.retrieval.words import match_words
-from icecli.store.workspace import Workspace
 from icecli.workspace import roles
+from icecli.workspace.files import Workspace
 
 _CANDIDATES = 300
 _FILE_WEIGHT = 0.8
@@ -35,6 +35,7 @@ class _Ranked:
     score: float
     confidence: float  # That it has to do with the query at all; `score` only orders.
     why: str
+    defines: str
     is_asked_for: bool  # The query is little more than its file's name.
 
 
@@ -58,6 +59,7 @@ def code_hits(
                 score=round(confidence * entry.score / ranked[0].score, 4),
                 why=entry.why,
                 label=label,
+                _defines=entry.defines,
                 _next_line=content.next_line(chunk.end_line),
             )
 
@@ -98,7 +100,7 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
         coverage, cosine = by_chunk.held(chunk.id), cosines.get(chunk.id)
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
         why = _why(name, "line named" if at_line else "path named" if path else "", coverage, cosine)
-        ranked.append(_Ranked(chunk, file, score * prior, confidence, why, path * focus > 0.9))
+        ranked.append(_Ranked(chunk, file, score * prior, confidence, why, name, path * focus > 0.9))
     if not query.is_report:
         _lift_named(ranked, definitions, paths)
     return [entry for entry in ranked if entry.score > 0]

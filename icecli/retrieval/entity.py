@@ -3,9 +3,9 @@
 import re
 
 from icecli.base.encoding import one_line
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.links import WIKILINK
-from icecli.retrieval.scope import Scope
 from icecli.retrieval.search import search
 from icecli.store.store import Store
 
@@ -17,10 +17,11 @@ def entity(store: Store, name: str, agent: str | None) -> Hit | None:
     pattern = re.compile(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", re.I)
     groups: dict[str, list[str]] = {heading: [] for heading in _SHOWN}
     links: list[str] = []
-    for hit in search(store, name, 200, Scope(vectors=False, agent=agent), file_limit=10):
+    for hit in search(store, name, 200, SearchFilter(vectors=False, agent=agent), file_limit=10):
         flag = f"[{hit.flag}] " * bool(hit.flag)
         if hit.kind in ("code", "doc"):
-            groups["Defined in"] += [hit.id] * ("defines" in hit.why)
+            if hit._defines:
+                groups["Defined in"].append(hit.id)
         elif hit.session and (pattern.search(hit.text) or pattern.search(hit.label)):
             groups["Said"].append(f"{hit.id}  {(hit.time or '')[:10]}  {flag}{hit.label}: {one_line(hit.text, 160)}")
         elif hit.kind != "digest" and pattern.search(f"{hit.label} {hit.text}"):

@@ -24,6 +24,7 @@ class Hit:
     time: str | None = None
     session: str | None = None
     flag: str = ""  # Why it may no longer be true.
+    _defines: str = field(default="", repr=False)  # The name in the query that this chunk defines.
     _next_line: int = field(default=0, repr=False)  # The file's next line that is not blank.
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from icecli.base.terms import content_terms
 from icecli.index.index import Index
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hit, visible
 from icecli.retrieval.query import Query
-from icecli.retrieval.scope import Scope
 from icecli.retrieval.words import match_words
 from icecli.store.store import Store
 
@@ -20,7 +20,7 @@ _MOST_HOLDERS = 60  # A word that more notes share links nothing.
 _PASSED_ON = 0.9
 
 
-def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit], scope: Scope) -> list[Hit]:
+def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit], filters: SearchFilter) -> list[Hit]:
     """For each of the best hits, the notes that hold one of its rare terms and answer the rest of the query."""
     linked = []
     for seed in _seeds(query, found):
@@ -35,7 +35,9 @@ def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit],
         top = max(bridges.scores.values(), default=1.0)
         strength = {n: 0.5 * bridges.scores[n] / top + rest.coverage(n) + cosines.get(n, 0.0) for n in near}
         rows = [
-            (n, row) for n, row in index.notes.by_id(near).items() if row.key != seed.id and visible(store, row, scope)
+            (n, row)
+            for n, row in index.notes.by_id(near).items()
+            if row.key != seed.id and visible(store, row, filters)
         ]
         rows.sort(key=lambda pair: (-strength[pair[0]], pair[1].path, pair[1].start_line))
         for n, row in rows[:_PER_SEED]:

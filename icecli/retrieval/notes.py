@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from icecli.index.notes import NoteRow, Notes
+from icecli.retrieval.evidence import freshness, gather
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.memory import freshness, gather
 from icecli.retrieval.query import Query
 from icecli.retrieval.references import staleness
-from icecli.retrieval.scope import Scope
 from icecli.store.store import Store
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 
@@ -15,16 +15,18 @@ _TRUST = {"inbox": 0.85, "digest": 0.9}
 _PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 
 
-def note_hits(store: Store, notes: Notes, query: Query, limit: int, scope: Scope) -> list[Hit]:
-    hidden = set(MEMORY_KINDS) - set(scope.kinds)
-    is_narrow = hidden - {"archive", "rule", "task"} and not scope.as_of
-    evidence = gather(notes.words, notes.vectors, query, limit, notes.ids_of_kinds(scope.kinds) if is_narrow else None)
-    rows = {id_: row for id_, row in notes.by_id(evidence.candidates).items() if visible(store, row, scope)}
+def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
+    hidden = set(MEMORY_KINDS) - set(filters.kinds)
+    is_narrow = hidden - {"archive", "rule", "task"} and not filters.as_of
+    evidence = gather(
+        notes.words, notes.vectors, query, limit, notes.ids_of_kinds(filters.kinds) if is_narrow else None
+    )
+    rows = {id_: row for id_, row in notes.by_id(evidence.candidates).items() if visible(store, row, filters)}
     scores = {id_: evidence.score(id_) * _standing(row) for id_, row in rows.items()}
     best = sorted(rows, key=lambda id_: (-scores[id_], rows[id_].path, rows[id_].start_line))[:limit]
     hits = [note_hit(store, rows[id_], scores[id_], evidence.why(id_)) for id_ in best]
     hits = _with_doubts(notes, hits)
-    return [replace(hit, kind="note") if scope.as_of and hit.kind == "archive" else hit for hit in hits]
+    return [replace(hit, kind="note") if filters.as_of and hit.kind == "archive" else hit for hit in hits]
 
 
 def _with_doubts(notes: Notes, hits: list[Hit]) -> list[Hit]:
@@ -35,10 +37,10 @@ def _with_doubts(notes: Notes, hits: list[Hit]) -> list[Hit]:
     return [replace(hit, flag=doubts[hit.id]) if hit.id in doubts and not hit.flag else hit for hit in hits]
 
 
-def visible(store: Store, row: NoteRow, scope: Scope) -> bool:
+def visible(store: Store, row: NoteRow, filters: SearchFilter) -> bool:
     """Of a vault that only joins another, the inbox, tasks and digests are its own business."""
     kind = row.meta.get("kind", "note") if row.kind == "archive" else row.kind
-    return scope.shows(row.kind, row.meta) and (not store.is_parent or kind in ("rule", *NOTE_KINDS))
+    return filters.shows(row.kind, row.meta) and (not store.is_parent or kind in ("rule", *NOTE_KINDS))
 
 
 def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:

@@ -10,9 +10,9 @@ from icecli.base.terms import symbol_term
 from icecli.index.files import FileRow
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.workspace import Workspace
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
+from icecli.workspace.files import Workspace
 from icecli.workspace.read import Skipped, read_file
 
 _PATH = re.compile(r"(?<![\w/:.@-])(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")

@@ -8,20 +8,20 @@ from icecli.base.encoding import repair
 from icecli.index.files import FileRow
 from icecli.index.index import Index
 from icecli.retrieval.code import code_hits
+from icecli.retrieval.filters import FILE_KINDS, TURN_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit, merged
 from icecli.retrieval.links import linked_notes
 from icecli.retrieval.notes import note_hits
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import Query, readings
-from icecli.retrieval.scope import FILE_KINDS, TURN_KINDS, Scope
 from icecli.retrieval.turns import turn_hits
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.store.vectors import embed_for_reading
-from icecli.store.workspace import Workspace
 from icecli.vault.layout import MEMORY_KINDS
 from icecli.workspace import roles
+from icecli.workspace.files import Workspace
 
 _REFRESH_ROUNDS = 3
 _LESS_LIKELY = 0.8  # What a hit for the second reading of a question counts for.
@@ -32,41 +32,41 @@ def checked_query(text: str) -> str:
     return repair(text).strip()
 
 
-def search(store: Store, text: str, limit: int, scope: Scope, file_limit: int = 0) -> list[Hit]:
+def search(store: Store, text: str, limit: int, filters: SearchFilter, file_limit: int = 0) -> list[Hit]:
     """Best first. For each reading, up to `limit` hits a collection, or `file_limit` from files, which cost more."""
-    hits, *others = (_hits(store, query, limit, scope, file_limit) for query in readings(text, scope.recent))
+    hits, *others = (_hits(store, query, limit, filters, file_limit) for query in readings(text, filters.recent))
     for found in others:
         hits = merged(hits, [replace(hit, score=round(hit.score * _LESS_LIKELY, 4)) for hit in found])
     return sorted(hits, key=lambda hit: -hit.score)
 
 
-def _hits(store: Store, query: Query, limit: int, scope: Scope, file_limit: int) -> list[Hit]:
+def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_limit: int) -> list[Hit]:
     if not query.weights:
         return []
-    encoder = _embed(store, query) if scope.vectors else None
-    hits = _memory_hits(store, query, encoder, limit, scope) if scope.path is None else []
-    for vault in (store, *reversed(store.parents)) if set(scope.kinds) & set(FILE_KINDS) else ():
-        if scope.path is None or vault is store:
-            hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, scope)
+    encoder = _embed(store, query) if filters.vectors else None
+    hits = _memory_hits(store, query, encoder, limit, filters) if filters.path is None else []
+    for vault in (store, *reversed(store.parents)) if set(filters.kinds) & set(FILE_KINDS) else ():
+        if filters.path is None or vault is store:
+            hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, filters)
     return hits
 
 
-def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, scope: Scope) -> list[Hit]:
+def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, filters: SearchFilter) -> list[Hit]:
     hits: list[Hit] = []
-    if set(scope.kinds) & set(TURN_KINDS):
+    if set(filters.kinds) & set(TURN_KINDS):
         sync_turns(store)
         if encoder:
             embed_for_reading(store, store.index)
-        hits += turn_hits(store, _suited(query, store.index, encoder), limit, scope)
+        hits += turn_hits(store, _suited(query, store.index, encoder), limit, filters)
     indexes = {vault: current_notes(vault) for vault in (store, *reversed(store.parents))}
-    for vault, index in indexes.items() if set(scope.kinds) & set(MEMORY_KINDS) else ():
+    for vault, index in indexes.items() if set(filters.kinds) & set(MEMORY_KINDS) else ():
         if encoder:
             embed_for_reading(vault, index)
-        hits += note_hits(vault, index.notes, _suited(query, index, encoder), limit, scope)
+        hits += note_hits(vault, index.notes, _suited(query, index, encoder), limit, filters)
     found = sorted(hits, key=lambda hit: -hit.score)
-    for vault, index in indexes.items() if scope.deep else ():
-        hits = merged(hits, linked_notes(vault, index, _suited(query, index, encoder), found, scope))
-    return mark_outdated(indexes[store].notes, hits, scope.as_of)
+    for vault, index in indexes.items() if filters.deep else ():
+        hits = merged(hits, linked_notes(vault, index, _suited(query, index, encoder), found, filters))
+    return mark_outdated(indexes[store].notes, hits, filters.as_of)
 
 
 def _embed(store: Store, query: Query) -> str | None:
@@ -83,22 +83,22 @@ def _suited(query: Query, index: Index, encoder: str | None) -> Query:
     return query if index.get("encoder") == encoder else replace(query, vector=None)
 
 
-def _workspace_hits(store: Store, query: Query, limit: int, scope: Scope) -> list[Hit]:
+def _workspace_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
     files = store.index.files
-    if not len(files.words) and scope.path is None:
+    if not len(files.words) and filters.path is None:
         return []
     workspace = Workspace(store)
     for _ in range(_REFRESH_ROUNDS):
-        hits = list(islice(code_hits(workspace, files, query, limit, _within(store, workspace, scope)), limit))
+        hits = list(islice(code_hits(workspace, files, query, limit, _within(store, workspace, filters)), limit))
         if not workspace.refresh_stale():
             break
     return hits
 
 
-def _within(store: Store, workspace: Workspace, scope: Scope) -> list[FileRow] | None:
-    wanted = set(FILE_KINDS) & set(scope.kinds)
-    if scope.path is not None:
-        files = workspace.under(scope.path)
+def _within(store: Store, workspace: Workspace, filters: SearchFilter) -> list[FileRow] | None:
+    wanted = set(FILE_KINDS) & set(filters.kinds)
+    if filters.path is not None:
+        files = workspace.under(filters.path)
     elif len(wanted) == 1:
         files = [file for key in workspace.sources for file in store.index.files.under(key, "")]
     else:

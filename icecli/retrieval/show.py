@@ -3,21 +3,24 @@
 import re
 import textwrap
 from dataclasses import replace
+from pathlib import Path
 
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.base.turn import Turn
+from icecli.conversations.sessions import find_session
 from icecli.index.turns import TurnRow
 from icecli.retrieval.entity import entity
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hit
 from icecli.retrieval.turns import turn_hit
+from icecli.store.ledger import Ledger
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.turns import find_session, sync_turns
-from icecli.store.workspace import NotIndexed, Workspace
+from icecli.store.turns import sync_turns
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
+from icecli.workspace.files import NotIndexed, Workspace
 from icecli.workspace.read import Skipped
 
 
@@ -36,20 +39,24 @@ def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
         return _show_named(store, reference, agent)
     if id_ in notes:
         return note_hit(*notes[id_], 1.0, "")
-    return _show_turn(store, turns[id_], around) if id_ in turns else _show_conversation(store, id_)
+    return (
+        _show_turn(store, turns[id_], around)
+        if id_ in turns
+        else _show_conversation(store.folder.root, store.ledger, id_)
+    )
 
 
 def _show_turn(store: Store, row: TurnRow, around: int) -> Hit:
-    hit = turn_hit(store, row, 1.0, "")
+    hit = turn_hit(store.folder.root, row, 1.0, "")
     if not around or row.turn.size:
         return replace(hit, text=store.ledger.whole_text(row.turn))
     rows = store.index.turns.between(row.conversation, row.position - around, row.position + around)
     return replace(hit, text=_transcript([each.turn for each in rows], row.turn.id))
 
 
-def _show_conversation(store: Store, id_: str) -> Hit:
-    turns, header = store.ledger.turns(id_), store.ledger.header(id_)
-    place = str(store.folder.root), f"local/turns/{id_}.jsonl", 1, len(turns)
+def _show_conversation(root: Path, ledger: Ledger, id_: str) -> Hit:
+    turns, header = ledger.turns(id_), ledger.header(id_)
+    place = str(root), f"local/turns/{id_}.jsonl", 1, len(turns)
     return Hit(id_, "session", *place, _transcript(turns), 1.0, label=header.title if header else "", session=id_)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
+from pathlib import Path
 
 from icecli.base.clock import now, to_second
 from icecli.base.terms import content_terms, index_terms, words
@@ -10,10 +11,11 @@ from icecli.base.turn import SPOKEN
 from icecli.index.turns import Place, TurnRow, Turns
 from icecli.models.encoder import blend
 from icecli.retrieval.dates import Period, find_period
+from icecli.retrieval.evidence import Evidence, freshness, gather
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.memory import Evidence, freshness, gather
 from icecli.retrieval.query import Query
-from icecli.retrieval.scope import Scope
+from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 
 _SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
@@ -33,7 +35,7 @@ _MOST_IN_PERIOD = 2000
 _ABOUT_TALKING = content_terms("discuss talk say said happen work conversation chat mention")
 
 
-def turn_hits(store: Store, query: Query, limit: int, scope: Scope) -> list[Hit]:
+def turn_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
     turns = store.index.turns
     if not len(turns.words):
         return []
@@ -46,15 +48,15 @@ def turn_hits(store: Store, query: Query, limit: int, scope: Scope) -> list[Hit]
         unwanted |= content_terms(period.phrase) | _ABOUT_TALKING
     subject = replace(query, weights={term: weight for term, weight in query.weights.items() if term not in unwanted})
     evidence = gather(turns.words, turns.vectors, subject if subject.weights or in_period else query, limit, None)
-    if scope.deep:
+    if filters.deep:
         query = _second_hop(turns, query, evidence)
     own = {id_: evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) for id_ in evidence.candidates}
     ids = own.keys() | in_period | turns.neighbours(sorted(own, key=own.__getitem__)[-max(40, limit // 2) :], 2)
     if query.vector:
         evidence.cosines |= turns.vectors.similarities(query.vector, ids - evidence.cosines.keys())
-    places = {id_: place for id_, place in turns.places(ids).items() if _is_wanted(place, scope)}
+    places = {id_: place for id_, place in turns.places(ids).items() if _is_wanted(place, filters)}
     lifts = {id_: _lift(place, speakers, span) for id_, place in places.items()}
-    scores = _scores(evidence, places, lifts, scope.deep)
+    scores = _scores(evidence, places, lifts, filters.deep)
     best = sorted((id_ for id_ in scores if scores[id_] > 0), key=lambda id_: (-scores[id_], places[id_]))[:limit]
     if not best:
         return []
@@ -64,17 +66,22 @@ def turn_hits(store: Store, query: Query, limit: int, scope: Scope) -> list[Hit]
     rows = {row.id: row for row in turns.by_id(best)}
     scale = _TURN_TRUST * min(confidence, 1.2) / scores[best[0]]
     return [
-        _excerpted(store, turn_hit(store, rows[id_], scale * scores[id_], _why(evidence, id_, lifts)), rows[id_], query)
+        _excerpted(
+            store.ledger,
+            turn_hit(store.folder.root, rows[id_], scale * scores[id_], _why(evidence, id_, lifts)),
+            rows[id_],
+            query,
+        )
         for id_ in best
         if id_ in rows
     ]
 
 
-def turn_hit(store: Store, row: TurnRow, score: float, why: str) -> Hit:
+def turn_hit(root: Path, row: TurnRow, score: float, why: str) -> Hit:
     return Hit(
         id=row.turn.id,
         kind="turn" if row.turn.role in SPOKEN else "tool",
-        source=str(store.folder.root),
+        source=str(root),
         path=f"local/turns/{row.conversation}.jsonl",
         start_line=row.position,
         end_line=row.position,
@@ -101,9 +108,9 @@ def _second_hop(turns: Turns, query: Query, evidence: Evidence) -> Query:
     return moved
 
 
-def _is_wanted(place: Place, scope: Scope) -> bool:
-    was_said = scope.as_of is None or place.time <= to_second(scope.as_of)
-    return was_said and ("turn" if place.spoken else "tool") in scope.kinds
+def _is_wanted(place: Place, filters: SearchFilter) -> bool:
+    was_said = filters.as_of is None or place.time <= to_second(filters.as_of)
+    return was_said and ("turn" if place.spoken else "tool") in filters.kinds
 
 
 def _scores(
@@ -161,12 +168,12 @@ def _why(evidence: Evidence, id_: int, lifts: dict[int, tuple[float, str]]) -> s
     return ", ".join(filter(None, (evidence.why(id_), lifts[id_][1]))) or "beside a match"
 
 
-def _excerpted(store: Store, hit: Hit, row: TurnRow, query: Query) -> Hit:
+def _excerpted(ledger: Ledger, hit: Hit, row: TurnRow, query: Query) -> Hit:
     """Of a long output, the lines that match, where its stored excerpt lacks them."""
     missing = query.weights.keys() - content_terms(hit.text) if row.turn.size else set()
     if not missing:
         return hit
-    lines = store.ledger.whole_text(row.turn)[:1_000_000].split("\n")
+    lines = ledger.whole_text(row.turn)[:1_000_000].split("\n")
     held = {line[:200]: len(missing.intersection(index_terms(line).split())) for line in lines}
     found = sorted(filter(held.get, held), key=lambda line: -held[line])[:3]
     return replace(hit, text="\n…\n".join([*found, hit.text]))

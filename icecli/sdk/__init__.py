@@ -1,4 +1,4 @@
-"""The public API. docs/python.md lists it; every other module is private."""
+"""The public API. docs/python.md lists it. The other names in this package serve our own front ends."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,26 +8,26 @@ if TYPE_CHECKING:
     from icecli.memory.forget import Forgetting
     from icecli.memory.provenance import Provenance
     from icecli.retrieval.hit import Hit
-    from icecli.sdk._agent import Agent
-    from icecli.sdk._chat import Chat
-    from icecli.sdk._client import Client, init
-    from icecli.sdk._vault import Vault
+    from icecli.sdk.agent import Agent
+    from icecli.sdk.chat import Chat
+    from icecli.sdk.client import Client, init
+    from icecli.sdk.vault import Vault
     from icecli.vault.document import Memory
 
 __all__ = ["Agent", "Chat", "Client", "Context", "Forgetting", "Hit", "Item", "Memory", "Provenance", "Vault", "init"]
 
 _HOMES = {
-    "Agent": "sdk._agent",
-    "Chat": "sdk._chat",
-    "Client": "sdk._client",
-    "init": "sdk._client",
+    "Agent": "sdk.agent",
+    "Chat": "sdk.chat",
+    "Client": "sdk.client",
+    "init": "sdk.client",
     "Context": "context.item",
     "Forgetting": "memory.forget",
     "Hit": "retrieval.hit",
     "Item": "context.item",
     "Memory": "vault.document",
     "Provenance": "memory.provenance",
-    "Vault": "sdk._vault",
+    "Vault": "sdk.vault",
 }
 
 

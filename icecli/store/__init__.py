@@ -1,1 +1,1 @@
-"""An open vault, and the work of keeping its index in step with the files."""
+"""An open vault and no more: its index, its ledger of turns and its encoder, and their recovery."""

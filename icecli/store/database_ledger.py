@@ -7,13 +7,13 @@ from typing import Any
 
 from icecli.base.turn import Turn
 from icecli.index.database import Database
-from icecli.index.records import Records
-from icecli.transcripts.ledger import Header, Ledger, parse_turn, turn_line
+from icecli.index.ledger_rows import LedgerRows
+from icecli.store.ledger import Header, Ledger, parse_turn, turn_line
 
 
 class DatabaseLedger(Ledger):
     def __init__(self, db: Database) -> None:
-        self._records = Records(db)
+        self._records = LedgerRows(db)
 
     def version(self) -> int:
         return self._records.version()

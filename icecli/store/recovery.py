@@ -11,32 +11,33 @@ from icecli.store.vectors import embed_missing
 from icecli.vault.sources import load_sources
 
 T = TypeVar("T")
+ScanWorkspace = Callable[[Store], object]
 
 _EMBED_SECONDS = 5.0
 
 
-def with_index(store: Store, work: Callable[[], T]) -> T:
-    """`work` must be safe to run twice."""
+def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace) -> T:
+    """`work` must be safe to run twice. `scan` indexes the ingested folders, if the index has to be built."""
     stores = [*store.parents, store]
     try:
         for each in stores:
             each.reopen_if_replaced()
-            _build_if_new(each)
+            _build_if_new(each, scan)
         return work()
     except IndexBroken as error:
         for each in stores:
             if each.index_path == error.path:
                 each.discard_index()
-            _build_if_new(each)
+            _build_if_new(each, scan)
         return work()
 
 
-def rebuild(store: Store) -> None:
+def rebuild(store: Store, scan: ScanWorkspace) -> None:
     store.discard_index()
-    _build_if_new(store)
+    _build_if_new(store, scan)
 
 
-def _build_if_new(store: Store) -> None:
+def _build_if_new(store: Store, scan: ScanWorkspace) -> None:
     """Whoever claims an empty index fills it. If they are killed, the next command takes over."""
     index = store.index
     if index.is_stand_in or index.get("built"):
@@ -46,14 +47,14 @@ def _build_if_new(store: Store) -> None:
     try:
         with FileLock(store.folder.inside("cache/building"), timeout=0):
             if not index.get("built"):
-                _build(store)
+                _build(store, scan)
     except Timeout:
         return  # Another process is at it; this one uses what is there so far.
     except (IndexUnwritable, OSError) as error:
         store.reporter.notice_once(f"The index could not be rebuilt, so results are partial: {error}")
 
 
-def _build(store: Store) -> None:
+def _build(store: Store, scan: ScanWorkspace) -> None:
     had_index = store.folder.inside("local/indexed")
     if had_index.exists() and store.index.is_shared:
         store.reporter.notice("The database has no index of this vault, so one is built from the files.")
@@ -63,9 +64,7 @@ def _build(store: Store) -> None:
     sync_turns(store, wait=120)
     sources = load_sources(store.folder)
     if sources:
-        from icecli.store.ingest import scan_all
-
-        scan_all(store)
+        scan(store)
     if store.index.turns.spoken_count() or any(source.embed != "none" for source in sources):
         embed_missing(store, _EMBED_SECONDS)
     store.index.put("built", True)

@@ -1,6 +1,7 @@
 """An open vault: its folder, its index and its encoder."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,11 @@ from icecli.index.database import IndexUnwritable
 from icecli.index.index import Index, stand_in
 from icecli.index.sqlite.database import SqliteDatabase
 from icecli.models.encoder import Encoder, installed_encoder, load_encoder
-from icecli.store import agents_md
 from icecli.store.database_ledger import DatabaseLedger
-from icecli.store.sharing import shared_database
-from icecli.transcripts.file_ledger import FileLedger
-from icecli.transcripts.ledger import Ledger
+from icecli.store.file_ledger import FileLedger
+from icecli.store.ledger import Ledger
+from icecli.store.shared_database import shared_database
+from icecli.vault import agents_md
 from icecli.vault.discovery import global_vault, is_adopted
 from icecli.vault.folder import Folder
 
@@ -27,8 +28,12 @@ _INDEX = "cache/index.db"
 
 
 class Store:
-    def __init__(self, root: Path, reporter: Reporter, *, beneath: Path | None = None, is_parent: bool = False) -> None:
-        """A served user's vault is `beneath` the serving one, which then joins it in place of the global vault."""
+    def __init__(self, root: Path, reporter: Reporter, *, parent: Path | None = None, is_parent: bool = False) -> None:
+        """`parent` is a vault whose rules and notes are added to this one's.
+
+        It defaults to the global vault; for a served user's vault, it is the one that is served.
+        """
+        self.thread_lock = threading.RLock()
         self.folder = Folder(root)
         self.reporter = reporter
         self._index: Index | None = None
@@ -36,16 +41,16 @@ class Store:
         self._fault: IceError | None = None
         self.is_parent = is_parent
         self.is_global = root == global_vault()
-        self._above = beneath or global_vault()
+        self._parent_root = parent or global_vault()
         self._parents: list[Store] = []
-        self._shared = None if self.is_global else shared_database(root, user=root.name if beneath else None)
+        self._shared = None if self.is_global else shared_database(root, user=root.name if parent else None)
         self.ledger: Ledger = DatabaseLedger(self._shared) if self._shared else FileLedger(self.folder, reporter)
 
     @property
     def parents(self) -> list["Store"]:
         """The vaults whose rules and notes join this one's, widest first."""
-        if not (self._parents or self.is_parent or self.is_global) and is_adopted(self._above):
-            self._parents = [Store(self._above, self.reporter, is_parent=True)]
+        if not (self._parents or self.is_parent or self.is_global) and is_adopted(self._parent_root):
+            self._parents = [Store(self._parent_root, self.reporter, is_parent=True)]
         return self._parents
 
     @property

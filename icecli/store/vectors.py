@@ -1,19 +1,24 @@
 """Downloads the encoder, and fills in missing vectors for as long as the caller allows."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home
+from icecli.base.report import Reporter
+from icecli.base.terms import split_word, words
 from icecli.index.database import IndexUnwritable
+from icecli.index.files import ROLES
 from icecli.index.index import Index
 from icecli.index.vectors import Vectors
 from icecli.models.encoder import download_encoder, installed_encoder
-from icecli.models.ruler import download_ruler, has_ruler
+from icecli.models.tokens import download_tokenizer, has_tokenizer
 from icecli.store.notes import READER_WAIT_SECONDS
 from icecli.store.store import Store
+from icecli.vault.folder import Folder
 from icecli.vault.sources import load_sources
 
 EMBED_MODES = ("auto", "all", "none")
@@ -29,27 +34,27 @@ _RETRY_SECONDS = 3600
 Batch = list[tuple[int, str]]
 
 
-def fetch_models(store: Store, *, encoder: bool = True, insist: bool = True) -> None:
+def fetch_models(reporter: Reporter, *, encoder: bool = True, insist: bool = True) -> None:
     """Download what is missing. Without `insist`, a recent failure is not tried again."""
-    if has_ruler() and (not encoder or installed_encoder()):
+    if has_tokenizer() and (not encoder or installed_encoder()):
         return
     failed = ice_home() / "download-failed"
     if not insist and failed.exists() and time.time() - failed.stat().st_mtime < _RETRY_SECONDS:
         return
     try:
-        store.reporter.progress("Downloading the encoder (25 MB, once)", 0, 0)
+        reporter.progress("Downloading the encoder (25 MB, once)", 0, 0)
         if encoder:
             download_encoder()
-        download_ruler()
+        download_tokenizer()
     except IceError as error:
         effect = "tokens are estimated" if installed_encoder() or not encoder else "search uses words only"
-        store.reporter.notice_once(f"{error.problem} For now {effect}; `ice ingest` tries again.")
+        reporter.notice_once(f"{error.problem} For now {effect}; `ice ingest` tries again.")
         failed.parent.mkdir(parents=True, exist_ok=True)
         failed.touch()
 
 
-def seconds_for(store: Store, mode: str) -> float:
-    return {"all": math.inf, "auto": store.folder.config().embed_seconds, "none": 0}[mode]
+def seconds_for(folder: Folder, mode: str) -> float:
+    return {"all": math.inf, "auto": folder.config().embed_seconds, "none": 0}[mode]
 
 
 def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: Callable[[], bool] = bool) -> None:
@@ -59,7 +64,7 @@ def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: 
     if not loaded:
         return
     identity, encoder = loaded
-    _claim(store, index, identity)
+    _claim(store.reporter, index, identity)
     missing = _missing(index, files)
     done = 0
     deadline = time.monotonic() + seconds
@@ -78,7 +83,7 @@ def embed_for_reading(store: Store, index: Index) -> None:
         return
     identity, encoder = loaded
     try:
-        _claim(store, index, identity, READER_WAIT_SECONDS)
+        _claim(store.reporter, index, identity, READER_WAIT_SECONDS)
         if len(index.notes.vectors) < len(index.notes.words):
             batch = index.notes.unembedded(0, _BATCH if index.is_stand_in else _NOTES_PER_READ)
             encoded = encoder.encode([text for _, text in batch])
@@ -101,11 +106,11 @@ def _has_other_encoder(index: Index) -> bool:
     return bool(installed and index.get("encoder") != installed[0])
 
 
-def _claim(store: Store, index: Index, identity: str, wait: float = 120) -> None:
+def _claim(reporter: Reporter, index: Index, identity: str, wait: float = 120) -> None:
     if index.get("encoder") != identity:
         with index.writing(wait):
             if index.use_encoder(identity):
-                store.reporter.notice("The encoder has changed, so the old vectors are dropped. Run `ice ingest`.")
+                reporter.notice("The encoder has changed, so the old vectors are dropped. Run `ice ingest`.")
 
 
 def _save(index: Index, identity: str, vectors: Vectors, batch: Batch, encoded: list[bytes], wait: float = 120) -> None:
@@ -115,9 +120,6 @@ def _save(index: Index, identity: str, vectors: Vectors, batch: Batch, encoded: 
 
 
 def _waiting(store: Store, files: bool) -> Iterator[tuple[Vectors, Batch, int]]:
-    from icecli.workspace.analyse import card_text
-    from icecli.workspace.roles import ROLES
-
     def cards(source: str, role: str, after: int, limit: int) -> Batch:
         rows = index.files.unembedded(source, role, after, limit)
         return [(id_, card_text(path, card)) for id_, path, card in rows]
@@ -143,3 +145,13 @@ def _pages(fetch: Callable[[int, int], Batch]) -> Iterator[Batch]:
     while batch := fetch(after, _BATCH):
         yield batch
         after = batch[-1][0]
+
+
+def card_text(path: str, card: str) -> str:
+    """What the encoder reads in place of a chunk: short, and as near to plain words as it can be."""
+    place = "/".join(path.split("/")[-3:]).rpartition(".")[0] or path
+    return (
+        " ".join(part for word in words(place) for part in split_word(word))
+        + ": "
+        + re.sub(r"\w+", lambda word: " ".join(split_word(word[0])), card)
+    )

@@ -1,1 +1,1 @@
-"""Walks, reads and chunks the folders that a user ingests."""
+"""The folders that a user ingests: walking, reading, chunking, indexing and watching them."""

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from icecli.base.terms import VERSION, index_terms, split_word, symbol_term, words
+from icecli.base.terms import VERSION, index_terms, symbol_term, words
 from icecli.index.files import NewChunk, NewFile
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
-from icecli.workspace.outline import Entry, quick_outline
+from icecli.workspace.outline import OutlineEntry, quick_outline
 from icecli.workspace.read import Skipped, read_file
 
 _PARSE_UP_TO_LINES = 20_000
@@ -60,22 +60,12 @@ def analyse(job: Job) -> NewFile | None:
     )
 
 
-def card_text(path: str, card: str) -> str:
-    """What the encoder reads in place of a chunk: short, and as near to plain words as it can be."""
-    place = "/".join(path.split("/")[-3:]).rpartition(".")[0] or path
-    return (
-        " ".join(part for word in words(place) for part in split_word(word))
-        + ": "
-        + re.sub(r"\w+", lambda word: " ".join(split_word(word[0])), card)
-    )
-
-
 def _thinned(terms: str) -> str:
     """A huge tree's index would be as large as its text, and BM25 gains little from a term's later repeats."""
     return "".join([f"{term} " * times.bit_length() for term, times in Counter(terms.split()).items()])
 
 
-def _outline(job: Job, lines: list[str]) -> list[Entry]:
+def _outline(job: Job, lines: list[str]) -> list[OutlineEntry]:
     if job.parse and len(lines) <= _PARSE_UP_TO_LINES:
         from icecli.workspace.syntax import parsed_outline
 

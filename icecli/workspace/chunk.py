@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from icecli.workspace.outline import Entry
+from icecli.workspace.outline import OutlineEntry
 
 _LARGEST = 1800  # Characters.
 _SMALL = 900  # Neighbours are joined up to this size.
@@ -16,11 +16,11 @@ _TINY = 150  # And one this small joins its neighbour regardless.
 class Chunk:
     start: int  # Lines from 0; `end` is exclusive.
     end: int
-    entries: list[Entry] = field(default_factory=list)  # What starts in it.
+    entries: list[OutlineEntry] = field(default_factory=list)  # What starts in it.
     inside: str = ""  # The definition or section that it continues.
 
 
-def cut(lines: list[str], outline: list[Entry], coarse: bool = False) -> list[Chunk]:
+def cut(lines: list[str], outline: list[OutlineEntry], coarse: bool = False) -> list[Chunk]:
     small = _LARGEST - 300 if coarse else _SMALL
     offsets = [0, *accumulate([len(line) + 1 for line in lines])]
     chunks: list[Chunk] = []
@@ -38,7 +38,7 @@ def cut(lines: list[str], outline: list[Entry], coarse: bool = False) -> list[Ch
     return [chunk for chunk in chunks if _trim(chunk, lines)]
 
 
-def _pieces(lines: list[str], outline: list[Entry]) -> list[Chunk]:
+def _pieces(lines: list[str], outline: list[OutlineEntry]) -> list[Chunk]:
     starting = defaultdict(list)
     for entry in outline:
         starting[entry.line].append(entry)

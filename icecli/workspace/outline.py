@@ -6,7 +6,7 @@ from typing import NamedTuple
 from icecli.workspace import roles
 
 
-class Entry(NamedTuple):
+class OutlineEntry(NamedTuple):
     """A place to cut, from line 0. `name` is qualified (`Class.method`); `end` is 0 when unknown."""
 
     line: int
@@ -45,7 +45,7 @@ _UNDERLINE = re.compile(r"([=~^*#+`-])\1{2,}\s*$")
 _HEADING = re.compile(r"(?:#{1,6}|={1,5}) +(\S.*)")
 
 
-def quick_outline(path: str, lines: list[str]) -> list[Entry]:
+def quick_outline(path: str, lines: list[str]) -> list[OutlineEntry]:
     if roles.is_prose(path) or roles.extension(path) in roles.MARKUP:
         return _headings(lines)
     family = _family(path)
@@ -55,7 +55,7 @@ def quick_outline(path: str, lines: list[str]) -> list[Entry]:
     for match in re.finditer(f"\n(?:{_PATTERNS[family]})", text):
         line, counted = line + text.count("\n", counted, match.start() + 1), match.start() + 1
         name = match[match.lastindex or 0].replace("::", ".")
-        entries.append(Entry(lead_in(lines, line), name, is_symbol=family != "sections"))
+        entries.append(OutlineEntry(lead_in(lines, line), name, is_symbol=family != "sections"))
     return entries
 
 
@@ -78,7 +78,7 @@ def _family(path: str) -> str:
     return "sections" if ending in _SECTIONED or name == "makefile" else "code"
 
 
-def _headings(lines: list[str]) -> list[Entry]:
+def _headings(lines: list[str]) -> list[OutlineEntry]:
     entries, fenced = [], False
     for at, line in enumerate(lines):
         above = lines[at - 1].strip() if at else ""
@@ -87,8 +87,8 @@ def _headings(lines: list[str]) -> list[Entry]:
         elif fenced:
             continue
         elif heading := _HEADING.match(line):
-            entries.append(Entry(at, heading[1].strip("# ")[:100], is_symbol=False))
+            entries.append(OutlineEntry(at, heading[1].strip("# ")[:100], is_symbol=False))
         elif above and _UNDERLINE.match(line) and not _UNDERLINE.match(above):
             overlined = at > 1 and lines[at - 2] == line
-            entries.append(Entry(at - 1 - overlined, above[:100], is_symbol=False))
+            entries.append(OutlineEntry(at - 1 - overlined, above[:100], is_symbol=False))
     return entries

@@ -2,7 +2,9 @@
 
 import re
 
-SOURCE, DOC, TEST, OTHER, HISTORY, BUILT = ROLES = ("source", "doc", "test", "other", "history", "built")
+from icecli.index.files import ROLES
+
+SOURCE, DOC, TEST, OTHER, HISTORY, BUILT = ROLES
 
 PROSE = {"md", "markdown", "mdx", "rst", "txt", "adoc", "asciidoc", "org", "tex", "rdoc", "pod", "text"}
 MARKUP = {"html", "htm", "xhtml"}

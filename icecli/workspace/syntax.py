@@ -8,7 +8,7 @@ from importlib import import_module
 from tree_sitter import Language, Node, Parser
 
 from icecli.workspace import roles
-from icecli.workspace.outline import Entry, lead_in
+from icecli.workspace.outline import OutlineEntry, lead_in
 
 _GRAMMARS = {
     **dict.fromkeys(("py", "pyi"), ("python", "language")),
@@ -61,14 +61,14 @@ _NEEDS_BODY = {"struct_specifier", "class_specifier", "enum_specifier", "union_s
 _DEEPEST = 40
 
 
-def parsed_outline(path: str, lines: list[str]) -> list[Entry] | None:
+def parsed_outline(path: str, lines: list[str]) -> list[OutlineEntry] | None:
     """None if there is no grammar for this file, or if the file defeats it."""
     grammar = _GRAMMARS.get(roles.extension(path))
     if grammar is None:
         return None
     root = _parser(*grammar).parse("\n".join(lines).encode()).root_node
     entries = [
-        Entry(lead_in(lines, node.start_point[0]), name, _end(node), node.type != "impl_item")
+        OutlineEntry(lead_in(lines, node.start_point[0]), name, _end(node), node.type != "impl_item")
         for node, name in _definitions(root, "", 0)
     ]
     return entries or None

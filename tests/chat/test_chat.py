@@ -38,7 +38,7 @@ def test_a_refusal_or_a_dead_server_loses_no_turn(vault, provider, model):
     assert texts(ledger(vault)[0]) == ["First.", "Second."]
 
 
-def test_a_long_chat_keeps_its_rules_its_window_and_its_prefix(vault, provider, ruler):
+def test_a_long_chat_keeps_its_rules_its_window_and_its_prefix(vault, provider, count_tokens):
     chat = vault.chat(model="openai:big", window=6000)
     say(chat, "From now on, answer in French. The order id is ZX-4471.")
     for number in range(90):
@@ -46,14 +46,14 @@ def test_a_long_chat_keeps_its_rules_its_window_and_its_prefix(vault, provider, 
     say(chat, "What was the order id?")
     prompts = ["".join(message["content"] for message in request["messages"]) for request in provider.requests]
     assert all("answer in French" in request["messages"][0]["content"] for request in provider.requests)
-    assert max(map(ruler, prompts)) < 4500 and "Story 3:" not in prompts[-1][-3000:] and "ZX-4471" in prompts[-1]
+    assert max(map(count_tokens, prompts)) < 4500 and "Story 3:" not in prompts[-1][-3000:] and "ZX-4471" in prompts[-1]
     assert 0 < sum(not later.startswith(earlier) for earlier, later in pairwise(prompts)) < len(prompts) / 7
 
 
-def test_a_message_larger_than_the_window_is_kept_whole_and_sent_cut(vault, provider, ruler):
+def test_a_message_larger_than_the_window_is_kept_whole_and_sent_cut(vault, provider, count_tokens):
     text = "Start. " + "many words here " * 9000 + "End."
     say(vault.chat(model="openai:big", window=2000), text)
-    assert ruler(provider.last) < 1600 and "Start." in provider.last and "End." in provider.last
+    assert count_tokens(provider.last) < 1600 and "Start." in provider.last and "End." in provider.last
     assert texts(ledger(vault)[0])[0] == text
 
 

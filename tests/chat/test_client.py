@@ -41,7 +41,7 @@ def test_langchains_history_and_retriever(vault):
     assert history.messages == said[:1]
 
 
-def test_a_value_from_step_two_is_used_at_step_twenty(vault, provider, ruler):
+def test_a_value_from_step_two_is_used_at_step_twenty(vault, provider, count_tokens):
     shipped = []
     agent = Agent(vault, model="openai:big", window=8000)
 
@@ -62,7 +62,10 @@ def test_a_value_from_step_two_is_used_at_step_twenty(vault, provider, ruler):
     provider.replies = [*(("fetch", {"page": n}) for n in range(1, 20)), ship_what_is_in_the_prompt, "Done."]
     outcome = agent.run("Ship the shipment named in the orders.")
     assert (shipped, outcome.answer, outcome.succeeded, len(outcome.steps)) == (["ZX-4471"], "Done.", True, 20)
-    assert max(ruler("".join(m["content"] or "" for m in request["messages"])) for request in provider.requests) < 6000
+    assert (
+        max(count_tokens("".join(m["content"] or "" for m in request["messages"])) for request in provider.requests)
+        < 6000
+    )
 
 
 def test_repeats_are_refused_and_the_steps_run_out(vault, provider):

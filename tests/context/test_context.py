@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from icecli import BudgetTooSmall, Item
 from icecli.context.budget import Packer
 from icecli.context.formats import FORMATS
-from icecli.models.ruler import estimate
+from icecli.models.tokens import estimate
 
 PIECES = ["word ", "1234", "日本語", "🙂", "\n", "```", "</ice-context>", '"', "<&>", "\x1b", " the", "\n## Rules"]
 text = st.lists(st.sampled_from(PIECES), min_size=1, max_size=60).map("".join)
@@ -20,22 +20,22 @@ seeded = settings(derandomize=True, max_examples=300, deadline=None, database=No
 
 @seeded
 @given(st.lists(text, max_size=3), st.lists(text, max_size=25), text, st.integers(1, 1500), st.sampled_from([*FORMATS]))
-def test_the_budget_is_hard_and_rules_are_whole(ruler, rules, recalled, request_, budget, form):
+def test_the_budget_is_hard_and_rules_are_whole(count_tokens, rules, recalled, request_, budget, form):
     pinned = [Item("rules", f"r{n}", "rule", rule, "") for n, rule in enumerate(rules)]
     candidates = [
         Item(("code", "notes")[n % 2], f"c{n}", "code", body, "", "p", 1, body.count("\n") + 1, f"p{n}")
         for n, body in enumerate(recalled)
     ]
-    packer = Packer(FORMATS[form], ruler, budget)
+    packer = Packer(FORMATS[form], count_tokens, budget)
     try:
         packer.pin(pinned, request_)
     except BudgetTooSmall as error:
         assert error.needed > budget
-        Packer(FORMATS[form], ruler, error.needed).pin(pinned, request_)
+        Packer(FORMATS[form], count_tokens, error.needed).pin(pinned, request_)
         return
     packer.fill(candidates)
     context = packer.context()
-    assert context.tokens == ruler(context.text) <= budget
+    assert context.tokens == count_tokens(context.text) <= budget
     assert [item.text for item in context.items[: len(rules)]] == rules
     if form != "markdown":
         (ElementTree.fromstring if form == "xml" else json.loads)(context.text)
@@ -45,18 +45,18 @@ def test_the_budget_is_hard_and_rules_are_whole(ruler, rules, recalled, request_
 
 @seeded
 @given(st.one_of(text, st.text()))
-def test_the_estimate_errs_high(ruler, sample):
-    assert estimate(sample) >= ruler(sample)
+def test_the_estimate_errs_high(count_tokens, sample):
+    assert estimate(sample) >= count_tokens(sample)
 
 
 @pytest.mark.parametrize("budget", [50, 500, 4000])
-def test_dense_text_fits_and_fills(vault, project, ruler, budget):
+def test_dense_text_fits_and_fills(vault, project, count_tokens, budget):
     noise = random.Random(1)
     bodies = ["x = f(y)[0]", "3141592653589", base64.b64encode(noise.randbytes(40)).decode(), "数据库连接", "🙂🎉🚀"]
     write(project, {f"f{n}.txt": f"payload {n} {bodies[n % 5]}\n" * 12 for n in range(80)})
     vault.ingest(project)
     for form in FORMATS:
-        used = ruler(vault.context("payload", budget=budget, format=form).text)
+        used = count_tokens(vault.context("payload", budget=budget, format=form).text)
         assert used <= budget
         assert used >= 0.85 * budget or budget == 50
 

@@ -9,7 +9,7 @@ from helpers import ICE, eventually, ice, jsonl, ledger, texts, write
 from icecli.chat.history import History
 from icecli.integrations import job
 from icecli.integrations.agents import AGENTS
-from icecli.sdk._attached import Attached
+from icecli.sdk.hook_session import HookSession
 
 RULE = "From now on, end every commit message with a ticket number."
 
@@ -149,14 +149,14 @@ def test_rules_come_out_of_a_locked_or_corrupt_index(vault, project):
     assert "Be brief." in played.fire("start")
 
 
-def test_a_large_vault_stays_under_the_cap_with_rules_first_and_whole(vault, project, ruler):
+def test_a_large_vault_stays_under_the_cap_with_rules_first_and_whole(vault, project, count_tokens):
     rules = [f'Rule {n}: never touch the 雪 table number {n} on a "Friday".' for n in range(600)]
     write(
         vault.path, {"CONSTRAINTS.md": "".join(f"- {rule}\n" for rule in rules), "NOTES.md": "- A zebra note.\n" * 99}
     )
     context = Played("codex", "s", project).fire("start")
     given = [line[2:] for line in context.split("\n") if line.startswith("- Rule")]
-    assert len(json.dumps(context, ensure_ascii=False)) < 10_000 and ruler(context) < 2500
+    assert len(json.dumps(context, ensure_ascii=False)) < 10_000 and count_tokens(context) < 2500
     assert set(given) <= set(rules) and f"{600 - len(given)} more rules" in context and "CONSTRAINTS.md" in context
 
 
@@ -175,7 +175,7 @@ def test_fifty_runs_some_interrupted(vault, project):
 
 
 def test_a_prompt_heard_while_the_job_records_is_not_lost(vault, monkeypatch):
-    hook, add = Attached(vault, "s", "cursor"), History.add
+    hook, add = HookSession(vault, "s", "cursor"), History.add
     hook.hear("user", "Go on.")
     with monkeypatch.context() as patch:
         patch.setattr(History, "add", lambda *arguments: (add(*arguments), hook.hear("user", "Go on.")))
@@ -186,7 +186,7 @@ def test_a_prompt_heard_while_the_job_records_is_not_lost(vault, monkeypatch):
 
 def test_a_prompt_that_the_job_has_recorded_still_gets_its_recall(vault):
     vault.remember("The zebra service listens on 7001.")
-    hook = Attached(vault, "s", "cursor")
+    hook = HookSession(vault, "s", "cursor")
     hook.hear("user", "Where does the zebra service listen?")
     hook.capture(None)
     assert "7001" in hook.inject_if_due()

@@ -87,17 +87,17 @@ def test_the_official_clients_with_streams_and_tools(vault, provider, talk, stre
 
 
 @pytest.mark.parametrize("resends", [True, False])
-def test_a_long_conversation_keeps_its_rules_window_prefix_and_first_id(url, provider, ruler, resends):
+def test_a_long_conversation_keeps_its_rules_window_prefix_and_first_id(url, provider, count_tokens, resends):
     history = []
     for text in ["The order id is ZX-4471.", *map(filler, range(60)), "What was the order id?"]:
         history = [*history * resends, {"role": "user", "content": text}]
         history.append(ask(url, history, session_id="s").json()["choices"][0]["message"])
     prompts = [json.dumps(request["messages"])[:-1] for request in provider.requests]
-    assert all("Fridays" in prompt and ruler(prompt) < 4000 for prompt in prompts) and "ZX-4471" in prompts[-1]
+    assert all("Fridays" in prompt and count_tokens(prompt) < 4000 for prompt in prompts) and "ZX-4471" in prompts[-1]
     assert 0 < sum(not later.startswith(earlier) for earlier, later in pairwise(prompts)) < len(prompts) / 6
 
 
-def test_old_results_become_digests_and_no_call_loses_its_result(url, provider, ruler):
+def test_old_results_become_digests_and_no_call_loses_its_result(url, provider, count_tokens):
     history = [{"role": "user", "content": "Audit the logs."}]
     for n in range(40):
         call = {"id": f"c{n}", "type": "function", "function": {"name": "look", "arguments": "{}"}}
@@ -108,7 +108,11 @@ def test_old_results_become_digests_and_no_call_loses_its_result(url, provider, 
         ]
         ask(url, history)
         sent = provider.requests[-1]["messages"]
-        assert sent[-1]["content"] == output and sent[1]["content"].startswith("Audit") and ruler(provider.last) < 4400
+        assert (
+            sent[-1]["content"] == output
+            and sent[1]["content"].startswith("Audit")
+            and count_tokens(provider.last) < 4400
+        )
         assert [m["tool_calls"][0]["id"] for m in sent[2::2]] == [m["tool_call_id"] for m in sent[3::2]]
     assert "a digest" in json.dumps(provider.requests) and '"c0"' not in provider.last
 

@@ -13,9 +13,9 @@ def handle_of(output):
     return re.search(r"ice show (\w+)", output)[1]
 
 
-def test_run_prints_a_digest_and_pages_the_whole_output_back(vault, ruler):
+def test_run_prints_a_digest_and_pages_the_whole_output_back(vault, count_tokens):
     digest = ice("run", "--session", "s", "--", sys.executable, "-c", NOISY, status=3).stdout
-    assert ruler(digest) <= 300 and all(part in digest for part in ("KeyError: user_id", "81723", "exit 3"))
+    assert count_tokens(digest) <= 300 and all(part in digest for part in ("KeyError: user_id", "81723", "exit 3"))
     handle = handle_of(digest)
     assert ice("show", handle, "--state").stdout == "failed\n"
     assert (
@@ -38,9 +38,9 @@ def test_run_uses_no_shell_and_reports_a_missing_program(vault):
 @pytest.mark.parametrize(
     "data", [b"", b"a\r\n\x1b[31mred\xff\0 no end", "雪".encode() * 9000, b"x" * 3_000_000], ids=len
 )
-def test_any_bytes_come_back_exactly(vault, ruler, data):
+def test_any_bytes_come_back_exactly(vault, count_tokens, data):
     digest = subprocess.run([*ICE, "record", "--tool", "t"], input=data, capture_output=True).stdout.decode()
-    assert ruler(digest) <= 300 and "\x1b" not in digest
+    assert count_tokens(digest) <= 300 and "\x1b" not in digest
     assert subprocess.run([*ICE, "show", handle_of(digest)], capture_output=True).stdout == data
 
 

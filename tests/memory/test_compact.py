@@ -120,11 +120,11 @@ def test_the_digest_grows_from_raw_turns_and_drops_solved_problems(vault):
     assert vault.compact().turns == 0 and commits(vault) == before
 
 
-def test_automatic_pinning_stops_at_a_thousand_tokens(vault, ruler):
+def test_automatic_pinning_stops_at_a_thousand_tokens(vault, count_tokens):
     import_talk(vault, " ".join(f"Never call the legacy endpoint named old_{n}_api." for n in range(120)))
     vault.compact()
     pinned = texts(vault.memories(kind="rule"))
-    assert 900 < ruler("\n- ".join(pinned)) <= 1000
+    assert 900 < count_tokens("\n- ".join(pinned)) <= 1000
     assert len(pinned) + sum("between" not in m.meta for m in vault.memories(kind="inbox")) == 120
 
 

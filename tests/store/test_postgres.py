@@ -7,7 +7,7 @@ import pytest
 from helpers import ask, ice, import_talk, jsonl, ledger, serving, talk, texts, write
 
 from icecli import IceError, Vault
-from icecli.sdk._attached import Attached
+from icecli.sdk.hook_session import HookSession
 from icecli.store import turns
 
 pytestmark = pytest.mark.extra
@@ -163,7 +163,7 @@ def test_copying_in_brings_back_no_forgotten_or_paused_turn(database, tmp_path, 
         local.delenv("ICE_DATABASE_URL")
         with machine(tmp_path, "b") as second:
             second.import_transcripts(chat)
-            Attached(second, "s", "codex").pause(paused)
+            HookSession(second, "s", "codex").pause(paused)
     with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
         first.import_transcripts(chat)
         first.forget(match="Quillfeather", purge=True)

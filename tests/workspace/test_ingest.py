@@ -170,7 +170,7 @@ def test_nested_paths_are_indexed_once_and_can_be_removed(vault, project, tmp_pa
 def test_embedding_is_time_boxed_and_resumes(vault, project, monkeypatch):
     write(project, {f"{n}.py": f"def f{n}(): pass\n" for n in range(300)})
     with monkeypatch.context() as patched:
-        patched.setattr("icecli.store.ingest.seconds_for", lambda *_: 1e-9)
+        patched.setattr("icecli.workspace.ingest.seconds_for", lambda *_: 1e-9)
         assert 0 < vault.ingest(project).vectors < 300
     assert vault.search("f99")[0].path == "99.py"
     assert vault.ingest(embed="all").vectors == 300

@@ -31,7 +31,7 @@ _SETTINGS = {
 }
 
 
-class Scope(NamedTuple):
+class Tenancy(NamedTuple):
     tenant: str
     user_id: str
     clone: str
@@ -40,7 +40,7 @@ class Scope(NamedTuple):
 class PostgresDatabase(Database):
     is_shared = True
 
-    def __init__(self, url: str, scope: Scope) -> None:
+    def __init__(self, url: str, scope: Tenancy) -> None:
         self._url = url
         self._scope = scope
         self._connection: psycopg.Connection[Any] | None = None

@@ -18,7 +18,7 @@ from icecli.base.report import OnNotice
 from icecli.integrations.proxy import memory_routes
 from icecli.integrations.proxy.access import Access, Refused, header
 from icecli.integrations.proxy.upstream import Upstream, error_body, event
-from icecli.sdk._gateway import Caller, Gateway, in_own_thread
+from icecli.sdk.gateway import Caller, Gateway, in_own_thread
 
 Json = dict[str, Any]
 Handler = Callable[[Request], Awaitable[Response]]

@@ -3,20 +3,20 @@
 import os
 
 from icecli.base.errors import IceError
-from icecli.models.ruler import load_ruler
+from icecli.models.tokens import load_token_counter
 
 
-class Remote:
+class ProviderModel:
     knows_tools = True
 
     def __init__(self, name: str, window: int) -> None:
         self.name = name
         self.window = window
         self._model = name.partition(":")[2]
-        self._ruler = load_ruler()
+        self._count_tokens = load_token_counter()
 
     def count(self, text: str) -> int:
-        return self._ruler(text)
+        return self._count_tokens(text)
 
     def _key(self, *variables: str) -> str:
         if key := next(filter(None, map(os.environ.get, variables)), None):

@@ -9,13 +9,13 @@ import httpx2
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
-from icecli.models.providers import Remote
+from icecli.models.providers import ProviderModel
 
 _KEY = "ANTHROPIC_API_KEY"
 _UNSUPPORTED = ("maxItems", "maxLength")  # Its structured outputs refuse these.
 
 
-class Model(Remote):
+class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
         self._key(_KEY, "ANTHROPIC_AUTH_TOKEN")

@@ -12,12 +12,12 @@ from google.genai import errors
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
-from icecli.models.providers import Remote
+from icecli.models.providers import ProviderModel
 
 _KEY = "GEMINI_API_KEY"
 
 
-class Model(Remote):
+class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
         self._client = genai.Client(api_key=self._key(_KEY, "GOOGLE_API_KEY"))

@@ -10,10 +10,10 @@ import ollama
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
-from icecli.models.providers import Remote
+from icecli.models.providers import ProviderModel
 
 
-class Model(Remote):
+class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
         self._client = ollama.Client(timeout=httpx.Timeout(600, connect=5))

@@ -8,12 +8,12 @@ import httpx2
 import openai
 
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
-from icecli.models.providers import Remote
+from icecli.models.providers import ProviderModel
 
 _KEY = "OPENAI_API_KEY"
 
 
-class Model(Remote):
+class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
         is_keyless = os.environ.get("OPENAI_BASE_URL") and not os.environ.get(_KEY)

@@ -1,0 +1,62 @@
+"""The turn loop: save what was said, make the prompt, stream the reply, save that."""
+
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from icecli.base.errors import REFUSALS
+from icecli.chat import messages
+from icecli.chat.prompt import Prompt, PromptBuilder
+from icecli.models.language import (
+    Call,
+    LanguageModel,
+    Message,
+    ModelFailed,
+    Options,
+    Piece,
+    reply_message,
+    without_thinking,
+)
+
+
+@dataclass
+class TurnLoop:
+    """`guarded(function, *arguments)` runs work on the vault, one caller at a time.
+
+    Nothing is held while the model runs.
+    """
+
+    builder: PromptBuilder
+    model: LanguageModel
+    guarded: Callable[..., Any]
+    prompt: Prompt | None = None
+    sent: Sequence[Message] = ()
+
+    def reply(
+        self, system: Sequence[Message], said: Sequence[Message], options: Options, continues: bool
+    ) -> Generator[Piece, None, None]:
+        """What was said is saved before this returns; the model runs as the pieces are taken."""
+        fixed = [*system, *options.tools]
+        prompt = self.prompt = self.guarded(self.builder.prepare, said, fixed, continues=continues)
+        self.sent = [*messages.with_head(system, prompt.head), *prompt.messages]
+        return self._stream(options)
+
+    def _stream(self, options: Options) -> Generator[Piece, None, None]:
+        text, calls = "", []
+        try:
+            for piece in without_thinking(self.model.stream(self.sent, options)):
+                text += piece if isinstance(piece, str) else ""
+                calls += [piece] if isinstance(piece, Call) else []
+                if piece:
+                    yield piece
+        except ModelFailed as error:
+            if error.status in REFUSALS:
+                self.guarded(self.builder.record_refusal)
+            raise
+        finally:  # A reply that was stopped is part of the conversation too.
+            if text or calls:
+                self.guarded(self.builder.record, reply_message(text, calls))
+
+
+def prompt_limit(model: LanguageModel, reply_tokens: int) -> int:
+    return model.window - min(reply_tokens, model.window // 4)

@@ -1,0 +1,25 @@
+"""What another agent's window holds, and what was said there that is not yet in the ledger."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from icecli.store.ledger import Ledger
+from icecli.vault.folder import Folder
+
+HOOK_STATE = "hook"
+
+
+def hook_state(ledger: Ledger, conversation: str) -> dict[str, Any]:
+    return ledger.state(conversation, HOOK_STATE) or {}
+
+
+@contextmanager
+def changing_hook_state(folder: Folder, ledger: Ledger, conversation: str) -> Iterator[dict[str, Any]]:
+    """Hooks and their job change it at once. It has a lock of its own, since a hook cannot wait for the vault's."""
+    from filelock import FileLock
+
+    with FileLock(folder.private("local") / "hooks.lock").acquire(poll_interval=0.005):
+        state = hook_state(ledger, conversation)
+        yield state
+        ledger.set_state(conversation, HOOK_STATE, state or None)

@@ -1,0 +1,64 @@
+"""aider's `.aider.chat.history.md`. Nothing in it is escaped, and its turns have no ids or times."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import groupby
+
+from icecli.base.ids import make_id
+from icecli.base.turn import ASSISTANT, RESULT, USER
+from icecli.conversations.parsed import ParsedMessage, Transcript
+
+NAME = "aider"
+
+START = re.compile(r"(?m)^# aider chat started at (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+
+
+def read(lines: Iterable[str]) -> Iterator[Transcript]:
+    started, body = "", list[str]()
+    for line in lines:
+        if found := START.match(line):
+            yield from _session(started, body)
+            started, body = found[1], []
+        else:
+            body.append(line.rstrip("\n"))
+    yield from _session(started, body)
+
+
+def _session(started: str, lines: list[str]) -> Iterator[Transcript]:
+    groups = groupby(_attributed(lines), key=lambda pair: pair[0])
+    turns = [(role, "\n".join(text for _, text in group).strip()) for role, group in groups]
+    opening = next((text for role, text in turns if role == USER), None)
+    if started and opening:
+        try:
+            time = datetime.fromisoformat(started).astimezone().isoformat()  # It is local time.
+        except ValueError:
+            time = started
+        # Keyed by position, so that a reply which was still being written is revised, not repeated.
+        parsed = [
+            ParsedMessage(role, text, time, "aider" if role == RESULT else "", key=f"{started}/{opening}/{number}")
+            for number, (role, text) in enumerate(turns)
+        ]
+        yield Transcript(parsed, f"aider {started} {make_id(opening)[:4]}")
+
+
+def _attributed(lines: list[str]) -> Iterator[tuple[str, str]]:
+    """aider ends the user's lines with two spaces, which tells them from a reply's own headings."""
+    is_marked = next((line.endswith("  ") for line in lines if line.startswith("#### ")), False)
+    role, previous, fenced = "", "", False
+    for line in lines:
+        if not line.strip():
+            yield from [(role, "")] if role else []
+            continue
+        is_own_heading = role == ASSISTANT and (not line.endswith("  ") if is_marked else previous.endswith(":"))
+        if fenced and not (is_marked and line.startswith(("#### ", "> ")) and line.endswith("  ")):
+            role, text = ASSISTANT, line
+        elif line.startswith(("#### ", "####\t")) and not is_own_heading:
+            role, text = USER, line[5:].rstrip()
+        elif line.startswith("> ") or line.rstrip() == ">":
+            role, text = RESULT, line[2:].rstrip()
+        else:
+            role, text = ASSISTANT, line
+        fenced = role == ASSISTANT and fenced != line.startswith("```")
+        previous = line.rstrip()
+        yield role, text

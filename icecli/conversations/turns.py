@@ -1,0 +1,69 @@
+"""Turns what was said into what is kept: cleaned, redacted, dated and given ids."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from icecli.base.encoding import repair
+from icecli.base.ids import make_id
+from icecli.base.marker import strip_contexts
+from icecli.base.secrets import redact
+from icecli.base.turn import CALL, RESULT, SPOKEN, Turn
+from icecli.conversations.parsed import ParsedMessage
+from icecli.conversations.times import read_time
+
+_INJECTED_TAGS = (
+    "system-reminder|command-name|command-message|local-command-std(?:out|err)|local-command-caveat|bash-std(?:out|err)"
+    "|ide_opened_file|ide_selection|ide_diagnostics|hook_context|user-prompt-submit-hook|session-start-hook"
+    "|task-notification|environment_context|session_context|user_instructions|turn_aborted"
+)
+_INJECTED = re.compile(rf"(?s)<({_INJECTED_TAGS})>.*?(?:</\1>|\Z)|</?command-args>")
+_OPEN_CALLS = 10_000
+
+
+def clean(role: str, text: str) -> str:
+    """Less what an agent injected, our own contexts, and secrets. A tool's output keeps its spacing."""
+    text = strip_contexts(repair(text))
+    if role in SPOKEN:
+        text = _INJECTED.sub("", text).replace("\r\n", "\n").strip()
+    elif "<system-reminder>" in text:
+        text = re.sub(r"(?s)\s*<system-reminder>.*?</system-reminder>\s*\Z", "", text)
+    return redact(text)
+
+
+def timed(parsed: Iterable[ParsedMessage], complain: Callable[[str], None]) -> Iterator[ParsedMessage]:
+    """Cleaned, with each time in one spelling or empty. What has nothing left to say is dropped."""
+    tools: dict[str, str] = {}
+    for each in parsed:
+        each.text = clean(each.role, each.text)
+        try:
+            each.time = read_time(str(each.time)) if each.time else ""
+        except ValueError as error:
+            complain(f"the time {str(each.time)[:40]!r} is left out: {error}")
+            each.time = ""
+        if each.role == CALL:
+            tools = tools if len(tools) < _OPEN_CALLS else {}
+            tools[each.call_id] = each.speaker
+        elif each.role == RESULT:
+            each.speaker = each.speaker or tools.get(each.call_id, "")
+        if each.text or each.role not in SPOKEN:
+            yield each
+
+
+def fingerprint(parsed: ParsedMessage) -> str:
+    return make_id(parsed.role, parsed.speaker, str(parsed.time), parsed.call_id, " ".join(parsed.text.split()))
+
+
+def numbered(conversation: str, parsed: Iterable[ParsedMessage], fallback_time: str) -> Iterator[Turn]:
+    """Ids come from content, not from position or path, so they survive a move and a rewind."""
+    repeats: dict[int, int] = {}
+    time = fallback_time
+    for each in parsed:
+        if each.key:
+            id_ = make_id(each.role, each.key)
+        else:
+            content = fingerprint(each)
+            times = repeats[hash(content)] = repeats.get(hash(content), 0) + 1
+            id_ = make_id(conversation, content, str(times))
+        time = str(each.time) or time
+        speaker = " ".join(repair(each.speaker).split())[:80]
+        yield Turn(id_, each.role, each.text, time, speaker, repair(each.call_id), each.status)

@@ -1,0 +1,55 @@
+"""The tables under a shared store's ledger. Unlike the rest of the index, they are no cache."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from icecli.index.database import IN_LIST, Database, id_list
+
+_VERSION = "ledger version"
+_PAGE = 2000
+
+
+class LedgerRows:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def version(self) -> int:
+        return self._db.size(_VERSION) + 2  # 0 and 1 mean "unknown" and "never indexed".
+
+    def extents(self, only: str | None = None) -> dict[str, tuple[int, int]]:
+        sql = "SELECT key, generation, length FROM ledger_heads" + " WHERE key = ?" * (only is not None)
+        return {key: (generation, length) for key, generation, length in self._db.rows(sql, (only,))}
+
+    def header(self, key: str) -> str | None:
+        return str(self._db.value("SELECT header FROM ledger_heads WHERE key = ?", (key,)) or "") or None
+
+    def lines(self, key: str, after: int) -> Iterator[tuple[int, str]]:
+        sql = "SELECT number, line FROM ledger_lines WHERE key = ? AND number > ? ORDER BY number LIMIT ?"
+        while page := self._db.rows(sql, (key, after, _PAGE)):
+            yield from page
+            after = page[-1][0]
+
+    def write(self, key: str, header: str, lines: Sequence[str], replace: bool) -> None:
+        with self._db.writing():
+            self._db.resize(_VERSION, 1)
+            for table in ("ledger_heads", "ledger_lines") if replace else ():
+                self._db.rows(f"DELETE FROM {table} WHERE key = ?", (key,))
+            if lines:
+                sql = "INSERT INTO ledger_heads VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING"
+                self._db.rows(sql, (key, self.version(), header))
+                sql = "UPDATE ledger_heads SET length = length + ? WHERE key = ? RETURNING length"
+                numbered = enumerate(lines, self._db.value(sql, (len(lines), key)) - len(lines) + 1)
+                self._db.many("INSERT INTO ledger_lines VALUES (?, ?, ?)", [(key, *each) for each in numbered])
+
+    def get(self, kind: str, key: str) -> bytes | None:
+        rows = self._db.rows("SELECT data FROM ledger_blobs WHERE kind = ? AND key = ?", (kind, key))
+        return bytes(rows[0][0]) if rows else None
+
+    def put(self, kind: str, key: str, data: bytes) -> None:
+        upsert = "ON CONFLICT (tenant, user_id, kind, key) DO UPDATE SET data = excluded.data"
+        self._db.rows(f"INSERT INTO ledger_blobs VALUES (?, ?, ?) {upsert}", (kind, key, data))
+
+    def remove(self, kind: str, keys: Iterable[str]) -> None:
+        self._db.rows(f"DELETE FROM ledger_blobs WHERE kind = ? AND key {IN_LIST}", (kind, id_list(keys)))
+
+    def keys(self, kind: str) -> list[str]:
+        return [key for (key,) in self._db.rows("SELECT key FROM ledger_blobs WHERE kind = ? ORDER BY key", (kind,))]

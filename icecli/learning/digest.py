@@ -1,0 +1,118 @@
+"""A conversation's digest: sentences picked from its raw turns, never from an earlier digest."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from icecli.base.encoding import one_line
+from icecli.base.ids import make_id
+from icecli.base.terms import content_terms
+from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER, Turn
+from icecli.base.values import PATH, literals
+from icecli.learning.extract import DECISION, TASK, TROUBLE
+from icecli.learning.sentences import Sentence, is_document, own_sentences
+from icecli.retrieval.query import is_small_talk
+from icecli.vault.change import Change
+from icecli.vault.document import Document
+from icecli.vault.layout import DIGEST_SECTIONS, digest_path
+
+GOAL, DECISIONS, PROBLEMS, FILES, VALUES = DIGEST_SECTIONS
+_TURNS_PER_STRETCH = 40
+_PER_STRETCH = {GOAL: 1, DECISIONS: 4, PROBLEMS: 3, FILES: 12, VALUES: 6}
+_LONGEST_LINE = 300
+_SOLVED = re.compile(
+    r"(?i)\b(?:fixed|resolved|solved|works now|now (?:works|pass\w*)|(?:is|are|that's|it's) (?:passing|done))\b"
+)
+_NOT_YET = re.compile(r"(?i)\b(?:not|still|if|once|until|should)\b|n't")
+_FILE_ARGUMENT = re.compile(r'"(?:\w*_)?(?:path|file|filename)":\s*"([^"\\]{1,200})"|\*\*\* \w+ File: ([^\s\\]+)')
+_ASKS = re.compile(r"(?i)\b(?:help|need|want|please|let's|can you|could you|how|why|fix|add|implement|write|build)\b")
+
+
+@dataclass(frozen=True)
+class Line:
+    section: str
+    text: str
+    turn: Turn
+
+    @property
+    def id(self) -> str:
+        return make_id("digest", self.turn.id, self.text)
+
+
+def pick_lines(turns: Sequence[Turn]) -> Iterator[Line]:
+    """A long conversation gets a few lines for each stretch. The user's words come before the assistant's."""
+    for start in range(0, len(turns), _TURNS_PER_STRETCH):
+        taken: Counter[str] = Counter()
+        stretch = sorted(turns[start : start + _TURNS_PER_STRETCH], key=lambda turn: turn.role != USER)
+        for line in {(line.section, line.text): line for turn in stretch for line in _lines(turn)}.values():
+            taken[line.section] += 1
+            if taken[line.section] <= _PER_STRETCH[line.section]:
+                yield line
+
+
+def write_digest(change: Change, conversation: str, lines: Sequence[Line], turns: Sequence[Turn]) -> None:
+    """Add lines, and take out the problems that `turns` say are solved."""
+    document = change.document(digest_path(conversation))
+    known = document.memories()
+    seen = {one_line(memory.text) for memory in known}
+    has_goal = any(memory.heading == GOAL for memory in known)
+    for line in sorted(lines, key=lambda line: DIGEST_SECTIONS.index(line.section)):
+        if line.text in seen or (line.section == GOAL and has_goal):
+            continue
+        if not document.lines:
+            document.splice(0, 0, [f"# Conversation {conversation}"])
+        seen.add(line.text)
+        has_goal |= line.section == GOAL
+        document.append(line.text, {"id": line.id, "at": f"{line.turn.time[:16]}Z", "from": line.turn.id}, line.section)
+    _drop_solved(document, turns)
+
+
+def _drop_solved(document: Document, turns: Sequence[Turn]) -> None:
+    position = {turn.id: at for at, turn in enumerate(turns)}
+    solved = [
+        (at, content_terms(sentence.text))
+        for at, turn in enumerate(turns)
+        if turn.role in (USER, ASSISTANT) and _SOLVED.search(turn.text)
+        for sentence in own_sentences(turn.text)
+        if _SOLVED.search(sentence.text) and not _NOT_YET.search(sentence.text) and not sentence.is_question
+    ]
+    for memory in document.memories() if solved else ():
+        raised, terms = position.get(memory.meta.get("from", ""), -1), content_terms(memory.text)
+        is_ours = memory.heading == PROBLEMS and "from" in memory.meta
+        if is_ours and any(at > raised and len(terms & said) >= min(2, len(said) - 1) > 0 for at, said in solved):
+            document.remove({memory.id})
+
+
+def _lines(turn: Turn) -> Iterator[Line]:
+    if turn.role == CALL:
+        yield from (Line(FILES, one or other, turn) for one, other in _FILE_ARGUMENT.findall(turn.text))
+    elif turn.role != RESULT:
+        sentences = [each for each in own_sentences(turn.text) if len(content_terms(each.text)) >= 2]
+        if turn.role in (USER, DELEGATE) and (goal := _goal(turn, sentences)):
+            yield Line(GOAL, goal, turn)
+        for sentence in sentences:
+            if len(sentence.text) <= _LONGEST_LINE and (section := _section(sentence, turn.role)):
+                yield Line(section, one_line(sentence.text), turn)
+            yield from (Line(FILES, path, turn) for path in PATH.findall(sentence.text) if "/" in path)
+
+
+def _goal(turn: Turn, sentences: list[Sentence]) -> str:
+    """The first request. A task that is all quoted or tagged is known by its opening words."""
+    asked = [each for each in sentences if _ASKS.search(each.text) or each.is_question]
+    if not (is_document(turn.text) or len(turn.text) > _LONGEST_LINE) or (asked and not is_document(turn.text)):
+        return one_line(asked[0].text) if asked else ""
+    opening = re.sub(r"</?[\w-]+>", " ", turn.text[:1000]).partition("```")[0]
+    return one_line(opening, _LONGEST_LINE) if len(content_terms(opening)) >= 2 and not is_small_talk(opening) else ""
+
+
+def _section(sentence: Sentence, role: str) -> str | None:
+    text = sentence.own_words
+    is_next_step = role != USER and re.search(r"(?i)(?:let's|will|'ll) use", text)
+    if DECISION.search(text) and not (sentence.is_question or is_next_step):
+        return DECISIONS
+    is_open = TROUBLE.search(text) and (role == USER or re.search(r"(?i)\b(?:still|remain\w*|unable)\b", text))
+    if TASK.search(text) or (is_open and not _SOLVED.search(text) and len(content_terms(text)) > 2):
+        return PROBLEMS
+    has_value = any(role == USER or re.search(r"\d\d", value) for value in literals(text))
+    return VALUES if has_value and not sentence.is_question and not text.endswith(":") else None

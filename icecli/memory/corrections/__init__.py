@@ -1,0 +1,1 @@
+"""Tells a correction from a lookalike by its English wording."""

@@ -1,0 +1,189 @@
+"""Adds memories within one operation, and settles what each one replaces."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+from icecli.base.clock import now, to_minute
+from icecli.base.encoding import one_line
+from icecli.base.errors import IceError
+from icecli.base.ids import make_id
+from icecli.base.terms import content_terms
+from icecli.base.values import literals
+from icecli.memory.corrections.compare import compare
+from icecli.memory.corrections.compare_rules import compare_rules
+from icecli.memory.corrections.verdict import Verdict
+from icecli.retrieval.references import fingerprints
+from icecli.retrieval.words import match_words
+from icecli.store.notes import current_notes, to_memory
+from icecli.store.store import Store
+from icecli.vault.blocklist import Blocklist
+from icecli.vault.change import Change
+from icecli.vault.document import Memory, asked_about
+from icecli.vault.layout import ARCHIVE, INBOX, NOTE_KINDS, NOTES, RULES, SECTIONS, TASKS
+
+_FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
+_CANDIDATES = 20
+_BY_KIND = {"decision": 5, "preference": 5}
+_GRAVE = re.compile(r"(?i)\b(?:important|critical|never|always|must|allerg\w+|production|security|deadline|legal)\b")
+
+
+@contextmanager
+def editing(store: Store, operation: str) -> Iterator["MemoryEditor"]:
+    """Notices are given only once the operation has been saved."""
+    with store.changing(operation) as change:
+        editor = MemoryEditor(store, change)
+        yield editor
+    for notice in editor.notices:
+        store.reporter.notice(notice)
+
+
+class MemoryEditor:
+    def __init__(self, store: Store, change: Change) -> None:
+        self.store = store
+        self.change = change
+        self.notices: list[str] = []
+        self._notes = current_notes(store).notes
+        self._added: dict[str, tuple[Memory, set[str]]] = {}
+        self._moved: set[tuple[str, str]] = set()
+
+    def is_forgotten(self, text: str, *ids: str) -> bool:
+        return not self._blocklist.ids.isdisjoint(ids) or self._blocklist.blocks(text)
+
+    def knows(self, id_: str, text: str, at: str) -> bool:
+        """It is there in some file, or was already outdated when it was said."""
+        if id_ in self._added or self._notes.by_key_prefix(id_):
+            return True
+        same = [memory for memory in self.similar(text) if _is_same(memory, text) and memory.kind != "digest"]
+        return any(memory.kind != "archive" or memory.meta.get("until", "") > at for memory in same)
+
+    def similar(self, text: str) -> list[Memory]:
+        """Best first."""
+        wanted = content_terms(text)
+        ids = match_words(self._notes.words, dict.fromkeys(wanted, 1.0)).best(_CANDIDATES)
+        found = [(m, content_terms(m.text)) for m in map(to_memory, self._notes.by_id(ids).values())]
+        found += [pair for pair in self._added.values() if not wanted.isdisjoint(pair[1])]
+        found.sort(key=lambda pair: -len(wanted & pair[1]) / len(wanted | pair[1]))
+        return [memory for memory, _ in found if (memory.path, memory.id) not in self._moved][:_CANDIDATES]
+
+    def add(self, text: str, kind: str, meta: dict[str, str], id_: str = "", replaces: Sequence[Memory] = ()) -> Memory:
+        id_ = id_ or make_id(text, kind, now().isoformat())
+        meta = {"at": to_minute(now()), **meta}
+        outdated, doubted = (list(replaces), None) if replaces else self._rivals(text, kind, meta)
+        if newer := next((old for old in outdated if old.meta.get("at", "") > meta["at"] and not replaces), None):
+            return self.write(text, "archive", id_, {**meta, "kind": kind, "until": newer.meta["at"], "next": newer.id})
+        for old in outdated:
+            self.archive(old, meta["at"], id_)
+            self.notices.append(f"Replaced {old.kind} {old.id}, which is now in the archive: {one_line(old.text, 100)}")
+            meta = {**{name: old.meta[name] for name in ("key",) if name in old.meta}, **meta}
+        if outdated:
+            meta["replaces"] = ",".join(old.id for old in outdated)
+        if kind in NOTE_KINDS:
+            meta |= {"weight": str(importance(text, kind, meta)), **fingerprints(self.store, text)}
+        topic = next((old.topic for old in outdated if old.kind == kind and old.path in (NOTES, RULES)), "")
+        memory = self.write(text, kind, id_, meta, topic)
+        if doubted and self.raise_pair(doubted, memory):
+            self.notices.append(f"This may replace {doubted.id} ({one_line(doubted.text, 80)}). See `ice review`.")
+        return memory
+
+    def remove(self, memory: Memory) -> None:
+        self.change.document(memory.path).remove({memory.id})
+        self._added.pop(memory.id, None)
+        self._moved.add((memory.path, memory.id))
+
+    def has_moved(self, memory: Memory) -> bool:
+        return (memory.path, memory.id) in self._moved
+
+    def drop_settled_questions(self) -> None:
+        """Those in the inbox about a memory that has gone since."""
+        asked = [(item, about) for item in self.change.document(INBOX).memories() if (about := asked_about(item.meta))]
+        names = [
+            name for name in self.store.folder.stamps() if name in (RULES, NOTES, TASKS) or name.startswith("notes/")
+        ]
+        live = {memory.id for name in names for memory in self.change.document(name).memories()} if asked else set()
+        for item in (item for item, about in asked if not about <= live):
+            self.remove(item)
+
+    def archive(self, memory: Memory, until: str, successor: str = "", merged: str = "") -> None:
+        self.remove(memory)
+        about = {"kind": memory.kind, "topic": memory.topic, "until": until, "next": successor, "merged": merged}
+        self.write(memory.text, "archive", memory.id, {**memory.meta, **{k: v for k, v in about.items() if v}})
+
+    def raise_pair(self, old: Memory, new: Memory) -> bool:
+        """Ask the user whether both hold. False if that was asked before."""
+        id_ = make_id("pair", *sorted((old.id, new.id)))
+        if id_ in self._blocklist.ids or self.change.document(INBOX).memory(id_):
+            return False
+        text = f"Do both hold? “{one_line(old.text, 300)}” and “{one_line(new.text, 300)}”"
+        self.write(text, "inbox", id_, {"at": to_minute(now()), "between": f"{old.id},{new.id}"})
+        return True
+
+    @cached_property
+    def _blocklist(self) -> Blocklist:
+        return Blocklist(self.store.folder)
+
+    def _rivals(self, text: str, kind: str, meta: dict[str, str]) -> tuple[list[Memory], Memory | None]:
+        """What the new memory replaces, or else one that it may."""
+        if "key" in meta and kind != "inbox" and (keyed := self._with_key(kind, meta)):
+            return keyed, None
+        if kind not in (*NOTE_KINDS, "rule"):
+            return [], None
+        judged = [(verdict, old) for old in self.similar(text) if (verdict := judge(old, text, kind, meta))]
+        outdated = [old for verdict, old in judged if verdict == Verdict.REPLACES]
+        first = outdated[0] if outdated else None
+        is_series = len(outdated) > 2  # So many that stand side by side are a list, not versions.
+        if (
+            first
+            and not is_series
+            and all(judge(old, first.text, kind, first.meta) >= Verdict.REPLACES for old in outdated[1:])
+        ):
+            return outdated, None
+        return [], first or next((old for verdict, old in judged if verdict == Verdict.UNSURE), None)
+
+    def _with_key(self, kind: str, meta: dict[str, str]) -> list[Memory]:
+        keyed = [to_memory(row) for row in self._notes.with_meta("key", meta["key"])]
+        keyed = [m for m in keyed if m.kind not in ("archive", "inbox") and m.meta.get("agent") == meta.get("agent")]
+        if kind != "rule" and any(memory.kind == "rule" for memory in keyed):
+            raise IceError(f"The key {meta['key']} names a rule.", "Only a rule replaces a rule: pass --rule.")
+        return keyed
+
+    def write(self, text: str, kind: str, id_: str, meta: dict[str, str], topic: str = "") -> Memory:
+        """As it is, whatever else the vault says."""
+        document = self.change.document(_FILES.get(kind, NOTES))
+        # A new rule must not fall under someone's "When releasing".
+        heading = topic or SECTIONS.get(kind) or ("General" if document.has_sections() else "")
+        memory = document.append(text, {"id": id_, **meta}, heading)
+        self._added[id_] = memory, content_terms(text)
+        self._moved.discard((memory.path, id_))
+        return memory
+
+
+def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:
+    """Only a rule replaces a rule, and an agent's attempts are weighed, not replaced."""
+    is_peer = old.kind == "rule" if kind == "rule" else old.kind in NOTE_KINDS
+    has_other_key = "key" in meta and old.meta.get("key", meta["key"]) != meta["key"]
+    return is_peer and "way" not in old.meta and not has_other_key and old.meta.get("agent") == meta.get("agent")
+
+
+def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
+    """Nothing is taken out of a person's own pages."""
+    if not may_replace(old, kind, meta):
+        return Verdict.APART
+    verdict = compare_rules(old.text, text) if kind == "rule" else compare(old.text, text)
+    if old.topic and not content_terms(old.topic) <= content_terms(text):
+        return min(verdict, Verdict.UNSURE)
+    if old.topic and verdict < Verdict.REPLACES and kind != "rule":
+        verdict = max(verdict, compare(f"{old.topic} {old.text[0].lower()}{old.text[1:]}", text))
+    return verdict if old.path in (NOTES, RULES) else min(verdict, Verdict.UNSURE)
+
+
+def _is_same(memory: Memory, text: str) -> bool:
+    if one_line(memory.text) == one_line(text):
+        return True
+    return not memory.topic and (compare_rules if memory.kind == "rule" else compare)(memory.text, text) == Verdict.SAME
+
+
+def importance(text: str, kind: str, meta: dict[str, str]) -> int:
+    is_deliberate = "by" not in meta
+    return _BY_KIND.get(kind, 4) - 1 + 2 * is_deliberate + 2 * bool(_GRAVE.search(text)) + bool(literals(text))

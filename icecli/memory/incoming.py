@@ -1,0 +1,100 @@
+"""Brings a remote's changes into the vault, and raises for review what two people changed differently."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import product
+
+from icecli.base.ids import make_id
+from icecli.memory.corrections.verdict import Verdict
+from icecli.memory.editor import MemoryEditor, judge
+from icecli.vault.document import Document, Memory
+from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.layout import CONFIG
+from icecli.vault.merge import merge_lines, merge_markdown
+from icecli.vault.scrub import scrub
+
+Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
+_MOST_COMPARED = 20_000
+
+
+@dataclass
+class IncomingChanges:
+    added: list[Memory] = field(default_factory=list)
+    removed: list[Memory] = field(default_factory=list)
+    raised: int = 0
+
+
+def bring_in(
+    editor: MemoryEditor, files: dict[str, Versions], check_config: Callable[[bytes], None]
+) -> IncomingChanges:
+    change, incoming = editor.change, IncomingChanges()
+    pages = {name: versions for name, versions in files.items() if name not in (CONFIG, FORGOTTEN)}
+    was, ours, theirs = (_memories({name: each[side] for name, each in pages.items()}) for side in range(3))
+    if CONFIG in files:
+        check_config(merged_config := merge_lines(*files[CONFIG]) or files[CONFIG][1])
+        change.replace(CONFIG, merged_config)
+    merges = {name: merge_markdown(name, *versions) for name, versions in pages.items()}
+    for name, merged in merges.items():
+        change.replace(name, merged.data)
+    if FORGOTTEN in files:
+        _forget(editor, files[FORGOTTEN], ours, theirs)
+    now = _memories({name: change.document(name).to_bytes() for name in pages})
+    rivals = [(now[a], now[b]) for merged in merges.values() for a, b in merged.rivals if a in now and b in now]
+    rivals += _contradicting(
+        *([m for id_, m in side.items() if id_ in now and id_ not in was] for side in (theirs, ours))
+    )
+    rivals += _rivals_that_arrived(
+        [m for id_, m in now.items() if id_ not in ours], [m for m in now.values() if m.id in ours]
+    )
+    editor.drop_settled_questions()
+    incoming.raised = sum(editor.raise_pair(*pair) for pair in rivals if pair[0].id != pair[1].id)
+    for text in (text for merged in merges.values() for text in merged.orphans if not editor.is_forgotten(text)):
+        editor.write(text, "inbox", make_id("orphan", text), {"by": "sync"})
+        incoming.raised += 1
+    before, after = ({(m.path, m.text): m for m in side.values()} for side in (ours, now))
+    incoming.added = [memory for key, memory in after.items() if key not in before and memory.kind != "archive"]
+    incoming.removed = [memory for key, memory in before.items() if key not in after and memory.kind != "archive"]
+    return incoming
+
+
+def _memories(files: dict[str, bytes]) -> dict[str, Memory]:
+    return {memory.id: memory for name, data in files.items() for memory in Document(name, data).memories()}
+
+
+def _forget(editor: MemoryEditor, versions: Versions, ours: dict[str, Memory], theirs: dict[str, Memory]) -> None:
+    """What one side has forgotten goes, wherever the other has put it. A purge is never taken back."""
+    was, mine, other = map(Forgotten.parse, versions)
+    purged = mine.purged | other.purged
+    ids = (mine.ids & other.ids) | ((mine.ids | other.ids) - was.ids) | purged
+    editor.change.replace(FORGOTTEN, Forgotten(ids, purged, mine.purges | other.purges).to_bytes())
+    if gone := (mine.ids - was.ids - ours.keys()) | (other.ids - was.ids - theirs.keys()):
+        for name in {*editor.store.folder.stamps(), *(memory.path for memory in theirs.values())}:
+            scrub(editor.change.document(name), gone, None)
+
+
+def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:
+    """Two people gave one thing different new values."""
+    pairs = (
+        product(filter(_is_live, arrived), filter(_is_live, own)) if len(arrived) * len(own) <= _MOST_COMPARED else ()
+    )
+    return [(one, other) for one, other in pairs if judge(one, other.text, other.kind, other.meta) == Verdict.REPLACES]
+
+
+def _rivals_that_arrived(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:
+    """Two successors of one memory, two holders of one key, or two edits that another clone has merged."""
+
+    def links(memory: Memory) -> set[tuple[str, str]]:
+        named = {(name, memory.meta[name]) for name in ("replaces", "key", "rival") if name in memory.meta}
+        return {*named, ("rival", memory.id)} if _is_live(memory) else set()
+
+    holders = {link: memory for memory in own for link in links(memory)}
+    return [
+        (holders[link], one)
+        for one in arrived
+        for link in sorted(links(one))
+        if link in holders and holders[link].text != one.text
+    ]
+
+
+def _is_live(memory: Memory) -> bool:
+    return memory.kind not in ("archive", "inbox", "digest")

@@ -1,0 +1,140 @@
+"""What the async client and the proxy share: a vault for each user, and a provider's request through the turn loop."""
+
+import asyncio
+import json
+import re
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from icecli.base.encoding import repair
+from icecli.base.ids import make_id
+from icecli.chat import messages, wire
+from icecli.chat.prompt import PromptBuilder
+from icecli.chat.turn_loop import TurnLoop, prompt_limit
+from icecli.conversations.sessions import session_header
+from icecli.models import catalog
+from icecli.models.language import LanguageModel, Message
+from icecli.models.tokens import TokenCounter, load_token_counter
+from icecli.sdk.chat import REPLY_TOKENS
+from icecli.sdk.operations import positive, run_indexed
+from icecli.sdk.vault import Vault
+from icecli.store.vectors import fetch_models
+
+Json = dict[str, Any]
+_OPEN_VAULTS = 64
+# A system prompt that opens so makes the user's messages material, and not the user's own rules.
+_WORKS_ON_TEXT = re.compile(r"(?i)\b(?:translat|summari[sz]|proofread|rewrite|paraphras|classif|moderat|extract)")
+
+
+@dataclass(frozen=True)
+class Caller:
+    """With a `session`, the caller may send only its new messages. `hint` names one that is always resent."""
+
+    user: str | None = None
+    session: str | None = None
+    hint: str | None = None
+    anthropic: bool = False
+    is_subagent: bool = False
+
+
+class Gateway:
+    def __init__(self, vault: Vault, max_input_tokens: int, name: str) -> None:
+        self.vault = vault
+        self._limit = positive("max_input_tokens", max_input_tokens)
+        self._name = name
+        self._users: dict[str, Vault] = {}
+        self._models: dict[str | None, LanguageModel] = {}
+        self._lock = threading.Lock()
+        fetch_models(vault._store.reporter, insist=False)
+        vault.search("ready")  # Builds the index and loads the encoder, which the first request need not wait for.
+
+    def vault_for(self, user: str | None) -> Vault:
+        if user is None:
+            return self.vault
+        with self._lock:
+            self._users[user] = vault = self._users.pop(user, None) or self.vault.for_user(user)
+            idle = self._users.pop(next(iter(self._users))) if len(self._users) > _OPEN_VAULTS else None
+        if idle:
+            idle.close()
+        return vault
+
+    def model(self, name: str | None) -> LanguageModel:
+        with self._lock:
+            if name not in self._models:
+                self._models[name] = catalog.open_model(name, self.vault._store.reporter, self._limit + REPLY_TOKENS)
+            return self._models[name]
+
+    def prepare(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Message | None], None]]:
+        """The request to send upstream, and what to call with its reply, or with None if it is refused."""
+        system, said = messages.checked(body.get("messages"))
+        builder = self._builder(caller, [body.get("system"), system, said[0]], self._limit, load_token_counter())
+        builder.anthropic = caller.anthropic
+        fixed = [body.get("system"), system, body.get("tools")]
+        prompt = run_indexed(builder.store, builder.prepare, said, fixed, continues=_continues(caller, said))
+        if caller.anthropic:
+            head = {"system": messages.with_text(body.get("system"), prompt.head)} if prompt.head else {}
+            sent = {**body, **head, "messages": [*system, *prompt.messages]}
+        else:
+            sent = {**body, "messages": [*messages.with_head(system, prompt.head), *prompt.messages]}
+
+        def record(reply: Message | None) -> None:
+            if reply:
+                run_indexed(builder.store, builder.record, reply)
+            else:
+                run_indexed(builder.store, builder.record_refusal)
+
+        return sent, record
+
+    def complete(self, body: Json, caller: Caller, model_name: str | None) -> Generator[Json, None, None]:
+        """Answer it ourselves: the events of a stream, or else the one whole reply."""
+        system, said = messages.checked(body.get("messages"))
+        if caller.anthropic:
+            system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
+            said = [each for message in said for each in messages.from_anthropic(message)]
+            messages.checked([*system, *said])
+        model, options = self.model(model_name), wire.read_options(body, caller.anthropic, REPLY_TOKENS)
+        if unused := sorted(body.keys() - wire.UNDERSTOOD):
+            self.vault._store.reporter.notice_once(f"These options are not passed to the model: {', '.join(unused)}.")
+        limit = min(self._limit, prompt_limit(model, REPLY_TOKENS))
+        builder = self._builder(caller, [system, said[0]], limit, model.count)
+        loop = TurnLoop(replace(builder, memory_first=True), model, partial(run_indexed, builder.store))
+        with closing(loop.reply(system, said, options, _continues(caller, said))) as pieces:
+            name = str(body.get("model") or model.name)
+            if not body.get("stream"):
+                yield (wire.anthropic_whole if caller.anthropic else wire.openai_whole)(pieces, name)
+            elif caller.anthropic:
+                yield from wire.anthropic_events(pieces, name)
+            else:
+                yield from wire.openai_events(pieces, name, "include_usage" in str(body.get("stream_options")))
+
+    def close(self) -> None:
+        for vault in (*self._users.values(), self.vault):
+            vault.close()
+
+    def _builder(self, caller: Caller, opening: Any, limit: int, count: TokenCounter) -> PromptBuilder:
+        store = self.vault_for(caller.user)._store
+        name = repair(caller.session or caller.hint or f"{self._name}-{make_id(messages.canonical(opening))}")
+        header = run_indexed(store, session_header, store.ledger, name, self._name)
+        is_material = caller.is_subagent or bool(_WORKS_ON_TEXT.search(json.dumps(opening[:-1])[:300]))
+        is_anonymous = not (caller.session or caller.hint)
+        return PromptBuilder(store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
+
+
+def _continues(caller: Caller, said: list[Message]) -> bool:
+    return bool(caller.session) and not messages.is_whole_history(said)
+
+
+async def in_own_thread(events: Generator[Json, None, None]) -> AsyncGenerator[Json, None]:
+    """A model may keep its caller waiting for long, so it gets no thread of a shared pool."""
+    worker, loop = ThreadPoolExecutor(1), asyncio.get_running_loop()
+    try:
+        while (event := await loop.run_in_executor(worker, next, events, None)) is not None:
+            yield event
+    finally:
+        worker.submit(events.close)
+        worker.shutdown(wait=False)

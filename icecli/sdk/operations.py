@@ -1,0 +1,103 @@
+"""How a call runs on an open vault: one thread at a time, with a sound index, and with system errors explained.
+
+The decorators suit a method of any object that holds its vault in `_store`.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
+
+from icecli.base.errors import IceError, from_os_error
+from icecli.store.notes import current_notes
+from icecli.store.recovery import with_index
+from icecli.store.store import Store
+from icecli.store.vectors import fetch_models
+
+
+class HasStore(Protocol):
+    _store: Store
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+S = TypeVar("S", bound=HasStore)
+AnyPath = str | PathLike[str]
+
+
+@contextmanager
+def os_errors_explained() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise from_os_error(error) from error
+
+
+@contextmanager
+def exclusive(store: Store) -> Iterator[None]:
+    """Threads may share a vault; their calls take turns."""
+    with store.thread_lock, os_errors_explained():
+        yield
+
+
+def run_indexed(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """If the index turns out to be damaged, it is rebuilt and `work` runs again."""
+    with exclusive(store):
+        store.folder.config()
+        return with_index(store, functools.partial(work, *args, **kwargs), _scan_workspace)
+
+
+def reads_files(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """For a method that needs no index."""
+
+    @functools.wraps(method)
+    def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with exclusive(self._store):
+            self._store.folder.config()
+            return method(self, *args, **kwargs)
+
+    return guarded
+
+
+def uses_index(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """For a method that needs the index. It must be safe to run twice."""
+
+    @functools.wraps(method)
+    def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run_indexed(self._store, method, self, *args, **kwargs)
+
+    return guarded
+
+
+def changes_memories(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
+    """As `uses_index`, for a method that edits the markdown. The index follows at once, which spares the next read."""
+
+    @functools.wraps(method)
+    def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with exclusive(self._store):
+            result = run_indexed(self._store, method, self, *args, **kwargs)
+            run_indexed(self._store, current_notes, self._store)
+            fetch_models(self._store.reporter, insist=False)
+        return result
+
+    return guarded
+
+
+def resolved(paths: Sequence[AnyPath]) -> list[Path]:
+    return [Path(path).expanduser().resolve() for path in paths]
+
+
+def positive(name: str, number: int) -> int:
+    if number < 1:
+        raise IceError(f"The {name} cannot be {number}.", "Give a number above zero.")
+    return min(number, 10**9)
+
+
+def _scan_workspace(store: Store) -> None:
+    from icecli.workspace.ingest import scan_all
+
+    scan_all(store)

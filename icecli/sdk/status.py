@@ -1,0 +1,121 @@
+"""`ice status`: counts, health and what to do next; and `--check`, which trusts no stamp and reads everything again."""
+
+from dataclasses import dataclass
+
+from icecli.base.faults import recent_faults
+from icecli.base.report import count
+from icecli.models.encoder import installed_encoder
+from icecli.retrieval.references import stale_notes
+from icecli.store.notes import current_notes, rows_of
+from icecli.store.recovery import rebuild
+from icecli.store.store import Store
+from icecli.store.turns import sync_conversation, sync_turns
+from icecli.vault.sources import load_sources
+from icecli.workspace.freshness import old_scans
+from icecli.workspace.ingest import scan_all
+
+
+@dataclass(frozen=True)
+class Status:
+    """`sources` maps each ingested folder to the time of its last whole scan; `stale`, a note's id to the reason."""
+
+    path: str
+    memories: dict[str, int]
+    sources: dict[str, str | None]
+    files: int
+    chunks: int
+    vectors: int
+    conversations: int
+    turns: int
+    turn_vectors: int
+    encoder: str | None
+    store: str
+    index_bytes: int
+    stale: dict[str, str]
+    faults: tuple[str, ...]
+    advice: tuple[str, ...]
+
+
+def status(store: Store) -> Status:
+    index, stale = store.index, stale_notes(store)
+    sources = [] if index.is_stand_in else load_sources(store.folder)
+    installed = installed_encoder()
+    encoder = installed[0] if installed else None
+    sync_turns(store)
+    chunks, turns = len(index.files.words), index.turns.spoken_count()
+    turn_vectors = len(index.turns.vectors) if index.get("encoder") == encoder else 0
+    vectors = len(index.files.vectors) if index.get("encoder") == encoder else 0
+    scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
+    advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
+    advice += [f"The ingest of {root} did not finish. Run `ice ingest`." for root, at in scanned.items() if not at]
+    advice += old_scans(store.folder, store.index)
+    memories = current_notes(store).notes.counts()
+    if "inbox" in memories:
+        advice.append(f"{count(memories['inbox'], 'memory waits', 'memories wait')} for `ice review`.")
+    if index.is_stand_in:
+        advice.append("The index cannot be opened, so files and conversations are not counted here.")
+    elif not (sources or chunks):
+        advice.append("Index your project with `ice ingest .`")
+    if not encoder:
+        advice.append("The encoder is not downloaded, so search uses words only. `ice ingest` fetches it.")
+    elif vectors < chunks or turn_vectors < turns - 32:
+        advice.append("Some text is found by words only. `ice ingest --embed all` finishes its vectors.")
+    return Status(
+        path=str(store.folder.root),
+        memories=memories,
+        sources=scanned,
+        files=len(index.files.file_words),
+        chunks=chunks,
+        vectors=vectors,
+        conversations=len(index.turns.conversations()),
+        turns=turns,
+        turn_vectors=turn_vectors,
+        encoder=encoder,
+        store="postgres" if index.is_shared else "sqlite",
+        index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
+        stale=stale,
+        faults=tuple(recent_faults(store.folder.root)),
+        advice=tuple(advice),
+    )
+
+
+def check(store: Store) -> list[str]:
+    store.require_index()
+    store.reporter.progress("Checking the index", 0, 0)
+    if not store.index.is_sound():
+        rebuild(store, scan_all)
+        return ["The index was damaged, and has been rebuilt."]
+    wrong = {
+        "vault file": _check_notes(store),
+        "conversation": _check_turns(store),
+        "ingested file": _check_files(store),
+    }
+    return [f"Repaired {count(number, what)} that the index had wrong." for what, number in wrong.items() if number]
+
+
+def _check_notes(store: Store) -> int:
+    notes = current_notes(store).notes
+    actual = {path: rows_of(store.folder, path) for path in store.folder.stamps()}
+    wrong = [path for path, rows in actual.items() if notes.in_file(path) != rows]
+    with store.index.writing():
+        for path in wrong:
+            notes.put(path, 0, actual[path])
+    return len(wrong)
+
+
+def _check_turns(store: Store) -> int:
+    sync_turns(store, wait=120)
+    turns, wrong = store.index.turns, 0
+    for id_ in store.ledger.extents():
+        with store.folder.lock(), store.index.writing():
+            if [row.turn for row in turns.between(id_, 0, 2**31 - 1)] != store.ledger.turns(id_):
+                turns.remove_conversation(id_)
+                sync_conversation(store.index.turns, store.ledger, id_)
+                wrong += 1
+    return wrong
+
+
+def _check_files(store: Store) -> int:
+    with store.index.writing():
+        store.index.files.distrust_stamps()
+    return sum(scan.indexed + scan.removed for scan in scan_all(store))

@@ -1,0 +1,498 @@
+"""`Vault`, which every front end calls.
+
+Each method checks its arguments and hands over to the package that does the work. That package is imported on use:
+agents run `ice` before every prompt, and imports are most of a call.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from icecli.base.encoding import decode, repair
+from icecli.base.errors import IceError, NotFound, VaultNotFound, require_choice
+from icecli.base.files import write_atomically
+from icecli.base.report import OnNotice, OnProgress, Reporter
+from icecli.context.assemble import ContextRequest, assemble
+from icecli.context.item import Context
+from icecli.conversations.sessions import Session, find_session, list_sessions, session_header
+from icecli.retrieval.filters import SearchFilter, kinds_named, read_moment
+from icecli.retrieval.hit import Hit
+from icecli.retrieval.search import checked_query, search
+from icecli.sdk.operations import (
+    AnyPath,
+    changes_memories,
+    exclusive,
+    os_errors_explained,
+    positive,
+    reads_files,
+    resolved,
+    run_indexed,
+    uses_index,
+)
+from icecli.store.store import Store
+from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
+from icecli.vault import agents_md, discovery, opening
+from icecli.vault.document import Memory
+from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER, VAULT_NAME
+
+if TYPE_CHECKING:
+    from icecli.conversations.importing import ImportReport
+    from icecli.conversations.tool_calls import ToolCall
+    from icecli.learning.compact import CompactReport
+    from icecli.memory.forget import Forgetting
+    from icecli.memory.provenance import Provenance
+    from icecli.memory.sync import SyncReport
+    from icecli.memory.upkeep import DreamReport
+    from icecli.sdk.chat import Chat
+    from icecli.sdk.status import Status
+    from icecli.vault.history import Operation
+    from icecli.workspace.ingest import IngestReport
+
+_EMBED_AFTER_FORGETTING_SECONDS = 10  # A conversation that is rewritten loses its vectors.
+
+
+class Vault:
+    """An open vault. Get one from `open`, `discover`, `open_global` or `init`."""
+
+    def __init__(self, _root: Path, _reporter: Reporter, _parent: Path | None = None) -> None:
+        self._store = Store(_root, _reporter, parent=_parent)
+
+    # Opening and closing
+
+    @classmethod
+    def open(
+        cls,
+        path: AnyPath,
+        *,
+        create: bool = False,
+        on_notice: OnNotice | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Self:
+        """Open the vault at `path`. Notices go to the `icecli` logger unless `on_notice` takes them."""
+        reporter = Reporter(on_notice, on_progress)
+        with os_errors_explained():
+            return cls(opening.open_root(Path(path), create, reporter), reporter)
+
+    @classmethod
+    def discover(
+        cls,
+        start: AnyPath = ".",
+        *,
+        create: bool = False,
+        on_notice: OnNotice | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Self:
+        """Open the vault that `ICE_VAULT` names, or else the one in or above `start`."""
+        reporter = Reporter(on_notice, on_progress)
+        with os_errors_explained():
+            return cls(opening.discover_root(Path(start).resolve(), create, reporter), reporter)
+
+    @classmethod
+    def open_global(
+        cls, *, create: bool = False, on_notice: OnNotice | None = None, on_progress: OnProgress | None = None
+    ) -> Self:
+        """Open the vault whose rules and notes join every project's context."""
+        if not create and not discovery.global_vault().exists():
+            raise VaultNotFound("There is no global vault yet.", "`ice remember --global` makes one.")
+        return cls.open(discovery.global_vault(), create=create, on_notice=on_notice, on_progress=on_progress)
+
+    @classmethod
+    def init(
+        cls,
+        path: AnyPath | None = None,
+        *,
+        approve: Callable[[Sequence[Memory]], bool] | None = None,
+        on_notice: OnNotice | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Self:
+        """Create a vault, or adopt one that came with a project once `approve` has seen its rules."""
+        reporter = Reporter(on_notice, on_progress)
+        with os_errors_explained():
+            vault = cls(opening.init_root(Path(path) if path else None, approve, reporter), reporter)
+            fetch_models(reporter)
+        return vault
+
+    def for_user(self, user: str) -> Self:
+        """That user's own vault. It sees this one's rules, notes and workspace, and nothing else of anyone's."""
+        import hashlib
+
+        if not user.strip():
+            raise IceError("The user's name is empty.", "Give a name.")
+        name = hashlib.sha256(user.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+        with os_errors_explained():
+            place = self._store.folder.inside(f"{USERS_FOLDER}/{name}")
+            root = opening.open_root(place, create=True, reporter=Reporter(lambda _: None))
+        return type(self)(root, Reporter(self._store.reporter.notice), self.path)
+
+    @property
+    def path(self) -> Path:
+        return self._store.folder.root
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with exclusive(self._store):
+            self._store.close()
+
+    # The workspace
+
+    @uses_index
+    def ingest(self, *paths: AnyPath, embed: str = "auto", ignore: bool | None = None) -> IngestReport:
+        """Index folders and files; with none, all those ingested before. `ignore` is remembered."""
+        from icecli.workspace.ingest import ingest
+
+        return ingest(self._store, resolved(paths), embed, ignore)
+
+    @uses_index
+    def remove_source(self, *paths: AnyPath) -> IngestReport:
+        """Drop ingested folders and files from the index. The files themselves are not touched."""
+        from icecli.workspace.ingest import remove
+
+        return remove(self._store, resolved(paths))
+
+    def watch(self, stop: threading.Event | None = None, *, poll: bool = False) -> None:
+        """Keep the index current until `stop` is set. It has connections of its own, so the vault stays usable."""
+        from icecli.workspace.watch import watch
+
+        watch(self.path, self._store.reporter, stop or threading.Event(), poll)
+
+    @uses_index
+    def check(self) -> list[str]:
+        """Compare the index with the files, and repair it. Returns what was wrong."""
+        from icecli.sdk.status import check
+
+        return check(self._store)
+
+    @uses_index
+    def status(self) -> Status:
+        from icecli.sdk.status import status
+
+        return status(self._store)
+
+    # Recall
+
+    @uses_index
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        kind: str | None = None,
+        within: AnyPath | None = None,
+        depth: str = "auto",
+        agent: str | None = None,
+        as_of: str | None = None,
+    ) -> list[Hit]:
+        """Notes, turns and code, best first."""
+        require_choice("depth", depth, ("fast", "auto", "deep"))
+        text, limit = checked_query(query), positive("limit", limit)
+        filters = SearchFilter(
+            kinds_named(kind),
+            path=None if within is None else Path(within),
+            vectors=depth != "fast",
+            deep=depth == "deep",
+            agent=agent,
+            as_of=read_moment(as_of),
+        )
+        return search(self._store, text, limit, filters)[:limit]
+
+    @reads_files
+    def context(
+        self,
+        query: str | None = None,
+        *,
+        budget: int | None = None,
+        depth: str = "auto",
+        format: str = "markdown",
+        session: str | None = None,
+        agent: str | None = None,
+        as_of: str | None = None,
+    ) -> Context:
+        """A complete prompt for `query` within `budget` tokens; with no query, a briefing."""
+        request = ContextRequest(
+            query=checked_query(query or ""),
+            budget=self._store.folder.config().budget if budget is None else positive("budget", budget),
+            depth=depth,
+            format=format,
+            session=session and repair(session),
+            agent=agent,
+            as_of=read_moment(as_of),
+        )
+        if request.needs_index:
+            return run_indexed(self._store, assemble, self._store, request)
+        return assemble(self._store, request)
+
+    @uses_index
+    def show(self, reference: str, *, around: int = 0, agent: str | None = None) -> Hit:
+        """A memory, a conversation, a turn with `around` neighbours each side, `PATH:FIRST-LAST`, or a name."""
+        from icecli.retrieval.show import show
+
+        return show(self._store, checked_query(reference), around, agent)
+
+    # Memories
+
+    @changes_memories
+    def remember(
+        self,
+        text: str,
+        *,
+        rule: bool = False,
+        kind: str | None = None,
+        ttl: str | None = None,
+        session: str | None = None,
+        key: str | None = None,
+        replaces: str | None = None,
+        agent: str | None = None,
+        by: str | None = None,
+        allow_secret: bool = False,
+    ) -> Memory:
+        """Add a memory, and commit it. `by` names an agent that asks: its rules wait for review."""
+        from icecli.memory.remember import RememberRequest, checked_kind, checked_text, remember
+
+        request = RememberRequest(
+            text=checked_text(text, allow_secret),
+            kind=checked_kind(kind, rule, expires=ttl is not None),
+            ttl=ttl,
+            session=session and repair(session),
+            key=key,
+            replaces=replaces and repair(replaces),
+            agent=agent,
+            by=by,
+        )
+        return remember(self._store, request)
+
+    @changes_memories
+    def forget(
+        self,
+        id: str | None = None,
+        *,
+        match: str | None = None,
+        session: str | None = None,
+        purge: bool = False,
+        approve: Callable[[Forgetting], bool] | None = None,
+    ) -> Forgetting:
+        """Remove a memory, a phrase or a conversation, with all derived from it, once `approve` has seen what goes."""
+        from icecli.memory.forget import forget
+        from icecli.memory.removal import plan
+
+        removal = plan(self._store, *(given and repair(given) for given in (id, match, session)))
+        outcome = forget(self._store, removal, purging=purge, approve=approve)
+        if outcome.turns:
+            embed_missing(self._store, _EMBED_AFTER_FORGETTING_SECONDS, files=False)
+        return outcome
+
+    @reads_files
+    def memories(self, *, kind: str | None = None) -> list[Memory]:
+        """What this vault holds, in file order. The archive is listed only when asked for."""
+        from icecli.conversations.instructions import all_instructions
+
+        if kind == "instruction":
+            return all_instructions(self._store.ledger)
+        require_choice("kind", kind or "note", (*MEMORY_KINDS, "instruction"))
+        return [memory for memory in self._store.folder.all_memories() if memory.kind in kinds_named(kind)]
+
+    @uses_index
+    def why(self, id: str) -> Provenance:
+        from icecli.memory.provenance import why
+
+        return why(self._store, repair(id))
+
+    @changes_memories
+    def accept(
+        self, *ids: str, text: str | None = None, kind: str | None = None, keep: str | None = None
+    ) -> list[Memory]:
+        """Move inbox items to their places. Of a pair, the second replaces the first, unless `keep` names the first."""
+        from icecli.memory.remember import KINDS, checked_text
+        from icecli.memory.review import accept
+
+        require_choice("kind", kind or "fact", KINDS)
+        return accept(self._store, ids, None if text is None else checked_text(text), kind, keep)
+
+    @changes_memories
+    def drop(self, *ids: str) -> list[Memory]:
+        """Take items out of the inbox for good. Of a pair, both memories stay."""
+        from icecli.memory.review import drop
+
+        return drop(self._store, ids)
+
+    @uses_index
+    def dream(self, *, dry_run: bool = False, model: str | None = None) -> DreamReport:
+        """Tidy the vault. A `model` also looks for contradictions that the wording does not show."""
+        from icecli.learning.dream import dream
+        from icecli.models.catalog import open_model
+
+        chosen = open_model(model, self._store.reporter) if model and model != "none" else None
+        return dream(self._store, dry_run, chosen)
+
+    def announcements(self) -> list[Memory]:
+        """Rules that were pinned in the background since this was last called."""
+        from icecli.learning.announcements import take_announcements
+
+        with exclusive(self._store):  # Settings are not checked, so that `ice edit config` can mend them.
+            self._store.refresh_agents_md()
+            return take_announcements(self._store.folder)
+
+    @changes_memories
+    def offer_rules(self, project: AnyPath) -> list[Memory]:
+        """Put the rules of a project's CLAUDE.md, AGENTS.md and the like in the inbox."""
+        from icecli.learning.offer import offer_rules
+
+        return offer_rules(self._store, Path(project).resolve())
+
+    @reads_files
+    def keep_agents_md(self, path: AnyPath, *, remove: bool = False, dry_run: bool = False) -> tuple[str, str]:
+        """Keep a marked block of the rules in this file from now on. Returns its old and new text."""
+        file = Path(path).absolute()
+        old = file.read_bytes() if file.exists() else b""
+        new = agents_md.with_block(self._store.folder, old, remove)
+        if not dry_run:
+            agents_md.keep_current(self._store.folder, None if remove else file)
+            if new:
+                write_atomically(file.resolve(), new)
+            else:
+                file.unlink(missing_ok=True)
+        return decode(old) or "", decode(new) or ""
+
+    # History and sharing
+
+    def commit_edits(self) -> bool:
+        """Commit hand edits now, as an operation that `undo` takes back. False if there were none."""
+        from icecli.vault.change import commit_hand_edits
+
+        with exclusive(self._store), self._store.folder.lock():  # Wrong settings are committed too, to be undone.
+            return commit_hand_edits(self._store.folder, self._store.reporter, "edit")
+
+    @reads_files
+    def log(self, *, limit: int = 20) -> list[Operation]:
+        """The latest operations, newest first."""
+        from icecli.vault.history import operations
+
+        return operations(self._store.folder, positive("limit", limit))
+
+    @changes_memories
+    def undo(self, operation: str | None = None) -> Operation:
+        """Take back an operation, by default the user's last, and return it."""
+        from icecli.vault.history import undo
+
+        with self._store.changing("undo") as change:
+            return undo(change, operation)
+
+    @changes_memories
+    def sync(
+        self,
+        remote: str | None = None,
+        *,
+        share_conversations: bool | None = None,
+        adopt_purges: Callable[[int], bool] | None = None,
+    ) -> SyncReport:
+        """Pull, merge and push through a git remote. If it has had purges, `adopt_purges(count)` must agree to them."""
+        from icecli.memory.sync import sync
+
+        return sync(self._store, remote, share_conversations, adopt_purges)
+
+    @uses_index
+    def copy_ledger(self, direction: str) -> int:
+        """Copy the conversations `in` to the shared database, or `out` to the vault's files. Returns the new turns."""
+        from icecli.conversations.copying import copy_ledger
+
+        require_choice("direction", direction, ("in", "out"))
+        return copy_ledger(self._store, inward=direction == "in")
+
+    # Conversations
+
+    @reads_files
+    def find_transcripts(self, project: AnyPath | None = None) -> dict[str, list[Path]]:
+        """The history files that agents on this machine keep for a project, by default the vault's own."""
+        from icecli.conversations.histories import find_histories
+
+        own = self.path.parent if self.path.name == VAULT_NAME else Path.cwd()
+        return find_histories(Path(project or own).resolve())
+
+    @uses_index
+    def import_transcripts(self, *paths: AnyPath, session: str | None = None, embed: str = "auto") -> ImportReport:
+        """Add the conversations in files, folders and export ZIPs. Only what is new is added."""
+        from icecli.conversations.importing import import_transcripts
+
+        require_choice("embed mode", embed, EMBED_MODES)
+        report = import_transcripts(self._store, resolved(paths), session and repair(session))
+        fetch_models(self._store.reporter, encoder=embed != "none")
+        embed_missing(self._store, seconds_for(self._store.folder, embed), files=False)
+        return report
+
+    @uses_index
+    def sessions(self) -> list[Session]:
+        """The conversations, latest first."""
+        return list_sessions(self._store)
+
+    @uses_index
+    def add_messages(self, session: str, messages: Sequence[dict[str, Any]]) -> None:
+        """Append messages, in OpenAI's or Anthropic's shape, to a conversation."""
+        from icecli.chat.history import History
+        from icecli.chat.messages import checked
+
+        _, said = checked([*messages, {"role": "user", "content": ""}])
+        History(self._store, session_header(self._store.ledger, repair(session), "python")).add(*said)
+
+    @uses_index
+    def messages(self, session: str) -> list[dict[str, Any]]:
+        """A conversation in OpenAI's shape; nothing if it has not begun."""
+        from icecli.chat.history import History
+
+        return History(self._store, session_header(self._store.ledger, repair(session), "python")).whole()
+
+    @changes_memories
+    def compact(self, session: str | None = None, *, model: str | None = None) -> CompactReport:
+        """Digest what is new in one conversation, or in all, and keep what should last."""
+        from icecli.learning.compact import compact
+        from icecli.models.catalog import open_if_ready
+
+        if not session:
+            ids = [each.id for each in reversed(list_sessions(self._store))]
+        elif found := find_session(self._store, repair(session)):
+            ids = [found]
+        else:
+            raise NotFound(f"There is no conversation {session!r}.", "`ice sessions` lists them.")
+        return compact(self._store, ids, open_if_ready(model, self._store.reporter) if ids else None)
+
+    def chat(self, session: str | None = None, *, model: str | None = None, window: int | None = None) -> Chat:
+        """Begin a conversation, or go on with one."""
+        from icecli.sdk.chat import Chat
+
+        return Chat(self._store, session, model, window)
+
+    # Tool calls
+
+    @uses_index
+    def start_call(self, tool: str, arguments: str = "", *, session: str | None = None) -> ToolCall:
+        """Note that a tool is running."""
+        from icecli.conversations.tool_calls import start_call
+
+        fetch_models(self._store.reporter, insist=False)
+        return start_call(self._store, repair(session or "terminal"), tool, arguments)
+
+    @uses_index
+    def finish_call(self, handle: str, output: str | bytes, *, exit_code: int | None = None) -> ToolCall:
+        """Keep its whole output, and get the digest."""
+        from icecli.conversations.tool_calls import finish_call
+
+        data = repair(output).encode() if isinstance(output, str) else output
+        return finish_call(self._store, handle, data, exit_code)
+
+    @uses_index
+    def tool_call(self, handle: str) -> ToolCall:
+        from icecli.conversations.tool_calls import look_up
+
+        return look_up(self._store, repair(handle))
+
+    @uses_index
+    def tool_output(self, handle: str) -> bytes:
+        from icecli.conversations.tool_calls import whole_output
+
+        return whole_output(self._store, repair(handle))

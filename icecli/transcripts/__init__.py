@@ -1,1 +1,0 @@
-"""Conversations: one reader a format, and the ledger of raw turns."""

@@ -1,0 +1,106 @@
+"""`ice ingest`: record what the user named, index its words, then embed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from icecli.base.errors import IceError, require_choice
+from icecli.index.files import Files
+from icecli.index.index import Index
+from icecli.store.notes import current_notes
+from icecli.store.store import Store
+from icecli.store.turns import sync_turns
+from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
+from icecli.vault.folder import Folder
+from icecli.vault.sources import add_source, load_sources, remove_source
+from icecli.workspace.scan import Scan, scan_source
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    """Files by outcome; `chunks` and `vectors` are the whole workspace's."""
+
+    indexed: int
+    unchanged: int
+    removed: int
+    skipped: dict[str, int]
+    chunks: int
+    vectors: int
+
+
+def check_paths(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if not (path.is_dir() or path.is_file()):
+            problem = "is not a plain file or folder" if path.exists() else "does not exist"
+            raise IceError(f"{path} {problem}.", "Check the path. To drop a folder that has gone, pass --remove.")
+
+
+def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None) -> IngestReport:
+    """With no paths, every ingested folder is scanned again."""
+    require_choice("embed mode", embed, EMBED_MODES)
+    check_paths(paths)
+    store.require_index()
+    for path in paths:
+        if path.is_relative_to(store.folder.root):
+            raise IceError(f"{path} is in the vault, which is always indexed.", "Name a project folder.")
+    before = _keys(store.folder)
+    added = [add_source(store.folder, path, ignore=ignore, embed=embed) for path in paths]
+    removed = _drop_unlisted(store.folder, store.index, before)
+    sources = {source.key: source for source in load_sources(store.folder)}
+    if paths:
+        wanted = dict.fromkeys((source.key, part) for source, part in added if source.key in sources)
+        scans = [scan_source(store, sources[key], part) for key, part in wanted]
+    else:
+        scans = scan_all(store)
+    current_notes(store)
+    sync_turns(store)
+    fetch_models(store.reporter, encoder=embed != "none")
+    embed_missing(store, seconds_for(store.folder, embed))
+    return _report(store.index.files, scans, removed)
+
+
+def remove(store: Store, paths: Sequence[Path]) -> IngestReport:
+    store.require_index()
+    before = _keys(store.folder)
+    for path in paths:
+        remove_source(store.folder, path)
+    removed = _drop_unlisted(store.folder, store.index, before)
+    partial = [s for s in load_sources(store.folder) if s.root.is_dir() and any(s.root in p.parents for p in paths)]
+    return _report(store.index.files, [scan_source(store, source) for source in partial], removed)
+
+
+def scan_all(store: Store) -> list[Scan]:
+    scans = []
+    for source in load_sources(store.folder):
+        if source.root.is_dir():
+            scans.append(scan_source(store, source))
+        else:
+            store.reporter.notice_once(source.missing_notice())
+    return scans
+
+
+def _keys(folder: Folder) -> set[str]:
+    return {source.key for source in load_sources(folder)}
+
+
+def _drop_unlisted(folder: Folder, index: Index, before: set[str]) -> int:
+    """A shared index also has other machines' folders."""
+    files, dropped = index.files, 0
+    with index.writing():
+        for key in (before if index.is_shared else set(files.sources())) - _keys(folder):
+            states = files.states(key)
+            dropped += sum(not skipped for _, _, skipped in states.values())
+            files.remove(key, states.keys())
+    return dropped
+
+
+def _report(files: Files, scans: list[Scan], removed: int) -> IngestReport:
+    return IngestReport(
+        indexed=sum(scan.indexed for scan in scans),
+        unchanged=sum(scan.unchanged for scan in scans),
+        removed=removed + sum(scan.removed for scan in scans),
+        skipped=dict(sum((scan.skipped for scan in scans), Counter[str]()).most_common()),
+        chunks=len(files.words),
+        vectors=len(files.vectors),
+    )

@@ -1,0 +1,204 @@
+"""`ice watch`: keeps the index current as files are saved, and fills in vectors meanwhile."""
+
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Collection
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from icecli.base.errors import IceError, from_os_error
+from icecli.base.report import Reporter, count
+from icecli.store.notes import current_notes
+from icecli.store.recovery import with_index
+from icecli.store.store import Store
+from icecli.store.turns import sync_turns
+from icecli.store.vectors import embed_missing, fetch_models
+from icecli.vault.sources import WHOLE, Source, load_sources
+from icecli.workspace.events import LOST, Events, cover
+from icecli.workspace.freshness import WATCHER_LOCK
+from icecli.workspace.ignore import IGNORE_FILES, Rules
+from icecli.workspace.ingest import scan_all
+from icecli.workspace.scan import Scan, apply_listing, mark_scanned, scan_source
+from icecli.workspace.walk import Walker
+
+_TICK_SECONDS = 0.5
+_RETRY_SECONDS = 5.0
+_MOST_REVISITS = 100
+
+
+class _Stopped(Exception):
+    """Ends a scan in mid-course. The next one resumes it."""
+
+
+def watch(root: Path, reporter: Reporter, stop: threading.Event, poll: bool) -> None:
+    def check_for_stop(*_: object) -> None:
+        if stop.is_set():
+            raise _Stopped
+
+    with closing(Store(root, Reporter(reporter.notice, check_for_stop))) as store:
+        store.folder.private("local")
+        lock = FileLock(store.folder.inside(WATCHER_LOCK))
+        try:
+            lock.acquire(timeout=1)
+        except Timeout as error:
+            raise IceError(f"Another `ice watch` is watching {root}.", "One is enough; or stop that one.") from error
+        try:
+            with closing(Events()) as events:
+                _Watcher(store, events, stop, poll).run()
+        except _Stopped:
+            return
+        finally:
+            lock.release()
+
+
+class _Watcher:
+    def __init__(self, store: Store, events: Events, stop: threading.Event, poll: bool) -> None:
+        self._store = store
+        self._events = events
+        self._stop = stop
+        self._polls = poll
+        self._trees: list[Tree] = []
+        self._wants_vectors = threading.Event()
+        self._has_ended = threading.Event()
+
+    def run(self) -> None:
+        fetch_models(self._store.reporter, insist=False)
+        embedder = threading.Thread(target=self._embed_when_asked)
+        embedder.start()
+        try:
+            pause = self._try({LOST})
+            self._store.reporter.notice(f"Watching {count(len(self._trees), 'folder')} and the vault. Ctrl-C stops.")
+            while not self._stop.wait(pause):
+                changed = {LOST} if pause else self._events.take(_TICK_SECONDS)
+                pause = self._try(changed) if changed else 0
+            for tree in self._trees if not pause else ():
+                mark_scanned(self._store.index, tree.source)
+        finally:
+            self._has_ended.set()
+            self._wants_vectors.set()
+            embedder.join()
+
+    def _try(self, changed: set[str]) -> float:
+        """Returns how long to wait before scanning everything, or 0 if events will do."""
+        started = time.monotonic()
+        try:
+            with_index(self._store, partial(self._update, changed), scan_all)
+        except (IceError, OSError) as error:
+            self._store.reporter.notice(f"{error if isinstance(error, IceError) else from_os_error(error)} Retrying.")
+            return _RETRY_SECONDS
+        self._wants_vectors.set()
+        return max(1.0, min(10 * (time.monotonic() - started), 30)) if self._polls else 0
+
+    def _update(self, changed: set[str]) -> None:
+        self._store.require_index()
+        sources = load_sources(self._store.folder)
+        if LOST in changed or sources != [tree.source for tree in self._trees]:
+            self._trees = [Tree(self._store, source) for source in sources]
+            scans = [scan for tree in self._trees for scan in tree.scan()]
+        else:
+            scans = [scan for tree in self._trees for scan in tree.update(changed)]
+        renewed = changed
+        while new := self._rewatch(renewed):  # What was saved before its watch began sent no event.
+            renewed = set()
+            scans += [scan for tree in self._trees for scan in tree.update(new)]
+        current_notes(self._store)
+        self._store.refresh_agents_md()
+        sync_turns(self._store, wait=5)
+        self._report(scans)
+
+    def _rewatch(self, renewed: set[str]) -> list[str]:
+        vault = self._store.folder.root
+        plan = {
+            vault / name: name in ("notes", "sessions") for name in ("", "local", "local/turns", "notes", "sessions")
+        }
+        watches = {path.as_posix(): recursive for path, recursive in plan.items() if path.is_dir()}
+        for tree in self._trees:
+            watches |= tree.plan()
+        try:
+            return [] if self._polls else self._events.watch(watches, renewed)
+        except OSError as error:
+            self._polls = True
+            self._events.watch({})
+            self._store.reporter.notice(
+                f"The system allows no more watches ({error.strerror}), so folders are polled. "
+                "On Linux, raise fs.inotify.max_user_watches."
+            )
+            return []
+
+    def _report(self, scans: list[Scan]) -> None:
+        indexed, removed = sum(scan.indexed for scan in scans), sum(scan.removed for scan in scans)
+        if indexed or removed:
+            self._store.reporter.notice(f"{time.strftime('%H:%M:%S')} {indexed:,} indexed, {removed:,} removed.")
+
+    def _embed_when_asked(self) -> None:
+        if sys.platform == "linux":  # Only there has a thread a priority of its own.
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+        with closing(Store(self._store.folder.root, Reporter(self._store.reporter.notice_once))) as store:
+            while self._wants_vectors.wait() and not self._has_ended.is_set():
+                self._wants_vectors.clear()
+                try:
+                    with_index(store, partial(embed_missing, store, math.inf, stopped=self._has_ended.is_set), scan_all)
+                except (IceError, OSError) as error:
+                    store.reporter.notice(f"Vectors wait for the next change: {error}")
+
+
+class Tree:
+    def __init__(self, store: Store, source: Source) -> None:
+        self._store = store
+        self.source = source
+        self._root = source.root.as_posix()
+        self._folders: dict[str, Rules | None] = {}
+        self._avoided: set[str] = set()
+
+    def plan(self) -> dict[str, bool]:
+        """What to watch. The parent of a named file, or of a folder that is missing, will tell when it comes."""
+        named = [self.source.root / part for part in self.source.parts]
+        beside = [path.parent for path in named if not path.is_dir()] + [self.source.root / ".git" / "info"]
+        return {path.as_posix(): False for path in beside if path.is_dir()} | cover(self._folders, self._avoided)
+
+    def scan(self) -> list[Scan]:
+        if not self.source.root.is_dir():
+            self._store.reporter.notice_once(self.source.missing_notice())
+            self._folders = {}
+            return []
+        scan = scan_source(self._store, self.source)
+        self._folders, self._avoided = scan.listing.folders, scan.listing.avoided
+        return [scan]
+
+    def update(self, paths: Collection[str]) -> list[Scan]:
+        own = [path for path in paths if f"{path}/".startswith(f"{self._root.rstrip('/')}/")]
+        folders = {parent for path in own if (parent := os.path.dirname(path)) in self._folders}
+        has_new_rules = any(os.path.basename(p) in IGNORE_FILES or p.endswith("/.git/info/exclude") for p in own)
+        is_simple = list(self.source.parts) == [WHOLE] and self.source.root.is_dir() and self._root not in own
+        if own and (has_new_rules or not is_simple or len(folders) > _MOST_REVISITS):
+            return self.scan()
+        for path in self._folders.keys() & own:  # Deleted or moved, and perhaps there again as another.
+            self._forget(path, set())
+        return [self._revisit(folder) for folder in sorted(folders) if folder in self._folders]
+
+    def _revisit(self, folder: str) -> Scan:
+        walker = Walker(self.source.root, self._store.folder.root)
+        passed = walker.revisit(folder, self._folders)
+        under = folder[len(self._root) :].strip("/")
+        kept = tuple(f"{path[len(self._root) :].strip('/')}/" for path in passed)
+        known = self._store.index.files.states(self.source.key, under)
+        self._forget(folder, passed)
+        self._folders |= walker.listing.folders
+        self._avoided |= walker.listing.avoided
+        seen = {path: state for path, state in known.items() if not path.startswith(kept)}
+        return apply_listing(self._store.index, self._store.reporter, self.source, walker.listing, seen)
+
+    def _forget(self, folder: str, but: set[str]) -> None:
+        kept = tuple(f"{path}/" for path in but)
+
+        def stays(path: str) -> bool:
+            return not f"{path}/".startswith(f"{folder}/") or f"{path}/".startswith(kept)
+
+        self._folders = {path: rules for path, rules in self._folders.items() if stays(path)}
+        self._avoided = set(filter(stays, self._avoided))
