@@ -3,19 +3,25 @@
 import os
 from difflib import unified_diff
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from icecli import Vault, VaultNotFound
+from icecli.agents import AGENTS
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.cli import terminal
 from icecli.cli.opening import open_vault
 
+if TYPE_CHECKING:
+    _Target = str
+else:
+    _Target = Literal[*AGENTS, "agents-md"]  # Typer reads the choices from the type.
+
 
 def connect_command(
-    agent: Annotated[Literal["claude-code", "codex", "gemini", "cursor", "agents-md"], typer.Argument()],
+    agent: Annotated[_Target, typer.Argument()],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Take ice out of its settings.")] = False,
     for_user: Annotated[
@@ -23,7 +29,6 @@ def connect_command(
     ] = False,
 ) -> None:
     """Give an agent this memory: add the hooks and the MCP server to its settings."""
-    from icecli.integrations.agents import AGENTS
     from icecli.integrations.connect import plan_edits
 
     if agent == "agents-md" and for_user:
@@ -47,7 +52,7 @@ def connect_command(
     return None if remove else terminal.note(AGENTS[agent].advice)
 
 
-def hook_command(agent: Annotated[str, typer.Argument(help="claude-code, codex, gemini or cursor.")]) -> None:
+def hook_command(agent: Annotated[str, typer.Argument(help=f"One of {', '.join(AGENTS)}.")]) -> None:
     """Handle one of an agent's events, read from stdin. `ice connect` sets this up."""
     from icecli.integrations.hook import run_hook
 
@@ -85,10 +90,8 @@ def _agents_md(dry_run: bool, remove: bool) -> None:
         old, new = vault.keep_agents_md(project / "AGENTS.md", remove=remove, dry_run=dry_run)
     if dry_run:
         _print_diff(project / "AGENTS.md", old, new)
-    terminal.out(
-        f"{project / 'AGENTS.md'}"
-        f" {'is as it should be' if old == new else 'would change' if dry_run else 'is updated'}."
-    )
+    changed = "would change" if dry_run else "is updated"
+    terminal.out(f"{project / 'AGENTS.md'} {'is as it should be' if old == new else changed}.")
 
 
 def _offer(vault: Vault, project: Path) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import replace
 
+from icecli.agents import AGENTS
 from icecli.base.report import count
 from icecli.context import briefing, conversation, parts, pinned
 from icecli.context.budget import Packer
@@ -15,8 +16,6 @@ from icecli.store.store import Store
 from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
 
-# Under both Claude Code's 10,000 characters and Codex's 2,500 tokens.
-_CAP = 2400
 _BYTES_PER_TOKEN = 4
 _RECALL_TOKENS = 1000
 
@@ -27,12 +26,13 @@ def rules_first(store: Store, agent: str, count_tokens: TokenCounter) -> Packer:
     def size(text: str) -> int:
         return max(count_tokens(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
 
+    cap = AGENTS[agent].context_tokens
     rules = pinned.rules(store, agent)
-    packer = Packer(markdown, size, _CAP, chosen=list(rules[:_CAP]))
-    if packer.used() <= _CAP and len(rules) <= _CAP:
+    packer = Packer(markdown, size, cap, chosen=list(rules[:cap]))
+    if packer.used() <= cap and len(rules) <= cap:
         return packer
     places = " and ".join(str(vault.folder.root / RULES) for vault in (*store.parents, store))
-    packer.chosen, packer.budget = [], _CAP - size(places) - 30
+    packer.chosen, packer.budget = [], cap - size(places) - 30
     packer.fill(rules[:400])
     packer.chosen.sort(key=lambda item: [rule.id for rule in rules].index(item.id))
     more = f"{count(len(rules) - len(packer.chosen), 'more rule')} did not fit here. All the rules are in {places}."

@@ -1,7 +1,6 @@
 """Merges our hooks and MCP server into an agent's settings, and takes them out again."""
 
 import json
-import os
 import re
 import shlex
 import sys
@@ -12,14 +11,12 @@ from typing import Any
 
 import tomlkit
 
+from icecli.agents.agent import HookedAgent
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
-from icecli.integrations import agents
-from icecli.integrations.agents import CodingAgent
 
 _OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.* )?hook [\w-]+$""")
-_HOMES = {".claude": "CLAUDE_CONFIG_DIR", ".claude.json": "CLAUDE_CONFIG_DIR", ".codex": "CODEX_HOME"}
 
 
 @dataclass(frozen=True)
@@ -35,11 +32,9 @@ class Edit:
             self.path.unlink()
 
 
-def plan_edits(agent: CodingAgent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
+def plan_edits(agent: HookedAgent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
     """With no project, the user's own settings. Nothing is planned unless every file can be read."""
-    hooks_path, mcp_path = (
-        project / pair[0] if project else _in_home(pair[1]) for pair in (agent.hooks_files, agent.mcp_files)
-    )
+    hooks_path, mcp_path = agent.hooks_file(project), agent.mcp_file(project)
     texts = {path: (decode(path.read_bytes()) or "") if path.exists() else "" for path in (hooks_path, mcp_path)}
     settings = {path: _parse(path, text) for path, text in texts.items()}
     program = [*_program(), *(["--vault", str(vault)] if vault else [])]
@@ -48,21 +43,11 @@ def plan_edits(agent: CodingAgent, project: Path | None, vault: Path | None, rem
     command = shlex.join([*(_program() if is_own_place else program), "hook", agent.name])
     try:
         _set_hooks(settings[hooks_path], agent, None if remove else command)
-        _set_server(
-            settings[mcp_path],
-            "mcp_servers" if mcp_path.suffix == ".toml" else "mcpServers",
-            None if remove else server,
-        )
+        _set_server(settings[mcp_path], agent.mcp_key, None if remove else server)
     except (AttributeError, TypeError) as error:
         raise _unreadable(hooks_path if hooks_path == mcp_path else f"{hooks_path} or {mcp_path}", error) from error
     changed = [path for path, text in texts.items() if settings[path] != _parse(path, text)]
     return [Edit(path, texts[path], _render(path, settings[path], texts[path])) for path in changed]
-
-
-def _in_home(name: str) -> Path:
-    first, _, rest = name.partition("/")
-    moved = os.environ.get(_HOMES.get(first, "-"))
-    return Path(moved, rest or first) if moved else Path.home() / name
 
 
 def _program() -> list[str]:
@@ -88,30 +73,28 @@ def _unreadable(path: object, cause: object) -> IceError:
 def _render(path: Path, settings: MutableMapping[str, Any], old: str) -> str:
     if path.suffix == ".toml":
         text = tomlkit.dumps(settings).rstrip("\n")
-        return text + "\n" * bool(text)
+        return f"{text}\n" if text else ""
     indent = re.search(r"(?m)^[ \t]+", old)
     return json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n" if settings else ""
 
 
-def _set_hooks(settings: MutableMapping[str, Any], agent: CodingAgent, command: str | None) -> None:
+def _set_hooks(settings: MutableMapping[str, Any], agent: HookedAgent, command: str | None) -> None:
     hooks = settings.setdefault("hooks", {})
     for event, step in agent.events.items():
         entries = hooks.get(event, [])
         if not isinstance(entries, list):
             raise TypeError(f"{event} is not a list")
-        seconds = 3 if step == agents.END else 10  # Codex allows no more at the end.
-        handler = {"command": command, "timeout": seconds * agent.timeout_unit}
-        ours = handler if agent.is_flat else {"hooks": [{"type": "command", **handler}]}
-        if command and ours in entries:
+        ours = agent.hook_entry(command, step) if command else None
+        if ours and ours in entries:
             continue
-        hooks[event] = [*filter(None, map(_without_ours, entries)), *([ours] if command else [])]
+        hooks[event] = [entry for entry in (*map(_without_ours, entries), ours) if entry]
         if not hooks[event]:
             del hooks[event]
-    if agent.is_flat and command:
-        settings.setdefault("version", 1)
+    if command:
+        settings.update({key: value for key, value in agent.required_settings().items() if key not in settings})
     if not hooks:
         del settings["hooks"]
-    if list(settings) == ["version"]:
+    if settings.keys() == agent.required_settings().keys():
         settings.clear()
 
 

@@ -12,24 +12,25 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from icecli import IceError, Vault, VaultNotFound
+from icecli.agents import AGENTS
+from icecli.agents.agent import Event, HookedAgent, Step
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
-from icecli.integrations import agents, job
-from icecli.integrations.agents import AGENTS, CodingAgent
+from icecli.integrations import job
 from icecli.sdk.hook_session import HookSession
 from icecli.sdk.preload import preload
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
-_SECONDS = {agents.START: 6.0, agents.PROMPT: 6.0, agents.AFTER_TOOL: 4.0, agents.COMPACT: 4.0, agents.END: 0.7}
+_SECONDS: dict[Step | None, float] = {Step.START: 6, Step.PROMPT: 6, Step.AFTER_TOOL: 4, Step.COMPACT: 4, Step.END: 0.7}
 _OTHER_SECONDS = 2.5
 _QUICK_TRANSCRIPT = 2 * 2**20  # A larger one is left to the job.
 
 
 @dataclass
 class _Run:
-    agent: CodingAgent
-    event: dict[str, Any]
+    agent: HookedAgent
+    event: Event
     vault: Path | None = None
     context: str = ""  # The best that can be said so far.
     wants_job: bool = False
@@ -40,8 +41,8 @@ class _Run:
         return str(self.event.get("hook_event_name"))
 
     @property
-    def step(self) -> str:
-        return self.agent.events.get(self.name, "")
+    def step(self) -> Step | None:
+        return self.agent.events.get(self.name)
 
 
 def run_hook(arguments: Sequence[str]) -> NoReturn:
@@ -50,7 +51,7 @@ def run_hook(arguments: Sequence[str]) -> NoReturn:
         if not os.environ.get(job.INSIDE_JOB):
             run = _prepare(arguments)
             threading.Thread(target=_handle_and_log, args=(run,), daemon=True).start()
-            if not run.done.wait(_SECONDS.get(run.step, _OTHER_SECONDS)) and run.step != agents.END:
+            if not run.done.wait(_SECONDS.get(run.step, _OTHER_SECONDS)) and run.step != Step.END:
                 log_fault(run.vault, f"{run.agent.name} {run.name} ran out of time; a background job carries on.")
                 run.wants_job = True
             sys.stdout.write(to_json(run.agent.output(run.name, run.context), compact=True) + "\n")
@@ -67,12 +68,14 @@ def _prepare(arguments: Sequence[str]) -> _Run:
     if len(arguments) != 1 or arguments[0] not in AGENTS:
         raise IceError("The arguments are wrong.", f"Give one of {', '.join(AGENTS)}, or run `ice connect`.")
     event = _read_event()
-    if "cursor_version" not in event or arguments[0] == "cursor":
-        return _Run(AGENTS[arguments[0]], event)
-    # Cursor runs Claude Code's hooks as well as its own.
-    own = [Path(root, ".cursor", "hooks.json") for root in (_project(event), Path.home())]
-    is_connected = any(path.is_file() and b"hook cursor" in path.read_bytes() for path in own)
-    return _Run(AGENTS["cursor"], {} if is_connected else event)
+    named = AGENTS[arguments[0]]
+    sender = next((agent for agent in AGENTS.values() if agent.sent(event)), named)
+    if sender is named:
+        return _Run(named, event)
+    # The sender also runs another agent's hooks. If it has ours too, this event is a duplicate.
+    files = sender.hooks_file(sender.project_of(event)), sender.hooks_file(None)
+    is_connected = any(path.is_file() and f"hook {sender.name}".encode() in path.read_bytes() for path in files)
+    return _Run(sender, {} if is_connected else event)
 
 
 def _read_event() -> dict[str, Any]:
@@ -103,10 +106,6 @@ def _parsed(data: bytes) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def _project(event: dict[str, Any]) -> Path:
-    return Path(next(iter(event.get("workspace_roots") or ()), None) or event.get("cwd") or ".")
-
-
 def _handle_and_log(run: _Run) -> None:
     try:
         if run.step:
@@ -118,28 +117,27 @@ def _handle_and_log(run: _Run) -> None:
 
 
 def _handle(run: _Run) -> None:
-    if run.step in (agents.START, agents.PROMPT) and not (run.agent.is_flat and run.step == agents.PROMPT):
-        preload(encoder=run.step == agents.PROMPT)
-    session = str(run.event.get("session_id") or run.event.get("conversation_id") or run.agent.name)
-    vault, is_project = _open(_project(run.event))
+    if run.step in (Step.START, Step.PROMPT) and run.step in run.agent.takes_context_at:
+        preload(encoder=run.step == Step.PROMPT)
+    session = run.agent.session_of(run.event)
+    vault, is_project = _open(run.agent.project_of(run.event))
     if vault is None:
         return
     run.vault, captures = vault.path, is_project and os.environ.get("ICE_CAPTURE") != "off"
     hook_session = HookSession(vault, session, run.agent.name)
-    given = None if run.agent.is_flat else run.event.get("transcript_path")  # Cursor's format is not published.
-    transcript = Path(given).expanduser() if given and Path(given).expanduser().is_file() else None
-    if captures and (not transcript or run.step == agents.STOP):
+    transcript = run.agent.transcript_of(run.event)
+    if captures and (not transcript or run.step == Step.STOP):
         _hear(run, hook_session)
-    if run.step in (agents.START, agents.PROMPT, agents.AFTER_TOOL):
+    if run.step in (Step.START, Step.PROMPT, Step.AFTER_TOOL):
         _inject(run, hook_session)
-    elif captures and run.step != agents.REPLY:
-        job.enqueue(vault.path, session, run.agent.name, transcript, uses_model=run.step != agents.STOP)
+    elif captures and run.step != Step.REPLY:
+        job.enqueue(vault.path, session, run.agent.name, transcript, uses_model=run.step != Step.STOP)
         run.wants_job = True
         if not transcript or transcript.stat().st_size < _QUICK_TRANSCRIPT:
             hook_session.capture(transcript)
     elif transcript and is_project:
         hook_session.pause(transcript)
-    if run.step == agents.COMPACT:
+    if run.step == Step.COMPACT:
         hook_session.window_was_cleared()
 
 
@@ -153,24 +151,22 @@ def _open(project: Path) -> tuple[Vault | None, bool]:
 
 
 def _hear(run: _Run, hook_session: HookSession) -> None:
-    event = run.event
-    if run.step == agents.PROMPT:
-        hook_session.hear("user", str(event.get("prompt") or ""))
-    elif run.step in (agents.STOP, agents.REPLY):
-        reply = event.get("last_assistant_message") or event.get("prompt_response") or event.get("text")
-        hook_session.hear("assistant", str(reply or ""))
+    if run.step == Step.PROMPT:
+        hook_session.hear("user", str(run.event.get("prompt") or ""))
+    elif run.step in (Step.STOP, Step.REPLY):
+        hook_session.hear("assistant", run.agent.reply_of(run.event))
 
 
 def _inject(run: _Run, hook_session: HookSession) -> None:
-    if run.step == agents.AFTER_TOOL:
+    if run.step == Step.AFTER_TOOL:
         run.context = hook_session.inject_if_due()
-    elif run.step == agents.START:
+    elif run.step == Step.START:
         run.context = hook_session.rules()
         deadline = time.monotonic() + 3
         while run.vault and job.is_importing(run.vault) and time.monotonic() < deadline:
             time.sleep(0.05)  # The last conversation may have stated a rule.
         run.context = hook_session.briefing()
-    elif not run.agent.is_flat:
+    elif run.step in run.agent.takes_context_at:
         run.context = hook_session.rules()
         run.context = hook_session.inject(str(run.event.get("prompt") or ""))
 

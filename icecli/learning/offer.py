@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from icecli.agents import KNOWN_AGENTS
 from icecli.base import limits
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
@@ -14,7 +15,6 @@ from icecli.store.store import Store
 from icecli.vault.agents_md import block_lines
 from icecli.vault.document import Document, Memory
 
-_FILES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "GEMINI.md", ".cursorrules", ".cursor/rules/**/*.md*")
 _RULE_HEADING = re.compile(r"(?i)rule|convention|style|guideline|standard|constraint|important|\bdo\b|don't")
 _RULE_WORDS = re.compile(r"(?i)\b(?:always|never|must|should|do not|don't|avoid|prefer)\b")
 _LONGEST = 600
@@ -22,7 +22,8 @@ _LONGEST = 600
 
 def offer_rules(store: Store, project: Path) -> list[Memory]:
     """Nobody typed these in a conversation, so none is pinned unreviewed."""
-    paths = [path for name in _FILES for path in sorted(project.glob(name)) if path.is_file()]
+    globs = dict.fromkeys(glob for agent in KNOWN_AGENTS for glob in agent.instruction_files)
+    paths = [path for name in globs for path in sorted(project.glob(name)) if path.is_file()]
     paths = [p for p in paths if p.resolve().is_relative_to(project) and p.stat().st_size < limits.FILE_BYTES]
     offered = []
     with editing(store, "connect") as editor:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import ice, texts, write
 
-from icecli.integrations.agents import AGENTS
+from icecli.agents import AGENTS
 
 
 def settings(root):
@@ -17,17 +17,17 @@ def settings(root):
 def test_connect_keeps_everything_else_is_idempotent_and_can_be_removed(project, name):
     agent = AGENTS[name]
     event = next(iter(agent.events))
-    theirs = {"command": "notify"} if agent.is_flat else {"matcher": "x", "hooks": [{"command": "notify"}]}
+    theirs = {"command": "notify"} if name == "cursor" else {"matcher": "x", "hooks": [{"command": "notify"}]}
     own = json.dumps({"version": 1, "theme": "é", "hooks": {event: [theirs]}}, indent=4, ensure_ascii=False) + "\n"
-    write(project, {agent.hooks_files[0]: own, ".codex/config.toml": '# Mine.\nmodel = "big"\n'})
+    write(project, {agent.hooks_file(Path()).as_posix(): own, ".codex/config.toml": '# Mine.\nmodel = "big"\n'})
     before = settings(project)
     assert f"hook {name}" in ice("connect", name, "--dry-run").stdout
     assert settings(project) == before and not (project / ".icevault").exists()
     ice("connect", name)
     connected = settings(project)
     assert "already" in ice("connect", name).stdout and settings(project) == connected
-    assert '"mcp"' in connected[agent.mcp_files[0]]
-    kept, ours = json.loads(connected[agent.hooks_files[0]])["hooks"][event]
+    assert '"mcp"' in connected[agent.mcp_file(Path()).as_posix()]
+    kept, ours = json.loads(connected[agent.hooks_file(Path()).as_posix()])["hooks"][event]
     ice("remember", "--rule", "Be brief.")
     sent = json.dumps({"hook_event_name": event, "cwd": str(project)})
     command = "PATH=/usr/bin:/bin; " + ours.get("hooks", [ours])[0]["command"]

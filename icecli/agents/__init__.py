@@ -1,0 +1,17 @@
+"""One module for each coding agent: its settings, events, limits and history.
+
+To add an agent, write its module beside these and list it below. If its history has a format of its own, also add a
+reader to `conversations/readers/`.
+"""
+
+from icecli.agents.agent import CodingAgent, HookedAgent
+from icecli.agents.aider import Aider
+from icecli.agents.claude_code import ClaudeCode
+from icecli.agents.codex import Codex
+from icecli.agents.cursor import Cursor
+from icecli.agents.gemini import Gemini
+
+KNOWN_AGENTS: tuple[CodingAgent, ...] = (ClaudeCode(), Codex(), Gemini(), Cursor(), Aider())
+
+# Those that `ice connect` and `ice hook` take, by name.
+AGENTS = {agent.name: agent for agent in KNOWN_AGENTS if isinstance(agent, HookedAgent)}

@@ -1,0 +1,54 @@
+"""Cursor."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from icecli.agents.agent import Event, HookedAgent, Step
+
+
+class Cursor(HookedAgent):
+    name = "cursor"
+    title = "Cursor"
+    instruction_files = (".cursorrules", ".cursor/rules/**/*.md*")
+    events: Mapping[str, Step] = {
+        "sessionStart": Step.START,
+        "beforeSubmitPrompt": Step.PROMPT,
+        "postToolUse": Step.AFTER_TOOL,
+        "afterAgentResponse": Step.REPLY,
+        "stop": Step.STOP,
+        "preCompact": Step.COMPACT,
+        "sessionEnd": Step.END,
+    }
+    takes_context_at = frozenset({Step.START, Step.AFTER_TOOL})
+    advice = "Restart Cursor."
+
+    def hooks_file(self, project: Path | None) -> Path:
+        return (project or Path.home()) / ".cursor/hooks.json"
+
+    def mcp_file(self, project: Path | None) -> Path:
+        return (project or Path.home()) / ".cursor/mcp.json"
+
+    def hook_entry(self, command: str, step: Step) -> dict[str, Any]:
+        return {"command": command, "timeout": self.hook_timeout(step)}
+
+    def required_settings(self) -> dict[str, Any]:
+        return {"version": 1}
+
+    def sent(self, event: Event) -> bool:
+        return "cursor_version" in event  # It runs Claude Code's hooks as well as its own.
+
+    def project_of(self, event: Event) -> Path:
+        roots = event.get("workspace_roots")  # The user's own hooks run in ~/.cursor.
+        return Path(roots[0]) if roots else super().project_of(event)
+
+    def transcript_of(self, event: Event) -> Path | None:
+        return None  # Its format is not published, so turns are taken from the events.
+
+    def reply_of(self, event: Event) -> str:
+        return str(event.get("text") or "") or super().reply_of(event)
+
+    def output(self, event_name: str, context: str) -> dict[str, Any]:
+        if self.events.get(event_name) == Step.PROMPT:
+            return {"continue": True}
+        return {"additional_context": context} if context else {}
