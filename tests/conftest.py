@@ -1,8 +1,9 @@
+import compileall
 import os
 
 import psycopg
 import pytest
-from helpers import SMALL_MODEL, git
+from helpers import ROOT, SMALL_MODEL, git
 from postgres import running_server
 from provider import Provider
 
@@ -15,6 +16,11 @@ from icecli.sdk.database import set_up
 
 def pytest_addoption(parser):
     parser.addoption("--extras", action="store_true", help="also run the tests that need optional parts")
+
+
+def pytest_sessionstart(session):
+    """Where PYTHONDONTWRITEBYTECODE is set, as in many containers, each process would compile `ice` anew."""
+    compileall.compile_dir(ROOT / "icecli", quiet=1)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,23 +1,45 @@
+import io
 import json
+import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx2
+import pytest
+
+from icecli.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 ICE = [sys.executable, "-m", "icecli"]
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+PATIENCE = 180  # Seconds. It only ends a test that would hang, and measures nothing.
 # Built from parts, so that no scanner takes this file for a leak.
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0" * 2
 
 
 def ice(*arguments, cwd=None, stdin=None, env=None, status=0):
-    """Run the real command, and check its exit status and that it shows no traceback."""
+    """Run the command, and check its exit status and that it shows no traceback.
+
+    It runs in this process, where the imports and the models are loaded already, unless it cannot.
+    """
+    arguments, env = list(map(str, arguments)), env or {}
+    if _needs_a_process(arguments, env):
+        return ice_process(*arguments, cwd=cwd, stdin=stdin, env=env, status=status)
+    with chdir(cwd or "."), patch.dict(os.environ, env):
+        return _checked(_call_main(arguments, stdin or ""), status)
+
+
+def ice_process(*arguments, cwd=None, stdin=None, env=None, status=0):
+    """As `ice`, in a new process: for tests of start-up, and of locks between processes."""
     done = subprocess.run(
         [*ICE, *map(str, arguments)],
         cwd=cwd,
@@ -25,8 +47,37 @@ def ice(*arguments, cwd=None, stdin=None, env=None, status=0):
         env=os.environ | (env or {}),
         capture_output=True,
         encoding="utf-8",
-        timeout=300,
+        timeout=PATIENCE,
     )
+    return _checked(done, status)
+
+
+def _needs_a_process(arguments, env):
+    return (
+        "hook" in arguments  # It abandons its threads by exiting.
+        or "mcp" in arguments  # It takes over the file descriptors.
+        or any(name.startswith(("HF_", "LC_", "LANG", "PYTHON", "TZ")) for name in env)  # These are read only once.
+        or threading.current_thread() is not threading.main_thread()  # Threads share the streams and the folder.
+    )
+
+
+def _call_main(arguments, stdin):
+    """The real entry point, with all that it changes in a process put back afterwards."""
+    given = io.TextIOWrapper(io.BytesIO(stdin.encode()), encoding="utf-8")
+    out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
+    with ExitStack() as undo:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            undo.callback(signal.signal, number, signal.getsignal(number))
+        undo.enter_context(patch.multiple(sys, argv=["ice", *arguments], stdin=given, stdout=out, stderr=err))
+        undo.enter_context(patch.object(os, "_exit", sys.exit))
+        undo.enter_context(patch.object(logging.root, "handlers", []))  # pytest's would keep warnings off stderr.
+        with pytest.raises(SystemExit) as ended:
+            main()
+    printed = (io.TextIOWrapper(io.BytesIO(each.buffer.getvalue()), encoding="utf-8").read() for each in (out, err))
+    return subprocess.CompletedProcess([*ICE, *arguments], ended.value.code or 0, *printed)
+
+
+def _checked(done, status):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done
@@ -92,8 +143,7 @@ def filler(number):
     return f"Story {number}: I thought about the {thing} again and found it {mood}. " * 6
 
 
-def eventually(condition, seconds=90):
-    """The limit only ends a test that would hang; it measures nothing."""
+def eventually(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline
@@ -103,6 +153,32 @@ def eventually(condition, seconds=90):
 
 @contextmanager
 def serving(*arguments):
+    """`ice serve` in a thread of this process, on a real port. Yields its URL."""
+    import uvicorn
+
+    servers, log = [], io.StringIO()
+
+    class Server(uvicorn.Server):
+        def run(self, sockets):
+            servers.append(self)
+            super().run(sockets)
+
+    with redirect_stderr(log), patch.object(logging.root, "handlers", []), ThreadPoolExecutor(1) as pool:
+        argv = ["ice", "serve", "--port", "0", *map(str, arguments)]
+        with patch.object(uvicorn, "Server", Server), patch.object(sys, "argv", argv), patch.dict(os.environ):
+            ended = pool.submit(main)
+            eventually(lambda: servers or ended.done())
+        assert servers, (ended.exception(), log.getvalue())
+        try:
+            yield next(line for line in log.getvalue().splitlines() if "Serving" in line).split()[-1]
+        finally:
+            servers[0].should_exit = True
+    assert isinstance(ended.exception(), SystemExit) and "Traceback" not in log.getvalue(), log.getvalue()
+
+
+@contextmanager
+def serving_process(*arguments):
+    """As `serving`, in a new process, which shares nothing with an earlier server."""
     with subprocess.Popen(
         [*ICE, "serve", "--port", "0", *map(str, arguments)], stderr=subprocess.PIPE, text=True
     ) as server:

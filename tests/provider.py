@@ -17,6 +17,7 @@ class Provider(ThreadingHTTPServer):
         self.default = "Noted."
         self.requests = []
         self.headers = []
+        self.paths = []
         self.thinks = False
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
@@ -28,6 +29,16 @@ class Provider(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
+
+    def parse_request(self):
+        is_valid = super().parse_request()
+        self.server.paths.append(self.path)
+        return is_valid
+
+    def do_HEAD(self):
+        """To the model hub's client, a hub that has no files."""
+        self.server.headers.append(self.headers)
+        self.send_error(404)
 
     def do_GET(self):
         self.server.headers.append(self.headers)

@@ -1,10 +1,12 @@
 import json
+import signal
 import socket
 import sys
+import threading
 from itertools import pairwise
 
 import pytest
-from helpers import ICE, SMALL_MODEL, filler, ice, ledger, texts, write
+from helpers import ICE, PATIENCE, SMALL_MODEL, filler, ice, ledger, texts, write
 
 from icecli import IceError
 from icecli.sdk import models
@@ -78,8 +80,18 @@ def test_piped_chat_runs_commands_and_extracts_on_leaving(vault, provider):
 def test_in_a_terminal_it_renders_markdown_and_outlives_ctrl_c(vault, provider):
     import pexpect
 
-    provider.replies = ["Some **bold** text.", lambda _: child.sendintr() or "x", "Still here."]
-    child = pexpect.spawn(ICE[0], [*ICE[1:], "chat", "--model", "openai:big"], timeout=60, encoding="utf-8")
+    def interrupt(_):
+        child.sendintr()
+        is_over.wait(PATIENCE)  # A reply sent at once could end before Ctrl-C is seen.
+        return "x"
+
+    def heed_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job, as pytest may be, ignores it.
+
+    is_over = threading.Event()
+    provider.replies = ["Some **bold** text.", interrupt, "Still here."]
+    command = [*ICE[1:], "chat", "--model", "openai:big"]
+    child = pexpect.spawn(ICE[0], command, timeout=PATIENCE, encoding="utf-8", preexec_fn=heed_ctrl_c)
     for line, expected in (("one", r"1mbold\x1b"), ("two", "Stopped"), ("three", "Still here")):
         child.expect(r"\x1b\[\?2004h")
         child.sendline(line)
@@ -87,6 +99,7 @@ def test_in_a_terminal_it_renders_markdown_and_outlives_ctrl_c(vault, provider):
     child.expect(r"\x1b\[\?2004h")
     child.sendeof()
     child.expect("ice chat --session")
+    is_over.set()
     assert child.wait() == 0
 
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ICE, ROOT, ice, write
+from helpers import ICE, PATIENCE, ROOT, ice, ice_process, write
 
 from icecli.cli.app import COMMANDS
 
@@ -21,7 +21,8 @@ def repo(vault, project):
 
 
 def test_piped_output_is_plain_utf8_in_any_locale(repo):
-    done = ice("context", "zebra", "--explain", env={"LC_ALL": "C", "PYTHONIOENCODING": "ascii", "FORCE_COLOR": "1"})
+    env = {"LC_ALL": "C", "PYTHONIOENCODING": "ascii", "FORCE_COLOR": "1"}
+    done = ice_process("context", "zebra", "--explain", env=env)
     assert "日本 " + "long " * 60 in done.stdout and "\x1b" not in done.stdout
     assert "defines zebra" in done.stderr
 
@@ -35,9 +36,9 @@ def test_reports_come_as_json(repo):
 
 
 def test_stdin_is_read_only_for_a_dash(repo):
-    assert "def zebra" in ice("context", "-", stdin="zebra").stdout
+    assert "def zebra" in ice_process("context", "-", stdin="zebra").stdout
     with subprocess.Popen([*ICE, "context"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
-        assert process.wait(60) == 0
+        assert process.wait(PATIENCE) == 0
 
 
 def test_a_closed_pipe_is_no_error(repo):

@@ -7,7 +7,7 @@ import helpers
 import httpx2
 import openai
 import pytest
-from helpers import ask, every_byte, filler, ice, import_talk, ledger, serving, texts, write
+from helpers import ask, every_byte, filler, ice, import_talk, ledger, serving, serving_process, texts, write
 
 from icecli import Vault
 
@@ -122,7 +122,7 @@ def test_injections_survive_a_restart_until_their_memory_is_corrected(vault, pro
     provider.thinks, history = True, []
 
     def say(text):
-        with serving("--upstream", provider.url) as url:
+        with serving_process("--upstream", provider.url) as url:
             history.append({"role": "user", "content": text})
             history.append({"role": "assistant", "content": ask(url, history, "messages").json()["content"]})
         return provider.requests[-1]["messages"]

@@ -1,5 +1,5 @@
 import json
-import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from helpers import commits, git, ice, import_talk, texts, write
@@ -127,12 +127,19 @@ def test_neither_a_note_nor_an_agent_replaces_a_rule(vault):
     assert texts(vault.memories(kind="rule")) == [rule.text]
 
 
-def test_a_task_expires_and_an_agents_memory_is_its_own(vault):
+def test_a_task_expires_and_an_agents_memory_is_its_own(vault, monkeypatch):
+    class Clock(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return moment
+
+    moment = datetime.now(UTC)
+    monkeypatch.setattr("icecli.base.clock.datetime", Clock)
     vault.remember("Rotate the zebra keys.", ttl="2s")
     vault.remember("Zebra answers are terse.", rule=True, agent="codex")
     vault.remember("The zebra lives in pen 4.", agent="codex")
     assert "Rotate" in vault.context().text
-    time.sleep(2.1)
+    moment += timedelta(seconds=2.1)
     assert not vault.context("zebra").items and not vault.search("zebra")
     assert len(vault.context("zebra", agent="codex").items) == 2
     assert "lifetime" in ice("remember", "x", "--ttl", "soon", status=1).stderr

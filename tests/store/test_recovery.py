@@ -3,7 +3,7 @@ import socket
 
 import apsw
 import pytest
-from helpers import ice, paths, texts, write
+from helpers import ice, ice_process, paths, texts, write
 
 from icecli.models.encoder import installed_encoder
 
@@ -46,9 +46,9 @@ def test_hand_edits_show_while_the_index_is_locked(filled, lock):
     holder = apsw.Connection(str(filled.path / "cache/index.db"))
     holder.execute(lock).fetchall()
     write(filled.path, {"NOTES.md": "- The zebra is spotted.\n"})
-    text = ice("context", "zebra").stdout
+    text = ice_process("context", "zebra").stdout
     assert "Never shout." in text and "spotted" in text and "striped" not in text
-    ice("remember", "Saved all the same.")
+    ice_process("remember", "Saved all the same.")
     holder.close()
     assert texts(filled.search("saved", limit=1)) == ["Saved all the same."]
 
@@ -86,7 +86,7 @@ def test_with_no_encoder_words_work_and_it_is_said_once(project, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         env = {"HF_HUB_CACHE": str(tmp_path / "empty"), "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
-        assert ice("ingest", ".", env=env).stderr.count("words only") == 1
-        assert ice("remember", "x", env=env).stderr == ""
-        done = ice("context", "zebra", env=env)
+        assert ice_process("ingest", ".", env=env).stderr.count("words only") == 1
+        assert ice_process("remember", "x", env=env).stderr == ""
+        done = ice_process("context", "zebra", env=env)
     assert "def zebra" in done.stdout and done.stderr == ""

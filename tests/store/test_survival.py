@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import ICE, git, ice, jsonl, ledger, talk, texts, write
+from helpers import ICE, git, ice, ice_process, jsonl, ledger, talk, texts, write
 
 
 def kill_at_random(arguments, seed):
@@ -75,7 +75,7 @@ def test_twenty_writers_beside_a_watcher_and_readers(vault, project):
     ] * 5
     with subprocess.Popen([*ICE, "watch"], stderr=subprocess.DEVNULL) as watcher, ThreadPoolExecutor(25) as pool:
         try:
-            outputs = [done.stdout for done in pool.map(lambda command: ice(*command), commands)]
+            outputs = [done.stdout for done in pool.map(lambda command: ice_process(*command), commands)]
         finally:
             watcher.terminate()
     assert all("Be brief." in output and "zebra = 1" in output for output in outputs[20:])
@@ -91,7 +91,7 @@ def test_context_answers_while_an_ingest_holds_the_index(vault, project):
     vault.ingest(project)
     write(vault.path, {"NOTES.md": "The zebra is striped.\n"})
     with vault._store.index.writing():
-        output = ice("context", "zebra").stdout
+        output = ice_process("context", "zebra").stdout
     assert "striped" in output and "zebra = 1" in output
 
 

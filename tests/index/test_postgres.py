@@ -4,7 +4,7 @@ import shutil
 
 import psycopg
 import pytest
-from helpers import ask, ice, import_talk, jsonl, ledger, serving, talk, texts, write
+from helpers import ask, ice, import_talk, jsonl, ledger, serving_process, talk, texts, write
 
 from icecli import IceError, Vault
 from icecli.sdk.hook_session import HookSession
@@ -126,8 +126,8 @@ def test_replacing_another_projects_index_is_pointed_out(database, tmp_path):
 
 def test_two_servers_carry_one_conversation(database, tmp_path, provider):
     with (
-        serving("--vault", tmp_path / "a", "--upstream", provider.url) as first,
-        serving("--vault", tmp_path / "b", "--upstream", provider.url) as second,
+        serving_process("--vault", tmp_path / "a", "--upstream", provider.url) as first,
+        serving_process("--vault", tmp_path / "b", "--upstream", provider.url) as second,
     ):
         for url, text in ((first, "One."), (second, "Two."), (first, "Three.")):
             ask(url, text, session_id="s", user_id="ann").raise_for_status()

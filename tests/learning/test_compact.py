@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from helpers import commits, ice, import_talk, jsonl, texts, write
+from helpers import commits, ice, ice_process, import_talk, jsonl, texts, write
 
 from icecli import IceError
 
@@ -174,7 +174,7 @@ def test_a_hand_edit_during_a_slow_compaction_survives(vault, provider):
     def edit_meanwhile(_):
         with (vault.path / "NOTES.md").open("a") as notes:
             notes.write("\n- Typed meanwhile.\n")
-        ice("remember", "No lock is held.")
+        ice_process("remember", "No lock is held.")
         return items()
 
     import_talk(vault, "The staging database listens on port 6543.")

@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from helpers import ICE, eventually, git, ice, paths, write
+from helpers import ICE, PATIENCE, eventually, git, ice, paths, write
 from watchdog import events as watchdog_events
 
 from icecli.workspace import events
@@ -116,5 +116,5 @@ def test_one_watcher_a_vault_and_an_old_scan_is_mentioned_without_one(vault, ing
         assert "Watching" in watcher.stderr.readline()
         assert "Another" in ice("watch", status=1).stderr
         watcher.send_signal(signal.SIGTERM)
-        assert watcher.wait(30) == 0
+        assert watcher.wait(PATIENCE) == 0
     assert "last scanned" not in ice("status").stdout and paths(vault.search("zebra")) == ["src/a.py"]
