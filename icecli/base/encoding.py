@@ -6,55 +6,38 @@ import json
 import re
 from typing import Any
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
-_HIGH_BYTE_RUN = re.compile(rb"[\x80-\xff]{3,}")
+_MARKED_CODECS = {
+    "utf-8-sig": {codecs.BOM_UTF8: "utf-8"},
+    "utf-16": {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"},
+    "utf-32": {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"},
+}
 
 
-def sniff(head: bytes) -> tuple[bytes, str]:
-    """The byte order mark that `head` starts with, and the Unicode codec that it is in."""
-    for bom, codec in _BOMS:
-        if head.startswith(bom):
-            return bom, codec
-    even, odd = head[0:512:2], head[1:512:2]
-    if len(odd) >= 4 and odd.count(0) > 0.7 * len(odd) and 0 not in even:
-        return b"", "utf-16-le"
-    if len(odd) >= 4 and even.count(0) > 0.7 * len(even) and 0 not in odd:
-        return b"", "utf-16-be"
-    return b"", "utf-8"
+def detect(data: bytes) -> str | None:
+    """The name of the codec that `data` is in, or None if it is binary."""
+    import chardet
+
+    # With DOS, Mac and mainframe code pages as candidates too, short Western texts are misread.
+    era = chardet.EncodingEra.MODERN_WEB
+    codec = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, compat_names=False)["encoding"]
+    return "utf-8" if codec == "ascii" else codec  # So that any text can be added to it.
 
 
 def decode(data: bytes) -> str | None:
     """The text of a file with LF line ends, or None if it is binary."""
-    bom, codec = sniff(data[:512])
-    data = data[len(bom) :]
-    if codec == "utf-8" and b"\0" in data[:8192]:
+    codec = detect(data)
+    if codec is None:
         return None
-    try:
-        text = data.decode(codec)
-    except UnicodeDecodeError:
-        text = _decode_legacy(data) if codec == "utf-8" else data.decode(codec, "replace")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
-    head = text[:2048]
-    return None if len(_CONTROL.findall(head)) > 8 + len(head) // 10 else text
+    text = data.decode(codec, "replace")
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
-def _decode_legacy(data: bytes) -> str:
-    # Detectors guess badly on Western text, whose few accents stand alone among ASCII letters.
-    if len(_HIGH_BYTE_RUN.findall(data[:65536])) >= 2:
-        from charset_normalizer import from_bytes
-
-        if best := from_bytes(data).best():
-            return str(best)
-    return repair(data.decode("utf-8", "surrogateescape"))
+def split_bom(data: bytes, codec: str) -> tuple[bytes, str]:
+    """The byte order mark and the codec of what follows. Python's "utf-16" would write back in its own byte order."""
+    marks = _MARKED_CODECS.get(codec, {})
+    return next(((bom, rest) for bom, rest in marks.items() if data.startswith(bom)), (b"", codec))
 
 
 def repair(text: str) -> str:

@@ -1,31 +1,71 @@
-"""Runs git, and finds repositories without running it."""
+"""Runs git through GitPython, and finds repositories without running it."""
 
 import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from icecli.base.errors import IceError
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+    from git import Git
+
+# Importing GitPython runs `git version`, and fails if the user's git settings do not parse.
+_WHILE_IMPORTING = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_PYTHON_REFRESH": "quiet"}
+_IMPORT_LOCK = threading.Lock()
 
 
 def run_git(
     arguments: list[str], cwd: Path, *, stdin: bytes = b"", env: dict[str, str] | None = None
 ) -> tuple[int, bytes, str]:
-    """Exit status, output and error text. `GIT_*` variables, as a hook sets them, are not passed on."""
-    import subprocess
+    """Exit status, output and error text."""
+    with git_process(arguments, cwd, env or {}) as process:
+        output, error = process.communicate(stdin)
+    return process.returncode, output, error.decode("utf-8", "replace").strip()
 
-    try:
-        done = subprocess.run(**git_process(arguments, cwd, env or {}), input=stdin, capture_output=True)
-    except FileNotFoundError as error:
-        if error.filename != "git":
+
+@contextmanager
+def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> Iterator["Popen[bytes]"]:
+    """A running git with three pipes. Of the `GIT_*` variables, which a hook sets, it gets only those in `env`."""
+    from subprocess import PIPE
+
+    if not shutil.which("git"):
+        raise IceError("git is not installed, or not on PATH.", "Install git and try again.")
+    with _IMPORT_LOCK:
+        wrapper = _git_wrapper()
+    # GitPython can add to the environment but not take from it, so env(1) does that.
+    unset = [f"-u{name}" for name in os.environ if name.startswith("GIT_") and name not in env]
+    program = ["env", *unset, "git"] if unset else ["git"]
+    # Given a folder that is gone, GitPython would run in the current one; with -C, git refuses.
+    command = [*program, "-C", str(cwd), "-c", "core.fsmonitor=false", *arguments]
+    running = wrapper().execute(command, istream=PIPE, as_process=True, env=env)
+    assert running.proc
+    with running.proc as process:
+        try:
+            yield process
+        except BaseException:
+            process.terminate()
             raise
-        raise IceError("git is not installed, or not on PATH.", "Install git and try again.") from error
-    return done.returncode, done.stdout, done.stderr.decode("utf-8", "replace").strip()
 
 
-def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> dict[str, Any]:
-    """What `subprocess` needs to start git."""
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    return {"args": ["git", "-c", "core.fsmonitor=false", *arguments], "cwd": cwd, "env": clean | {"LC_ALL": "C"} | env}
+@cache
+def _git_wrapper() -> "type[Git]":
+    """Imported at first use: it is slow to load, and commands that only read run no git."""
+    before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
+    os.environ.update(_WHILE_IMPORTING)
+    try:
+        from git import Git
+    finally:
+        for name in _WHILE_IMPORTING.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+    return Git
 
 
 def enclosing_root(start: Path) -> Path | None:

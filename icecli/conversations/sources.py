@@ -12,7 +12,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
-from icecli.base.encoding import sniff
+from icecli.base.encoding import detect, split_bom
 from icecli.base.errors import IceError
 from icecli.conversations.parsed import Records, Transcript
 from icecli.conversations.readers import aider, chatgpt, claude_ai, claude_code, codex, gemini, plain
@@ -68,7 +68,8 @@ def reading(source: Input, complain: Complain) -> Iterator[tuple[str, Iterator[T
     """The format's name, and the conversations, read as they are consumed."""
     with _zip_errors_explained(source.path), source.open() as file:
         start = file.read(_HEAD_BYTES)
-        bom, codec = sniff(start[:512])
+        # A transcript is streamed and has no limit on its size, so its start has to tell the encoding.
+        bom, codec = split_bom(start, detect(start) or "utf-8")
         file.seek(len(bom))
         source.position = file.tell
         head = start[len(bom) :].decode(codec, "replace")

@@ -20,13 +20,17 @@ def with_block(folder: Folder, data: bytes, remove: bool) -> bytes:
     document = Document("AGENTS.md", data)
     start, end = block_lines(document)
     rules = [rule for rule in folder.memories(RULES) if "agent" not in rule.meta and not has_expired(rule.meta)]
-    texts = [printable(f"{rule.topic}: " * bool(rule.topic) + rule.text).replace("<!--", "&lt;!--") for rule in rules]
+    titled = [f"{rule.topic}: {rule.text}" if rule.topic else rule.text for rule in rules]
+    texts = [printable(text).replace("<!--", "&lt;!--") for text in titled]
     items = [line for text in texts for line in ("- " + text.replace("\n", "\n  ")).split("\n")]
-    is_parted = bool(start) and not document.lines[start - 1].strip()
     if remove:
-        document.splice(start - (is_parted and start < end == len(document.lines)), end, [])
+        ends_the_file = 0 < start < end == len(document.lines)
+        if ends_the_file and not document.lines[start - 1].strip():
+            start -= 1  # The blank line that came with the block.
+        document.splice(start, end, [])
     else:
-        document.splice(start, end, [""] * (0 < start == end) + [BEGIN, "## Rules", "", *items, END])
+        gap = [""] if 0 < start == end else []
+        document.splice(start, end, [*gap, BEGIN, "## Rules", "", *items, END])
     return document.to_bytes()
 
 

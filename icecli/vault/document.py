@@ -1,14 +1,28 @@
 """One markdown file of the vault: its memories, and edits that keep every other byte."""
 
+import codecs
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 
-from icecli.base.encoding import one_line, repair, sniff
+from icecli.base.encoding import detect, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.vault.layout import RULES, kind_of, topic
 from icecli.vault.markdown import Block, Heading, parse, render_item, split_lines
+
+_UNENCODABLE = "ice-markdown"
+
+
+def _spell_unencodable(error: UnicodeError) -> tuple[str | bytes, int]:
+    """A stray byte goes back as it came. A character that the encoding lacks becomes a numeric entity."""
+    assert isinstance(error, UnicodeEncodeError)
+    code = ord(error.object[error.start])
+    is_stray_byte = 0xDC80 <= code <= 0xDCFF
+    return (bytes([code - 0xDC00]) if is_stray_byte else f"&#{code};"), error.start + 1
+
+
+codecs.register_error(_UNENCODABLE, _spell_unencodable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +47,21 @@ class Memory:
 class Document:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
-        self._bom, self._codec = sniff(data[:512])
-        self._errors = "surrogateescape" if self._codec == "utf-8" else "surrogatepass"
+        # A page is text even if control characters make it look binary.
+        self._bom, self._codec = split_bom(data, detect(data) or "utf-8")
         try:
-            self.lines = split_lines(data[len(self._bom) :].decode(self._codec, self._errors))
+            self.lines = split_lines(data[len(self._bom) :].decode(self._codec, "surrogateescape"))
         except UnicodeDecodeError as error:
             raise IceError(f"{path} is cut off in mid-character.", "Save it again, as UTF-8.") from error
+        self._as_read = data, list(self.lines)
         self._parsed: tuple[list[Block], list[Heading]] | None = None
 
     def to_bytes(self) -> bytes:
-        return self._bom + "".join(self.lines).encode(self._codec, self._errors)
+        """In the file's own encoding."""
+        data, lines = self._as_read
+        if self.lines == lines:
+            return data  # Some encodings can spell a character in two ways.
+        return self._bom + "".join(self.lines).encode(self._codec, _UNENCODABLE)
 
     def blocks(self) -> list[Block]:
         blocks, headings = self._parse()
@@ -134,7 +153,8 @@ def _with_item(
     for block in blocks[place:]:
         block.start, block.end = block.start + len(new), block.end + len(new)
     for heading in headings:
-        heading.line += len(new) * (heading.line >= at)
+        if heading.line >= at:
+            heading.line += len(new)
     blocks.insert(place, replace(item, start=item.start + at, end=item.end + at, heading=above))
     return blocks, headings
 

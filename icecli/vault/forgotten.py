@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from icecli.base.encoding import decode
+
 FORGOTTEN = "forgotten.txt"
 _HEADER = "# Ids of forgotten memories and turns. Import, compaction and sync do not bring them back."
 _FORGOT, _PURGED, _PURGE = "forgot", "purged", "purge"
@@ -17,7 +19,7 @@ class Forgotten:
     def parse(cls, data: bytes) -> "Forgotten":
         found = cls()
         lists = {_FORGOT: found.ids, _PURGED: found.purged, _PURGE: found.purges}
-        for line in data.decode("utf-8-sig", "replace").splitlines():
+        for line in (decode(data) or "").splitlines():
             word, _, id_ = line.strip().partition(" ")
             lists.get(word, set()).add(id_)
         found.ids |= found.purged

@@ -16,7 +16,7 @@ _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
 _NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
 _UNSAFE_IN_MARK = re.compile(r"[\s<>%\x00-\x1f\x7f-\x9f]")
-_ESCAPE = re.compile(r"&#(\d{1,2}|1[0-5]\d);")
+_ESCAPE = re.compile(r"&#(\d{1,6});")
 
 
 @dataclass(slots=True)
@@ -133,7 +133,13 @@ def _split_mark(text: str) -> tuple[str, dict[str, str]]:
         return _strip_comments(text).strip(), {}
     mark = {key: unquote(value) for key, _, value in (pair.partition("=") for pair in found[1].split())}
     text = _strip_comments(text[: found.start()].rstrip(" ") + text[found.end() :]).strip()
-    return (_ESCAPE.sub(lambda match: chr(int(match[1])), text) if "&#" in text else text), mark
+    return (_ESCAPE.sub(_character, text) if "&#" in text else text), mark
+
+
+def _character(entity: re.Match[str]) -> str:
+    code = int(entity[1])
+    is_surrogate = 0xD800 <= code <= 0xDFFF
+    return entity[0] if is_surrogate else chr(code)
 
 
 def _strip_comments(text: str) -> str:

@@ -66,7 +66,8 @@ def _choose(
     if not (mine and other):
         left = mine or other
         assert left
-        merged.orphans += [left.text] * bool(was and left.text != was.text)
+        if was and left.text != was.text:
+            merged.orphans.append(left.text)
         return {} if was else {id_: left}
     if mine.text != other.text and not (was and was.text in (mine.text, other.text)) and mine.is_marked:
         own = make_id(id_, mine.text)
@@ -101,7 +102,8 @@ def _conform(document: Document, wanted: dict[str, _Version]) -> None:
     for block in reversed(list(document.blocks())):
         version = wanted.get(id_ := block_id(block))
         is_right = version and version.heading == block.heading and not (version.is_marked and id_ in placed)
-        placed |= {id_} if is_right else set()
+        if is_right:
+            placed.add(id_)
         lines = version.lines if version and is_right else ()
         if tuple(line.rstrip("\r\n") for line in document.lines[block.start : block.end]) != lines:
             document.splice(block.start, block.end, list(lines))

@@ -1,10 +1,10 @@
 """The vault's own git repository, proof against the user's git settings."""
 
 import os
-import subprocess
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from subprocess import Popen
 
 from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX
@@ -50,9 +50,12 @@ class Repository:
     def attempt(self, *arguments: str, stdin: bytes = b"") -> tuple[int, bytes, str]:
         return run_git([*_OPTIONS, *arguments], self.root, stdin=stdin, env=self._env)
 
-    def start(self, *arguments: str, **pipes: Any) -> "subprocess.Popen[bytes]":
+    def start(
+        self,
+        *arguments: str,
+    ) -> AbstractContextManager[Popen[bytes]]:
         """For output that is too large to hold."""
-        return subprocess.Popen(**git_process([*_OPTIONS, *arguments], self.root, self._env), **pipes)
+        return git_process([*_OPTIONS, *arguments], self.root, self._env)
 
     def create(self) -> None:
         self.git("init", "--quiet", "--template=", "--initial-branch=main")

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Iterable
 from typing import IO
 
@@ -55,15 +54,19 @@ def rewrite_history(repository: Repository, ids: set[str], pattern: re.Pattern[s
 
     exporting = ("fast-export", "--all", "--reencode=no", "--signed-tags=strip")
     with (
-        repository.start(*exporting, stdout=subprocess.PIPE) as source,
-        repository.start("fast-import", "--force", "--quiet", "--done", stdin=subprocess.PIPE) as target,
+        repository.start(*exporting) as source,
+        repository.start("fast-import", "--force", "--quiet", "--done") as target,
     ):
         assert source.stdout and target.stdin
         _filter(source.stdout, target.stdin, clean, pattern)
         if source.wait() == 0:  # Without this word, nothing is changed.
             target.stdin.write(b"done\n")
+        complaints = source.communicate()[1] + target.communicate()[1]
     if target.returncode:
-        raise IceError("git could not rewrite the vault's history.", "Check free disk space, and purge again.")
+        reason = complaints.decode("utf-8", "replace").partition("\n")[0]
+        raise IceError(
+            f"git could not rewrite the vault's history ({reason}).", "Check free disk space, and purge again."
+        )
     drop_leftovers(repository)
     return found
 
