@@ -31,8 +31,9 @@ def run_project(root: Path, rows: list[dict], recalls: dict, shares: dict) -> No
                 [hit.path for hit in vault.search(row["query"], limit=50)],
             )
             recalls[row["kind"]].append([recall_at_five(each, row["gold_files"]) for each in found])
-            for budget in BUDGETS if len(recalls[row["kind"]]) % 4 == 0 else ():
-                shares[budget].append(count_tokens(vault.context(row["query"], budget=budget).text) / budget)
+            if len(recalls[row["kind"]]) % 4 == 0:
+                for budget in BUDGETS:
+                    shares[budget].append(count_tokens(vault.context(row["query"], budget=budget).text) / budget)
 
 
 def main() -> None:

@@ -114,7 +114,8 @@ def _play(name: str, said: list[tuple[str, str]], ask) -> list:
     for number, (text, _) in enumerate(said, 1):
         reply, usage = ask(QUESTION if number in DEPTHS else text)
         total, evaluated = total + usage.prompt_tokens, evaluated + usage.prompt_tokens - usage.cached_tokens
-        checks += [f"{VALUE in reply}, {'DONE' in reply[-8:]}"] * (number in DEPTHS)
+        if number in DEPTHS:
+            checks.append(f"{VALUE in reply}, {'DONE' in reply[-8:]}")
     return [name, total, evaluated, round(time.perf_counter() - started), *checks]
 
 
