@@ -15,7 +15,10 @@ def literals(text: str) -> list[str]:
     found = []
     for coded, quoted, bare in _LITERAL.findall(text):
         bare = bare.rstrip(".:-")
-        found += [coded or quoted] if coded or quoted else [bare] * bool(_EXACT.search(bare))
+        if coded or quoted:
+            found.append(coded or quoted)
+        elif _EXACT.search(bare):
+            found.append(bare)
     return found
 
 
@@ -25,5 +28,5 @@ def names(text: str) -> list[str]:
 
 
 def stands_in(value: str, text: str) -> bool:
-    """As a whole: 543 is not in 5432, nor 3.1 in 3.11."""
+    """Whether `text` contains `value` as a whole: 543 is not in 5432, nor 3.1 in 3.11."""
     return bool(re.search(rf"(?<!\w)(?<!\d\.){re.escape(value)}(?!\w|\.\d)", text, re.I))
