@@ -57,12 +57,12 @@ def is_whole_history(sent: Sequence[Message]) -> bool:
 
 
 def is_opening(message: Message) -> bool:
-    """A window may start here."""
+    """Whether the message opens an exchange, so that the context window may start at it."""
     return message["role"] == "user" and not is_result(message)
 
 
 def tokens(value: Any, count: TokenCounter) -> int:
-    """Of a message or any part of a request, erring high."""
+    """Estimate the tokens in a message or any part of a request, erring high."""
     return _FRAME_TOKENS + _tokens(value, count) if value else 0
 
 
@@ -104,7 +104,7 @@ def without_thinking(message: Message) -> Message:
 
 
 def canonical(value: Any) -> str:
-    """The same for two spellings of one prompt: clients move their cache markers on every call."""
+    """A form for comparing prompts. It ignores cache markers, which clients move on every call."""
 
     def bare(each: Any, key: str = "") -> Any:
         if isinstance(each, dict):
@@ -126,7 +126,7 @@ def rebuild(turns: Sequence[Turn], anthropic: bool) -> Iterator[tuple[Message, l
 
 
 def _steps(turns: list[Turn]) -> list[list[Turn]]:
-    """Each is what the model said, the calls that it made, and their results."""
+    """Group turns into steps: what the model said, the calls that it made, and their results."""
     steps: list[list[Turn]] = []
     for turn in turns:
         if not steps or turn.role == ASSISTANT or (turn.role == CALL and steps[-1][-1].role == RESULT):
@@ -151,18 +151,21 @@ def _step_messages(step: list[Turn], anthropic: bool) -> Iterator[tuple[Message,
 
 
 def from_anthropic(message: Message) -> list[Message]:
-    """In OpenAI's shape, less what only Anthropic's has."""
+    """Convert an Anthropic message to OpenAI's format, dropping what has no equivalent there."""
     turns = [Turn("", said.role, said.text, "", said.speaker, said.call_id) for said in plain.message(message)]
     results = [{"role": "tool", "tool_call_id": t.call_id, "content": t.text} for t in turns if t.role == RESULT]
     text = "".join(turn.text for turn in turns if turn.role not in (CALL, RESULT))
     if message["role"] == "assistant":
         return [reply_message(text, [Call(t.call_id, t.speaker, t.text) for t in turns if t.role == CALL])]
-    return results + [{"role": "user", "content": text}] * bool(text or not results)
+    if results and not text:
+        return results
+    return [*results, {"role": "user", "content": text}]
 
 
 def anthropic_reply(text: str, calls: Sequence[Call]) -> Message:
     uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)} for call in calls]
-    return {"role": "assistant", "content": [{"type": "text", "text": text}] * bool(text) + uses}
+    blocks = [{"type": "text", "text": text}] if text else []
+    return {"role": "assistant", "content": blocks + uses}
 
 
 def _parts(message: Message) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from icecli.base.errors import BudgetTooSmall, IceError
 from icecli.base.limits import QUERY_CHARS
 from icecli.chat import messages
 from icecli.chat.history import History, HistoryEntry
-from icecli.chat.window import State, Window
+from icecli.chat.window import Window, WindowState
 from icecli.context import parts
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
@@ -88,9 +88,9 @@ class PromptBuilder:
         state.refused = [*state.refused, *self._unanswered][-_MOST_PROMPTS:]
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
 
-    def _load(self) -> State:
+    def _load(self) -> WindowState:
         stored = self.store.ledger.state(self.header.id, PROMPT_STATE) or {}
-        state = State(**{each.name: stored[each.name] for each in fields(State) if each.name in stored})
+        state = WindowState(**{each.name: stored[each.name] for each in fields(WindowState) if each.name in stored})
         held = {id_: mark for each in state.injections.values() for id_, mark in each["held"].items()}
         if not parts.still_holds(self.store, held):
             state.injections = {k: v for k, v in state.injections.items() if parts.still_holds(self.store, v["held"])}
@@ -128,7 +128,7 @@ class PromptBuilder:
                 raise WindowTooSmall(self.limit)
         return sources
 
-    def _summary_size(self, state: State) -> int:
+    def _summary_size(self, state: WindowState) -> int:
         return self.count(state.summary["text"]) if state.summary else 0
 
     def _inject(self, window: Window, last: HistoryEntry) -> tuple[Item, ...]:
@@ -158,7 +158,7 @@ def _frozen(context: Context) -> dict[str, Any]:
     return {"text": context.text.strip() if context.items else "", "held": parts.held(context.items)}
 
 
-def _with_valid_thinking(shown: list[Message], fixed: Any, state: State) -> list[Message]:
+def _with_valid_thinking(shown: list[Message], fixed: Any, state: WindowState) -> list[Message]:
     """Thinking is signed together with all before it, so it stays only after a prompt that was really sent."""
     prefix = hashlib.blake2b(messages.canonical(fixed).encode(), digest_size=8)
     kept = []

@@ -1,4 +1,7 @@
-"""Which messages are in the prompt, and in what form. It changes rarely and in large steps, so prefixes repeat."""
+"""Which messages are in the prompt, and in what form.
+
+The window changes rarely and in large steps, so that the model's prompt cache stays valid.
+"""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -16,11 +19,11 @@ _SHORTEST_CUT = 200
 
 
 @dataclass
-class State:
+class WindowState:
     """What must be the same on the next call, also in another process. Messages are named by their keys."""
 
-    first: str = ""  # Earlier messages are paged out,
-    opening: str = ""  # but for the user's request, when the cut falls in the work on it.
+    first: str = ""  # The first message in the window. Earlier ones are paged out.
+    opening: str = ""  # The user's latest request, if it comes before `first`. It is still shown.
     digested: str = ""  # Tool results before this one are digests.
     refused: list[str] = field(default_factory=list)  # The provider would refuse these again.
     cuts: dict[str, int] = field(default_factory=dict)
@@ -34,7 +37,7 @@ class State:
 @dataclass
 class Window:
     entries: list[HistoryEntry]
-    state: State
+    state: WindowState
     count: TokenCounter
     memory_first: bool  # Small models answer better with the question last.
 
@@ -66,7 +69,8 @@ class Window:
         size, start = self.size(), self._place.get(self.state.first, 0)
         last_opening = self._opening_before(len(self.entries))
         for at in range(start + 1, len(self.entries)):
-            size -= self._form(at - 1)[1] * (at - 1 != last_opening)
+            if at - 1 != last_opening:  # The user's latest request stays in the window.
+                size -= self._form(at - 1)[1]
             message = self.entries[at].message
             if messages.is_opening(message) or (message["role"] == "assistant" and at > last_opening):
                 self.state.first = self.entries[at].key
@@ -77,7 +81,7 @@ class Window:
     def squeeze(self, room: int) -> bool:
         """The last resort, for a message too large for any window: cut the longest. False if it is not enough."""
         while (excess := self.size() - room) > 0:
-            at = max(self._positions(), key=lambda at: self._form(at)[1] * self._can_cut(at))
+            at = max(self._positions(), key=lambda at: self._form(at)[1] if self._can_cut(at) else 0)
             key, size = self.entries[at].key, self._form(at)[1]
             if not self._can_cut(at):
                 return False

@@ -1,4 +1,4 @@
-"""A model's reply as OpenAI and Anthropic put it on the wire, and their requests as our options."""
+"""The OpenAI and Anthropic HTTP formats: reads options from a request, and writes a reply, whole or streamed."""
 
 import os
 import time
@@ -62,7 +62,7 @@ def anthropic_whole(pieces: Iterable[Piece], model: str) -> Json:
     text, calls, finish = _gathered(pieces)
     head = {"id": f"msg_{os.urandom(12).hex()}", "type": "message", "model": model}
     usage = {"input_tokens": finish.prompt_tokens, "output_tokens": finish.reply_tokens}
-    reason = "tool_use" if calls else "max_tokens" if finish.cut_off else "end_turn"
+    reason = _anthropic_reason(finish, calls)
     return {**head, **anthropic_reply(text, calls), "stop_reason": reason, "stop_sequence": None, "usage": usage}
 
 
@@ -75,7 +75,8 @@ def anthropic_events(pieces: Iterable[Piece], model: str) -> Iterator[Json]:
         yield from start  # Not before the model has answered, so that its failure can be an HTTP error.
         start = []
         if not isinstance(piece, Finish) and not (in_text and isinstance(piece, str)):
-            yield from [{"type": "content_block_stop", "index": index}] * (index >= 0)
+            if index >= 0:
+                yield {"type": "content_block_stop", "index": index}
             index, in_text = index + 1, isinstance(piece, str)
             yield {"type": "content_block_start", "index": index, "content_block": _empty_block(piece)}
         if isinstance(piece, str):
@@ -83,7 +84,9 @@ def anthropic_events(pieces: Iterable[Piece], model: str) -> Iterator[Json]:
         elif isinstance(piece, Call):
             delta = {"type": "input_json_delta", "partial_json": piece.arguments}
             yield {"type": "content_block_delta", "index": index, "delta": delta}
-    yield from start + [{"type": "content_block_stop", "index": index}] * (index >= 0)
+    yield from start
+    if index >= 0:
+        yield {"type": "content_block_stop", "index": index}
     whole = anthropic_whole(seen, model)
     yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole["usage"]}
     yield {"type": "message_stop"}
@@ -110,8 +113,16 @@ def _openai_head(model: str, kind: str) -> Json:
     return {"id": f"chatcmpl-{os.urandom(12).hex()}", "object": kind, "created": int(time.time()), "model": model}
 
 
+def _anthropic_reason(finish: Finish, calls: list[Call]) -> str:
+    if calls:
+        return "tool_use"
+    return "max_tokens" if finish.cut_off else "end_turn"
+
+
 def _openai_reason(finish: Finish, calls: list[Call]) -> str:
-    return "tool_calls" if calls else "length" if finish.cut_off else "stop"
+    if calls:
+        return "tool_calls"
+    return "length" if finish.cut_off else "stop"
 
 
 def _openai_usage(finish: Finish) -> Json:
