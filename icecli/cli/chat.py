@@ -33,7 +33,8 @@ def chat_command(
         if is_live:
             terminal.note(f"Talking to {chat.model}. /help lists commands; Ctrl-D leaves.")
         try:
-            for line in _typed(chat) if is_live else _piped():
+            lines = _typed(chat) if is_live else _piped()
+            for line in lines:
                 if line in ("/exit", "/quit"):
                     break
                 _take(vault, chat, model, line, is_live)
@@ -93,7 +94,8 @@ def _answer(chat: Chat, line: str, is_live: bool) -> None:
         terminal.note(f"Pinned {memory_line(memory)}", "green")
     names = list(dict.fromkeys(_name(item) for item in chat.sources))
     if names:
-        terminal.note(f"Sources: {'; '.join(names[:_SOURCES_SHOWN])}{'; …' * (len(names) > _SOURCES_SHOWN)}")
+        more = "; …" if len(names) > _SOURCES_SHOWN else ""
+        terminal.note(f"Sources: {'; '.join(names[:_SOURCES_SHOWN])}{more}")
 
 
 def _name(item: Item) -> str:

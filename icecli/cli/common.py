@@ -31,7 +31,8 @@ def with_topic(memory: Memory) -> str:
 
 
 def memory_line(memory: Memory) -> str:
-    return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}" + " (expired)" * has_expired(memory.meta)
+    expired = " (expired)" if has_expired(memory.meta) else ""
+    return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}{expired}"
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -41,9 +41,10 @@ def sessions_command(as_json: Json = False) -> None:
         sessions = vault.sessions()
     if as_json:
         terminal.out_json(sessions)
-    elif not sessions:
+        return
+    if not sessions:
         terminal.note("No conversations yet. Bring some in with `ice import`.")
-    for each in () if as_json else sessions:
+    for each in sessions:
         name = f"[{each.name}] " if 0 < len(each.name) < 25 else ""
         terminal.out(
             f"{each.id}  {each.updated[:16]}  {count(each.turns, 'turn'):>11}  {each.agent:<11}  {name}{each.title}"

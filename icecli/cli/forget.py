@@ -45,8 +45,10 @@ def forget_command(
     terminal.out(f"Forgot {what}" + (", and purged the history." if purge else "."))
     if match:
         terminal.note("Turns that hold those words will not be recorded, until you `ice remember` exactly that text.")
-    for place in (*outcome.unreachable, *["any remote or backup"] * purge):
+    for place in outcome.unreachable:
         terminal.out(f"Not reached: {place}.")
+    if purge:
+        terminal.out("Not reached: any remote or backup.")
 
 
 def print_preview(preview: "Forgetting") -> None:
@@ -55,5 +57,5 @@ def print_preview(preview: "Forgetting") -> None:
     if len(preview.memories) > _PREVIEWED:
         terminal.out(f"  - and {len(preview.memories) - _PREVIEWED:,} more")
     if preview.turns:
-        ids = ", ".join(preview.turns[:5]) + ", …" * (len(preview.turns) > 5)
+        ids = ", ".join(preview.turns[:5]) + (", …" if len(preview.turns) > 5 else "")
         terminal.out(f"  - {count(len(preview.turns), 'turn')}, which `ice undo` cannot bring back: {ids}")

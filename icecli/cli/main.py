@@ -63,7 +63,7 @@ def _take_vault(arguments: list[str]) -> list[str]:
     end = arguments.index("--") if "--" in arguments else len(arguments)
     for at, argument in enumerate(arguments[:end]):
         if argument.startswith("--vault=") or (argument == "--vault" and at + 1 < end):
-            stop = at + 1 + (argument == "--vault")
+            stop = at + 2 if argument == "--vault" else at + 1
             if path := arguments[stop - 1].removeprefix("--vault="):
                 os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(path))
             return _take_vault(arguments[:at] + arguments[stop:])

@@ -38,6 +38,10 @@ def list_models(as_json: Json = False) -> None:
     found = models.available()
     if as_json:
         terminal.out_json(found)
-    for model in () if as_json else found:
-        size = f"{model.bytes / 1e6:,.0f} MB" if model.path else "not pulled" * model.name.startswith("hf:")
+        return
+    for model in found:
+        if model.path:
+            size = f"{model.bytes / 1e6:,.0f} MB"
+        else:
+            size = "not pulled" if model.name.startswith("hf:") else ""
         terminal.out(f"{'*' if model.in_use else ' '} {size:>10}  {model.name}")

@@ -14,8 +14,10 @@ _CHOICES = {"depth": ("pinned", "fast", "auto", "deep"), "format": ("markdown", 
 
 def read_context_request(arguments: list[str]) -> Request | None:
     """The words and the options. None for another command, and for anything that typer should look at."""
+    if arguments[:1] != ["context"]:
+        return None
     words, options, rest = [], dict[str, Any](), iter(arguments[1:])
-    for argument in rest if arguments[:1] == ["context"] else ():
+    for argument in rest:
         if argument == "-" or not argument.startswith("-"):
             words.append(argument)
             continue
@@ -26,7 +28,7 @@ def read_context_request(arguments: list[str]) -> Request | None:
             options[name] = value
         else:
             return None
-    return (words, options) if arguments[:1] == ["context"] else None
+    return words, options
 
 
 def print_context(words: list[str], options: dict[str, Any], explain: bool = False) -> None:

@@ -70,14 +70,20 @@ def dream_command(
 
 def _line(item: Memory) -> str:
     pair = f" ({item.meta['between'].replace(',', ', ')})" if "between" in item.meta else ""
-    kind = "pair" if pair else "question" if "ends" in item.meta else item.meta.get("kind", "fact")
+    if "between" in item.meta:
+        kind = "pair"
+    elif "ends" in item.meta:
+        kind = "question"
+    else:
+        kind = item.meta.get("kind", "fact")
     return f"{item.id}  {kind:<10}  {one_line(item.text)}{pair}"
 
 
 def _report(verb: str, memories: list[Memory], as_json: bool = False) -> None:
     if as_json:
         terminal.out_json(memories)
-    for memory in () if as_json else memories:
+        return
+    for memory in memories:
         terminal.out(f"{verb} {memory_line(memory)}")
 
 
@@ -88,9 +94,10 @@ def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:
         pair = item.meta.get("between", "").split(",") if "between" in item.meta else []
         choices = "[1] first, [2] second, [b]oth" if pair else "[a]ccept, [d]rop, [A]ccept the rest, [D]rop the rest"
         terminal.out(f"\n{number + 1}/{len(waiting)}  {_line(item)}")
-        answer = "?"
-        while f"[{answer}]" not in (question := f"{choices}, [e]dit, [s]kip, [q]uit"):
-            answer = typer.prompt(question, default="s", err=True).strip()[:1]
+        keys = set("12besq" if pair else "adADesq")
+        answer = ""
+        while answer not in keys:
+            answer = typer.prompt(f"{choices}, [e]dit, [s]kip, [q]uit", default="s", err=True).strip()[:1]
         rest = [each.id for each in waiting[number:] if not {"between", "ends"} & each.meta.keys()]
         if answer in ("A", "D") and not pair:
             _report("Kept" if answer == "A" else "Dropped", (vault.accept if answer == "A" else vault.drop)(*rest))

@@ -53,7 +53,9 @@ def status_command(
         turns = f"{count(status.turns, 'turn')}, {status.turn_vectors:,} with vectors"
         rows.append(("Talk", f"{count(status.conversations, 'conversation')}, {turns}"))
     rows.append(("Encoder", status.encoder or "none"))
-    rows += [("Check", line) for line in repairs or ["The index agrees with the files."] * check]
+    rows += [("Check", line) for line in repairs]
+    if check and not repairs:
+        rows.append(("Check", "The index agrees with the files."))
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
     rows += [("Hook", fault) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]

@@ -62,7 +62,9 @@ def _read(stream: IO[bytes]) -> bytes:
     head, tail, dropped = stream.read(OUTPUT_BYTES), b"", 0
     while more := stream.read(2**20):
         tail, dropped = (tail + more)[-(2**20) :], dropped + max(0, len(tail) + len(more) - 2**20)
-    return head + f"\n[… {dropped:,} bytes past the limit are not kept]\n".encode() * bool(dropped) + tail
+    if dropped:
+        head += f"\n[… {dropped:,} bytes past the limit are not kept]\n".encode()
+    return head + tail
 
 
 def _keep(

@@ -20,7 +20,7 @@ def print_hits(hits: list[Hit], query: str) -> None:
     for hit in hits:
         is_file = hit.kind in ("code", "doc")
         heading = hit.id if is_file else " ".join(filter(None, (hit.id, hit.label, (hit.time or "")[:10])))
-        about = f"  {hit.kind} {hit.score:.2f}, {hit.why}" + f" [{hit.flag}]" * bool(hit.flag)
+        about = f"  {hit.kind} {hit.score:.2f}, {hit.why}" + (f" [{hit.flag}]" if hit.flag else "")
         lines = _preview(hit, terms, numbered=is_file)
         if sys.stdout.isatty():
             _print_coloured(heading, about, lines, terms)
