@@ -22,7 +22,9 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
             return section, "", first_seen[item.label], item.start_line
         if item.section in TURN_SECTIONS:
             return section, started[item.path] + item.path, 0, item.start_line
-        return section, item.path if item.kind == "folder" else "", 0, item.start_line * (item.section == "digest")
+        folder = item.path if item.kind == "folder" else ""
+        line = item.start_line if item.section == "digest" else 0
+        return section, folder, 0, line
 
     arranged: list[Item] = []
     for item in sorted(chosen, key=place):

@@ -32,7 +32,7 @@ def add_briefing(store: Store, packer: Packer, agent: str | None, current: str |
 
 
 def important_notes(store: Store, agent: str | None) -> list[Item]:
-    """The weightiest of each kind in turn, so that no kind crowds out the others."""
+    """The most important notes, taken from each kind in turn, so that no kind crowds out the others."""
     columns, filters = [], SearchFilter(agent=agent)
     for vault in (store, *store.parents):
         notes, section = current_notes(vault).notes, "global notes" if vault.is_global and vault.is_parent else "notes"
@@ -62,7 +62,8 @@ def workspace_map(store: Store) -> list[Item]:
     for path, role, size in files:
         *parents, name = path.split("/")
         importance = size * {roles.SOURCE: 1.0, roles.BUILT: 0.0}.get(role, 0.02)
-        direct["/".join(parents)].append((-importance - 1e6 * (roles.stem(name) == "readme" and not parents), name))
+        readme_bonus = 1e6 if roles.stem(name) == "readme" and not parents else 0  # The top README is listed first.
+        direct["/".join(parents)].append((-importance - readme_bonus, name))
         for depth in range(len(parents) + 1):
             weight["/".join(parents[:depth])] += importance
             total["/".join(parents[:depth])] += 1

@@ -81,7 +81,9 @@ class Packer:
         for item in waiting:
             if room > 3 and not item.tokens:
                 item = replace(item, tokens=self._cost(item))
-            cost = item.tokens + (0 if _heading(item) in opened else _HEADING_TOKENS + 6 * bool(item.session))
+            cost = item.tokens
+            if _heading(item) not in opened:
+                cost += _HEADING_TOKENS + (6 if item.session else 0)
             if item.tokens and cost <= room:
                 self.chosen.append(item)
                 opened.add(_heading(item))
@@ -97,7 +99,7 @@ class Packer:
     def _part(self, item: Item, room: int) -> Item | None:
         if item.session and item.tokens < self.budget // 4:
             return None  # A turn is whole or absent, unless it is a long one.
-        room -= _HEADING_TOKENS + 12 * bool(item.session)
+        room -= _HEADING_TOKENS + (12 if item.session else 0)
         keep = room / max(item.tokens, 1)
         while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (
             part := shorten(item, self.query or self.request, keep)
@@ -108,7 +110,7 @@ class Packer:
         return None
 
     def _give_back(self, excess: int, settled: int) -> list[Item]:
-        """Headings took more than the costs allowed for. What is given back is dearer next round."""
+        """Drop the last items chosen to save `excess` tokens, and raise their estimated cost for the next round."""
         returned: list[Item] = []
         while excess > 0 and len(self.chosen) > settled:
             item = self.chosen.pop()

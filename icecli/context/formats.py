@@ -90,15 +90,12 @@ def _rule_lines(items: list[Item]) -> list[str]:
 
 
 def _note_lines(items: list[Item]) -> list[str]:
-    return [
-        _bullet(
-            _flag(item)
-            + f"{item.label}: " * bool(item.label)
-            + item.text
-            + f" ({(item.time or '')[:10]})" * bool(item.time)
-        )
-        for item in items
-    ]
+    lines = []
+    for item in items:
+        label = f"{item.label}: " if item.label else ""
+        date = f" ({item.time[:10]})" if item.time else ""
+        lines.append(_bullet(_flag(item) + label + item.text + date))
+    return lines
 
 
 def _flag(item: Item) -> str:

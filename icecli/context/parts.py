@@ -61,10 +61,14 @@ def recalled(
 
 
 def held(items: Sequence[Item]) -> dict[str, str]:
-    """What `still_holds` needs to know of the items in a text."""
-    return {
-        item.id: "" if item.section == "code" else item.flag if item.session else make_id(item.text) for item in items
-    }
+    """A fingerprint of each item by its id, from which `still_holds` can later tell whether it has changed."""
+    return {item.id: _fingerprint(item) for item in items}
+
+
+def _fingerprint(item: Item) -> str:
+    if item.section == "code":
+        return ""
+    return item.flag if item.session else make_id(item.text)
 
 
 def still_holds(store: Store, items: dict[str, str]) -> bool:

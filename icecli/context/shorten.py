@@ -29,7 +29,8 @@ def shorten(item: Item, request: str, keep: float) -> Item | None:
 def _shorten_turn(item: Item, request: str, keep: float) -> Item | None:
     pieces = re.findall(r"(?s).{1,300}?(?:[.!?]\s+|\n|$)|.{300}", item.text)
     start, end = _best_run(pieces, request, keep * len(item.text))
-    text = "[…] " * (start > 0) + "".join(pieces[start:end]).strip() + f" [… ice show {item.id}]"
+    cut_before = "[…] " if start > 0 else ""
+    text = cut_before + "".join(pieces[start:end]).strip() + f" [… ice show {item.id}]"
     return replace(item, text=text, why=f"{item.why}, shortened") if end > start else None
 
 
@@ -41,14 +42,16 @@ def _best_run(lines: list[str], request: str, chars: float) -> tuple[int, int]:
         end, size = start, 0
         while end < len(lines) and (size := size + len(lines[end]) + 1) <= chars:
             end += 1
-        found = len(set().union(*held[start:end])) + bool(held[start])
+        found = len(set().union(*held[start:end]))
+        if held[start]:  # Prefer a run that opens with a match.
+            found += 1
         if end > start and found > best[0]:
             best = found, start, end
     return best[1:]
 
 
 def shorten_request(request: str, keep: int) -> str:
-    """Its beginning and its end, where a report has its title and its error."""
+    """Keep the request's beginning and end, where a bug report has its title and its error."""
     if len(request) <= keep + len(_CUT):
         return request
     return request[: keep - keep // 3] + _CUT + request[len(request) - keep // 3 :]
