@@ -55,7 +55,7 @@ def excerpt(text: str, chars: int) -> str:
             kept[at], chars = line, chars - len(line) - 3
     rank = {at: number for number, at in enumerate(filled)}
     gaps = {at for at in kept if rank[at] and filled[rank[at] - 1] not in kept}
-    return "\n".join("…\n" * (at in gaps) + kept[at] for at in sorted(kept))
+    return "\n".join(f"…\n{kept[at]}" if at in gaps else kept[at] for at in sorted(kept))
 
 
 def _distinct(lines: list[str], filled: list[int], pattern: re.Pattern[str]) -> Iterator[int]:
@@ -73,7 +73,7 @@ def _clipped(line: str, width: int) -> str:
         return line
     trouble = _TROUBLE.search(line)
     start = max(0, trouble.start() - 20) if trouble and trouble.end() > width // 2 else 0
-    return "…" * bool(start) + line[start : start + width * 2 // 3] + "…" + line[-(width // 3 - 2) :]
+    return ("…" if start else "") + line[start : start + width * 2 // 3] + "…" + line[-(width // 3 - 2) :]
 
 
 def _json_shape(text: str, chars: int) -> str | None:
@@ -89,7 +89,9 @@ def _json_shape(text: str, chars: int) -> str | None:
 
 def _pruned(value: Any, items: int, width: int, keys: int, depth: int) -> Any:
     if isinstance(value, str):
-        return value if len(value) <= width else excerpt(value, 2 * width) if "\n" in value else value[:width] + "…"
+        if len(value) <= width:
+            return value
+        return excerpt(value, 2 * width) if "\n" in value else value[:width] + "…"
     if not isinstance(value, list | dict) or not value:
         return value
     if not depth:
@@ -101,7 +103,9 @@ def _pruned(value: Any, items: int, width: int, keys: int, depth: int) -> Any:
             if re.search(r'(?i)"(?:error|fail\w*)"(?!: (?:null|false|0))', json.dumps(each))
         ]
         shown = [_pruned(each, items, width, keys, depth - 1) for each in value[:items] + odd[:1]]
-        return shown + [f"… {len(value) - len(shown)} more"] * (len(value) > len(shown))
+        if len(value) > len(shown):
+            shown.append(f"… {len(value) - len(shown)} more")
+        return shown
     chosen = set(
         sorted(value, key=lambda key: (not _KEY_FIELD.search(key), isinstance(value[key], list | dict)))[:keys]
     )

@@ -40,7 +40,7 @@ class ImportReport:
 
 
 @dataclass
-class _Run:
+class _Importer:
     store: Store
     session: str | None
     total_bytes: int
@@ -133,7 +133,7 @@ def import_transcripts(store: Store, paths: Sequence[Path], session: str | None,
     store.require_index()
     sync_turns(store, wait=120)
     inputs = {path: list_inputs(path) for path in paths}
-    run = _Run(store, session, sum(source.size for sources in inputs.values() for source in sources), paused)
+    run = _Importer(store, session, sum(source.size for sources in inputs.values() for source in sources), paused)
     try:
         for path, sources in inputs.items():
             read = sum(_read(run, source, named=source.path == path) for source in sources)
@@ -145,7 +145,7 @@ def import_transcripts(store: Store, paths: Sequence[Path], session: str | None,
     return ImportReport(dict(run.files), tuple(+run.gained), turns, run.seen - turns, run.problems)
 
 
-def _read(run: _Run, source: Input, named: bool) -> bool:
+def _read(run: _Importer, source: Input, named: bool) -> bool:
     try:
         run.read(source)
     except UnknownFormat:

@@ -56,8 +56,13 @@ def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None)
         text = ""
     data, status = text.encode("utf-8", "surrogateescape"), FAILED if exit_code else SUCCEEDED
     repeats, same_output = _earlier(store.index.turns, store.ledger, row, data)
-    lines = text.count("\n") + bool(text[-1:].strip("\n"))
-    about = [f"{row.turn.speaker} {status}", *[f"exit {exit_code}"] * (exit_code is not None), count(lines, "line")]
+    lines = text.count("\n")
+    if text and not text.endswith("\n"):
+        lines += 1
+    about = [f"{row.turn.speaker} {status}"]
+    if exit_code is not None:
+        about.append(f"exit {exit_code}")
+    about.append(count(lines, "line"))
     footer = f"[{', '.join(about)}; whole output: ice show {row.turn.id}]"
     if repeats:
         footer += f"\n[A repeat of call {repeats}, with {'the same' if same_output else 'other'} output.]"
@@ -102,7 +107,10 @@ def _find(store: Store, handle: str) -> TurnRow:
 
 
 def _earlier(turn_index: Turns, ledger: Ledger, row: TurnRow, data: bytes) -> tuple[str | None, bool]:
-    """The last call like this one, and whether it gave the same. With no arguments, only that makes it alike."""
+    """The last call with the same arguments, and whether its output was the same too.
+
+    A call without arguments counts as a repeat only if its output is the same.
+    """
     turns = [r.turn for r in turn_index.between(row.conversation, row.position - _EARLIER_TURNS, row.position)]
     calls = {turn.call_id: (turn.speaker, turn.text) for turn in turns if turn.role == CALL}
     own = calls.get(row.turn.call_id, ("", ""))

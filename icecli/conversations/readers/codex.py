@@ -50,7 +50,8 @@ def _parse(item: dict[str, Any], asker: str) -> ParsedMessage | None:
     name = str(item.get("name") or (item.get("function") or {}).get("name", ""))
     if kind == "message" and item.get("role") in (USER, ASSISTANT):
         content = item.get("content")
-        parts = [text_of(part) for part in (content if isinstance(content, list) else [content])]
+        blocks = content if isinstance(content, list) else [content]
+        parts = [text_of(block) for block in blocks]
         text = "\n".join(part for part in parts if not part.lstrip().startswith(_INJECTED))
         return ParsedMessage(asker if item["role"] == USER else ASSISTANT, text)
     if kind in _CALLS:
