@@ -1,4 +1,4 @@
-"""The tables under a shared store's ledger. Unlike the rest of the index, they are no cache."""
+"""The tables that hold a shared store's conversations. Unlike the rest of the index, they cannot be rebuilt."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,7 +16,9 @@ class LedgerRows:
         return self._db.size(_VERSION) + 2  # 0 and 1 mean "unknown" and "never indexed".
 
     def extents(self, only: str | None = None) -> dict[str, tuple[int, int]]:
-        sql = "SELECT key, generation, length FROM ledger_heads" + " WHERE key = ?" * (only is not None)
+        sql = "SELECT key, generation, length FROM ledger_heads"
+        if only is not None:
+            sql += " WHERE key = ?"
         return {key: (generation, length) for key, generation, length in self._db.rows(sql, (only,))}
 
     def header(self, key: str) -> str | None:
@@ -31,8 +33,9 @@ class LedgerRows:
     def write(self, key: str, header: str, lines: Sequence[str], replace: bool) -> None:
         with self._db.writing():
             self._db.resize(_VERSION, 1)
-            for table in ("ledger_heads", "ledger_lines") if replace else ():
-                self._db.rows(f"DELETE FROM {table} WHERE key = ?", (key,))
+            if replace:
+                for table in ("ledger_heads", "ledger_lines"):
+                    self._db.rows(f"DELETE FROM {table} WHERE key = ?", (key,))
             if lines:
                 sql = "INSERT INTO ledger_heads VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING"
                 self._db.rows(sql, (key, self.version(), header))

@@ -28,7 +28,7 @@ class TurnRow(NamedTuple):
     turn: Turn
 
 
-class Place(NamedTuple):
+class TurnPosition(NamedTuple):
     """What ranking needs of a turn, without its text."""
 
     conversation: str
@@ -86,7 +86,9 @@ class Turns:
             if old := known.get(turn.id):
                 rows += [] if old.turn == turn else [(old.position, old.spoken, turn, text)]
             else:
-                position, spoken = position + 1, spoken + (turn.role in SPOKEN)
+                position += 1
+                if turn.role in SPOKEN:
+                    spoken += 1
                 rows.append((position, spoken if turn.role in SPOKEN else 0, turn, text))
         self._insert(key, rows)
         times = sorted(filter(None, (conversation.started, conversation.updated, *(turn.time for turn, _ in turns))))
@@ -121,11 +123,11 @@ class Turns:
         condition = "conversation = ? AND spoken = 0 AND role = ? ORDER BY position DESC LIMIT ?"
         return self._turns(condition, conversation, RESULT, limit)
 
-    def places(self, ids: Collection[int]) -> dict[int, Place]:
+    def places(self, ids: Collection[int]) -> dict[int, TurnPosition]:
         rows = self._db.rows(
             f"SELECT id, conversation, spoken, speaker, time FROM turns WHERE id {IN_LIST}", (id_list(ids),)
         )
-        return {row[0]: Place(*row[1:]) for row in rows}
+        return {row[0]: TurnPosition(*row[1:]) for row in rows}
 
     def neighbours(self, ids: Collection[int], reach: int) -> set[int]:
         rows = self._db.rows(

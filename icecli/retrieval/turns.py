@@ -8,7 +8,7 @@ from pathlib import Path
 from icecli.base.clock import now, to_second
 from icecli.base.terms import content_terms, index_terms, words
 from icecli.base.turn import SPOKEN
-from icecli.index.turns import Place, TurnRow, Turns
+from icecli.index.turns import TurnPosition, TurnRow, Turns
 from icecli.models.encoder import blend
 from icecli.retrieval.dates import Period, find_period
 from icecli.retrieval.evidence import Evidence, freshness, gather
@@ -108,13 +108,13 @@ def _second_hop(turns: Turns, query: Query, evidence: Evidence) -> Query:
     return moved
 
 
-def _is_wanted(place: Place, filters: SearchFilter) -> bool:
+def _is_wanted(place: TurnPosition, filters: SearchFilter) -> bool:
     was_said = filters.as_of is None or place.time <= to_second(filters.as_of)
     return was_said and ("turn" if place.spoken else "tool") in filters.kinds
 
 
 def _scores(
-    evidence: Evidence, places: dict[int, Place], lifts: dict[int, tuple[float, str]], deep: bool
+    evidence: Evidence, places: dict[int, TurnPosition], lifts: dict[int, tuple[float, str]], deep: bool
 ) -> dict[int, float]:
     own = {id_: max(0.0, evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) - _NOISE) for id_ in places}
     received: dict[tuple[str, int], float] = defaultdict(float)
@@ -133,7 +133,7 @@ def _scores(
     return scores
 
 
-def _trust(place: Place) -> float:
+def _trust(place: TurnPosition) -> float:
     return 1.0 if place.spoken else _TOOL_TRUST
 
 
@@ -154,7 +154,7 @@ def _span(period: Period) -> tuple[str, str, str]:
     return midnight(period.start), midnight(period.end), midnight(later)
 
 
-def _lift(place: Place, speakers: set[str], span: tuple[str, str, str] | None) -> tuple[float, str]:
+def _lift(place: TurnPosition, speakers: set[str], span: tuple[str, str, str] | None) -> tuple[float, str]:
     lift, reasons = 0.0, []
     if place.spoken and place.speaker in speakers:
         lift, reasons = _SPEAKER_LIFT, ["speaker named"]

@@ -50,7 +50,9 @@ def search_index(table: str) -> str | None:
 
 
 def _create(table: str, columns: str, primary: str, *indexes: str) -> Iterator[str]:
-    scope = ["tenant", "user_id", *["clone"] * is_per_clone(table)]
+    scope = ["tenant", "user_id"]
+    if is_per_clone(table):
+        scope.append("clone")
     current = {name: f"nullif(current_setting('ice.{name}', true), '')" for name in scope}
     own = [f"{name} {_TYPES[kind]}" for name, _, kind in (column.partition(":") for column in columns.split())]
     own += [f"{name} {_TEXT} DEFAULT {value}" for name, value in current.items()]

@@ -11,7 +11,9 @@ from icecli.index.vectors import Vectors
 
 class PostgresVectors(Vectors):
     def similarities(self, query: bytes, ids: Collection[int] | None) -> dict[int, float]:
-        sql = f"SELECT id, 1 - (vector <=> ?::halfvec) FROM {self._table}" + f" WHERE id {IN_LIST}" * (ids is not None)
+        sql = f"SELECT id, 1 - (vector <=> ?::halfvec) FROM {self._table}"
+        if ids is not None:
+            sql += f" WHERE id {IN_LIST}"
         return dict(self._db.rows(sql, (_literal(query), id_list(ids or ()))))
 
     def by_id(self, ids: Collection[int]) -> dict[int, bytes]:

@@ -42,7 +42,9 @@ class PostgresWords:
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
     ) -> list[int]:
         lexemes = list(map(_lexeme, terms))
-        query = " & ".join([*lexemes, *[f"({' | '.join(f'{lexeme}:A' for lexeme in lexemes)})"] * titled])
+        query = " & ".join(lexemes)
+        if titled:
+            query += f" & ({' | '.join(f'{lexeme}:A' for lexeme in lexemes)})"
         sql = f"SELECT id FROM {self._table} WHERE terms @@ ?1::tsquery {_filter(within)} LIMIT {int(limit)}"
         return [id_ for (id_,) in self._db.rows(sql, (query, id_list(within or ())))]
 
@@ -96,4 +98,4 @@ def _lexeme(term: str) -> str:
 
 @cache
 def _positions(count: int, in_title: bool) -> str:
-    return ":" + ",".join(f"{at}{'A' * (in_title and at == 1)}" for at in range(1, count + 1))
+    return ":" + ",".join("1A" if in_title and at == 1 else str(at) for at in range(1, count + 1))

@@ -82,7 +82,9 @@ class SqliteDatabase(Database):
             is_busy = self.value("PRAGMA wal_checkpoint(TRUNCATE)")
         finally:
             self._connection.set_busy_timeout(_READ_WAIT_MS)
-        return [f"{self.path}-wal, which another process is reading; purge again when it has ended"] * bool(is_busy)
+        if is_busy:
+            return [f"{self.path}-wal, which another process is reading; purge again when it has ended"]
+        return []
 
     def close(self) -> None:
         self._connection.close(force=True)

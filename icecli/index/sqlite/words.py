@@ -48,7 +48,9 @@ class SqliteWords:
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
     ) -> list[int]:
         phrases = list(map(_phrase, terms))
-        query = " AND ".join([*phrases, *[f"title: ({' OR '.join(phrases)})"] * titled])
+        query = " AND ".join(phrases)
+        if titled:
+            query += f" AND title: ({' OR '.join(phrases)})"
         sql = f"SELECT rowid FROM {self._table}(?) {self._filter(within)} LIMIT ?"
         return [id_ for (id_,) in self._db.rows(sql, (query, limit))]
 
