@@ -89,7 +89,8 @@ def _work(vault: Vault) -> None:
             task = json.loads(taken.read_bytes())
             hook_session = HookSession(vault, task["session"], task["agent"])
             hook_session.capture(task["transcript"] and Path(task["transcript"]), has_waited=True)
-            for_model += [hook_session] * task["model"]
+            if task["model"]:
+                for_model.append(hook_session)
         except (IceError, ValueError) as error:
             log_fault(vault.path, f"background import: {error}")
         taken.unlink(missing_ok=True)

@@ -72,7 +72,7 @@ class Tools:
         with _opened(create=True) as (vault, notices):
             by = self._agent or "mcp"
             memory = vault.remember(text, rule=rule, kind=kind, key=key, replaces=replaces, ttl=ttl, by=by)
-        waits = " It is not pinned until the user accepts it in `ice review`." * (memory.kind == "inbox")
+        waits = " It is not pinned until the user accepts it in `ice review`." if memory.kind == "inbox" else ""
         return "\n".join([f"Remembered {memory.id} in {memory.path}.{waits}", *notices])
 
     def forget(self, id: str) -> str:

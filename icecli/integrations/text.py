@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
 def describe_hit(hit: Hit, chars: int) -> str:
     about = (hit.kind, "" if hit.kind in ("code", "doc") else hit.label, (hit.time or "")[:10], hit.flag)
-    return f"{hit.id} ({', '.join(filter(None, about))})\n{hit.text[:chars]}{'…' * (len(hit.text) > chars)}"
+    more = "…" if len(hit.text) > chars else ""
+    return f"{hit.id} ({', '.join(filter(None, about))})\n{hit.text[:chars]}{more}"
 
 
 def describe_story(story: "Provenance") -> str:

@@ -59,7 +59,12 @@ class Proxy:
         if not isinstance(error, IceError):
             self._log(f"A request failed: {error!r}")
             return 500, error_body(500, "ice failed on this request; its log says why.", anthropic)
-        usual = 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 400
+        if isinstance(error, NotFound):
+            usual = 404
+        elif isinstance(error, Unavailable):
+            usual = 503
+        else:
+            usual = 400
         status = getattr(error, "status", usual)
         return status, error_body(status, str(error), anthropic)
 

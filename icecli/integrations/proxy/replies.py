@@ -43,11 +43,14 @@ class StreamedReply:
                 function = part.get("function") or {}
                 call = self._call(part.get("index", 0), part.get("id"), function.get("name"))
                 call["arguments"] += function.get("arguments") or ""
-            self.has_ended |= bool(choice.get("finish_reason"))
+            if choice.get("finish_reason"):
+                self.has_ended = True
 
     def _anthropic(self, event: Json) -> None:
         block, delta = event.get("content_block", {}), event.get("delta", {})
-        self._text += "\n" * bool(block.get("type") == "text" and self._text) + delta.get("text", "")
+        if block.get("type") == "text" and self._text:
+            self._text += "\n"
+        self._text += delta.get("text", "")
         if block.get("type") == "tool_use":
             self._call(event["index"], block["id"], block["name"])
         elif "partial_json" in delta and event["index"] in self._calls:
@@ -55,7 +58,8 @@ class StreamedReply:
         elif event["type"] == "content_block_stop" and event["index"] in self._calls:
             function = self._calls[event["index"]]["function"]  # Spelled as it will be when the client sends it back.
             function["arguments"] = json.dumps(json.loads(function["arguments"] or "{}"), ensure_ascii=False)
-        self.has_ended |= event["type"] == "message_stop"
+        if event["type"] == "message_stop":
+            self.has_ended = True
 
     def _call(self, index: int, id_: str | None, name: str | None) -> Json:
         function: Json = self._calls.setdefault(index, {"id": id_, "function": {"name": name, "arguments": ""}})[

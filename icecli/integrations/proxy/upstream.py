@@ -96,10 +96,14 @@ def event(data: Json, anthropic: bool) -> bytes:
 
 
 def error_body(status: int, message: str, anthropic: bool) -> Json:
-    kinds = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
-    kind = kinds.get(status) or (
-        "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "api_error"
-    )
+    kinds = {
+        401: "authentication_error",
+        403: "permission_error",
+        404: "not_found_error",
+        413: "request_too_large",
+        429: "rate_limit_error",
+    }
+    kind = kinds.get(status, "invalid_request_error" if status < 500 else "api_error")
     if anthropic:
         return {"type": "error", "error": {"type": kind, "message": message}, "request_id": None}
     return {"error": {"message": message, "type": kind, "param": None, "code": None}}
