@@ -51,11 +51,11 @@ class _Found:
     stage: str
     turns: Sequence[Turn]
     memories: list[Proposal]
-    lines: list[digest.Line]
+    lines: list[digest.DigestLine]
 
 
 @dataclass
-class _Run:
+class _Compactor:
     store: Store
     background: bool
     deadline: float
@@ -119,14 +119,14 @@ def compact(
     seconds: float = math.inf,
 ) -> CompactReport:
     """`conversations` come oldest first. What is done is kept, even if the model then fails."""
-    run = _Run(store, background, time.monotonic() + seconds)
+    run = _Compactor(store, background, time.monotonic() + seconds)
     try:
         for number, conversation in enumerate(conversations):
             store.reporter.progress("Compacting", number, len(conversations))
             run.extract(conversation)
-        for conversation in conversations if model else ():
-            assert model
-            run.ask(model, conversation)
+        if model:
+            for conversation in conversations:
+                run.ask(model, conversation)
     finally:
         run.save()
     turns = sum(map(len, run.done.values()))

@@ -30,7 +30,7 @@ _ASKS = re.compile(r"(?i)\b(?:help|need|want|please|let's|can you|could you|how|
 
 
 @dataclass(frozen=True)
-class Line:
+class DigestLine:
     section: str
     text: str
     turn: Turn
@@ -40,7 +40,7 @@ class Line:
         return make_id("digest", self.turn.id, self.text)
 
 
-def pick_lines(turns: Sequence[Turn]) -> Iterator[Line]:
+def pick_lines(turns: Sequence[Turn]) -> Iterator[DigestLine]:
     """A long conversation gets a few lines for each stretch. The user's words come before the assistant's."""
     for start in range(0, len(turns), _TURNS_PER_STRETCH):
         taken: Counter[str] = Counter()
@@ -51,7 +51,7 @@ def pick_lines(turns: Sequence[Turn]) -> Iterator[Line]:
                 yield line
 
 
-def write_digest(change: Change, conversation: str, lines: Sequence[Line], turns: Sequence[Turn]) -> None:
+def write_digest(change: Change, conversation: str, lines: Sequence[DigestLine], turns: Sequence[Turn]) -> None:
     """Add lines, and take out the problems that `turns` say are solved."""
     document = change.document(digest_path(conversation))
     known = document.memories()
@@ -63,7 +63,8 @@ def write_digest(change: Change, conversation: str, lines: Sequence[Line], turns
         if not document.lines:
             document.splice(0, 0, [f"# Conversation {conversation}"])
         seen.add(line.text)
-        has_goal |= line.section == GOAL
+        if line.section == GOAL:
+            has_goal = True
         document.append(line.text, {"id": line.id, "at": f"{line.turn.time[:16]}Z", "from": line.turn.id}, line.section)
     _drop_solved(document, turns)
 
@@ -77,24 +78,26 @@ def _drop_solved(document: Document, turns: Sequence[Turn]) -> None:
         for sentence in own_sentences(turn.text)
         if _SOLVED.search(sentence.text) and not _NOT_YET.search(sentence.text) and not sentence.is_question
     ]
-    for memory in document.memories() if solved else ():
+    if not solved:
+        return
+    for memory in document.memories():
         raised, terms = position.get(memory.meta.get("from", ""), -1), content_terms(memory.text)
         is_ours = memory.heading == PROBLEMS and "from" in memory.meta
         if is_ours and any(at > raised and len(terms & said) >= min(2, len(said) - 1) > 0 for at, said in solved):
             document.remove({memory.id})
 
 
-def _lines(turn: Turn) -> Iterator[Line]:
+def _lines(turn: Turn) -> Iterator[DigestLine]:
     if turn.role == CALL:
-        yield from (Line(FILES, one or other, turn) for one, other in _FILE_ARGUMENT.findall(turn.text))
+        yield from (DigestLine(FILES, one or other, turn) for one, other in _FILE_ARGUMENT.findall(turn.text))
     elif turn.role != RESULT:
         sentences = [each for each in own_sentences(turn.text) if len(content_terms(each.text)) >= 2]
         if turn.role in (USER, DELEGATE) and (goal := _goal(turn, sentences)):
-            yield Line(GOAL, goal, turn)
+            yield DigestLine(GOAL, goal, turn)
         for sentence in sentences:
             if len(sentence.text) <= _LONGEST_LINE and (section := _section(sentence, turn.role)):
-                yield Line(section, one_line(sentence.text), turn)
-            yield from (Line(FILES, path, turn) for path in PATH.findall(sentence.text) if "/" in path)
+                yield DigestLine(section, one_line(sentence.text), turn)
+            yield from (DigestLine(FILES, path, turn) for path in PATH.findall(sentence.text) if "/" in path)
 
 
 def _goal(turn: Turn, sentences: list[Sentence]) -> str:

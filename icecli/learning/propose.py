@@ -30,7 +30,7 @@ _NEGATION = re.compile(r"(?i)\b(?:not|no|never|without|avoid|cannot)\b|n['’]t\
 @dataclass
 class Proposed:
     memories: list[Proposal] = field(default_factory=list)
-    lines: list[digest.Line] = field(default_factory=list)
+    lines: list[digest.DigestLine] = field(default_factory=list)
     dropped: int = 0
 
 
@@ -63,7 +63,8 @@ def propose(model: LanguageModel, window: Sequence[Turn]) -> Proposed:
     if not isinstance(items, list):
         raise ValueError("it has no list of items")
     for item in items:
-        proposed.dropped += not _take(proposed, item, turns, f"model:{model.name}")
+        if not _take(proposed, item, turns, f"model:{model.name}"):
+            proposed.dropped += 1
     return proposed
 
 
@@ -96,7 +97,7 @@ def _take(proposed: Proposed, item: Any, turns: Sequence[Turn], by: str) -> bool
         return False
     text = text if kind != "rule" and keeps_meaning(text, sentence) else sentence.text
     if kind in _DIGEST_KINDS:
-        proposed.lines.append(digest.Line(_DIGEST_KINDS[kind], text, turn))
+        proposed.lines.append(digest.DigestLine(_DIGEST_KINDS[kind], text, turn))
     elif kind not in _MEMORY_KINDS or sentence.is_question or (kind == "rule" and turn.role != USER):
         return False
     else:  # A rule that only the model saw is never pinned unreviewed.
