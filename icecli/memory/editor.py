@@ -52,7 +52,7 @@ class MemoryEditor:
         return not self._blocklist.ids.isdisjoint(ids) or self._blocklist.blocks(text)
 
     def knows(self, id_: str, text: str, at: str) -> bool:
-        """It is there in some file, or was already outdated when it was said."""
+        """Whether this memory is already in some file, or was already outdated when it was said."""
         if id_ in self._added or self._notes.by_key_prefix(id_):
             return True
         same = [memory for memory in self.similar(text) if _is_same(memory, text) and memory.kind != "digest"]
@@ -96,7 +96,7 @@ class MemoryEditor:
         return (memory.path, memory.id) in self._moved
 
     def drop_settled_questions(self) -> None:
-        """Those in the inbox about a memory that has gone since."""
+        """Drop the inbox's questions about memories that no longer exist."""
         asked = [(item, about) for item in self.change.document(INBOX).memories() if (about := asked_about(item.meta))]
         names = [
             name for name in self.store.folder.stamps() if name in (RULES, NOTES, TASKS) or name.startswith("notes/")
@@ -149,7 +149,7 @@ class MemoryEditor:
         return keyed
 
     def write(self, text: str, kind: str, id_: str, meta: dict[str, str], topic: str = "") -> Memory:
-        """As it is, whatever else the vault says."""
+        """Write the memory without checking for duplicates or contradictions."""
         document = self.change.document(_FILES.get(kind, NOTES))
         # A new rule must not fall under someone's "When releasing".
         heading = topic or SECTIONS.get(kind) or ("General" if document.has_sections() else "")
@@ -167,7 +167,7 @@ def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:
 
 
 def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
-    """Nothing is taken out of a person's own pages."""
+    """How the new text relates to `old`. What is on a person's own pages is never replaced."""
     if not may_replace(old, kind, meta):
         return Verdict.APART
     verdict = compare_rules(old.text, text) if kind == "rule" else compare(old.text, text)
@@ -185,5 +185,11 @@ def _is_same(memory: Memory, text: str) -> bool:
 
 
 def importance(text: str, kind: str, meta: dict[str, str]) -> int:
-    is_deliberate = "by" not in meta
-    return _BY_KIND.get(kind, 4) - 1 + 2 * is_deliberate + 2 * bool(_GRAVE.search(text)) + bool(literals(text))
+    score = _BY_KIND.get(kind, 4) - 1
+    if "by" not in meta:  # The user saved it deliberately.
+        score += 2
+    if _GRAVE.search(text):
+        score += 2
+    if literals(text):
+        score += 1
+    return score

@@ -65,7 +65,7 @@ def _apply(store: Store, change: Change, removal: Removal, purging: bool) -> Non
             change.replace(name, b"")
         else:
             scrub(change.document(name), removal.ids, removal.pattern if phrases and is_by_phrase else None)
-    change.record_forgotten([*removal.ids, *[phrase_id] * bool(phrases)])
+    change.record_forgotten([*removal.ids, phrase_id] if phrases else [*removal.ids])
     change.subject = " ".join(sorted(removal.ids)[:5])
     _clean_ledger(store, removal)
 
@@ -77,7 +77,8 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
         _void_injections(store.ledger, conversation, removal)
     for conversation in store.ledger.having(HOOK_STATE):
         _drop_heard(store.folder, store.ledger, conversation, removal)
-    for id_ in store.ledger.extents() if removal.pattern else removal.turns:
+    conversations = store.ledger.extents() if removal.pattern else removal.turns
+    for id_ in conversations:
         header = store.ledger.header(id_) or Header(id_)
         if id_ in removal.turns or _scrubbed(header, removal.pattern) != header:
             _rewrite(store.index, store.ledger, _scrubbed(header, removal.pattern), removal)

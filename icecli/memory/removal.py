@@ -58,7 +58,8 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
 
 
 def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
-    if len(phrase.strip()) < _SHORTEST_PHRASE - (not phrase.isascii()):
+    shortest = _SHORTEST_PHRASE if phrase.isascii() else _SHORTEST_PHRASE - 1  # Two characters make a word in Chinese.
+    if len(phrase.strip()) < shortest:
         raise IceError(f"{phrase!r} would match almost anything.", f"Give at least {_SHORTEST_PHRASE} characters.")
     pattern = phrase_pattern([phrase])
     turns = _turns_where(ledger, lambda turn: bool(pattern.search(f"{turn.speaker}\0{ledger.whole_text(turn)}")))
@@ -91,12 +92,12 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
         removal.turns[conversation] = list(dict.fromkeys([*removal.turns.get(conversation, ()), turn]))
     rests = {turn.id: _without(turn, memory) for turn in removal.all_turns}
     removal.remains = {id_: rest for id_, rest in rests.items() if rest}
-    removal.phrases = [memory.text] * bool(removal.turns and removal.pattern)
+    removal.phrases = [memory.text] if removal.turns and removal.pattern else []
     return removal
 
 
 def _source_and_echo(turn_index: Turns, memory: Memory) -> Iterator[tuple[str, Turn]]:
-    """A reply often says it back."""
+    """The turn that the memory came from, and the reply to it, which often repeats it."""
     for source in turn_index.by_key([memory.meta.get("from", "")]):
         yield source.conversation, source.turn
         for row in turn_index.between(source.conversation, source.position + 1, source.position + 1):
@@ -117,7 +118,7 @@ def _states(sentence: str, memory: Memory) -> bool:
 
 
 def _without(turn: Turn, memory: Memory) -> str:
-    """The turn less the sentences that state the memory; nothing, if that leaves nothing worth keeping."""
+    """The turn's text without the sentences that state the memory. Empty if the rest is not worth keeping."""
     text = turn.text
     stating = [sentence for sentence in _sentences(text) if _states(sentence, memory)]
     for sentence in stating:
@@ -134,7 +135,7 @@ def _is_derived(memory: Memory, removal: Removal, turns: set[str]) -> bool:
 
 
 def _turns_where(ledger: Ledger, test: Callable[[Turn], bool]) -> dict[str, list[Turn]]:
-    """Earlier revisions of a turn count too."""
+    """The turns that pass `test`, by conversation. Earlier revisions of a turn count too."""
     found: dict[str, list[Turn]] = {}
     for id_ in ledger.extents():
         matching = {turn.id: turn for turn, _ in ledger.read(id_) if turn and test(turn)}
