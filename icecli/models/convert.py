@@ -75,7 +75,9 @@ def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
     steps = json.dumps(tokenizer.get("pre_tokenizer"))
     if "ByteLevel" not in steps or tokenizer.get("model", {}).get("type", "BPE") != "BPE":
         return ""
-    return "smollm" if "Digits" in steps else "llama-bpe" if "Split" in steps else "gpt-2"
+    if "Digits" in steps:
+        return "smollm"
+    return "llama-bpe" if "Split" in steps else "gpt-2"
 
 
 def _add_vocabulary(writer: Any, folder: Path, size: int) -> None:

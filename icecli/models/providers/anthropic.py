@@ -54,7 +54,8 @@ def _message(message: Message) -> Message:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": language.arguments_of(call)}
         for call in language.calls_of(message)
     ]
-    return {"role": message["role"], "content": [{"type": "text", "text": text}] * bool(text) + calls}
+    blocks = [{"type": "text", "text": text}] if text else []
+    return {"role": message["role"], "content": blocks + calls}
 
 
 def _tool(function: dict[str, Any]) -> dict[str, Any]:
