@@ -94,12 +94,13 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
         card = cards.get(chunk.id, 0.8 * by_words if cards else 0.0)
         score = by_words + _FILE_WEIGHT * whole_file.get(file.id, 0.0) + _CARD_WEIGHT * card
         score += focus * (_DEFINITION_WEIGHT * defined + _PATH_WEIGHT * path)
-        score += path * at_line * (_LINE_WEIGHT + focus)
+        if at_line:
+            score += path * (_LINE_WEIGHT + focus)
         is_sure = (path >= 0.7 or defined >= 0.95) and not query.is_report and file.role != roles.BUILT
         prior = 1.0 if is_sure else _prior(chunk, file.role, query)
         coverage, cosine = by_chunk.held(chunk.id), cosines.get(chunk.id)
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
-        why = _why(name, "line named" if at_line else "path named" if path else "", coverage, cosine)
+        why = _why(name, at_line, path > 0, coverage, cosine)
         ranked.append(_Ranked(chunk, file, score * prior, confidence, why, name, path * focus > 0.9))
     if not query.is_report:
         _lift_named(ranked, definitions, paths)
@@ -148,8 +149,12 @@ def _confidence(coverage: float, cosine: float | None, named: float) -> float:
     return min(0.8, blended) + 0.5 * min(named, 1.0)
 
 
-def _why(name: str, place: str, coverage: float, cosine: float | None) -> str:
-    reasons = [f"defines {name}" if name else "", place]
+def _why(name: str, names_line: bool, names_path: bool, coverage: float, cosine: float | None) -> str:
+    reasons = [f"defines {name}"] if name else []
+    if names_line:
+        reasons.append("line named")
+    elif names_path:
+        reasons.append("path named")
     return ", ".join(filter(None, [*reasons, describe_match(coverage, cosine)]))
 
 

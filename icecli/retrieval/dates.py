@@ -40,7 +40,8 @@ def _calendar(parts: dict[str, str], today: date) -> Days:
         return date(int(parts["year"]), 1, 1), date(int(parts["year"]) + 1, 1, 1)
     month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.index(parts["month"][:3]) + 1
     day = int(parts.get("day", 1))
-    year = int(parts.get("year", today.year - ((month, day) > (today.month, today.day))))
+    latest_year = today.year - 1 if (month, day) > (today.month, today.day) else today.year
+    year = int(parts.get("year", latest_year))
     start = date(year, month, day)
     return (start, start + timedelta(1)) if "day" in parts else _unit("month", start, 0)
 
@@ -51,7 +52,9 @@ def _weekday(parts: dict[str, str], today: date) -> Days:
 
 
 def _named_day(parts: dict[str, str], today: date) -> Days:
-    return _unit("day", today, 2 if "before" in parts["name"] else parts["name"] in ("yesterday", "last night"))
+    if "before" in parts["name"]:
+        return _unit("day", today, 2)
+    return _unit("day", today, 1 if parts["name"] in ("yesterday", "last night") else 0)
 
 
 def _counted(parts: dict[str, str], today: date) -> Days:
@@ -68,7 +71,7 @@ def _unit(unit: str, today: date, ago: int) -> Days:
         return today - timedelta(ago), today - timedelta(ago - 1)
     if unit in ("week", "weekend"):
         monday = today - timedelta(today.weekday() + 7 * ago)
-        return monday + timedelta(5 * (unit == "weekend")), monday + timedelta(7)
+        return monday + timedelta(5 if unit == "weekend" else 0), monday + timedelta(7)
     if unit == "year":
         return date(today.year - ago, 1, 1), date(today.year - ago + 1, 1, 1)
     months = today.year * 12 + today.month - 1 - ago

@@ -18,7 +18,7 @@ def entity(store: Store, name: str, agent: str | None) -> Hit | None:
     groups: dict[str, list[str]] = {heading: [] for heading in _SHOWN}
     links: list[str] = []
     for hit in search(store, name, 200, SearchFilter(vectors=False, agent=agent), file_limit=10):
-        flag = f"[{hit.flag}] " * bool(hit.flag)
+        flag = f"[{hit.flag}] " if hit.flag else ""
         if hit.kind in ("code", "doc"):
             if hit._defines:
                 groups["Defined in"].append(hit.id)

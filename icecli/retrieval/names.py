@@ -34,7 +34,9 @@ def named_files(files: Files, query: Query) -> dict[int, tuple[float, list[int]]
         matches = _by_path(files, parts) or _by_module(files, parts)
         deepest = max((depth for depth, _ in matches), default=0)
         best = [file for depth, file in matches if depth == deepest]
-        for file in best if len(best) <= _MOST_FILES else ():
+        if len(best) > _MOST_FILES:
+            continue
+        for file in best:
             sureness, known_lines = found.get(file.id, (0.0, []))
             sureness = max(sureness, (1.0 if deepest > 1 or len(parts) == 1 else 0.4) / len(best))
             found[file.id] = sureness, known_lines + lines
@@ -46,7 +48,8 @@ def _by_path(files: Files, parts: tuple[str, ...]) -> list[tuple[int, FileRow]]:
     for file in files.by_stem(roles.stem(parts[-1])):
         own = file.path.lower().split("/")
         if depth := _shared_end(own, parts):
-            matches.append((depth + (depth == len(own) == len(parts)), file))
+            is_whole_path = depth == len(own) == len(parts)
+            matches.append((depth + 1 if is_whole_path else depth, file))
     return matches
 
 

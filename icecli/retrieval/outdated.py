@@ -24,7 +24,8 @@ class _Correction:
     def is_stated(self, hit: Hit, terms: set[str], follows_one: bool) -> bool:
         if self.new_value and self.new_value <= terms:
             return False
-        is_about_it = follows_one or 2 * len(self.subject & terms) > len(self.subject) - (len(self.subject) == 2)
+        needed = 1 if len(self.subject) == 2 else len(self.subject) // 2 + 1  # Most of its words, or one of two.
+        is_about_it = follows_one or len(self.subject & terms) >= needed
         return hit.id == self.turn or (bool(self.old_value) and self.old_value <= terms and is_about_it)
 
 

@@ -83,7 +83,9 @@ def _defining(store: Store, name: str) -> list[FileRow]:
 def _state(workspace: Workspace, place: str) -> str:
     """A hash of the file, or of one definition in it, as it is now; empty if it has gone."""
     path, _, name = place.partition("#")
-    for source in workspace.sources.values() if ".." not in path and not path.startswith("/") else ():
+    if ".." in path or path.startswith("/"):
+        return ""
+    for source in workspace.sources.values():
         with suppress(Skipped):
             lines = read_file(source.root, path).lines
             text = _definition(path, lines, name) if name else "\n".join(lines)

@@ -45,9 +45,10 @@ def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_li
         return []
     encoder = _embed(store, query) if filters.vectors else None
     hits = _memory_hits(store, query, encoder, limit, filters) if filters.path is None else []
-    for vault in (store, *reversed(store.parents)) if set(filters.kinds) & set(FILE_KINDS) else ():
-        if filters.path is None or vault is store:
-            hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, filters)
+    if set(filters.kinds) & set(FILE_KINDS):
+        for vault in (store, *reversed(store.parents)):
+            if filters.path is None or vault is store:
+                hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, filters)
     return hits
 
 
@@ -59,13 +60,15 @@ def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, fi
             embed_for_reading(store, store.index)
         hits += turn_hits(store, _suited(query, store.index, encoder), limit, filters)
     indexes = {vault: current_notes(vault) for vault in (store, *reversed(store.parents))}
-    for vault, index in indexes.items() if set(filters.kinds) & set(MEMORY_KINDS) else ():
-        if encoder:
-            embed_for_reading(vault, index)
-        hits += note_hits(vault, index.notes, _suited(query, index, encoder), limit, filters)
+    if set(filters.kinds) & set(MEMORY_KINDS):
+        for vault, index in indexes.items():
+            if encoder:
+                embed_for_reading(vault, index)
+            hits += note_hits(vault, index.notes, _suited(query, index, encoder), limit, filters)
     found = sorted(hits, key=lambda hit: -hit.score)
-    for vault, index in indexes.items() if filters.deep else ():
-        hits = merged(hits, linked_notes(vault, index, _suited(query, index, encoder), found, filters))
+    if filters.deep:
+        for vault, index in indexes.items():
+            hits = merged(hits, linked_notes(vault, index, _suited(query, index, encoder), found, filters))
     return mark_outdated(indexes[store].notes, hits, filters.as_of)
 
 
@@ -79,7 +82,7 @@ def _embed(store: Store, query: Query) -> str | None:
 
 
 def _suited(query: Query, index: Index, encoder: str | None) -> Query:
-    """Vectors of two encoders are never compared."""
+    """The query, without its vector if another encoder built this index: their vectors cannot be compared."""
     return query if index.get("encoder") == encoder else replace(query, vector=None)
 
 

@@ -65,7 +65,8 @@ def _transcript(turns: list[Turn], marked: str = "") -> str:
     for turn in turns:
         more = f"\n({turn.size:,} characters in all: ice show {turn.id})" if turn.size else ""
         body = textwrap.indent(turn.text + more, "    ")
-        blocks.append(f"{'> ' * (turn.id == marked)}{turn.id}  {turn.time}  {turn.author}\n{body}")
+        pointer = "> " if turn.id == marked else ""
+        blocks.append(f"{pointer}{turn.id}  {turn.time}  {turn.author}\n{body}")
     return "\n\n".join(blocks)
 
 
