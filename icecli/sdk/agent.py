@@ -73,7 +73,8 @@ class Agent:
                 answer, is_unfinished = "", False
                 steps.append(piece)
             answer += piece if isinstance(piece, str) else ""
-            is_unfinished |= isinstance(piece, Call)
+            if isinstance(piece, Call):
+                is_unfinished = True
         gave_up = is_unfinished or answer.lstrip().startswith("FAILED") or (steps and steps[-1].status != "succeeded")
         succeeded = bool(check(answer.strip())) if check else not gave_up
         calls = [

@@ -28,5 +28,7 @@ def set_up(admin_url: str | None, role: str, on_notice: OnNotice) -> str:
     place = parts.pop("host", "") + (f":{parts.pop('port')}" if "port" in parts else "")
     name = parts.pop("dbname", parts.get("user", ""))
     options = "&".join(f"{key}={value}" for key, value in parts.items() if key not in ("user", "password"))
-    user = quote(role, safe="") + f":{quote(password, safe='')}" * is_set
+    user = quote(role, safe="")
+    if is_set:
+        user += f":{quote(password, safe='')}"
     return f"postgresql://{user}@{place}/{name}?{options}".rstrip("?")

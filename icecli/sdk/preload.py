@@ -9,8 +9,9 @@ from icecli.models.tokens import load_token_counter
 
 
 def preload(encoder: bool) -> None:
-    for load in (load_token_counter, *[_load_encoder] * encoder):
-        threading.Thread(target=_quietly, args=(load,)).start()
+    threading.Thread(target=_quietly, args=(load_token_counter,)).start()
+    if encoder:
+        threading.Thread(target=_quietly, args=(_load_encoder,)).start()
 
 
 def _load_encoder() -> None:
