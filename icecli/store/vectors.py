@@ -58,7 +58,7 @@ def seconds_for(folder: Folder, mode: str) -> float:
 
 
 def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: Callable[[], bool] = bool) -> None:
-    """Memory first, then source code, then tests and docs. What is done is kept."""
+    """Embed for up to `seconds`: memory first, then source code, then tests and docs. Each batch is saved."""
     index = store.index
     loaded = store.encoder() if seconds and (_missing(index, files) or _has_other_encoder(index)) else None
     if not loaded:
@@ -66,9 +66,11 @@ def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: 
     identity, encoder = loaded
     _claim(store.reporter, index, identity)
     missing = _missing(index, files)
+    if not missing:
+        return
     done = 0
     deadline = time.monotonic() + seconds
-    for vectors, batch, max_tokens in _waiting(store, files) if missing else ():
+    for vectors, batch, max_tokens in _waiting(store, files):
         _save(index, identity, vectors, batch, encoder.encode([text for _, text in batch], max_tokens))
         done += len(batch)
         store.reporter.progress("Embedding", done, missing)
@@ -98,7 +100,8 @@ def embed_for_reading(store: Store, index: Index) -> None:
 
 def _missing(index: Index, files: bool) -> int:
     memory = len(index.notes.words) - len(index.notes.vectors) + index.turns.spoken_count() - len(index.turns.vectors)
-    return memory + (len(index.files.words) - len(index.files.vectors)) * files
+    chunks = len(index.files.words) - len(index.files.vectors)
+    return memory + chunks if files else memory
 
 
 def _has_other_encoder(index: Index) -> bool:
@@ -135,7 +138,7 @@ def _waiting(store: Store, files: bool) -> Iterator[tuple[Vectors, Batch, int]]:
 
 
 def _turn_texts(index: Index, before: int, limit: int) -> Batch:
-    """A reply often means little without the end of what it answers."""
+    """Turns to embed. A short one gets the end of the turn before it, since a reply often means little alone."""
     rows = index.turns.unembedded(before or 2**62, limit)
     return [(id_, f"{text} {earlier}" if len(text) < _SHORT_TURN else text) for id_, text, earlier in rows]
 
