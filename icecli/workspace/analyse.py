@@ -20,7 +20,7 @@ _COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//+|##*:? |\n \* |-- )\s*([A-Za-z][^\
 _LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx")
 
 
-class Job(NamedTuple):
+class FileJob(NamedTuple):
     root: Path
     path: str
     stamp: int
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     keep_text: bool = False
 
 
-def analyse(job: Job) -> NewFile | None:
+def analyse(job: FileJob) -> NewFile | None:
     """None if the file's bytes are the ones already indexed."""
     try:
         content = read_file(job.root, job.path, job.known_digest)
@@ -65,7 +65,7 @@ def _thinned(terms: str) -> str:
     return "".join([f"{term} " * times.bit_length() for term, times in Counter(terms.split()).items()])
 
 
-def _outline(job: Job, lines: list[str]) -> list[OutlineEntry]:
+def _outline(job: FileJob, lines: list[str]) -> list[OutlineEntry]:
     if job.parse and len(lines) <= _PARSE_UP_TO_LINES:
         from icecli.workspace.syntax import parsed_outline
 

@@ -49,7 +49,7 @@ class Workspace:
         """Index the stale files again. False if there are none, or the index is busy."""
         if not self.stale:
             return False
-        from icecli.workspace.analyse import Job, analyse
+        from icecli.workspace.analyse import FileJob, analyse
 
         stale, self.stale = self.stale, {}
         files = self._store.index.files
@@ -59,7 +59,7 @@ class Workspace:
                     root = self.sources[row.source].root
                     if not (root / row.path).exists():
                         files.remove(row.source, [row.path])
-                    elif new := analyse(Job(root, row.path, 0, "", True, self._store.index.is_shared)):
+                    elif new := analyse(FileJob(root, row.path, 0, "", True, self._store.index.is_shared)):
                         files.put(row.source, [new])
         except IndexUnwritable:
             self._store.reporter.notice_once("Files that changed since the last ingest are left out.")

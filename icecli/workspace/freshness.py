@@ -28,7 +28,9 @@ def old_scans(folder: Folder, index: Index) -> list[str]:
     """A line of advice for each folder that nothing has looked at for a day."""
     times = {source.root: from_iso(index.get(f"scanned:{source.key}", "")) for source in load_sources(folder)}
     old = {root: time for root, time in times.items() if time and now() - time > _OLD and root.is_dir()}
+    if not old or is_watched(folder):
+        return []
     return [
         f"{root} was last scanned on {time:%Y-%m-%d}, so newer files are missing. Run `ice ingest`, or `ice watch`."
-        for root, time in (old.items() if old and not is_watched(folder) else ())
+        for root, time in old.items()
     ]

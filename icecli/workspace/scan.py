@@ -11,7 +11,7 @@ from icecli.index.files import Files
 from icecli.index.index import Index
 from icecli.store.store import Store
 from icecli.vault.sources import WHOLE, Source
-from icecli.workspace.analyse import Job
+from icecli.workspace.analyse import FileJob
 from icecli.workspace.walk import Listing, Walker
 from icecli.workspace.workers import Results, analyse_all
 
@@ -73,7 +73,9 @@ def apply_listing(
             files.remove(source.key, gone)
     parse = sum(listing.sizes[path] for path in changed) <= _PARSE_UP_TO_BYTES
     digests = {path: known[path][1] for path in changed if path in known}
-    jobs = [Job(source.root, p, listing.stamps[p], digests.get(p, ""), parse, index.is_shared) for p in sorted(changed)]
+    jobs = [
+        FileJob(source.root, p, listing.stamps[p], digests.get(p, ""), parse, index.is_shared) for p in sorted(changed)
+    ]
     _index(index, reporter, source, jobs, listing.sizes, scan)
     if scan.indexed + scan.removed > max(_TIDY_AFTER_FILES, len(files.file_words) // 10):
         reporter.progress("Tidying the index", 0, 0)
@@ -117,7 +119,7 @@ def _warn_if_another_project(index: Index, reporter: Reporter, source: Source, s
 
 
 def _index(
-    index: Index, reporter: Reporter, source: Source, jobs: list[Job], sizes: dict[str, int], scan: Scan
+    index: Index, reporter: Reporter, source: Source, jobs: list[FileJob], sizes: dict[str, int], scan: Scan
 ) -> None:
     """Commits as it goes, so that an interrupted pass resumes."""
     waiting: Results = []
@@ -139,8 +141,8 @@ def _index(
         reporter.progress("Indexing", done, len(jobs))
 
 
-def _batches(jobs: Iterable[Job], sizes: dict[str, int]) -> Iterator[list[Job]]:
-    batch: list[Job] = []
+def _batches(jobs: Iterable[FileJob], sizes: dict[str, int]) -> Iterator[list[FileJob]]:
+    batch: list[FileJob] = []
     size = 0
     for job in jobs:
         batch.append(job)

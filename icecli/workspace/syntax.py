@@ -80,7 +80,9 @@ def _parser(package: str, function: str) -> Parser:
 
 
 def _definitions(parent: Node, scope: str, depth: int) -> Iterator[tuple[Node, str]]:
-    for node in parent.named_children if depth < _DEEPEST else ():
+    if depth >= _DEEPEST:
+        return
+    for node in parent.named_children:
         kind = node.type
         if kind in _WRAPPERS:
             yield from _definitions(node, scope, depth + 1)
@@ -125,4 +127,4 @@ def _text(node: Node) -> str:
 
 def _end(node: Node) -> int:
     row, column = node.end_point
-    return row + (column > 0)
+    return row + 1 if column > 0 else row

@@ -77,8 +77,9 @@ class _Watcher:
             while not self._stop.wait(pause):
                 changed = {LOST} if pause else self._events.take(_TICK_SECONDS)
                 pause = self._try(changed) if changed else 0
-            for tree in self._trees if not pause else ():
-                mark_scanned(self._store.index, tree.source)
+            if not pause:
+                for tree in self._trees:
+                    mark_scanned(self._store.index, tree.source)
         finally:
             self._has_ended.set()
             self._wants_vectors.set()

@@ -16,15 +16,15 @@ from contextlib import suppress
 
 from icecli.base.errors import IceError
 from icecli.index.files import NewFile
-from icecli.workspace.analyse import Job, analyse
+from icecli.workspace.analyse import FileJob, analyse
 
-Results = list[tuple[Job, NewFile | None]]
+Results = list[tuple[FileJob, NewFile | None]]
 
 _MOST_WORKERS = 4  # More would only wait for the one writer.
 _AHEAD = 24
 
 
-def analyse_all(batches: Sequence[list[Job]]) -> Iterator[Results]:
+def analyse_all(batches: Sequence[list[FileJob]]) -> Iterator[Results]:
     """Results in the order given. Stopping early ends the workers."""
     if len(batches) < 3:
         yield from ([(job, analyse(job)) for job in batch] for batch in batches)
@@ -34,7 +34,7 @@ def analyse_all(batches: Sequence[list[Job]]) -> Iterator[Results]:
     for worker in workers:
         idle.put(worker)
 
-    def run(batch: list[Job]) -> Results:
+    def run(batch: list[FileJob]) -> Results:
         worker = idle.get()
         try:
             return worker.run(batch)
@@ -60,7 +60,7 @@ class _Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    def run(self, batch: list[Job]) -> Results:
+    def run(self, batch: list[FileJob]) -> Results:
         try:
             return list(zip(batch, self._exchange(batch), strict=True))
         except (EOFError, BrokenPipeError, pickle.UnpicklingError) as error:
@@ -79,7 +79,7 @@ class _Worker:
             with suppress(BrokenPipeError), self._process:
                 self._process = None
 
-    def _exchange(self, batch: list[Job]) -> list[NewFile | None]:
+    def _exchange(self, batch: list[FileJob]) -> list[NewFile | None]:
         if self._process is None:
             env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
             command = [sys.executable, "-P", "-m", __name__]  # -P: the working folder is not ours to import.
