@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import ICE, eventually, ice, jsonl, ledger, texts, write
+from helpers import ICE, PATIENCE, eventually, ice, jsonl, ledger, texts, write
 
+from icecli.agents import AGENTS
 from icecli.chat.history import History
 from icecli.integrations import job
-from icecli.integrations.agents import AGENTS
 from icecli.sdk.hook_session import HookSession
 
 RULE = "From now on, end every commit message with a ticket number."
@@ -51,7 +51,7 @@ class Played:
         event = {"hook_event_name": name, "transcript_path": self.writer and str(self.path), **more}
         event |= (
             {"conversation_id": self.session, "workspace_roots": [str(self.project)]}
-            if self.agent.is_flat
+            if self.agent.name == "cursor"
             else {"session_id": self.session, "cwd": str(self.project)}
         )
         output = json.loads(ice("hook", self.agent.name, stdin=json.dumps(event), cwd=Path.home(), env=env).stdout)
@@ -60,12 +60,12 @@ class Played:
     def turn(self, prompt, env=None):
         context = self.fire("prompt", env, prompt=prompt)
         self.turns += [("user", prompt), ("assistant", "Will do.")]
-        if self.agent.is_flat:
+        if self.agent.name == "cursor":
             context = self.fire("tool", env)
             self.fire("reply", env, text="Will do.")
         if self.writer:
             self.path.write_text(jsonl(self.writer(self.session, self.turns)))
-        self.fire("stop", env, last_assistant_message=None if self.agent.is_flat else "Will do.")
+        self.fire("stop", env, last_assistant_message=None if self.agent.name == "cursor" else "Will do.")
         return context
 
 
@@ -135,7 +135,7 @@ def test_a_stdin_that_never_closes(vault, sent):
     with subprocess.Popen([*ICE, "hook", "codex"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as hook:
         hook.stdin.write(sent)
         hook.stdin.flush()
-        assert hook.wait(30) == 0
+        assert hook.wait(PATIENCE) == 0
 
 
 def test_rules_come_out_of_a_locked_or_corrupt_index(vault, project):
