@@ -82,7 +82,7 @@ def print_kept(kept: Sequence[Memory], show: Callable[[str], None] = terminal.ou
 def _own_histories(vault: Vault, yes: bool) -> list[Path]:
     found = vault.find_transcripts()
     if not found:
-        terminal.note("Found no Claude Code, Codex, Gemini CLI or aider history for this project. Name a file.")
+        terminal.note("Found no coding agent's history for this project. Name a file or a folder.")
     for agent, files in found.items():
         size = sum(path.stat().st_size for path in files) / 2**20
         terminal.note(f"Found {count(len(files), 'file')} of {agent} ({size:.1f} MB), such as {files[-1]}", "")
