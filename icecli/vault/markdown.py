@@ -9,7 +9,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t\xa0]+|$)")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_RULER = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
+_THEMATIC_BREAK = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
 _OWN_ITEM = re.compile(r"- ([^\s<&](?:[^<&]*[^\s<&])?) <!-- ice((?: \w+=[^\s<>%]*)+) -->")
 _CONFLICT_MARKER = re.compile(r"[<>|]{7}(?: |$)|={7}$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
@@ -55,7 +55,7 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
         if line.endswith(" -->") and _ends_here(lines, at) and (own := _own_item(line)):  # Most lines of a large file.
             blocks.append(Block(at, at + 1, own[0], headings[-1].text if headings else "", True, own[1]))
             at += 1
-        elif not line.strip() or _RULER.match(line):
+        elif not line.strip() or _THEMATIC_BREAK.match(line):
             at += 1
         elif heading := _HEADING.match(line):
             title = _strip_comments(heading[2]).strip()
@@ -165,7 +165,7 @@ def _interrupts(lines: list[str], at: int) -> bool:
     return not line.strip() or bool(
         _BULLET.match(line)
         or _HEADING.match(line)
-        or _RULER.match(line)
+        or _THEMATIC_BREAK.match(line)
         or _FENCE.match(line)
         or _comment_end(lines, at)
     )

@@ -18,7 +18,7 @@ _OR_BENEATH = "(?:(?P<ps_d>/)|$)"  # pathspec's ending; a walk never looks benea
 
 
 @dataclass(frozen=True)
-class Rule:
+class IgnoreRule:
     file: str
     line: int
     pattern: str
@@ -42,7 +42,7 @@ class _RuleFile:
         self._any_name = _joined([rule for rule in self._rules if rule.by_name])
         self._any_path = _joined([rule for rule in self._rules if not rule.by_name])
 
-    def match(self, path: str, name: str, is_folder: bool) -> Rule | None:
+    def match(self, path: str, name: str, is_folder: bool) -> IgnoreRule | None:
         relative = path[self._prefix :]
         if self._any_name(name) or self._any_path(relative):
             for rule in self._rules:
@@ -66,15 +66,15 @@ class _Tracked:
 
 
 @dataclass(frozen=True)
-class Rules:
+class IgnoreRules:
     """The rules in force in one folder, weakest file first. Paths are absolute, with forward slashes."""
 
     files: tuple[_RuleFile, ...] = ()
     tracked: _Tracked | None = None
-    only_tracked: Rule | None = None  # Set inside an ignored folder that holds tracked files.
+    only_tracked: IgnoreRule | None = None  # Set inside an ignored folder that holds tracked files.
 
     @classmethod
-    def above(cls, folder: Path, source: Path) -> "Rules":
+    def above(cls, folder: Path, source: Path) -> "IgnoreRules":
         """The rules that `folder` inherits from its repository, or else from its source folder."""
         repository = enclosing_root(source)
         if repository == Path.home() != source:
@@ -86,7 +86,7 @@ class Rules:
                 rules = rules.entering(parent.as_posix(), names)
         return rules
 
-    def entering(self, folder: str, names: set[str]) -> "Rules":
+    def entering(self, folder: str, names: set[str]) -> "IgnoreRules":
         if names.isdisjoint((".git", *IGNORE_FILES)):
             return self
         files, tracked = list(self.files), self.tracked
@@ -97,9 +97,9 @@ class Rules:
             tracked = _Tracked(root)
         files += [_RuleFile(Path(folder, name), folder) for name in IGNORE_FILES if name in names]
         only_tracked = None if ".git" in names else self.only_tracked
-        return Rules(tuple(sorted(files, key=lambda file: file.is_own)), tracked, only_tracked)
+        return IgnoreRules(tuple(sorted(files, key=lambda file: file.is_own)), tracked, only_tracked)
 
-    def judge(self, path: str, name: str, is_folder: bool) -> "Rule | Rules":
+    def judge(self, path: str, name: str, is_folder: bool) -> "IgnoreRule | IgnoreRules":
         """The rule that ignores `path`, or else the rules to go on with beneath it."""
         rule = None
         for file in reversed(self.files):
@@ -110,10 +110,10 @@ class Rules:
         rule = self.only_tracked or (rule if rule and not rule.negated else None)
         if rule is None:
             return self
-        return Rules(self.files, self.tracked, rule) if self.tracked and path in self.tracked.paths else rule
+        return IgnoreRules(self.files, self.tracked, rule) if self.tracked and path in self.tracked.paths else rule
 
 
-def _parse(file: str, number: int, line: str) -> Rule | None:
+def _parse(file: str, number: int, line: str) -> IgnoreRule | None:
     pattern = line.rstrip() + (" " if line.rstrip().endswith("\\") and line.endswith(" ") else "")
     body = pattern.removeprefix("!").rstrip("/")
     if not body or pattern.startswith("#"):
@@ -125,10 +125,10 @@ def _parse(file: str, number: int, line: str) -> Rule | None:
         regex = re.compile(regex.replace(_OR_BENEATH, "$")).pattern
     except (ValueError, re.error):
         return None  # Git, too, lets a malformed pattern match nothing.
-    return Rule(file, number, pattern, regex, pattern[0] == "!", pattern.endswith("/"), "/" not in body)
+    return IgnoreRule(file, number, pattern, regex, pattern[0] == "!", pattern.endswith("/"), "/" not in body)
 
 
-def _joined(rules: list[Rule]) -> Callable[[str], object]:
+def _joined(rules: list[IgnoreRule]) -> Callable[[str], object]:
     return re.compile("|".join(f"(?:{rule.regex})" for rule in rules) or "(?!)").match
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from icecli.base.files import stamp
-from icecli.workspace.ignore import Rule, Rules
+from icecli.workspace.ignore import IgnoreRule, IgnoreRules
 
 _NEVER = {".git", ".hg", ".svn", ".jj", ".icevault"}
 _DEPENDENCIES = {"node_modules", "bower_components", "__pycache__", ".tox", ".nox", ".terraform"}
@@ -18,10 +18,10 @@ _DEPENDENCY_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 class Listing:
     stamps: dict[str, int] = field(default_factory=dict)  # By path from the source folder.
     sizes: dict[str, int] = field(default_factory=dict)
-    folders: dict[str, Rules | None] = field(default_factory=dict)  # Absolute, with the rules that each inherits.
+    folders: dict[str, IgnoreRules | None] = field(default_factory=dict)  # Absolute, with the rules that each inherits.
     avoided: set[str] = field(default_factory=set)  # Folders that were not entered.
     skipped: Counter[str] = field(default_factory=Counter)
-    ignored_by: Counter[Rule] = field(default_factory=Counter)  # Only what lies right in a folder asked for.
+    ignored_by: Counter[IgnoreRule] = field(default_factory=Counter)  # Only what lies right in a folder asked for.
 
 
 class Walker:
@@ -37,11 +37,11 @@ class Walker:
         if path.is_file():
             self._add_file(path.as_posix(), path.stat())
         elif path.is_dir() and path.as_posix() not in self.listing.folders:
-            pending = self._enter(path.as_posix(), Rules.above(path, self._root) if ignore else None, top=True)
+            pending = self._enter(path.as_posix(), IgnoreRules.above(path, self._root) if ignore else None, top=True)
             while pending:
                 pending += self._enter(*pending.pop())
 
-    def revisit(self, folder: str, known: Mapping[str, Rules | None]) -> set[str]:
+    def revisit(self, folder: str, known: Mapping[str, IgnoreRules | None]) -> set[str]:
         """List a folder again, and whatever folders are new beneath it. Returns those that it passed over."""
         beneath = self._enter(folder, known[folder], top=folder == self._root.as_posix())
         pending = [each for each in beneath if each[0] not in known]
@@ -49,7 +49,7 @@ class Walker:
             pending += self._enter(*pending.pop())
         return {path for path, _ in beneath if path in known}
 
-    def _enter(self, folder: str, rules: Rules | None, top: bool = False) -> list[tuple[str, Rules | None]]:
+    def _enter(self, folder: str, rules: IgnoreRules | None, top: bool = False) -> list[tuple[str, IgnoreRules | None]]:
         try:
             with os.scandir(folder) as scan:
                 entries = {entry.name: entry for entry in scan}
@@ -64,7 +64,7 @@ class Walker:
             return []
         self.listing.folders[folder] = rules
         rules = rules and rules.entering(folder, set(entries))
-        beneath: list[tuple[str, Rules | None]] = []
+        beneath: list[tuple[str, IgnoreRules | None]] = []
         for name, entry in entries.items():
             path = f"{folder.rstrip('/')}/{name}"
             if is_folder := entry.is_dir(follow_symlinks=False):
@@ -72,7 +72,7 @@ class Walker:
             if name in _NEVER or path == self._vault:
                 continue
             verdict = rules and rules.judge(path, name, is_folder)
-            if isinstance(verdict, Rule):
+            if isinstance(verdict, IgnoreRule):
                 self.listing.skipped["ignored"] += 1
                 self.listing.ignored_by[verdict] += top
             elif reason := self._take(entry, path, is_folder):

@@ -22,7 +22,7 @@ from icecli.store.vectors import embed_missing, fetch_models
 from icecli.vault.sources import WHOLE, Source, load_sources
 from icecli.workspace.events import LOST, Events, cover
 from icecli.workspace.freshness import WATCHER_LOCK
-from icecli.workspace.ignore import IGNORE_FILES, Rules
+from icecli.workspace.ignore import IGNORE_FILES, IgnoreRules
 from icecli.workspace.ingest import scan_all
 from icecli.workspace.scan import Scan, apply_listing, mark_scanned, scan_source
 from icecli.workspace.walk import Walker
@@ -154,7 +154,7 @@ class Tree:
         self._store = store
         self.source = source
         self._root = source.root.as_posix()
-        self._folders: dict[str, Rules | None] = {}
+        self._folders: dict[str, IgnoreRules | None] = {}
         self._avoided: set[str] = set()
 
     def plan(self) -> dict[str, bool]:
