@@ -13,15 +13,25 @@ _MARKED_CODECS = {
     "utf-16": {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"},
     "utf-32": {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"},
 }
+_UNICODE = (*_MARKED_CODECS, *(codec for marks in _MARKED_CODECS.values() for codec in marks.values()))
 
 
-def detect(data: bytes) -> str | None:
-    """The name of the codec that `data` is in, or None if it is binary."""
+def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
+    """The name of the codec that `data` is in, or None if it is binary.
+
+    `only_unicode` is for formats that programs write, where one broken byte must not turn the rest into a code page.
+    """
     import chardet
 
     # With DOS, Mac and mainframe code pages as candidates too, short Western texts are misread.
-    era = chardet.EncodingEra.MODERN_WEB
-    codec = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, compat_names=False)["encoding"]
+    codec = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=len(data) + 1,
+        compat_names=False,
+        include_encodings=_UNICODE if only_unicode else None,
+        no_match_encoding="utf-8",
+    )["encoding"]
     return "utf-8" if codec == "ascii" else codec  # So that any text can be added to it.
 
 

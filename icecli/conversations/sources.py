@@ -69,7 +69,8 @@ def reading(source: Input, complain: Complain) -> Iterator[tuple[str, Iterator[T
     with _zip_errors_explained(source.path), source.open() as file:
         start = file.read(_HEAD_BYTES)
         # A transcript is streamed and has no limit on its size, so its start has to tell the encoding.
-        bom, codec = split_bom(start, detect(start) or "utf-8")
+        is_log = source.path.suffix == ".jsonl"  # An agent that is killed may leave half a character in its log.
+        bom, codec = split_bom(start, detect(start, only_unicode=is_log) or "utf-8")
         file.seek(len(bom))
         source.position = file.tell
         head = start[len(bom) :].decode(codec, "replace")

@@ -48,7 +48,10 @@ class Document:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         # A page is text even if control characters make it look binary.
-        self._bom, self._codec = split_bom(data, detect(data) or "utf-8")
+        codec = detect(data) or "utf-8"
+        if not codec.startswith("utf") and _has_items_in_utf8(data):
+            codec = "utf-8"
+        self._bom, self._codec = split_bom(data, codec)
         try:
             self.lines = split_lines(data[len(self._bom) :].decode(self._codec, "surrogateescape"))
         except UnicodeDecodeError as error:
@@ -141,6 +144,12 @@ class Document:
         meta = {repair(key): repair(value) for key, value in block.mark.items() if key != "id"}
         kind = kind_of(self.path, heading)
         return Memory(block_id(block), kind, text, self.path, block.start + 1, block.end, heading, meta)
+
+
+def _has_items_in_utf8(data: bytes) -> bool:
+    """Version 0.1 added its items in UTF-8 to a Windows-1252 page too. Such a page is still read as it read it."""
+    items = (line for line in data.splitlines() if b"<!-- ice id=" in line and not line.isascii())
+    return any(line.decode("utf-8", "ignore").encode() == line for line in items)
 
 
 def _with_item(

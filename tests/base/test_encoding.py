@@ -81,3 +81,16 @@ def test_a_long_transcript_is_read_in_its_encoding(vault, project, codec):
 def test_binary_is_not_text_and_nothing_is():
     assert decode(b"\x89PNG\r\n\x1a\n" + bytes(range(256))) is None
     assert decode(b"") == ""
+
+
+def test_one_broken_byte_in_a_transcript_spoils_no_other_text(vault, tmp_path):
+    lines = [b'{"role":"user","content":"cut \xe2\x80"}', '{"role":"assistant","content":"Zoë lives in 上海"}'.encode()]
+    (tmp_path / "chat.jsonl").write_bytes(b"\n".join(lines) + b"\n")
+    vault.import_transcripts(tmp_path / "chat.jsonl", embed="none")
+    assert vault.search("lives", depth="fast")[0].text == "Zoë lives in 上海"
+
+
+def test_a_windows_page_to_which_the_release_added_utf8_opens_whole(vault):
+    added = "- Zoë runs the Zürich office <!-- ice id=zzs9vech87 at=2026-12-27T10:22Z weight=5 -->\n"
+    (vault.path / "NOTES.md").write_bytes("- The café opens at nine.\n".encode("cp1252") + added.encode())
+    assert [memory.text for memory in vault.memories()] == ["The café opens at nine.", "Zoë runs the Zürich office"]
