@@ -3,6 +3,7 @@ import json
 import logging
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -192,4 +193,9 @@ def serving_process(*arguments):
 def ask(url, messages, path="chat/completions", **headers):
     messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     named = {f"x-{name.replace('_', '-')}": value for name, value in headers.items()}
-    return httpx2.post(f"{url}/v1/{path}", json={"model": "big", "messages": messages}, headers=named, timeout=120)
+    return post(f"{url}/v1/{path}", json={"model": "big", "messages": messages}, headers=named)
+
+
+def post(url, **options):
+    """The servers speak plain HTTP, so the certificates that a new client would load are left out."""
+    return httpx2.post(url, timeout=PATIENCE, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)

@@ -143,7 +143,7 @@ def test_twenty_users_see_none_of_each_other_nor_the_operators_own(url, vault, p
         user, mark = f"../../user{number}", f"Mark{number:02}x"
 
         def post(route, **body):
-            return httpx2.post(f"{url}/v1/{route}", json=body, headers={"x-user-id": user}, timeout=120)
+            return helpers.post(f"{url}/v1/{route}", json=body, headers={"x-user-id": user})
 
         post("remember", text=f"My marker is {mark}.").raise_for_status()
         ask(url, f"My other marker is {mark}.", user_id=user, session_id="shared").raise_for_status()
