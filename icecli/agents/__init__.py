@@ -10,8 +10,9 @@ from icecli.agents.claude_code import ClaudeCode
 from icecli.agents.codex import Codex
 from icecli.agents.cursor import Cursor
 from icecli.agents.gemini import Gemini
+from icecli.agents.opencode import OpenCode
 
-KNOWN_AGENTS: tuple[CodingAgent, ...] = (ClaudeCode(), Codex(), Gemini(), Cursor(), Aider())
+KNOWN_AGENTS: tuple[CodingAgent, ...] = (ClaudeCode(), Codex(), Gemini(), Cursor(), OpenCode(), Aider())
 
 # Those that `ice connect` and `ice hook` take, by name.
 AGENTS = {agent.name: agent for agent in KNOWN_AGENTS if isinstance(agent, HookedAgent)}

@@ -23,7 +23,7 @@ class Codex(HookedAgent):
 
     def histories(self, project: Path) -> Iterable[Path]:
         for folder in ("sessions", "archived_sessions"):
-            yield from (path for path in _home().glob(f"{folder}/**/rollout-*.jsonl") if ran_in(path, project))
+            yield from (path for path in _home().glob(f"{folder}/**/rollout-*.jsonl*") if ran_in(path, project))
 
 
 def _settings_folder(project: Path | None) -> Path:
