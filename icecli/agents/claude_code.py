@@ -13,7 +13,7 @@ _HOME = "CLAUDE_CONFIG_DIR"
 class ClaudeCode(HookedAgent):
     name = "claude-code"
     title = "Claude Code"
-    instruction_files = ("CLAUDE.md", "CLAUDE.local.md")
+    instruction_files = ("CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**/*.md")
     context_tokens = 2400  # It takes 10,000 characters, and a token is counted as at most four.
     advice = "Restart Claude Code, and approve the ice server when it asks."
 
