@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 LLAMA_FLAGS := -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_TOOLS=OFF -DLLAMA_OPENSSL=OFF \
 	-DCMAKE_CXX_FLAGS_RELEASE=-O1
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all test-agents lint
 
 demo: $(VENV)/.base
 	@rm -rf .demo
@@ -22,6 +22,9 @@ test: $(VENV)/.dev
 
 test-all: $(VENV)/.extras
 	$(BIN)/pytest -n auto --extras $(TESTS)
+
+test-agents: $(VENV)/.dev $(VENV)/.agents
+	$(BIN)/pytest -n auto --agents -m agents $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -42,4 +45,10 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.extras: $(VENV)/.dev
 	CMAKE_ARGS="$(LLAMA_FLAGS)" $(INSTALL) --editable ".[dev,local,postgres,langchain]"
+	@touch $@
+
+$(VENV)/.agents: tests/agents/package.json | $(BIN)/python
+	mkdir -p $(VENV)/agents
+	cp $< $(VENV)/agents/
+	cd $(VENV)/agents && npm install --no-package-lock --no-audit --no-fund
 	@touch $@

@@ -16,6 +16,7 @@ from icecli.sdk.database import set_up
 
 def pytest_addoption(parser):
     parser.addoption("--extras", action="store_true", help="also run the tests that need optional parts")
+    parser.addoption("--agents", action="store_true", help="also run the tests that need the real coding agents")
 
 
 def pytest_sessionstart(session):
@@ -25,9 +26,10 @@ def pytest_sessionstart(session):
 
 def pytest_collection_modifyitems(config, items):
     """Those tests are run or left out, and never skipped: a missing part fails them."""
-    if not config.getoption("--extras"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("extra")])
-        items[:] = [item for item in items if not item.get_closest_marker("extra")]
+    for marker, option in (("extra", "--extras"), ("agents", "--agents")):
+        if not config.getoption(option):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,16 @@
+import pytest
+
+from agents.harness import AGENTS
+from agents.mock import Mock
+
+
+@pytest.fixture
+def mock():
+    with Mock() as server:
+        yield server
+
+
+@pytest.fixture(params=AGENTS, ids=lambda agent: agent.name)
+def agent(request, tmp_path, project, mock):
+    """Each agent in turn, pointed at the mock and not yet connected."""
+    return request.param(tmp_path / "home", project, mock.url)
