@@ -1,4 +1,4 @@
-"""Times are UTC, and stored as ISO 8601 text so that they sort."""
+"""Times are UTC, and stored as ISO 8601 text so that they sort. Dates are shown in the user's time zone."""
 
 from datetime import UTC, datetime
 
@@ -18,6 +18,16 @@ def from_iso(text: str) -> datetime | None:
     except ValueError:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def local_date(time: str | None) -> str:
+    """The day that a stored time falls on here. A bare date, or what is no time, stays as it was written."""
+    written = (time or "")[:10]
+    moment = from_iso(time) if time and time != written else None
+    try:
+        return moment.astimezone().date().isoformat() if moment else written
+    except (OverflowError, ValueError):
+        return written  # At the very edge of the calendar.
 
 
 def to_second(moment: datetime) -> str:

@@ -24,6 +24,10 @@ _FILES |= {"inbox": "INBOX.md", "archive": "ARCHIVE.md", "config": "config.yaml"
 def remember_command(
     text: Annotated[str, typer.Argument(help="What to remember; `-` reads stdin.")],
     rule: Annotated[bool, typer.Option("--rule", help="Pin it in every context.")] = False,
+    paths: Annotated[
+        list[str] | None,
+        typer.Option("--in", metavar="GLOB", help="The rule is only for these paths of the project; repeatable."),
+    ] = None,
     kind: Annotated[
         Literal["fact", "preference", "decision", "procedure", "note", "task", "rule"] | None,
         typer.Option(help="Where to file it; a fact by default."),
@@ -54,6 +58,7 @@ def remember_command(
             replaces=replaces,
             agent=agent,
             allow_secret=allow_secret,
+            paths=paths or (),
         )
     if as_json:
         terminal.out_json(memory)
@@ -62,7 +67,8 @@ def remember_command(
         terminal.out(f"Remembered instruction {memory.id} for conversation {memory.meta['session']} ({way_back}).")
     else:
         place = " of the global vault (`ice undo --global` takes it back)" if use_global else ""
-        terminal.out(f"Remembered {memory.kind} {memory.id} in {memory.path}{place}.")
+        scope = f" for {memory.scope}" if memory.scope else ""
+        terminal.out(f"Remembered {memory.kind} {memory.id}{scope} in {memory.path}{place}.")
 
 
 def list_command(

@@ -22,17 +22,24 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
             return section, "", first_seen[item.label], item.start_line
         if item.section in TURN_SECTIONS:
             return section, started[item.path] + item.path, 0, item.start_line
-        folder = item.path if item.kind == "folder" else ""
-        line = item.start_line if item.section == "digest" else 0
+        folder = item.path if item.kind == "folder" else item.paths
+        line = item.start_line if item.section == "digest" or item.paths else 0
         return section, folder, 0, line
 
     arranged: list[Item] = []
-    for item in sorted(chosen, key=place):
+    for item in sorted([*chosen, *rules_brought(chosen)], key=place):
         if arranged and _adjoins(arranged[-1], item):
             arranged[-1] = _join(arranged[-1], item)
         else:
             arranged.append(item)
     return arranged
+
+
+def rules_brought(chosen: Sequence[Item]) -> list[Item]:
+    """The scoped rules of the chosen files, each once, but for those that were chosen themselves."""
+    brought = {(rule.section, rule.id): rule for item in chosen for rule in item._rules}
+    present = {(item.section, item.id) for item in chosen}
+    return [rule for key, rule in brought.items() if key not in present]
 
 
 def _adjoins(above: Item, below: Item) -> bool:

@@ -60,7 +60,8 @@ def assemble(store: Store, request: ContextRequest) -> Context:
 
     # 2. Pin the rules and the request, then the conversation's instructions and the tasks.
     packer = Packer(FORMATS[request.format], load_token_counter(), request.budget)
-    packer.pin(pinned.rules(store, request.agent), request.query)
+    named = pinned.scoped_rules(store, request.agent, pinned.paths_named(request.query))
+    packer.pin([*pinned.rules(store, request.agent), *named], request.query)
     if packer.request != request.query:
         store.reporter.notice("The request does not fit the budget, so its middle is cut. Raise --budget.")
     if session:
@@ -77,10 +78,12 @@ def assemble(store: Store, request: ContextRequest) -> Context:
     # 4. Fill the rest with the good hits, or with a briefing if nothing was asked.
     if request.recalls and request.query:
         good, weak = choose(store, found, request.query, packer.chosen)
-        packer.fill(good)
+        packer.fill(pinned.with_their_rules(store, request.agent, good))
         packer.left_out += weak
     elif request.recalls:
         briefing.add_briefing(store, packer, request.agent, session, with_last=not recent)
+    elif not request.query:
+        packer.fill(pinned.scopes(store, request.agent))
 
     # 5. Put it in reading order, and render it.
     if request.needs_index:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from itertools import zip_longest
 
 from icecli.base.report import count
+from icecli.context import pinned
 from icecli.context.budget import Packer
 from icecli.context.conversation import last_conversation
 from icecli.context.item import Item, from_hit
@@ -24,6 +25,7 @@ _NAMES_PER_FOLDER = 6
 def add_briefing(store: Store, packer: Packer, agent: str | None, current: str | None, *, with_last: bool) -> None:
     """`current` is the conversation that is being briefed, which is never shown as the last one."""
     folders = workspace_map(store)
+    packer.fill(pinned.scopes(store, agent), share=0.3)
     packer.fill(awaiting_review(current_notes(store).notes))
     if with_last:
         packer.fill_in_order(last_conversation(store, current), share=0.2)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from icecli.base.errors import BudgetTooSmall
-from icecli.context.arrange import arrange
+from icecli.context.arrange import arrange, rules_brought
 from icecli.context.formats import Render
 from icecli.context.item import Context, Item
 from icecli.context.shorten import shorten, shorten_request
@@ -71,7 +71,8 @@ class Packer:
         return self.count_tokens(self.render(arrange(self.chosen), self.request))
 
     def context(self) -> Context:
-        items = arrange(self.chosen)
+        brought = [replace(rule, tokens=self.count_tokens(rule.text) + 2) for rule in rules_brought(self.chosen)]
+        items = arrange([*self.chosen, *brought])
         text = self.render(items, self.request)
         return Context(text, self.count_tokens(text), self.budget, tuple(items), tuple(self.left_out))
 
@@ -81,22 +82,25 @@ class Packer:
         for item in waiting:
             if room > 3 and not item.tokens:
                 item = replace(item, tokens=self._cost(item))
-            cost = item.tokens
+            for_rules = self._cost_of_rules(item) if item._rules and room > 3 else 0
+            cost = item.tokens + for_rules
             if _heading(item) not in opened:
                 cost += _HEADING_TOKENS + (6 if item.session else 0)
             if item.tokens and cost <= room:
                 self.chosen.append(item)
                 opened.add(_heading(item))
                 room -= cost
-            elif may_shorten and (part := self._part(item, room)):
+            elif may_shorten and (part := self._part(item, room - for_rules)):
                 may_shorten = False
                 self.chosen.append(part)
-                room -= part.tokens
+                room -= part.tokens + for_rules
             else:
                 passed.append(item)
         return passed
 
     def _part(self, item: Item, room: int) -> Item | None:
+        if item.kind == "rule":
+            return None
         if item.session and item.tokens < self.budget // 4:
             return None  # A turn is whole or absent, unless it is a long one.
         room -= _HEADING_TOKENS + (12 if item.session else 0)
@@ -117,6 +121,13 @@ class Packer:
             returned.insert(0, replace(item, tokens=item.tokens + min(excess, 20)))
             excess -= item.tokens
         return returned
+
+    def _cost_of_rules(self, file: Item) -> int:
+        """What the rules that this file would be the first to bring add."""
+        shown = [item for item in self.chosen if item.paths] + rules_brought(self.chosen)
+        if not (new := rules_brought([*shown, file])):
+            return 0
+        return self.count_tokens(self.render(shown + new, "")) - self.count_tokens(self.render(shown, ""))
 
     def _cost(self, item: Item) -> int:
         """What one more item like this adds to a section that is already there."""

@@ -5,15 +5,20 @@ from collections.abc import Callable, Sequence
 from html import escape
 from itertools import groupby
 
+from icecli.base.clock import local_date
 from icecli.base.encoding import one_line, printable, to_json
 from icecli.base.marker import CLOSE, OPEN, defuse
 from icecli.context.item import TURN_SECTIONS, Item
+from icecli.vault.scope import quoted
 
 Render = Callable[[Sequence[Item], str], str]
 
 _TITLES = {
     "global rules": "Rules for all projects (this project's own win a conflict)",
     "global notes": "Notes for all projects (this project's own win a conflict)",
+    "global scoped rules": "Rules for certain paths in all projects (this project's own win a conflict)",
+    "scoped rules": "Rules for certain paths",
+    "scopes": "Paths that have rules of their own (ask for a context that names the file)",
     "unreviewed": "Unreviewed notes",
     "instructions": "Instructions for this conversation",
     "digest": "Earlier in this conversation",
@@ -63,7 +68,8 @@ def _fields(item: Item) -> dict[str, str]:
         "id": "" if item.kind == "rule" else item.id,
         "scope": "global" if item.section.startswith("global") else "",
         "speaker" if item.section in TURN_SECTIONS else "topic": item.label,
-        "date": (item.time or "")[:10],
+        "paths": item.paths,
+        "date": local_date(item.time),
         "flag": item.flag,
     }
     return {name: value for name, value in fields.items() if value}
@@ -79,7 +85,7 @@ def _framed(items: Sequence[Item]) -> str:
 
 def _rule_lines(items: list[Item]) -> list[str]:
     lines: list[str] = []
-    for topic, group in groupby(items, key=lambda item: item.label):
+    for topic, group in groupby(items, key=_rule_heading):
         if topic or lines:
             lines.append(f"### {topic or 'General'}")
         for item in group:
@@ -89,11 +95,15 @@ def _rule_lines(items: list[Item]) -> list[str]:
     return lines
 
 
+def _rule_heading(rule: Item) -> str:
+    return ": ".join(filter(None, (rule.paths and f"In {quoted(rule.paths)}", rule.label)))
+
+
 def _note_lines(items: list[Item]) -> list[str]:
     lines = []
     for item in items:
         label = f"{item.label}: " if item.label else ""
-        date = f" ({item.time[:10]})" if item.time else ""
+        date = f" ({local_date(item.time)})" if item.time else ""
         lines.append(_bullet(_flag(item) + label + item.text + date))
     return lines
 
@@ -104,7 +114,7 @@ def _flag(item: Item) -> str:
 
 def _turn_lines(items: list[Item]) -> list[str]:
     lines = []
-    for (_, day), group in groupby(items, key=lambda item: (item.session, (item.time or "")[:10])):
+    for (_, day), group in groupby(items, key=lambda item: (item.session, local_date(item.time))):
         lines.append(f"### {day or 'Undated'}")
         for item in group:
             handle = f" (ice show {item.id})" if item.kind == "tool" else ""
@@ -126,5 +136,6 @@ def _bullet(text: str, indent: str = _QUOTE_INDENT) -> str:
     return "- " + re.sub(r"^(?=#+ |```|~~~)", r"\\", text).replace("\n", indent)
 
 
-_SECTION_LINES = {"global rules": _rule_lines, "rules": _rule_lines, "code": _code_lines}
+_SECTION_LINES = {"code": _code_lines}
+_SECTION_LINES |= dict.fromkeys(("global rules", "rules", "global scoped rules", "scoped rules"), _rule_lines)
 _SECTION_LINES |= dict.fromkeys(TURN_SECTIONS, _turn_lines)

@@ -8,6 +8,7 @@ from icecli.vault.document import Memory
 # Most stable first, so that a provider's prompt cache hits.
 SECTIONS = (
     *("global rules", "rules", "tasks", "instructions", "digest", "recent", "results"),
+    *("global scoped rules", "scoped rules", "scopes"),
     *("global notes", "notes", "unreviewed", "turns", "last", "code", "workspace"),
 )
 TURN_SECTIONS = ("recent", "results", "turns", "last")
@@ -32,6 +33,9 @@ class Item:
     session: str | None = None
     flag: str = ""
     _next_line: int = field(default=0, repr=False)
+    paths: str = ""  # A rule's scope.
+    _source: str = field(default="", repr=False)  # The folder that `path` starts from.
+    _rules: tuple["Item", ...] = field(default=(), repr=False)  # The scoped rules that a file may not appear without.
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,9 @@ class Context:
 def from_hit(hit: Hit, section: str) -> Item:
     place = hit.path, hit.start_line, hit.end_line, hit.label
     fields = section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit.session, hit.flag
-    return Item(*fields, hit._next_line)
+    return Item(*fields, hit._next_line, _source=hit.source)
 
 
 def from_memory(memory: Memory, section: str) -> Item:
     place = memory.path, memory.start_line, memory.end_line, memory.topic
-    return Item(section, memory.id, memory.kind, memory.text, "pinned", *place)
+    return Item(section, memory.id, memory.kind, memory.text, "pinned", *place, paths=memory.scope)

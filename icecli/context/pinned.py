@@ -1,24 +1,54 @@
-"""What is in every context. It is read straight from the files, so no fault of the index can lose it."""
+"""What is in a context with no search. It is read straight from the files, so no fault of the index can lose it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from icecli.base.clock import has_expired
+from icecli.base.report import count
 from icecli.context.item import Item, from_memory
+from icecli.context.paths import in_project
+from icecli.context.paths import paths_named as paths_named
 from icecli.conversations.instructions import instructions as stored_instructions
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES, TASKS
+from icecli.vault.scope import matches, quoted
 
 
 def rules(store: Store, agent: str | None) -> list[Item]:
+    """Those that hold everywhere."""
     if not store.folder.inside(RULES).exists():
         store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
+    return [rule for rule in _all_rules(store, agent) if not rule.paths]
+
+
+def scoped_rules(store: Store, agent: str | None, paths: Iterable[str | Path]) -> list[Item]:
+    """The rules whose scope has any of these paths, which are absolute or start from the project's folder."""
+    return _matching(store, all_scoped_rules(store, agent), paths)
+
+
+def all_scoped_rules(store: Store, agent: str | None) -> list[Item]:
+    return [rule for rule in _all_rules(store, agent) if rule.paths]
+
+
+def scopes(store: Store, agent: str | None) -> list[Item]:
+    """For a briefing: one item for each scope that has rules, without the rules."""
+    counts = Counter(rule.paths for rule in all_scoped_rules(store, agent))
     return [
-        from_memory(memory, "global rules" if vault.is_global and vault is not store else "rules")
-        for vault in (*store.parents, store)
-        for memory in vault.folder.memories(RULES)
-        if _applies(memory, agent)
+        Item("scopes", "", "scope", f"{quoted(scope)} ({count(n, 'rule')})", "briefing") for scope, n in counts.items()
     ]
+
+
+def with_their_rules(store: Store, agent: str | None, items: Sequence[Item], known: Collection[str] = ()) -> list[Item]:
+    """Ties each file to its rules that are not `known`, so that the packer takes both or neither."""
+    scoped = [rule for rule in all_scoped_rules(store, agent) if rule.id not in known]
+    files = {item.label: Path(item._source, item.path) for item in items if item.section == "code"}
+    needed = {label: tuple(_matching(store, scoped, [Path(label), path])) for label, path in files.items()}
+    return [replace(item, _rules=needed[item.label]) if item.section == "code" else item for item in items]
 
 
 def tasks(folder: Folder, agent: str | None) -> list[Item]:
@@ -28,6 +58,23 @@ def tasks(folder: Folder, agent: str | None) -> list[Item]:
 
 def instructions(ledger: Ledger, conversation: str, agent: str | None) -> list[Item]:
     return [from_memory(m, "instructions") for m in stored_instructions(ledger, conversation) if _applies(m, agent)]
+
+
+def _all_rules(store: Store, agent: str | None) -> list[Item]:
+    found = []
+    for vault in (*store.parents, store):
+        for memory in vault.folder.memories(RULES):
+            section = "scoped rules" if memory.scope else "rules"
+            if _applies(memory, agent):
+                found.append(
+                    from_memory(memory, f"global {section}" if vault.is_global and vault is not store else section)
+                )
+    return found
+
+
+def _matching(store: Store, scoped: list[Item], paths: Iterable[str | Path]) -> list[Item]:
+    names = in_project(store.folder.project, paths) if scoped else set()
+    return [replace(rule, why="in scope") for rule in scoped if names and matches(rule.paths, names)]
 
 
 def _applies(memory: Memory, agent: str | None) -> bool:

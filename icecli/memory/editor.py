@@ -22,6 +22,7 @@ from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
 from icecli.vault.document import Memory, asked_about
 from icecli.vault.layout import ARCHIVE, INBOX, NOTE_KINDS, NOTES, RULES, SECTIONS, TASKS
+from icecli.vault.scope import SCOPE, same_scope
 
 _FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
 _CANDIDATES = 20
@@ -51,25 +52,29 @@ class MemoryEditor:
     def is_forgotten(self, text: str, *ids: str) -> bool:
         return not self._blocklist.ids.isdisjoint(ids) or self._blocklist.blocks(text)
 
-    def knows(self, id_: str, text: str, at: str) -> bool:
+    def knows(self, id_: str, text: str, at: str, scope: str = "") -> bool:
         """Whether this memory is already in some file, or was already outdated when it was said."""
         if id_ in self._added or self._notes.by_key_prefix(id_):
             return True
-        same = [memory for memory in self.similar(text) if _is_same(memory, text) and memory.kind != "digest"]
+        alike = self.similar(text, {SCOPE: scope})
+        same = [memory for memory in alike if _is_same(memory, text) and memory.kind != "digest"]
         return any(memory.kind != "archive" or memory.meta.get("until", "") > at for memory in same)
 
-    def similar(self, text: str) -> list[Memory]:
-        """Best first."""
+    def similar(self, text: str, meta: dict[str, str] | None = None) -> list[Memory]:
+        """Best first. With `meta`, only those that have its scope."""
         wanted = content_terms(text)
         ids = match_words(self._notes.words, dict.fromkeys(wanted, 1.0)).best(_CANDIDATES)
         found = [(m, content_terms(m.text)) for m in map(to_memory, self._notes.by_id(ids).values())]
         found += [pair for pair in self._added.values() if not wanted.isdisjoint(pair[1])]
+        found = [pair for pair in found if meta is None or same_scope(pair[0].meta, meta)]
         found.sort(key=lambda pair: -len(wanted & pair[1]) / len(wanted | pair[1]))
         return [memory for memory, _ in found if (memory.path, memory.id) not in self._moved][:_CANDIDATES]
 
     def add(self, text: str, kind: str, meta: dict[str, str], id_: str = "", replaces: Sequence[Memory] = ()) -> Memory:
         id_ = id_ or make_id(text, kind, now().isoformat())
         meta = {"at": to_minute(now()), **meta}
+        if kind not in ("rule", "inbox"):
+            meta.pop(SCOPE, None)
         outdated, doubted = (list(replaces), None) if replaces else self._rivals(text, kind, meta)
         if newer := next((old for old in outdated if old.meta.get("at", "") > meta["at"] and not replaces), None):
             return self.write(text, "archive", id_, {**meta, "kind": kind, "until": newer.meta["at"], "next": newer.id})
@@ -143,7 +148,7 @@ class MemoryEditor:
 
     def _with_key(self, kind: str, meta: dict[str, str]) -> list[Memory]:
         keyed = [to_memory(row) for row in self._notes.with_meta("key", meta["key"])]
-        keyed = [m for m in keyed if m.kind not in ("archive", "inbox") and m.meta.get("agent") == meta.get("agent")]
+        keyed = [m for m in keyed if m.kind not in ("archive", "inbox") and same_reach(m.meta, meta)]
         if kind != "rule" and any(memory.kind == "rule" for memory in keyed):
             raise IceError(f"The key {meta['key']} names a rule.", "Only a rule replaces a rule: pass --rule.")
         return keyed
@@ -159,11 +164,16 @@ class MemoryEditor:
         return memory
 
 
+def same_reach(one: dict[str, str], other: dict[str, str]) -> bool:
+    """Memories for different agents or paths stand side by side, whatever they say."""
+    return one.get("agent") == other.get("agent") and same_scope(one, other)
+
+
 def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:
     """Only a rule replaces a rule, and an agent's attempts are weighed, not replaced."""
     is_peer = old.kind == "rule" if kind == "rule" else old.kind in NOTE_KINDS
     has_other_key = "key" in meta and old.meta.get("key", meta["key"]) != meta["key"]
-    return is_peer and "way" not in old.meta and not has_other_key and old.meta.get("agent") == meta.get("agent")
+    return is_peer and "way" not in old.meta and not has_other_key and same_reach(old.meta, meta)
 
 
 def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:

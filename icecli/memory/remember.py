@@ -13,12 +13,13 @@ from icecli.base.secrets import has_secret
 from icecli.conversations.instructions import add_instruction, instructions
 from icecli.conversations.sessions import conversation_id
 from icecli.index.notes import Notes
-from icecli.memory.editor import MemoryEditor, editing
+from icecli.memory.editor import MemoryEditor, editing, same_reach
 from icecli.store.notes import current_notes, index_addition, to_memory
 from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 from icecli.vault.layout import NOTE_KINDS
+from icecli.vault.scope import SCOPE
 
 KINDS = ("rule", *NOTE_KINDS, "task")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -36,6 +37,7 @@ class RememberRequest:
     replaces: str | None = None
     agent: str | None = None
     by: str | None = None
+    scope: str = ""
 
 
 def checked_text(text: str, allow_secret: bool = False) -> str:
@@ -74,6 +76,8 @@ def remember(store: Store, request: RememberRequest) -> Memory:
         _check_authority(request, replaced, is_forgotten=bool(request.by) and editor.is_forgotten(request.text))
         Blocklist(store.folder).lift(request.text)
         kind = request.kind
+        if kind == "rule" and replaced and replaced[0].scope and not request.scope and request.text != replaced[0].text:
+            meta[SCOPE] = replaced[0].scope  # New words keep the scope. The same words with none lift it.
         if request.by and kind == "rule":
             kind, meta = "inbox", {**meta, "kind": "rule"}
 
@@ -101,6 +105,10 @@ def find_memory(notes: Notes, prefix: str) -> Memory:
 def _meta(request: RememberRequest) -> dict[str, str]:
     given = {"key": request.key, "agent": request.agent, "by": request.by and f"agent:{request.by}"}
     meta = {name: one_line(repair(value), 200) for name, value in given.items() if value}
+    if request.scope:
+        if request.kind != "rule" or request.session:
+            raise IceError("Only a rule can be scoped to paths.", "Pass --rule and no --session, or drop --in.")
+        meta[SCOPE] = request.scope
     if request.ttl is not None:
         meta["expires"] = to_second(now() + _lifetime(request.ttl))
     return meta | ({"secret": "allowed"} if has_secret(request.text) else {})
@@ -141,7 +149,7 @@ def _check_authority(request: RememberRequest, replaced: list[Memory], is_forgot
 
 
 def _add_once(editor: MemoryEditor, text: str, kind: str, meta: dict[str, str], replaced: list[Memory]) -> Memory:
-    twin = next((old for old in editor.similar(text) if _is_twin(old, text, kind, meta)), None)
+    twin = next((old for old in editor.similar(text, meta) if _is_twin(old, text, kind, meta)), None)
     if twin is None or twin in replaced:
         return editor.add(text, kind, meta, replaces=replaced)
     has_new_terms = any(twin.meta.get(name) != meta[name] for name in ("key", "expires") if name in meta)
@@ -153,4 +161,4 @@ def _add_once(editor: MemoryEditor, text: str, kind: str, meta: dict[str, str], 
 
 def _is_twin(old: Memory, text: str, kind: str, meta: dict[str, str]) -> bool:
     is_peer = old.kind == kind or (old.kind in NOTE_KINDS and kind in NOTE_KINDS and "/" not in old.path)
-    return is_peer and one_line(old.text) == one_line(text) and old.meta.get("agent") == meta.get("agent")
+    return is_peer and one_line(old.text) == one_line(text) and same_reach(old.meta, meta)

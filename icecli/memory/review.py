@@ -11,6 +11,7 @@ from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
 from icecli.vault.document import Memory
 from icecli.vault.layout import INBOX, RULES
+from icecli.vault.scope import SCOPE
 
 
 def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None, keep: str | None) -> list[Memory]:
@@ -65,7 +66,7 @@ def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | No
     if len(pair) < 2:
         raise IceError("One of the two has gone since, which settles it.", f"`ice review --drop {item.id}` clears it.")
     if text:
-        return [editor.add(text, pair[1].kind, {}, replaces=pair)]
+        return [editor.add(text, pair[1].kind, {SCOPE: pair[1].scope}, replaces=pair)]
     if keep and not any(memory.id.startswith(keep) for memory in pair):
         raise NotFound(f"{keep!r} is neither of the two.", f"Keep {pair[0].id} or {pair[1].id}.")
     loser, winner = reversed(pair) if keep and pair[0].id.startswith(keep) else pair

@@ -11,6 +11,7 @@ from icecli.memory.editor import MemoryEditor, judge
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id
 from icecli.vault.layout import NOTE_KINDS, NOTES, RULES, TASKS
+from icecli.vault.scope import same_scope
 
 _COMPARED = 6
 
@@ -84,7 +85,7 @@ def near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
         for other in editor.similar(memory.text)[:_COMPARED]:
             is_earlier = order.get(other.id, ("", 0)) < order[memory.id]
             is_peer = other.id != memory.id and other.kind in ("rule", *NOTE_KINDS) and other.topic == memory.topic
-            if is_peer and is_earlier:
+            if is_peer and is_earlier and same_scope(other.meta, memory.meta):
                 yield other, memory
 
 

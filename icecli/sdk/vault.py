@@ -37,6 +37,7 @@ from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, secon
 from icecli.vault import agents_md, discovery, opening
 from icecli.vault.document import Memory
 from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER, VAULT_NAME
+from icecli.vault.scope import checked_scope, split_scope
 
 if TYPE_CHECKING:
     from icecli.conversations.importing import ImportReport
@@ -252,13 +253,23 @@ class Vault:
         agent: str | None = None,
         by: str | None = None,
         allow_secret: bool = False,
+        paths: str | Sequence[str] = (),
     ) -> Memory:
-        """Add a memory, and commit it. `by` names an agent that asks: its rules wait for review."""
+        """Add a memory, and commit it. `by` names an agent that asks: its rules wait for review.
+
+        `paths` are globs from the project's folder, outside which a rule does not apply.
+        """
         from icecli.memory.remember import RememberRequest, checked_kind, checked_text, remember
 
+        text, kind = checked_text(text, allow_secret), checked_kind(kind, rule, expires=ttl is not None)
+        globs = [paths] if isinstance(paths, str) else list(paths)
+        if kind == "rule" and not session:  # The scope may be given as it is written in the file.
+            written, text = split_scope(text)
+            globs += [written] if written else []
         request = RememberRequest(
-            text=checked_text(text, allow_secret),
-            kind=checked_kind(kind, rule, expires=ttl is not None),
+            text=text,
+            kind=kind,
+            scope=checked_scope(map(repair, globs), self._store.folder.project),
             ttl=ttl,
             session=session and repair(session),
             key=key,

@@ -10,6 +10,7 @@ from icecli.base.files import write_atomically
 from icecli.vault.document import Document
 from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES, VAULT_NAME
+from icecli.vault.scope import quoted
 
 BEGIN, END = "<!-- ice:begin (kept by `ice connect agents-md`; edit the vault's CONSTRAINTS.md) -->", "<!-- ice:end -->"
 _TARGET = "local/agents-md"
@@ -21,6 +22,7 @@ def with_block(folder: Folder, data: bytes, remove: bool) -> bytes:
     start, end = block_lines(document)
     rules = [rule for rule in folder.memories(RULES) if "agent" not in rule.meta and not has_expired(rule.meta)]
     titled = [f"{rule.topic}: {rule.text}" if rule.topic else rule.text for rule in rules]
+    titled = [f"In {quoted(r.scope)}: {text}" if r.scope else text for r, text in zip(rules, titled, strict=True)]
     texts = [printable(text).replace("<!--", "&lt;!--") for text in titled]
     items = [line for text in texts for line in ("- " + text.replace("\n", "\n  ")).split("\n")]
     if remove:

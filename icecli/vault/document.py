@@ -8,8 +8,9 @@ from icecli.base.encoding import detect, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.vault.layout import RULES, kind_of, topic
+from icecli.vault.layout import RULES, SCOPED_FILES, kind_of, topic
 from icecli.vault.markdown import Block, Heading, parse, render_item, split_lines
+from icecli.vault.scope import SCOPE, split_scope, with_scope
 
 _UNENCODABLE = "ice-markdown"
 
@@ -42,6 +43,11 @@ class Memory:
     def topic(self) -> str:
         """The heading, if it is not one of the standard ones. It can change what the text means."""
         return topic(self.heading)
+
+    @property
+    def scope(self) -> str:
+        """The globs of the paths that a rule is for, joined by commas. Empty if it holds everywhere."""
+        return self.meta.get(SCOPE, "")
 
 
 class Document:
@@ -90,7 +96,9 @@ class Document:
 
     def append(self, text: str, mark: dict[str, str], heading: str = "") -> Memory:
         """Add a list item at the end of the section `heading`, or of the file."""
-        at = self.insert(render_item(text, mark), heading)
+        if self.path in SCOPED_FILES:
+            text = with_scope(mark.get(SCOPE, ""), text)
+        at = self.insert(render_item(text, {key: value for key, value in mark.items() if key != SCOPE}), heading)
         blocks = self._parse()[0]
         return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
 
@@ -141,7 +149,10 @@ class Document:
         text, heading = repair(block.text), repair(block.heading)
         if holds_secret and not allows_secret(block):
             text, heading = redact(text), redact(heading)
-        meta = {repair(key): repair(value) for key, value in block.mark.items() if key != "id"}
+        meta = {repair(key): repair(value) for key, value in block.mark.items() if key not in ("id", SCOPE)}
+        if self.path in SCOPED_FILES:
+            scope, text = split_scope(text)
+            meta |= {SCOPE: scope} if scope else {}
         kind = kind_of(self.path, heading)
         return Memory(block_id(block), kind, text, self.path, block.start + 1, block.end, heading, meta)
 

@@ -11,7 +11,7 @@ from icecli.base.errors import IceError
 from icecli.base.files import stamp
 from icecli.vault.config import Config, load_config
 from icecli.vault.document import Document, Memory
-from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER
+from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER, VAULT_NAME
 
 _LOCK_SECONDS = 120
 
@@ -20,6 +20,11 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._config: tuple[bytes, Config] | None = None
+
+    @property
+    def project(self) -> Path | None:
+        """The folder that scopes start from. None for a vault that is kept apart, as the global one is."""
+        return next((each.parent for each in (self.root, *self.root.parents) if each.name == VAULT_NAME), None)
 
     def config(self) -> Config:
         data = self.read(CONFIG)

@@ -13,6 +13,7 @@ NOTES_FOLDER = "notes"
 DIGESTS_FOLDER = "sessions"
 USERS_FOLDER = "local/users"  # A vault for each user who is served.
 
+SCOPED_FILES = (RULES, INBOX, ARCHIVE)  # Where a rule can be, and so have a scope.
 FILE_KINDS = {RULES: "rule", NOTES: "note", TASKS: "task", INBOX: "inbox", ARCHIVE: "archive"}
 SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions", "procedure": "Procedures"}
 DIGEST_SECTIONS = ("Goal", "Decisions", "Open problems", "Files touched", "Exact values")

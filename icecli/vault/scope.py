@@ -1,0 +1,104 @@
+"""A rule's scope: the globs of the paths that it is for, written before its text as [--in `web/**`, `*.css`]."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from icecli.base.errors import IceError
+
+SCOPE = "paths"  # Its name in a memory's `meta`, where the globs are joined by commas.
+
+# The flag's own name, which nobody's prose begins with. Headings such as "In web/" stay what they were.
+_WRITTEN = re.compile(r"\[--in[ \t]+([^\n]+?)\]:?\s+(?=\S)")
+_GLOB = re.compile(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|[^,])+")  # A comma inside braces does not end one.
+_BRACES = re.compile(r"\{([^{}]*)\}")
+_MOST_ALTERNATIVES = 256
+
+
+def split_scope(text: str) -> tuple[str, str]:
+    """The scope and the rule. What cannot be read as a scope stays in the text, so the rule holds everywhere."""
+    if found := _WRITTEN.match(text):
+        scope = ", ".join(globs_of(re.sub(r"\s--in\s", ",", found[1])))
+        if scope and not _fault(scope):
+            return scope, text[found.end() :]
+    return "", text
+
+
+def with_scope(scope: str, text: str) -> str:
+    return f"[--in {quoted(scope)}] {text}" if scope else text
+
+
+def quoted(scope: str) -> str:
+    """As code, or markdown would take the stars for emphasis."""
+    return ", ".join(f"`{glob}`" for glob in globs_of(scope))
+
+
+def globs_of(scope: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, (glob.strip(" \t`'\"") for glob in _GLOB.findall(scope)))))
+
+
+def same_scope(one: dict[str, str], other: dict[str, str]) -> bool:
+    return set(globs_of(one.get(SCOPE, ""))) == set(globs_of(other.get(SCOPE, "")))
+
+
+def checked_scope(given: Iterable[str], project: Path | None) -> str:
+    """A whole path into the project is made relative, since the vault is shared between machines."""
+    globs = [glob for each in given for glob in globs_of(each) or [""]]
+    if project:
+        globs = [glob.removeprefix(str(project)) if glob.startswith(f"{project}/") else glob for glob in globs]
+    scope = ", ".join(dict.fromkeys(globs))
+    if fault := "has an empty glob" if "" in globs else _fault(scope):
+        raise IceError(f"The scope {scope!r} {fault}.", "Give a glob from the project's folder, such as 'web/**'.")
+    return scope
+
+
+def matches(scope: str, paths: Iterable[str]) -> bool:
+    """As in a .gitignore: the last glob that matches a path decides, and one that starts with `!` excludes it."""
+    patterns = _patterns(scope)
+    return any(next((wanted for regex, wanted in patterns if regex.search(path)), False) for path in paths)
+
+
+def _fault(scope: str) -> str:
+    globs = globs_of(scope)
+    if re.search(r"[`\x00-\x1f]|\]:?\s", scope):
+        return "has a character that cannot be written in a scope"
+    if any(re.search(r"^!?~/|(?:^!?|/)\.\.(?:/|$)", glob) for glob in globs):
+        return "leads out of the project"
+    if any(glob.count("{") != glob.count("}") for glob in globs):
+        return "has a brace that does not pair up"
+    if any(len(_alternatives(glob)) > _MOST_ALTERNATIVES for glob in globs):
+        return f"has over {_MOST_ALTERNATIVES} alternatives in braces"
+    if any(re.search(r"\\(?:\w|$)", glob) for glob in globs):
+        return "has a backslash, but folders are parted by /"
+    return "only excludes paths" if globs and all(glob.startswith("!") for glob in globs) else ""
+
+
+def _alternatives(glob: str) -> list[str]:
+    done, waiting = [], [glob]
+    while waiting and len(done) <= _MOST_ALTERNATIVES:
+        each = waiting.pop()
+        if found := _BRACES.search(each):
+            waiting += [each[: found.start()] + part.strip() + each[found.end() :] for part in found[1].split(",")]
+        else:
+            done.append(each)
+    return done
+
+
+@lru_cache(maxsize=1024)
+def _patterns(scope: str) -> list[tuple[re.Pattern[str], bool]]:
+    """The last glob first."""
+    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+    patterns = []
+    for glob in reversed(globs_of(scope)):
+        for each in _alternatives(glob.removeprefix("!")):
+            anchored = "**" if each in (".", "./", "/") else re.sub(r"^\./", "/", each)
+            # Web frameworks name folders such as [id], so brackets also stand for themselves.
+            for form in {anchored, re.sub(r"(?<!\\)([\[\]])", r"\\\1", anchored)}:
+                try:
+                    regex = GitIgnoreBasicPattern(re.sub("^#", r"\\#", form)).regex
+                except (ValueError, re.error):
+                    continue  # Git, too, lets a malformed pattern match nothing.
+                patterns += [(regex, not glob.startswith("!"))] if regex else []
+    return patterns
