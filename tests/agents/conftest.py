@@ -1,5 +1,4 @@
 import pytest
-
 from agents.harness import AGENTS
 from agents.mock import Mock
 

@@ -3,6 +3,8 @@
 agent = Codex(home, project, mock.url)  # Writes its settings. `agent.env` is its whole environment.
 agent.connect()                         # `ice connect codex`, and its own trust step.
 agent.prompt("Hello")                   # Or `agent.run(command)`, for any command in that environment.
+
+`read`, `mcp` and `delegate` give the model's reply that makes the agent read a file, call `ice` or start a subagent.
 """
 
 import json
@@ -10,15 +12,16 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import tomlkit
-from helpers import PATIENCE, ROOT, ice, write
-
-from agents import offline
+from agents import offline, protocols
 from agents.mock import Reply
+from helpers import PATIENCE, ROOT, ice, write
 
 PROGRAMS = ROOT / ".venv/agents/node_modules/.bin"
 
@@ -28,6 +31,8 @@ class Agent:
     program: str
     headless: tuple[str, ...]  # The arguments with which it answers the prompt on stdin.
     resuming: tuple[str, ...]  # Those that follow, to continue the last conversation.
+    serving: tuple[str, ...]  # Those with which it stays running, and speaks `protocol`.
+    protocol = staticmethod(protocols.agent_client)
 
     def __init__(self, home, project, url):
         self.home, self.project, self.url = Path(home), Path(project), url
@@ -60,6 +65,23 @@ class Agent:
 
     def prompt(self, text, *flags, resume=False, status=0):
         return self.run([self.path, *self.headless, *flags, *(self.resuming if resume else ())], text, status=status)
+
+    @contextmanager
+    def conversation(self):
+        """One process for several prompts, as under an editor. Yields a function that sends one and awaits its end."""
+        with self._served() as channel:
+            yield self.protocol(channel, self.project)
+
+    @contextmanager
+    def _served(self):
+        with self.started([self.path, *self.serving], stdout=subprocess.PIPE) as process:
+            watchdog = threading.Timer(2 * PATIENCE, offline.end_group, [process])
+            watchdog.start()
+            try:
+                yield protocols.Channel(process)
+                process.communicate(timeout=PATIENCE)
+            finally:
+                watchdog.cancel()
 
     def run(self, command, stdin="", status=0):
         """Output goes to files, since a background child would keep a pipe open."""
@@ -100,6 +122,8 @@ class ClaudeCode(Agent):
     name = "claude-code"
     program = "claude"
     headless = ("-p",)
+    serving = ("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+    protocol = staticmethod(protocols.stream_json)
     resuming = ("--continue",)
 
     def variables(self):
@@ -125,6 +149,8 @@ class Codex(Agent):
     name = "codex"
     program = "codex"
     headless = ("exec",)
+    serving = ("app-server",)
+    protocol = staticmethod(protocols.app_server)
     resuming = ("resume", "--last", "-")
 
     def variables(self):
@@ -150,20 +176,10 @@ class Codex(Agent):
     def trust(self):
         """What it stores when the user trusts the folder, and then the hooks in /hooks."""
         self.configure(projects={str(self.project): {"trust_level": "trusted"}})
-        state = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in self._hooks()}
-        self.configure(hooks={"state": state})
-
-    def _hooks(self):
-        messages = [
-            {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "tests", "version": "1"}}},
-            {"method": "initialized"},
-            {"id": 2, "method": "hooks/list", "params": {"cwds": [str(self.project)]}},
-        ]
-        with self.started([self.path, "app-server"], stdout=subprocess.PIPE) as server:
-            print(*map(json.dumps, messages), sep="\n", file=server.stdin, flush=True)
-            answer = next(each for each in map(json.loads, server.stdout) if each.get("id") == 2)
-            server.communicate(timeout=PATIENCE)
-        return answer["result"]["data"][0]["hooks"]
+        with self._served() as channel:
+            protocols.greet_app_server(channel)
+            hooks = channel.call("hooks/list", cwds=[str(self.project)])["data"][0]["hooks"]
+        self.configure(hooks={"state": {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}})
 
     def read(self, path):
         return Reply(tool="exec_command", arguments={"cmd": f"cat {path}"})
@@ -179,6 +195,7 @@ class Gemini(Agent):
     name = "gemini"
     program = "gemini"
     headless = ("-m", "gemini-2.5-flash")  # With no model, it first asks one which to use.
+    serving = (*headless, "--acp")
     resuming = ("--resume", "latest")
 
     def variables(self):
@@ -210,6 +227,7 @@ class OpenCode(Agent):
     name = "opencode"
     program = "opencode"
     headless = ("run", "--title", "Test")  # With no title, it first asks the model for one.
+    serving = ("acp",)
     resuming = ("--continue",)
 
     def variables(self):

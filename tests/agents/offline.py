@@ -36,7 +36,7 @@ def started(command, port, **options):
             command = [*_UNSHARE, sys.executable, "-I", "-S", __file__, str(theirs.fileno()), str(port), *command]
         process = subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True, **options)
         stack.enter_context(process)
-        stack.callback(_end_group, process)
+        stack.callback(end_group, process)
         theirs.close()
         if has_namespaces():
             _, (listener,), _, _ = socket.recv_fds(ours, 1, 1)
@@ -46,7 +46,7 @@ def started(command, port, **options):
         yield process
 
 
-def _end_group(process):
+def end_group(process):
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGKILL)
 

@@ -1,0 +1,197 @@
+"""What reaches the model from each real agent, after `ice connect` and the agent's own trust step alone."""
+
+import json
+import re
+import sysconfig
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from agents.mock import Reply
+from filelock import FileLock
+from helpers import PATIENCE, eventually, ledger, write
+
+from icecli import Vault
+
+pytestmark = pytest.mark.agents
+
+RULE = "Indent with three spaces."
+OTHER_RULE = "Write commit subjects in Dutch."
+WEB_RULE = "Give every button an aria-label."
+NOTE = "The staging database listens on port 6543."
+QUESTION = "Which port does the staging database listen on?"
+SUMMARY = "<summary>They talked about a server.</summary>"
+
+
+@pytest.fixture
+def memory(agent):
+    """The project's vault, with one rule and one note."""
+    write(agent.project, {"web/app.js": "export const greeting = 'ahoy';\n", "api/main.py": "answer = 'forty-two'\n"})
+    with Vault.open(agent.project / ".icevault", create=True) as vault:
+        vault.remember(RULE, rule=True)
+        vault.remember(NOTE)
+        yield vault
+        wait_for_job(vault)
+
+
+def wait_for_job(vault):
+    eventually(lambda: not any((vault.path / "local/queue").glob("*.*")))
+    with FileLock(vault.path / "local/job", timeout=PATIENCE):
+        pass
+
+
+def recorded(vault, role):
+    return [turn.text for turns in ledger(vault) for turn in turns if turn.role == role]
+
+
+def assert_captured(agent, vault, prompts):
+    """The user's turns are these and no others, and an import finds nothing more to add to them."""
+    wait_for_job(vault)
+    assert recorded(vault, "user") == prompts
+    replies = recorded(vault, "assistant")
+    assert "ice-context" not in "".join(replies)
+    agent.ice("import")
+    assert recorded(vault, "user") == prompts
+    assert all(recorded(vault, "assistant").count(reply) == replies.count(reply) for reply in replies)
+
+
+def own_words(request):
+    """The user's messages, less what `ice` added: that may quote them."""
+    return re.sub(r"(<|&lt;)ice-context.*?/ice-context(>|&gt;)", "", request.user_text, flags=re.DOTALL)
+
+
+def test_first_prompt_resume_and_capture(agent, mock, memory):
+    agent.connect()
+    prompts = [QUESTION, "And is <b>that</b> port open to the café?", "Thanks, what comes next?"]
+    replies = ["Let me look it up.", "It is closed.", "The release."]
+    for number, (prompt, reply) in enumerate(zip(prompts, replies, strict=True)):
+        mock.default = reply
+        agent.prompt(prompt, resume=number > 0)
+        request = mock.requests[-1]
+        assert request.text.count(RULE) == 1
+        assert request.text.count(NOTE) == 1
+        assert all(own_words(request).count(said) == 1 for said in prompts[: number + 1])
+
+    assert_captured(agent, memory, prompts)
+    assert recorded(memory, "assistant") == replies
+
+
+def test_later_prompts_tell_only_what_changed_in_the_rules(agent, mock, memory):
+    agent.connect()
+    with agent.conversation() as say:
+
+        def copies_after(prompt):
+            say(prompt)
+            request = next(each for each in reversed(mock.requests) if prompt in each.user_text and each.tools)
+            return request.text.count(RULE), request.text.count(OTHER_RULE)
+
+        assert copies_after("Good morning.") == (1, 0)
+        assert copies_after("How is the weather?") == (1, 0)
+        added = memory.remember(OTHER_RULE, rule=True)
+        assert copies_after("Is it lunchtime yet?") == (1, 1)
+        assert copies_after("Any news?") == (1, 1)
+        memory.forget(added.id)
+        told = copies_after("Shall we go on?")
+        # OpenCode's system prompt is written anew for each request. The others can only be told that a rule is gone.
+        assert told == (1, 0 if agent.name == "opencode" else 2)
+        assert copies_after("Good night.") == told
+
+
+def test_rules_come_back_after_a_compaction(agent, mock, memory):
+    agent.connect()
+    prompts = ["Tell me a long story.", "Tell me another.", "Look at the server.", "What comes next?"]
+    for number, prompt in enumerate(prompts[:2]):
+        mock.default = (
+            f"Story {number}. " + "It went on and on. " * 300
+        )  # Gemini drops a summary that is longer.
+        agent.prompt(prompt, resume=number > 0)
+
+    mock.default = lambda request: "Done." if request.tools else SUMMARY
+    if agent.name == "claude-code":
+        mock.default = SUMMARY
+        agent.prompt("/compact", resume=True)
+        mock.default = "Done."
+    else:
+        mock.replies = [replace(agent.read("api/main.py"), tokens=900_000)]
+    for prompt in prompts[2:]:
+        agent.prompt(prompt, resume=True)
+        request = mock.requests[-1]
+        assert "They talked about a server." in request.text
+        assert request.text.count(RULE) == 1
+
+    assert_captured(agent, memory, prompts)
+
+
+def test_a_subagent_has_the_rules_and_is_not_taken_for_the_user(agent, mock, memory):
+    agent.connect()
+    prompt, task = "Have a helper look around.", "Count the files in this project."
+    in_subagent, has_run = [], threading.Event()
+
+    def reply(request):
+        if prompt in own_words(request):
+            has_run.wait(PATIENCE)  # Some agents run it in the background, and would end before it.
+            return "The helper is done."
+        in_subagent.append(request)
+        has_run.set()
+        report = f"There are two files. {QUESTION}"  # Were this taken for a prompt, it would recall the note.
+        if "complete_task" in request.tools:
+            return Reply(tool="complete_task", arguments={"result": {"response": report}})
+        return report
+
+    mock.replies, mock.default = [agent.delegate(task)], reply
+    agent.prompt(prompt)
+
+    assert task in in_subagent[0].user_text
+    if agent.name != "gemini":  # It runs no hook as a subagent starts.
+        assert in_subagent[0].text.count(RULE) == 1
+    first, *_, last = (request for request in mock.requests if request not in in_subagent)
+    assert last.text.count(RULE) == 1
+    assert last.text.count(NOTE) == first.text.count(NOTE)
+    assert_captured(agent, memory, [prompt])
+
+
+def test_reading_and_remember_need_no_approval_but_forget_does(agent, mock, memory):
+    agent.connect()
+    fact, (note,) = "The build cache lives in /var/kiln.", [each for each in memory.memories() if each.text == NOTE]
+    mock.replies = [
+        agent.mcp("remember", text=fact),
+        agent.mcp("search", query="staging database port"),
+        agent.mcp("forget", id=note.id),
+    ]
+    agent.prompt("Good morning.", status=None)  # A refused tool may end a headless run.
+
+    assert "Remembered" in json.dumps(mock.requests[1].messages[len(mock.requests[0].messages) :])
+    assert NOTE in json.dumps(mock.requests[2].messages[len(mock.requests[1].messages) :])
+    assert {fact, NOTE} <= {each.text for each in memory.memories()}
+
+
+def test_a_scoped_rule_arrives_when_a_tool_first_touches_its_paths(agent, mock, memory):
+    agent.ice("remember", "--rule", "--in", "web/**", WEB_RULE)
+    write(agent.project, {"web/menu.js": "export const dish = 'soup';\n"})
+    agent.connect()
+    mock.replies = [agent.read("api/main.py"), agent.read("web/app.js"), agent.read("web/menu.js")]
+    agent.prompt("Good morning.")
+
+    assert all(word in mock.requests[-1].text for word in ("forty-two", "ahoy", "soup"))
+    assert [request.text.count(WEB_RULE) for request in mock.requests] == [0, 0, 1, 1]
+    assert [request.text.count(RULE) for request in mock.requests] == [1, 1, 1, 1]
+
+
+def test_a_broken_ice_does_not_stop_the_agent(agent, mock, memory):
+    agent.ice("connect", agent.name)
+    installed, broken = str(Path(sysconfig.get_path("scripts"), "ice")), agent.home / "broken-ice"
+    settings = [path for path in agent.project.rglob("*.*") if path.is_file() and memory.path not in path.parents]
+    for path in settings:
+        path.write_text(path.read_text().replace(installed, str(broken)))
+    agent.trust()
+
+    assert "Noted." in agent.prompt("Is it uninstalled?").stdout
+
+    # To most agents, a hook's status 2 means "refuse this". It is also what a program gives for unknown arguments.
+    broken.write_text('#!/bin/sh\ntouch "$0.ran"\necho "No such command." >&2\nexit 2\n')
+    broken.chmod(0o755)
+    mock.replies = [agent.read("web/app.js"), "It says ahoy.", 400]
+    assert "It says ahoy." in agent.prompt("Is it failing?").stdout
+    assert "greeting = 'ahoy'" in mock.requests[-1].text
+    assert broken.with_suffix(".ran").exists()
