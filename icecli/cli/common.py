@@ -27,7 +27,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def with_topic(memory: Memory) -> str:
-    return f"{memory.topic}: {memory.text}" if memory.topic else memory.text
+    return ": ".join(filter(None, (memory.scope and f"In {memory.scope}", memory.topic, memory.text)))
 
 
 def memory_line(memory: Memory) -> str:

@@ -76,7 +76,8 @@ def _line(item: Memory) -> str:
         kind = "question"
     else:
         kind = item.meta.get("kind", "fact")
-    return f"{item.id}  {kind:<10}  {one_line(item.text)}{pair}"
+    scope = f"In {item.scope}: " if item.scope else ""
+    return f"{item.id}  {kind:<10}  {scope}{one_line(item.text)}{pair}"
 
 
 def _report(verb: str, memories: list[Memory], as_json: bool = False) -> None:

@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 
 from icecli import Context, Hit, Item
+from icecli.base.clock import local_date
 from icecli.base.encoding import one_line, printable
 from icecli.base.terms import WORD, content_terms, index_terms, query_terms
 from icecli.cli import terminal
@@ -19,7 +20,7 @@ def print_hits(hits: list[Hit], query: str) -> None:
     terms = content_terms(query)
     for hit in hits:
         is_file = hit.kind in ("code", "doc")
-        heading = hit.id if is_file else " ".join(filter(None, (hit.id, hit.label, (hit.time or "")[:10])))
+        heading = hit.id if is_file else " ".join(filter(None, (hit.id, hit.label, local_date(hit.time))))
         about = f"  {hit.kind} {hit.score:.2f}, {hit.why}" + (f" [{hit.flag}]" if hit.flag else "")
         lines = _preview(hit, terms, numbered=is_file)
         if sys.stdout.isatty():

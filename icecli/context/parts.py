@@ -18,6 +18,7 @@ from icecli.retrieval.query import is_small_talk
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.vault.scope import SCOPE, with_scope
 
 _NEAR_BEST = 0.6  # What is sent stays in the window for long, so only close matches are worth it.
 _MOST_RESULTS = 60
@@ -48,16 +49,21 @@ def summary(store: Store, session: str, count: TokenCounter, budget: int, in_win
 def recalled(
     store: Store, request: str, budget: int, known: Collection[str], recent: Sequence[str], agent: str | None
 ) -> list[Item]:
-    """The close matches that the model has not been shown yet, best first."""
+    """What the model has not been shown yet: the rules for the paths in play, then the close matches, best first."""
+    # A file may still be in the window when the turn that brought its rules has left it.
+    files_shown = [id_.rpartition(":")[0] for id_ in known if ":" in id_]
+    in_play = pinned.scoped_rules(store, agent, [*pinned.paths_named(request), *files_shown])
+    rules = [rule for rule in in_play if rule.id not in known]
     if is_small_talk(request):
-        return []
+        return rules
     found = candidates(store, request, budget, SearchFilter(RECALLED_KINDS, recent=recent, agent=agent))
     good, _ = choose(store, found, request, ())
     best = max((item.score for item in good if item.section != "code"), default=0.0)
     close = [
         item for item in good if item.section == "code" or item.score >= _NEAR_BEST * best or item.section != "turns"
     ]
-    return [item for item in close if item.id not in known and not _is_covered(item, known)]
+    new = [item for item in close if item.id not in known and not _is_covered(item, known)]
+    return rules + pinned.with_their_rules(store, agent, new, known)
 
 
 def held(items: Sequence[Item]) -> dict[str, str]:
@@ -68,7 +74,7 @@ def held(items: Sequence[Item]) -> dict[str, str]:
 def _fingerprint(item: Item) -> str:
     if item.section == "code":
         return ""
-    return item.flag if item.session else make_id(item.text)
+    return item.flag if item.session else make_id(with_scope(item.paths, item.text))
 
 
 def still_holds(store: Store, items: dict[str, str]) -> bool:
@@ -79,7 +85,10 @@ def still_holds(store: Store, items: dict[str, str]) -> bool:
     good = {hit.id for hit in turns if hit.flag in ("", items[hit.id])}
     for vault in (store, *store.parents):
         rows = current_notes(vault).notes.by_keys(ids)
-        good |= {row.key for row in rows if row.kind != "archive" and make_id(row.text) == items[row.key]}
+        for row in (row for row in rows if row.kind != "archive"):
+            scope = row.meta.get(SCOPE, "") if row.kind == "rule" else ""
+            if make_id(with_scope(scope, row.text)) == items[row.key]:
+                good.add(row.key)
     return good >= set(ids)
 
 

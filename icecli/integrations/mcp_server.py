@@ -65,13 +65,16 @@ class Tools:
         key: str | None = None,
         replaces: str | None = None,
         ttl: str | None = None,
+        paths: list[str] | None = None,
     ) -> str:
         """Keep one self-contained sentence. `replaces` (an id) or `key` corrects a note. A rule waits for the
-        user's review.
+        user's review; `paths` (globs such as web/**) limits it to those files.
         """
         with _opened(create=True) as (vault, notices):
             by = self._agent or "mcp"
-            memory = vault.remember(text, rule=rule, kind=kind, key=key, replaces=replaces, ttl=ttl, by=by)
+            memory = vault.remember(
+                text, rule=rule, kind=kind, key=key, replaces=replaces, ttl=ttl, by=by, paths=paths or ()
+            )
         waits = " It is not pinned until the user accepts it in `ice review`." if memory.kind == "inbox" else ""
         return "\n".join([f"Remembered {memory.id} in {memory.path}.{waits}", *notices])
 

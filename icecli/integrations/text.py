@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from icecli import Hit, Memory
+from icecli.base.clock import local_date
 from icecli.base.encoding import one_line
 
 if TYPE_CHECKING:
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def describe_hit(hit: Hit, chars: int) -> str:
-    about = (hit.kind, "" if hit.kind in ("code", "doc") else hit.label, (hit.time or "")[:10], hit.flag)
+    about = (hit.kind, "" if hit.kind in ("code", "doc") else hit.label, local_date(hit.time), hit.flag)
     more = "…" if len(hit.text) > chars else ""
     return f"{hit.id} ({', '.join(filter(None, about))})\n{hit.text[:chars]}{more}"
 
@@ -30,4 +31,5 @@ def describe_story(story: "Provenance") -> str:
 
 def _version(memory: Memory) -> str:
     dates = " to ".join(filter(None, (memory.meta.get("at", "undated"), memory.meta.get("until"))))
-    return f"{memory.id}  {one_line(memory.text)}  ({dates})"
+    scope = f"In {memory.scope}: " if memory.scope else ""
+    return f"{memory.id}  {scope}{one_line(memory.text)}  ({dates})"

@@ -6,6 +6,7 @@ from pathlib import Path
 from icecli.agents import KNOWN_AGENTS
 from icecli.base import limits
 from icecli.base.encoding import one_line
+from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import REDACTED
 from icecli.learning import rules
@@ -14,9 +15,12 @@ from icecli.memory.editor import editing
 from icecli.store.store import Store
 from icecli.vault.agents_md import block_lines
 from icecli.vault.document import Document, Memory
+from icecli.vault.scope import SCOPE, checked_scope, globs_of, with_scope
 
 _RULE_HEADING = re.compile(r"(?i)rule|convention|style|guideline|standard|constraint|important|\bdo\b|don't")
 _RULE_WORDS = re.compile(r"(?i)\b(?:always|never|must|should|do not|don't|avoid|prefer)\b")
+_FRONT_MATTER = re.compile(r"(?s)\s*---\n((?:#[^\n]*\n|\n)*[\w-]+:.*?)\n---\n")
+_GLOBS = re.compile(r"(?m)^(?:globs|paths):(.*(?:\n(?:[ \t\]-].*)?$)*)")  # Cursor's field, and Claude Code's.
 _LONGEST = 600
 
 
@@ -28,17 +32,41 @@ def offer_rules(store: Store, project: Path) -> list[Memory]:
     offered = []
     with editing(store, "connect") as editor:
         for path in paths:
-            for text in _rules_in(path):
-                id_ = make_id("offer", one_line(text))
-                if not (editor.is_forgotten(text, id_) or editor.knows(id_, text, "")):
-                    meta = {"kind": "rule", "by": f"file:{path.relative_to(project).as_posix()}"}
+            name, document = path.relative_to(project).as_posix(), Document(path.name, path.read_bytes())
+            try:
+                scope = checked_scope(_globs_in(_take_front_matter(document)), project)
+            except IceError as error:
+                editor.notices.append(f"The rules in {name} are not offered. {error}")
+                continue
+            for text in _rules_in(document, is_all_rules=bool(scope)):
+                id_ = make_id("offer", with_scope(scope, one_line(text)))
+                if not (editor.is_forgotten(text, id_) or editor.knows(id_, text, "", scope)):
+                    meta = {"kind": "rule", "by": f"file:{name}", SCOPE: scope}
                     offered.append(editor.add(text, "inbox", meta, id_))
         editor.change.subject = f"{len(offered)} offered"
     return offered
 
 
-def _rules_in(path: Path) -> list[str]:
-    document = Document(path.name, path.read_bytes())
+def _take_front_matter(document: Document) -> str:
+    """Without its comments."""
+    found = _FRONT_MATTER.match("".join(line.rstrip() + "\n" for line in document.lines))
+    if not found:
+        return ""
+    document.splice(0, found[0].count("\n"), [])
+    return re.sub(r"(?m)(?:^|[ \t]+)#.*", "", found[1])
+
+
+def _globs_in(header: str) -> list[str]:
+    """Read by pattern, since Cursor writes `globs: *.ts,*.tsx`, which is not YAML."""
+    field = _GLOBS.search(header)
+    if not field or re.search(r"""(?mi)^alwaysApply:\s*["']?true""", header):
+        return []
+    value = re.sub(r"(?s)^\[(.*)\]$|^[>|]-?\n|^(?:null|~)$", r"\1", field[1].strip())
+    lines = [re.sub(r"^\s*- ", "", line) for line in value.split("\n")]
+    return [glob for line in lines for glob in globs_of(line)]
+
+
+def _rules_in(document: Document, is_all_rules: bool) -> list[str]:
     document.splice(*block_lines(document), [])
     return [
         memory.text
@@ -46,7 +74,8 @@ def _rules_in(path: Path) -> list[str]:
         if len(memory.text) <= _LONGEST
         and REDACTED not in memory.text
         and not memory.text.startswith(("```", "|", "@"))
-        if _RULE_HEADING.search(memory.heading)
+        if is_all_rules
+        or _RULE_HEADING.search(memory.heading)
         or _RULE_WORDS.search(memory.text)
         or rules.directs(Sentence(memory.text))
     ]

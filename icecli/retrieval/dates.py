@@ -21,7 +21,7 @@ class Period:
     start: date
     end: date
     phrase: str
-    is_relative: bool  # Counted from today, so in the user's own time zone.
+    is_relative: bool  # Counted from today.
 
 
 def find_period(text: str, today: date) -> Period | None:

@@ -2,6 +2,7 @@
 
 import re
 
+from icecli.base.clock import local_date
 from icecli.base.encoding import one_line
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
@@ -23,7 +24,7 @@ def entity(store: Store, name: str, agent: str | None) -> Hit | None:
             if hit._defines:
                 groups["Defined in"].append(hit.id)
         elif hit.session and (pattern.search(hit.text) or pattern.search(hit.label)):
-            groups["Said"].append(f"{hit.id}  {(hit.time or '')[:10]}  {flag}{hit.label}: {one_line(hit.text, 160)}")
+            groups["Said"].append(f"{hit.id}  {local_date(hit.time)}  {flag}{hit.label}: {one_line(hit.text, 160)}")
         elif hit.kind != "digest" and pattern.search(f"{hit.label} {hit.text}"):
             groups["Notes"].append(f"{hit.id}  {flag}{one_line(hit.text, 400)}")
             links += [link for link in WIKILINK.findall(hit.text) if not pattern.fullmatch(link)]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from icecli.base.clock import local_date
 from icecli.index.notes import NoteRow, Notes
 from icecli.retrieval.evidence import freshness, gather
 from icecli.retrieval.filters import SearchFilter
@@ -10,6 +11,7 @@ from icecli.retrieval.query import Query
 from icecli.retrieval.references import staleness
 from icecli.store.store import Store
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
+from icecli.vault.scope import SCOPE
 
 _TRUST = {"inbox": 0.85, "digest": 0.9}
 _PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
@@ -45,10 +47,11 @@ def visible(store: Store, row: NoteRow, filters: SearchFilter) -> bool:
 
 def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
     if row.kind == "archive":
-        flag = f"held until {row.meta['until'][:10]}" if "until" in row.meta else "archived"
+        flag = f"held until {local_date(row.meta['until'])}" if "until" in row.meta else "archived"
     else:
         stale = staleness(store, row.text, row.meta) if row.kind in NOTE_KINDS else ""
         flag = stale and f"may be stale: {stale}"
+    scope = row.meta.get(SCOPE, "")
     return Hit(
         id=row.key,
         kind="note" if row.kind in NOTE_KINDS else row.kind,
@@ -59,7 +62,7 @@ def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
         text=row.text,
         score=round(score, 4),
         why=why,
-        label=row.title,
+        label=": ".join(filter(None, (scope and f"In {scope}", row.title))),
         time=row.meta.get("at"),
         flag=flag,
     )

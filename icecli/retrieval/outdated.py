@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from icecli.base.clock import from_iso
+from icecli.base.clock import from_iso, local_date
 from icecli.base.terms import content_terms
 from icecli.index.notes import NoteRow, Notes
 from icecli.retrieval.hit import Hit
@@ -66,7 +66,7 @@ def _correction(notes: Notes, row: NoteRow) -> _Correction:
         lost = _numbers(old) or old
     return _Correction(
         row.meta.get("from", "") if lost else "",
-        row.meta["until"][:10],
+        local_date(row.meta["until"]),
         old & new or old,
         lost,
         _numbers(new - old) or new - old,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 from icecli.base.clock import now, to_second
@@ -148,7 +148,7 @@ def _span(period: Period) -> tuple[str, str, str]:
     """Its start, its end, and the end of the days in which it may still be told of."""
 
     def midnight(day: date) -> str:
-        return to_second(datetime.combine(day, time(), None if period.is_relative else UTC))
+        return to_second(datetime.combine(day, time()))  # In the user's time zone.
 
     later = period.end if period.is_relative else period.end + _TOLD_LATER
     return midnight(period.start), midnight(period.end), midnight(later)
