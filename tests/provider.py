@@ -55,7 +55,9 @@ class Handler(BaseHTTPRequestHandler):
             error = {"message": f"refused with {reply}", "type": "some_error", "code": reply}
             return self.answer(reply, {"error": "refused" if "/api/" in self.path else error})
         text, call = (reply, None) if isinstance(reply, str) else ("", (f"call_{len(server.requests)}", *reply))
-        if "/messages" in self.path:
+        if "/responses" in self.path:
+            whole, events = responses(text, call, len(server.requests), server.thinks)
+        elif "/messages" in self.path:
             whole, events = anthropic(text, call, server.thinks and f"sig{len(server.requests)}")
         else:
             whole, events = (openai if "/completions" in self.path else ollama if "/api/" in self.path else gemini)(
@@ -103,6 +105,47 @@ def openai(text, call):
     events = [f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', **chunk})}\n\n" for chunk in chunks]
     choice = {"index": 0, "message": message, "finish_reason": reason}
     return {**head, "object": "chat.completion", "choices": [choice], "usage": usage}, [*events, "data: [DONE]\n\n"]
+
+
+def responses(text, call, number, thinks):
+    from openai.types import responses as types
+
+    output, events = [], []
+
+    def emit(kind, name, **fields):
+        events.append(kind(type=f"response.{name}", sequence_number=len(events), **fields))
+
+    def response(status):
+        fixed = {"object": "response", "created_at": 1, "model": "big", "tool_choice": "auto", "tools": []}
+        return types.Response(id=f"resp_{number}", status=status, output=[*output], parallel_tool_calls=True, **fixed)
+
+    def add(item, **unfinished):
+        empty = item.model_copy(update=unfinished)
+        emit(types.ResponseOutputItemAddedEvent, "output_item.added", output_index=len(output), item=empty)
+        place = {"item_id": item.id, "output_index": len(output)}
+        if item.type == "message":
+            part = item.content[0].model_copy(update={"text": ""})
+            emit(types.ResponseContentPartAddedEvent, "content_part.added", content_index=0, part=part, **place)
+            for half in halves(text):
+                emit(
+                    types.ResponseTextDeltaEvent, "output_text.delta", content_index=0, delta=half, logprobs=[], **place
+                )
+        emit(types.ResponseOutputItemDoneEvent, "output_item.done", output_index=len(output), item=item)
+        output.append(item)
+
+    emit(types.ResponseCreatedEvent, "created", response=response("in_progress"))
+    if thinks:
+        sealed = f"sealed{number}" + "x7Qz" * 5000
+        add(types.ResponseReasoningItem(type="reasoning", id=f"rs_{number}", summary=[], encrypted_content=sealed))
+    if call:
+        fields = {"id": f"fc_{number}", "call_id": call[0], "name": call[1], "arguments": json.dumps(call[2])}
+        add(types.ResponseFunctionToolCall(type="function_call", **fields), arguments="")
+    else:
+        part = types.ResponseOutputText(type="output_text", text=text, annotations=[])
+        fields = {"id": f"msg_{number}", "role": "assistant", "status": "completed", "content": [part]}
+        add(types.ResponseOutputMessage(type="message", **fields), content=[])
+    emit(types.ResponseCompletedEvent, "completed", response=response("completed"))
+    return response("completed").to_dict(), [f"event: {e.type}\ndata: {e.to_json(indent=None)}\n\n" for e in events]
 
 
 def anthropic(text, call, signature):

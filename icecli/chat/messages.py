@@ -17,9 +17,12 @@ from icecli.models.tokens import TokenCounter
 
 _FRAME_TOKENS = 8
 _MEDIA_TOKENS = 1000
-_MEDIA = ("image", "image_url", "input_audio", "file", "base64")
+_MEDIA: tuple[str, ...] = ("image", "image_url", "input_audio", "file", "base64")
+_MEDIA += ("input_image", "input_file", "computer_screenshot", "image_generation_call")
 _THINKING = ("thinking", "redacted_thinking")
-_SYSTEM = ("system", "developer")
+SYSTEM = ("system", "developer")
+ORIGINAL = "_item"  # In a message made from an item of the Responses API, that item.
+_NOT_TEXT = ("signature", "encrypted_content", ORIGINAL)
 
 
 class BadMessages(IceError):
@@ -35,14 +38,14 @@ def checked(messages: Any) -> tuple[list[Message], list[Message]]:
         content = message.get("content")
         is_parts = isinstance(content, list) and all(isinstance(part, dict) for part in content)
         try:
-            if message["role"] not in (*_SYSTEM, "user", "assistant", "tool", "function"):
+            if message["role"] not in (*SYSTEM, "user", "assistant", "tool", "function"):
                 raise ValueError(f"unknown role {message['role']!r}")
             if not (is_parts or isinstance(content, str) or (content is None and message["role"] == "assistant")):
                 raise ValueError("its content is neither text nor a list of parts")
             list(plain.message(message))
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise BadMessages(f"number {number}, {error!r}") from error
-    start = next((at for at, message in enumerate(messages) if message["role"] not in _SYSTEM), None)
+    start = next((at for at, message in enumerate(messages) if message["role"] not in SYSTEM), None)
     if start is None:
         raise BadMessages("none is from the user")
     return list(messages[:start]), list(messages[start:])
@@ -108,7 +111,7 @@ def canonical(value: Any) -> str:
 
     def bare(each: Any, key: str = "") -> Any:
         if isinstance(each, dict):
-            return {k: bare(v, k) for k, v in each.items() if k != "cache_control" and v is not None}
+            return {k: bare(v, k) for k, v in each.items() if k not in ("cache_control", ORIGINAL) and v is not None}
         if isinstance(each, list):
             return [bare(item) for item in each]
         return [{"type": "text", "text": each}] if key in ("content", "system") else each
@@ -177,7 +180,7 @@ def _tokens(value: Any, count: TokenCounter) -> int:
     if isinstance(value, dict):
         if value.get("type") in _MEDIA:
             return _MEDIA_TOKENS
-        return sum(2 + _tokens(each, count) for key, each in value.items() if key != "signature")
+        return sum(2 + _tokens(each, count) for key, each in value.items() if key not in _NOT_TEXT)
     if isinstance(value, list | tuple):
         return sum(_tokens(each, count) for each in value)
     return (_counted if len(value) < 20_000 else _counted.__wrapped__)(count, value) if isinstance(value, str) else 2

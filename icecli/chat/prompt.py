@@ -68,7 +68,7 @@ class PromptBuilder:
             entries = [e for e in entries[: -len(sent)] if e.key not in state.refused] + entries[-len(sent) :]
         self._unanswered = [entry.key for entry in entries[-len(sent) :] if continues and entry.request]
         pinned = pin_stated(self.store, self.header.id, new, background=not self.is_attended)
-        room = int(self.limit * _MARGIN) - messages.tokens(fixed, self.count) - 16
+        room = self._room(fixed)
         standing = self._standing(room, {turn.id for e in entries for turn in e.turns} if self.is_anonymous else None)
         window = Window(entries, state, self.count, self.memory_first)
         sources = self._fit(window, room - self.count(standing))
@@ -79,14 +79,22 @@ class PromptBuilder:
         tokens = window.size() + self.count(head) + messages.tokens(fixed, self.count)
         return Prompt(head.strip(), shown, tokens, sources, tuple(pinned))
 
-    def record(self, reply: Message) -> None:
-        History(self.store, self.header).add(reply)
+    def head(self, fixed: Any) -> Prompt:
+        """The prompt for a request that has no message."""
+        standing = self._standing(self._room(fixed), set() if self.is_anonymous else None)
+        return Prompt(standing.strip(), [], self.count(standing) + messages.tokens(fixed, self.count), (), ())
+
+    def record(self, *reply: Message) -> None:
+        History(self.store, self.header).add(*reply)
 
     def record_refusal(self) -> None:
         """What was said stays in the ledger, but is not sent again as history."""
         state = self._load()
         state.refused = [*state.refused, *self._unanswered][-_MOST_PROMPTS:]
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
+
+    def _room(self, fixed: Any) -> int:
+        return int(self.limit * _MARGIN) - messages.tokens(fixed, self.count) - 16
 
     def _load(self) -> WindowState:
         stored = self.store.ledger.state(self.header.id, PROMPT_STATE) or {}
@@ -106,7 +114,9 @@ class PromptBuilder:
         return context.text if context.items else ""
 
     def _fit(self, window: Window, room: int) -> tuple[Item, ...]:
-        state, last = window.state, window.entries[-1]
+        state = window.state
+        # An agent may add notes of its own after the question. They have no turns.
+        last = next((entry for entry in reversed(window.entries) if entry.turns), window.entries[-1])
         sources = () if last.key in state.injections else self._inject(window, last)
         if window.size() + self._summary_size(state) > room:
             first = state.first

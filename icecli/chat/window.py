@@ -6,7 +6,7 @@ The window changes rarely and in large steps, so that the model's prompt cache s
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from icecli.base.turn import RESULT
+from icecli.base.turn import CALL, RESULT
 from icecli.chat import messages
 from icecli.chat.history import HistoryEntry
 from icecli.conversations.excerpt import digest
@@ -60,7 +60,8 @@ class Window:
         """Old results become digests; if that frees too little, old turns go. A call is never parted from its
         result.
         """
-        replies = [entry.key for entry in self.entries if entry.message["role"] == "assistant"]
+        inside = self._inside_steps()
+        replies = [e.key for at, e in enumerate(self.entries) if e.message["role"] == "assistant" and at not in inside]
         answered = [at for at, entry in enumerate(self.entries) if messages.is_result(entry.message)]
         latest = [key for key in replies if not answered or self._place[key] < answered[-1]]
         self.state.digested = latest[-1] if latest else ""
@@ -71,6 +72,8 @@ class Window:
         for at in range(start + 1, len(self.entries)):
             if at - 1 != last_opening:  # The user's latest request stays in the window.
                 size -= self._form(at - 1)[1]
+            if at in inside:
+                continue
             message = self.entries[at].message
             if messages.is_opening(message) or (message["role"] == "assistant" and at > last_opening):
                 self.state.first = self.entries[at].key
@@ -93,6 +96,19 @@ class Window:
         keys = {entry.key for entry in self.shown()}
         self.state.injections = {key: each for key, each in self.state.injections.items() if key in keys}
         self.state.cuts = {key: each for key, each in self.state.cuts.items() if key in keys}
+
+    def _inside_steps(self) -> set[int]:
+        """Where a window that started would part a call from its reasoning, or from its result."""
+        roles = [entry.message["role"] for entry in self.entries]
+        inside = {at for at in range(1, len(roles)) if roles[at - 1] == roles[at] == "assistant"}
+        called: dict[str, int] = {}
+        for at, entry in enumerate(self.entries):
+            for turn in entry.turns:
+                if turn.role == CALL:
+                    called[turn.call_id] = at
+                elif turn.role == RESULT:
+                    inside.update(range(called.pop(turn.call_id, at) + 1, at + 1))
+        return inside
 
     def _can_cut(self, at: int) -> bool:
         return self.state.cuts.get(self.entries[at].key, _SHORTEST_CUT + 1) > _SHORTEST_CUT

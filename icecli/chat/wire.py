@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from icecli.base.errors import IceError
 from icecli.chat.messages import anthropic_reply
 from icecli.models.language import Call, Finish, Options, Piece, reply_message
 
 Json = dict[str, Any]
+Api = Literal["chat", "messages", "responses"]  # OpenAI's Chat Completions, Anthropic's, and OpenAI's Responses.
 UNDERSTOOD = {"model", "messages", "system", "stream", "stream_options", "tools", "response_format", "temperature"}
 UNDERSTOOD |= {"stop", "stop_sequences", "max_tokens", "max_completion_tokens"}
 

@@ -12,10 +12,13 @@ from functools import partial
 from typing import Any
 
 from icecli.base.encoding import repair
+from icecli.base.errors import IceError
 from icecli.base.ids import make_id
-from icecli.chat import messages, wire
+from icecli.chat import items, messages, responses_wire, wire
+from icecli.chat.messages import ORIGINAL
 from icecli.chat.prompt import PromptBuilder
 from icecli.chat.turn_loop import TurnLoop, prompt_limit
+from icecli.chat.wire import Api as Api
 from icecli.conversations.sessions import session_header
 from icecli.models import catalog
 from icecli.models.language import LanguageModel, Message
@@ -27,6 +30,7 @@ from icecli.store.vectors import fetch_models
 
 Json = dict[str, Any]
 _OPEN_VAULTS = 64
+_RESPONSES = "responses"  # The state that gives the conversation of each response that a provider holds.
 # A system prompt that opens so makes the user's messages material, and not the user's own rules.
 _WORKS_ON_TEXT = re.compile(r"(?i)\b(?:translat|summari[sz]|proofread|rewrite|paraphras|classif|moderat|extract)")
 
@@ -38,8 +42,12 @@ class Caller:
     user: str | None = None
     session: str | None = None
     hint: str | None = None
-    anthropic: bool = False
+    api: Api = "chat"
     is_subagent: bool = False
+
+    @property
+    def anthropic(self) -> bool:
+        return self.api == "messages"
 
 
 class Gateway:
@@ -71,6 +79,8 @@ class Gateway:
 
     def prepare(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Message | None], None]]:
         """The request to send upstream, and what to call with its reply, or with None if it is refused."""
+        if caller.api == "responses":
+            return self._prepare_response(body, caller)
         system, said = messages.checked(body.get("messages"))
         builder = self._builder(caller, [body.get("system"), system, said[0]], self._limit, load_token_counter())
         builder.anthropic = caller.anthropic
@@ -92,6 +102,9 @@ class Gateway:
 
     def complete(self, body: Json, caller: Caller, model_name: str | None) -> Generator[Json, None, None]:
         """Answer it ourselves: the events of a stream, or else the one whole reply."""
+        asked = body
+        if caller.api == "responses":
+            body = responses_wire.as_chat(asked)
         system, said = messages.checked(body.get("messages"))
         if caller.anthropic:
             system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
@@ -105,7 +118,10 @@ class Gateway:
         loop = TurnLoop(replace(builder, memory_first=True), model, partial(run_indexed, builder.store))
         with closing(loop.reply(system, said, options, _continues(caller, said))) as pieces:
             name = str(body.get("model") or model.name)
-            if not body.get("stream"):
+            if caller.api == "responses":
+                events = responses_wire.events(pieces, name, asked)
+                yield from events if body.get("stream") else [list(events)[-1]["response"]]
+            elif not body.get("stream"):
                 yield (wire.anthropic_whole if caller.anthropic else wire.openai_whole)(pieces, name)
             elif caller.anthropic:
                 yield from wire.anthropic_events(pieces, name)
@@ -115,6 +131,52 @@ class Gateway:
     def close(self) -> None:
         for vault in (*self._users.values(), self.vault):
             vault.close()
+
+    def _prepare_response(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Json | None], None]]:
+        if body.get("background"):
+            raise IceError("`background` is not served: the reply could not be recorded.", "Leave it out.")
+        system, said = items.read(body)
+        is_held = bool(body.get("previous_response_id") or items.conversation_id(body))  # The provider has the history.
+        if is_held:
+            caller = replace(caller, hint=self._held_conversation(body, caller.user))
+            self.vault._store.reporter.notice_once(
+                "A history that the provider holds (`previous_response_id`, `conversation`) cannot be paged out."
+            )
+        opening = [body.get("instructions"), system, said[0] if said else body.get("prompt")]
+        builder = self._builder(caller, opening, self._limit, load_token_counter())
+        added_tools = items.added_tools([*system, *said])
+        fixed = [body.get("instructions"), system, body.get("tools"), [each[ORIGINAL] for each in added_tools]]
+        if said:
+            continues = is_held or _continues(caller, said)
+            prompt = run_indexed(builder.store, builder.prepare, said, fixed, continues=continues)
+        else:
+            prompt = run_indexed(builder.store, builder.head, fixed)
+        forms = {id(message[ORIGINAL]): message for message in prompt.messages if ORIGINAL in message}
+        if is_held:
+            shown = [forms.get(id(message[ORIGINAL]), message) for message in said]
+        else:  # Tools stay on offer when the turn that brought them is paged out.
+            shown = [*(each for each in items.added_tools(said) if id(each[ORIGINAL]) not in forms), *prompt.messages]
+        sent = dict(body)
+        if said:
+            sent["input"] = items.to_items([*system, *shown], body.get("tools"))
+        if prompt.head:  # Unlike a message, `instructions` are not carried into the next response.
+            sent["instructions"] = messages.with_text(body.get("instructions"), prompt.head)
+
+        def record(response: Json | None) -> None:
+            if response is None:
+                run_indexed(builder.store, builder.record_refusal)
+                return
+            run_indexed(builder.store, builder.record, *map(items.to_message, response["output"]))
+            if response.get("id") and body.get("store") is not False:
+                builder.store.ledger.set_state(make_id(repair(response["id"])), _RESPONSES, builder.header.id)
+
+        return sent, record
+
+    def _held_conversation(self, body: Json, user: str | None) -> str:
+        """Our name for the conversation that the request goes on with. It may have begun without us."""
+        previous = body.get("previous_response_id")
+        known = previous and self.vault_for(user)._store.ledger.state(make_id(repair(previous)), _RESPONSES)
+        return known or f"{self._name}:{previous or items.conversation_id(body)}"
 
     def _builder(self, caller: Caller, opening: Any, limit: int, count: TokenCounter) -> PromptBuilder:
         store = self.vault_for(caller.user)._store

@@ -17,12 +17,19 @@ from icecli.base.limits import REQUEST_BYTES
 from icecli.base.report import OnNotice
 from icecli.integrations.proxy import memory_routes
 from icecli.integrations.proxy.access import Access, Refused, header
-from icecli.integrations.proxy.upstream import Upstream, error_body, event
-from icecli.sdk.gateway import Caller, Gateway, in_own_thread
+from icecli.integrations.proxy.upstream import Upstream, error_body, error_event, event
+from icecli.sdk.gateway import Api, Caller, Gateway, in_own_thread
 
 Json = dict[str, Any]
 Handler = Callable[[Request], Awaitable[Response]]
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_WITHOUT_MEMORY = (
+    "/v1/messages/count_tokens",
+    "/v1/embeddings",
+    "/v1/responses/input_tokens",
+    "/v1/responses/compact",
+    "/v1/conversations",
+)
 
 
 class Proxy:
@@ -35,8 +42,8 @@ class Proxy:
 
     def app(self) -> Starlette:
         posts: dict[str, Handler] = {f"/v1/{name}": partial(self._memory, name) for name in memory_routes.ROUTES}
-        posts |= dict.fromkeys(("/v1/chat/completions", "/v1/messages"), self._complete)
-        posts |= dict.fromkeys(("/v1/messages/count_tokens", "/v1/embeddings"), self._pass_on)
+        posts |= dict.fromkeys(("/v1/chat/completions", "/v1/responses", "/v1/messages"), self._complete)
+        posts |= dict.fromkeys(_WITHOUT_MEMORY, self._pass_on)
         routes = [Route(path, self._guarded(handler), methods=["POST"]) for path, handler in posts.items()]
         routes += [Route("/v1/models", self._guarded(self._models)), Route("/health", self._guarded(_health))]
         return Starlette(routes=[*routes, Route("/{path:path}", self._guarded(_unknown), methods=_METHODS)])
@@ -50,7 +57,7 @@ class Proxy:
             except ClientDisconnect:
                 return Response(status_code=499)
             except Exception as error:  # noqa: BLE001 - logged, and answered in the provider's shape.
-                status, body = self._failure(error, _is_anthropic(request))
+                status, body = self._failure(error, _api(request) == "messages")
                 return _json(body, status)
 
         return guarded
@@ -80,7 +87,7 @@ class Proxy:
             except (IceError, ValueError, LookupError, TypeError, AttributeError) as error:
                 self._log(f"A reply was relayed but not recorded: {error}")
 
-        return await self._upstream.relay(request, sent, caller.anthropic, keep)
+        return await self._upstream.relay(request, sent, caller.api, keep)
 
     async def _answer(self, events: AsyncGenerator[Json, None], body: Json, caller: Caller) -> Response:
         first = await anext(events)
@@ -89,13 +96,15 @@ class Proxy:
             return _json(first)
 
         async def stream() -> AsyncIterator[bytes]:
+            sent = 1
             try:
-                yield event(first, caller.anthropic)
+                yield event(first)
                 async for each in events:
-                    yield event(each, caller.anthropic)
-                yield b"" if caller.anthropic else b"data: [DONE]\n\n"
+                    yield event(each)
+                    sent += 1
+                yield b"data: [DONE]\n\n" if caller.api == "chat" else b""
             except IceError as error:
-                yield event(self._failure(error, caller.anthropic)[1], caller.anthropic)
+                yield error_event(self._failure(error, caller.anthropic)[1], caller.api, sent)
             finally:
                 await events.aclose()
 
@@ -104,11 +113,11 @@ class Proxy:
     async def _pass_on(self, request: Request) -> Response:
         if self._upstream is None:
             return await _unknown(request)
-        return await self._upstream.relay(request, await _body(request), _is_anthropic(request))
+        return await self._upstream.relay(request, await _body(request), _api(request))
 
     async def _models(self, request: Request) -> Response:
         if self._upstream:
-            return await self._upstream.relay(request, None, _is_anthropic(request))
+            return await self._upstream.relay(request, None, _api(request))
         name = self._gateway.model(self._model).name
         for_openai = {"id": name, "object": "model", "created": 0, "owned_by": "ice"}
         for_anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
@@ -128,19 +137,25 @@ async def _unknown(request: Request) -> Response:
     raise Refused(
         404,
         f"{request.method} {request.url.path} is not served.",
-        "POST to /v1/chat/completions, /v1/messages, /v1/search, /v1/context or /v1/remember.",
+        "POST to /v1/chat/completions, /v1/responses, /v1/messages, /v1/search, /v1/context or /v1/remember.",
     )
 
 
-def _is_anthropic(request: Request) -> bool:
+def _api(request: Request) -> Api:
     path = request.url.path
-    return path.startswith("/v1/messages") or ("anthropic-version" in request.headers and "/completions" not in path)
+    if path.startswith("/v1/responses"):
+        return "responses"
+    if path.startswith("/v1/messages") or ("anthropic-version" in request.headers and "/completions" not in path):
+        return "messages"
+    return "chat"
 
 
 def _caller(request: Request) -> Caller:
     agents = header(request, "x-claude-code-session-id"), header(request, "x-claude-code-agent-id")
     session, hint = header(request, "x-session-id"), "/".join(filter(None, agents))
-    return Caller(request.state.user, session, hint and f"proxy:{hint}", _is_anthropic(request), bool(agents[1]))
+    hint = hint or header(request, "thread-id") or ""  # Codex's.
+    is_subagent = bool(agents[1]) or "x-openai-subagent" in request.headers
+    return Caller(request.state.user, session, hint and f"proxy:{hint}", _api(request), is_subagent)
 
 
 async def _body(request: Request) -> Json:

@@ -1,40 +1,89 @@
 """Reads the assistant's message out of an upstream reply, whole or streamed, without changing a byte of it."""
 
 import json
+from abc import ABC, abstractmethod
 from typing import Any
+
+from icecli.sdk.gateway import Api
 
 Json = dict[str, Any]
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
-def whole_reply(data: bytes, anthropic: bool) -> Json | None:
+def whole_reply(data: bytes, api: Api) -> Json | None:
     try:
         body = json.loads(data)
-        return {"role": "assistant", "content": body["content"]} if anthropic else dict(body["choices"][0]["message"])
+        if api == "responses":
+            return {"id": body.get("id"), "output": body["output"]}
+        if api == "messages":
+            return {"role": "assistant", "content": body["content"]}
+        return dict(body["choices"][0]["message"])
     except _MALFORMED:
         return None
 
 
-class StreamedReply:
+class StreamedReply(ABC):
     def __init__(self) -> None:
         self.has_ended = False
         self._unread = b""
-        self._text = ""
-        self._calls: dict[int, Json] = {}
 
     def feed(self, data: bytes) -> None:
         *lines, self._unread = (self._unread + data).split(b"\n")
         for payload in (line[5:].strip() for line in lines if line.startswith(b"data:")):
             try:
-                event = {"type": "message_stop"} if payload == b"[DONE]" else json.loads(payload)
-                self._openai(event) if "choices" in event else self._anthropic(event)
+                self._read({"type": "message_stop"} if payload == b"[DONE]" else json.loads(payload))
             except _MALFORMED:
                 continue  # It is relayed all the same; only our record lacks it.
 
-    def message(self) -> Json:
-        """In OpenAI's shape, whichever was streamed. A call that was cut off never happened."""
+    @abstractmethod
+    def so_far(self) -> Json:
+        """As `whole_reply`. A call that was cut off never happened."""
+
+    @abstractmethod
+    def _read(self, event: Json) -> None: ...
+
+
+class StreamedResponse(StreamedReply):
+    """Of the Responses API."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._id = None
+        self._output: list[Json] = []
+        self._unfinished = ""
+
+    def so_far(self) -> Json:
+        unfinished = [{"role": "assistant", "content": self._unfinished}] if self._unfinished else []
+        return {"id": self._id, "output": [*self._output, *unfinished]}
+
+    def _read(self, event: Json) -> None:
+        kind, response = event["type"], event.get("response") or {}
+        self._id = response.get("id", self._id)
+        if kind == "response.output_text.delta":
+            self._unfinished += event["delta"]
+        elif kind == "response.output_item.done":
+            self._output.append(dict(event["item"]))
+            self._unfinished = ""
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            self.has_ended = True
+            if response.get("output"):  # Some providers do not repeat it here.
+                self._output, self._unfinished = response["output"], ""
+
+
+class StreamedMessage(StreamedReply):
+    """Of Chat Completions or of Anthropic's API, in OpenAI's shape either way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._text = ""
+        self._calls: dict[int, Json] = {}
+
+    def so_far(self) -> Json:
         calls = [self._calls[index] for index in sorted(self._calls)] if self.has_ended else []
         return {"role": "assistant", "content": self._text, "tool_calls": calls}
+
+    def _read(self, event: Json) -> None:
+        self._openai(event) if "choices" in event else self._anthropic(event)
 
     def _openai(self, event: Json) -> None:
         for choice in (choice for choice in event["choices"] if not choice.get("index")):

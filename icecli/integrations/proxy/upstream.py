@@ -13,7 +13,8 @@ from starlette.responses import Response, StreamingResponse
 
 from icecli.base.errors import REFUSALS, IceError
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
-from icecli.integrations.proxy.replies import StreamedReply, whole_reply
+from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, whole_reply
+from icecli.sdk.gateway import Api
 
 Json = dict[str, Any]
 Record = Callable[[Json | None], Awaitable[None]]
@@ -38,9 +39,8 @@ class Upstream:
             trust_env=not is_loopback(parts.hostname),
         )
 
-    async def relay(
-        self, request: Request, body: Json | None, anthropic: bool, record: Record | None = None
-    ) -> Response:
+    async def relay(self, request: Request, body: Json | None, api: Api, record: Record | None = None) -> Response:
+        anthropic = api == "messages"
         content = None if body is None else json.dumps(body).encode()
         sent = self._client.build_request(
             request.method, self._url(request, anthropic), headers=self._headers(request, anthropic), content=content
@@ -49,11 +49,11 @@ class Upstream:
             answer = await self._client.send(sent, stream=True)
             headers = {name: value for name, value in answer.headers.items() if name not in _NOT_RETURNED}
             if answer.is_success and "text/event-stream" in answer.headers.get("content-type", ""):
-                return StreamingResponse(_stream(answer, anthropic, record), answer.status_code, headers)
+                return StreamingResponse(_stream(answer, api, record), answer.status_code, headers)
             data = await answer.aread()
         except httpx2.HTTPError as error:
             raise Refused(502, f"The upstream could not be reached ({error!r}).", "Check --upstream.") from error
-        if record and answer.is_success and (reply := whole_reply(data, anthropic)):
+        if record and answer.is_success and (reply := whole_reply(data, api)):
             await record(reply)
         elif record and answer.status_code in REFUSALS:
             await record(None)
@@ -73,26 +73,34 @@ class Upstream:
         return headers
 
 
-async def _stream(answer: httpx2.Response, anthropic: bool, record: Record | None) -> AsyncIterator[bytes]:
-    reply = StreamedReply()
+async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> AsyncIterator[bytes]:
+    reply = StreamedResponse() if api == "responses" else StreamedMessage()
     try:
         async for data in answer.aiter_bytes():
             reply.feed(data)
             if reply.has_ended and record:  # Before the client sees the end, and sends its next request.
-                await record(reply.message())
+                await record(reply.so_far())
                 record = None
             yield data
     except httpx2.HTTPError as error:
-        yield b"\n" + event(error_body(502, f"The upstream broke off ({error!r}).", anthropic), anthropic)
+        yield b"\n" + error_event(error_body(502, f"The upstream broke off ({error!r}).", api == "messages"), api)
     finally:
         with anyio.CancelScope(shield=True):
             await answer.aclose()
             if record:
-                await record(reply.message())
+                await record(reply.so_far())
 
 
-def event(data: Json, anthropic: bool) -> bytes:
-    return (f"event: {data['type']}\n" if anthropic else "").encode() + b"data: " + json.dumps(data).encode() + b"\n\n"
+def event(data: Json) -> bytes:
+    name = f"event: {data['type']}\n" if "type" in data else ""
+    return f"{name}data: {json.dumps(data)}\n\n".encode()
+
+
+def error_event(body: Json, api: Api, number: int = 0) -> bytes:
+    """The Responses API documents a flat event, but OpenAI's client raises only for one that has `error`."""
+    if api == "responses":
+        return event({**body["error"], **body, "type": "error", "sequence_number": number})
+    return event(body)
 
 
 def error_body(status: int, message: str, anthropic: bool) -> Json:
