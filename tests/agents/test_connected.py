@@ -147,7 +147,7 @@ def test_a_subagent_has_the_rules_and_is_not_taken_for_the_user(agent, mock, mem
         assert in_subagent[0].text.count(RULE) == 1
     first, *_, last = (request for request in mock.requests if request not in in_subagent)
     assert last.text.count(RULE) == 1
-    assert last.text.count(NOTE) == first.text.count(NOTE)
+    assert last.text.count("ice-context") == first.text.count("ice-context")
     assert_captured(agent, memory, [prompt])
 
 
