@@ -75,7 +75,8 @@ def _fault(scope: str) -> str:
 
 
 def _alternatives(glob: str) -> list[str]:
-    done, waiting = [], [glob]
+    done: list[str] = []
+    waiting = [glob]
     while waiting and len(done) <= _MOST_ALTERNATIVES:
         each = waiting.pop()
         if found := _BRACES.search(each):

@@ -5,8 +5,10 @@ from helpers import git
 
 from icecli import IceError, Vault
 from icecli.base.errors import BudgetTooSmall
+from icecli.chat.prompt import PromptBuilder
 from icecli.context import parts
 from icecli.context.paths import paths_named
+from icecli.conversations.sessions import session_header
 from icecli.integrations.mcp_server import Tools
 from icecli.integrations.proxy import memory_routes
 from icecli.vault.scope import matches
@@ -126,6 +128,15 @@ def test_a_chat_is_told_once_and_again_when_the_rule_has_left_the_window(shop):
     assert parts.still_holds(shop._store, held)
     file.write_text(file.read_text().replace("web/**", "api/**"))
     assert not parts.still_holds(shop._store, held)
+
+
+@pytest.mark.parametrize("asked", ["Create web/new.ts", "What does checkout_total do?"])
+def test_a_prompt_of_chat_or_the_proxy_has_the_rule_once(shop, count_tokens, asked):
+    builder = PromptBuilder(shop._store, session_header(shop._store.ledger, "talk", "python"), 16000, count_tokens)
+    for text, times in (("What does send_newsletter do?", 0), (asked, 1), ("Now fix web/cart.py", 1)):
+        prompt = builder.prepare([{"role": "user", "content": text}], None, continues=True)
+        assert f"{prompt.head}{prompt.messages}".count(RULE) == times
+        builder.record({"role": "assistant", "content": "Done."})
 
 
 def test_only_the_flag_scopes_a_rule_typed_by_hand(vault):

@@ -35,4 +35,6 @@ def call(vault: Vault, route: str, body: dict[str, Any]) -> Any:
 
 def _is_a(kind: type | None, value: Any) -> bool:
     """A list is one of strings."""
-    return type(value) is kind and (kind is not list or all(isinstance(each, str) for each in value))
+    if kind is list and isinstance(value, list):
+        return all(isinstance(each, str) for each in value)
+    return type(value) is kind
