@@ -19,7 +19,7 @@ OPAQUE = "opaque_content"  # A part that is counted, but never edited or recorde
 _TEXT = ("input_text", "output_text", "text")
 # Codex sends these in the user's role.
 _FROM_CODEX = (
-    "# AGENTS.md",
+    "# AGENTS.md instructions",
     "<INSTRUCTIONS>",
     "<skill>",
     "<subagent_notification>",

@@ -55,6 +55,10 @@ def is_result(message: Message) -> bool:
     return message["role"] in ("tool", "function") or any(p.get("type") == "tool_result" for p in _parts(message))
 
 
+def is_reasoning(message: Message) -> bool:
+    return bool(message.get(ORIGINAL, {}).get("type") == "reasoning")
+
+
 def is_whole_history(sent: Sequence[Message]) -> bool:
     return is_opening(sent[0]) and any(message["role"] == "assistant" for message in sent)
 

@@ -69,14 +69,15 @@ class Window:
             return
         size, start = self.size(), self._place.get(self.state.first, 0)
         last_opening = self._opening_before(len(self.entries))
+        kept, after_reasoning = size, self._after_reasoning()
         for at in range(start + 1, len(self.entries)):
             if at - 1 != last_opening:  # The user's latest request stays in the window.
                 size -= self._form(at - 1)[1]
-            if at in inside:
+            if at in inside or (at in after_reasoning and kept <= room):
                 continue
             message = self.entries[at].message
             if messages.is_opening(message) or (message["role"] == "assistant" and at > last_opening):
-                self.state.first = self.entries[at].key
+                self.state.first, kept = self.entries[at].key, size
                 self.state.opening = self.entries[last_opening].key if at > last_opening >= 0 else ""
                 if size <= room * _KEPT_SHARE:
                     return
@@ -109,6 +110,18 @@ class Window:
                 elif turn.role == RESULT:
                     inside.update(range(called.pop(turn.call_id, at) + 1, at + 1))
         return inside
+
+    def _after_reasoning(self) -> set[int]:
+        """Where a call may rest on earlier reasoning: some clients put each result straight after its call."""
+        places, has_reasoned = set(), False
+        for at, entry in enumerate(self.entries):
+            if messages.is_opening(entry.message):
+                has_reasoned = False
+            elif messages.is_reasoning(entry.message):
+                has_reasoned = True
+            elif has_reasoned:
+                places.add(at)
+        return places
 
     def _can_cut(self, at: int) -> bool:
         return self.state.cuts.get(self.entries[at].key, _SHORTEST_CUT + 1) > _SHORTEST_CUT

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import openai
 import pytest
-from helpers import filler, ledger, post, serving
+from helpers import eventually, filler, ledger, post, serving
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
@@ -123,7 +123,46 @@ def test_a_step_is_paged_out_whole(url, provider):
         steps = sent[3:]
         assert steps[0]["type"] == "reasoning"
         assert [each.get("call_id") for each in steps] == [each.get("call_id") for each in history[-len(steps) :]]
-    assert "a digest" in json.dumps(provider.requests) and '"rs_0"' not in provider.last
+    assert '"rs_0"' not in provider.last
+
+
+def step(name, lines):
+    call = {"type": "function_call", "call_id": name, "name": "look", "arguments": "{}"}
+    return [call, result(name, "\n".join(f"log {name} line {m} is fine" for m in range(lines)))]
+
+
+@pytest.mark.parametrize("reasons_again", [True, False])
+def test_calls_that_share_their_reasoning_stay_with_it_while_they_fit(url, provider, reasons_again):
+    history = [user("Audit the logs.")]
+    for n in range(12):
+        if reasons_again or n == 0:
+            history.append({"type": "reasoning", "id": f"rs_{n}", "summary": []})
+        history += [*step(f"a{n}", 30), *step(f"b{n}", 30), *step(f"c{n}", 30)]
+        respond(url, history).raise_for_status()
+        assert provider.requests[-1]["input"][1]["type"] == "reasoning" or not reasons_again
+    assert '"rs_0"' not in provider.last
+
+
+def test_an_old_result_becomes_a_digest(url, provider):
+    history = [user("Audit the logs."), *step("a", 900), *step("b", 2)]
+    respond(url, history)
+    sent = provider.requests[-1]["input"]
+    assert "a digest" in sent[2]["output"] and sent[2]["call_id"] == "a" and sent[3:] == history[3:]
+
+
+def test_a_stream_that_breaks_off_raises_in_the_client_and_keeps_its_text(url, vault, provider, monkeypatch):
+    def stream(self, events):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Length", "999999")
+        self.end_headers()
+        self.wfile.write("".join(events[:4]).encode())
+
+    monkeypatch.setattr(provider.RequestHandlerClass, "stream", stream)
+    provider.replies = ["Half gone"]
+    with pytest.raises(openai.APIError, match="broke off"):
+        list(client_of(url).create(model="big", input="Hello.", stream=True))
+    eventually(lambda: [turn.text for turn in ledger(vault)[0]] == ["Hello.", "Half"])
 
 
 @pytest.mark.parametrize("field", ["previous_response_id", "conversation"])
