@@ -7,12 +7,26 @@ reader to `conversations/readers/`.
 from icecli.agents.agent import CodingAgent, HookedAgent
 from icecli.agents.aider import Aider
 from icecli.agents.claude_code import ClaudeCode
+from icecli.agents.cline import Cline
 from icecli.agents.codex import Codex
+from icecli.agents.copilot import Copilot
 from icecli.agents.cursor import Cursor
 from icecli.agents.gemini import Gemini
 from icecli.agents.opencode import OpenCode
+from icecli.agents.specstory import SpecStory
 
-KNOWN_AGENTS: tuple[CodingAgent, ...] = (ClaudeCode(), Codex(), Gemini(), Cursor(), OpenCode(), Aider())
+# SpecStory is last, as it saves copies of what the others keep.
+KNOWN_AGENTS: tuple[CodingAgent, ...] = (
+    ClaudeCode(),
+    Codex(),
+    Gemini(),
+    Cursor(),
+    OpenCode(),
+    Aider(),
+    Copilot(),
+    Cline(),
+    SpecStory(),
+)
 
 # Those that `ice connect` and `ice hook` take, by name.
 AGENTS = {agent.name: agent for agent in KNOWN_AGENTS if isinstance(agent, HookedAgent)}

@@ -1,10 +1,12 @@
 """What a reader makes of a transcript, before the ledger gives it ids."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+import apsw
 
 T = TypeVar("T")
 
@@ -27,6 +29,8 @@ class Transcript:
     parsed: Iterable[ParsedMessage]
     name: str = ""
     title: str = ""
+    branch: str = ""  # The git branch on which it began.
+    copy_of: str = ""  # The name of a conversation that another agent keeps, if this is a rendering of it.
 
 
 @dataclass
@@ -42,10 +46,30 @@ class Records:
         for line, record in self.numbered:
             try:
                 found = list(read(record))
-            except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+            except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
                 self.complain(line, f"unexpected shape ({type(error).__name__}: {error})")
             else:
                 yield from found
+
+
+@dataclass
+class Database:
+    """Another program's SQLite file. With a `project`, only conversations held in those folders are wanted."""
+
+    connection: apsw.Connection
+    project: Sequence[Path] | None
+    complain: Callable[[int, str], None]
+
+
+def first_of(record: dict[str, Any], *keys: str) -> Any:
+    """The first value that is not empty, as exports differ in what they call a thing."""
+    return next(filter(None, map(record.get, keys)), None)
+
+
+def list_in(record: dict[str, Any], fits: Callable[[dict[str, Any]], bool]) -> list[Any]:
+    """The record's list of objects of some shape, under whatever key."""
+    lists = (value for value in record.values() if isinstance(value, list))
+    return next((items for items in lists if any(isinstance(item, dict) and fits(item) for item in items[:5])), [])
 
 
 def text_of(content: Any) -> str:

@@ -16,7 +16,7 @@ _INJECTED_TAGS = (
     "|ide_opened_file|ide_selection|ide_diagnostics|hook_context|user-prompt-submit-hook|session-start-hook"
     "|task-notification|environment_context|session_context|user_instructions|turn_aborted"
 )
-_INJECTED = re.compile(rf"(?s)<({_INJECTED_TAGS})>.*?(?:</\1>|\Z)|</?command-args>")
+_INJECTED = re.compile(rf"(?s)<({_INJECTED_TAGS})>.*?(?:(</\1>)|\Z)|</?command-args>")
 _OPEN_CALLS = 10_000
 
 
@@ -24,10 +24,16 @@ def clean(role: str, text: str) -> str:
     """Less what an agent injected, our own contexts, and secrets. A tool's output keeps its spacing."""
     text = strip_contexts(repair(text))
     if role in SPOKEN:
-        text = _INJECTED.sub("", text).replace("\r\n", "\n").strip()
+        text = _INJECTED.sub(_unless_mentioned, text).replace("\r\n", "\n").strip()
     elif "<system-reminder>" in text:
         text = re.sub(r"(?s)\s*<system-reminder>.*?</system-reminder>\s*\Z", "", text)
     return redact(text)
+
+
+def _unless_mentioned(found: re.Match[str]) -> str:
+    """A tag that opens inside a line and is never closed is one that somebody is talking about."""
+    is_mentioned = found[1] and not found[2] and found.start() > 0 and found.string[found.start() - 1] not in "\n>"
+    return found[0] if is_mentioned else ""
 
 
 def timed(parsed: Iterable[ParsedMessage], complain: Callable[[str], None]) -> Iterator[ParsedMessage]:

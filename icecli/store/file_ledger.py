@@ -54,7 +54,7 @@ class FileLedger(Ledger):
             return Header(id_)  # Its turns are still good.
         if version != FORMAT:
             raise IceError(f"{self._path(id_)} has format {version}.", "Upgrade ice to read it.")
-        return Header(id_, *(str(record.get(name, "")) for name in ("name", "title", "agent", "origin")))
+        return Header(id_, *(str(record.get(name, "")) for name in ("name", "title", "agent", "origin", "branch")))
 
     def read(self, id_: str, offset: int = 0) -> Iterator[tuple[Turn | None, int]]:
         with self._path(id_).open("rb") as file:

@@ -19,6 +19,7 @@ class Header:
     title: str = ""
     agent: str = ""
     origin: str = ""  # The file that it was imported from.
+    branch: str = ""  # The git branch on which it began, if its agent records that.
 
 
 def session_id(name: str) -> str:

@@ -11,13 +11,20 @@ from icecli.conversations.parsed import ParsedMessage, Transcript
 
 NAME = "aider"
 
-START = re.compile(r"(?m)^# aider chat started at (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+_START = re.compile(r"(?m)^# aider chat started at (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
+_PLAN_ACCEPTED = re.compile(r"(?im)^Edit the files\?.*: *(?:y|yes)?$")
+_THINKING = re.compile(r"(?s)<(think[\w-]*)>.*?</\1>")
+_MODE = re.compile(r"/(?:architect|ask|code|context)\s+")
+
+
+def recognises(head: str) -> bool:
+    return bool(_START.search(head))
 
 
 def read(lines: Iterable[str]) -> Iterator[Transcript]:
     started, body = "", list[str]()
     for line in lines:
-        if found := START.match(line):
+        if found := _START.match(line):
             yield from _session(started, body)
             started, body = found[1], []
         else:
@@ -39,7 +46,34 @@ def _session(started: str, lines: list[str]) -> Iterator[Transcript]:
             ParsedMessage(role, text, time, "aider" if role == RESULT else "", key=f"{started}/{opening}/{number}")
             for number, (role, text) in enumerate(turns)
         ]
-        yield Transcript(parsed, f"aider {started} {make_id(opening)[:4]}")
+        yield Transcript(_without_echoes(parsed), f"aider {started} {make_id(opening)[:4]}")
+
+
+def _without_echoes(turns: list[ParsedMessage]) -> Iterator[ParsedMessage]:
+    """What aider hands from one model to another is logged as if typed: an architect's plan, or the text of `/ask`."""
+    since_prompt: list[ParsedMessage] = []
+    for turn in turns:
+        if turn.role != USER:
+            since_prompt.append(turn)
+            yield turn
+            continue
+        earlier, since_prompt = since_prompt, []
+        if _repeats_reply(turn.text, earlier):
+            continue
+        if earlier and earlier[-1].role == RESULT and _PLAN_ACCEPTED.search(earlier[-1].text):
+            turn.role = ASSISTANT
+        elif mode := _MODE.match(turn.text):
+            text = turn.text[mode.end() :]
+            first, second = text[: len(text) // 2].strip(), text[len(text) // 2 :].strip()
+            turn.text = first if first == second else turn.text
+        yield turn
+
+
+def _repeats_reply(text: str, earlier: list[ParsedMessage]) -> bool:
+    """The reply's own quotes were taken for aider's output, so they are left out of both."""
+    reply = _THINKING.sub("", " ".join(turn.text for turn in earlier if turn.role == ASSISTANT)).split()
+    words = re.sub(r"(?m)^>( .*)?$", "", text).split()
+    return len(words) > 2 and words == reply
 
 
 def _attributed(lines: list[str]) -> Iterator[tuple[str, str]]:

@@ -29,10 +29,13 @@ def read(records: Records) -> Iterator[Transcript]:
         kind, payload = record.get("type"), record.get("payload", record)  # The earliest files have no envelope.
         if (kind == "session_meta" or "instructions" in record) and not transcript.name:
             transcript.name = str(payload.get("id", ""))
+            transcript.branch = str((payload.get("git") or {}).get("branch") or "")
             is_subagent = payload.get("parent_thread_id") or "subagent" in str(payload.get("source"))
             asker = DELEGATE if is_subagent else USER
         elif kind == "turn_context" or (kind == "event_msg" and payload.get("type") == "task_started"):
             turn_id = str(payload.get("turn_id") or "")
+        elif (record.get("metadata") or {}).get("compaction_output"):
+            return  # A summary that the model wrote for itself.
         elif (kind == "response_item" or payload is record) and (parsed := _parse(payload, asker)):
             parsed.time = record.get("timestamp")
             if turn_id:  # A fork replays its parent's turns, with new times.

@@ -5,39 +5,73 @@ from itertools import count, groupby
 from typing import Any
 
 from icecli.base.turn import ASSISTANT, CALL, RESULT, USER
-from icecli.conversations.parsed import ParsedMessage, Records, Transcript, data_text, text_of
+from icecli.conversations.parsed import ParsedMessage, Records, Transcript, data_text, first_of, list_in, text_of
 
 NAME = "messages"
 
 _ROLES = {
-    **dict.fromkeys(("user", "human"), USER),
-    **dict.fromkeys(("assistant", "ai", "model", "bot", "agent"), ASSISTANT),
+    **dict.fromkeys(("user", "human", "prompt"), USER),
+    **dict.fromkeys(("assistant", "ai", "model", "bot", "agent", "gpt", "response"), ASSISTANT),
     **dict.fromkeys(("tool", "function"), RESULT),
     **dict.fromkeys(("system", "developer"), ""),
 }
 _TIME_KEYS = ("timestamp", "time", "created_at", "created", "date", "ts")
+_ROLE_KEYS = ("role", "sender", "author", "from", "speaker")
+_TEXT_KEYS = ("content", "text", "parts", "value", "message", "say")
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    messages = record.get("messages")
-    first = messages[0] if isinstance(messages, list) and messages else record
-    return isinstance(first, dict) and "role" in _lower_keys(first)
+    return "role" in _lower_keys(record) or _is_message(record) or is_conversation(record)
+
+
+def is_conversation(record: dict[str, Any]) -> bool:
+    return bool(_messages(record))
 
 
 def read(records: Records) -> Iterator[Transcript]:
-    """A record with `messages` of its own, as in a fine-tuning file, is a conversation by itself."""
+    """A record with messages of its own, as in a fine-tuning file, is a conversation by itself."""
 
     numbers = count(1)
 
     def read_record(record: dict[str, Any]) -> Iterator[tuple[int, ParsedMessage]]:
-        if isinstance(record.get("messages"), list):
+        if _is_message(record):
+            yield from ((0, parsed) for parsed in message(_usual_keys(record)))
+        elif messages := _messages(record):
             number = next(numbers)
-            yield from ((number, parsed) for each in record["messages"] for parsed in message(each))
+            yield from ((number, parsed) for each in messages for parsed in message(_usual_keys(each)))
         elif not {"role", "content"}.isdisjoint(_lower_keys(record)):
-            yield from ((0, parsed) for parsed in message(record))
+            yield from ((0, parsed) for parsed in message(_usual_keys(record)))
 
     for _, group in groupby(records.map(read_record), key=lambda pair: pair[0]):
         yield Transcript(parsed for _, parsed in group)
+
+
+def _messages(record: dict[str, Any]) -> list[Any]:
+    messages = record.get("messages")
+    if isinstance(messages, list) and messages and isinstance(messages[0], dict) and "role" in _lower_keys(messages[0]):
+        return messages
+    return list_in(record, _is_message)
+
+
+def _is_message(record: dict[str, Any]) -> bool:
+    record = _lower_keys(record)
+    return _role(record).lower() in _ROLES and not record.keys().isdisjoint(_TEXT_KEYS)
+
+
+def _role(record: dict[str, Any]) -> str:
+    role = first_of(record, *_ROLE_KEYS)
+    return str(role.get("role") if isinstance(role, dict) else role).strip()
+
+
+def _usual_keys(record: dict[str, Any]) -> dict[str, Any]:
+    """Exporters have their own names for `role` and `content`."""
+    record = _lower_keys(record)
+    if record.keys().isdisjoint((*_TEXT_KEYS, "tool_calls", "function_call")):
+        raise ValueError(f"a message has no text; its keys are {', '.join(record)}")
+    content = record.get("content") or first_of(record, *_TEXT_KEYS) or record.get("content")
+    if isinstance(content, dict) and "parts" in content:
+        content = content["parts"]
+    return record | {"role": _role(record), "content": content}
 
 
 def message(record: dict[str, Any]) -> Iterator[ParsedMessage]:
@@ -45,7 +79,7 @@ def message(record: dict[str, Any]) -> Iterator[ParsedMessage]:
     role = _ROLES.get(str(record["role"]).strip().lower())
     if role is None:
         raise ValueError(f"unknown role {record['role']!r}")
-    time = next(filter(None, map(record.get, _TIME_KEYS)), None)
+    time = first_of(record, *_TIME_KEYS)
     name, content = str(record.get("name") or ""), record.get("content")
     if role == RESULT:
         call_id = record.get("tool_call_id") or next(iter(record.get("tool_call_ids") or ()), "")

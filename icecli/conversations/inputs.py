@@ -1,0 +1,110 @@
+"""Lists what there is to read in a file, a folder or an export's ZIP."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+import pyzstd
+
+from icecli.base.errors import IceError
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+
+_ENDINGS = (".json", ".jsonl", ".ndjson", ".jsonl.zst", ".zip", ".md", ".db")
+_SKIPPED_FOLDERS = {".git", ".icevault", "node_modules", "tool-results"}
+_ZIP, _ZSTANDARD = b"PK\x03\x04", b"\x28\xb5\x2f\xfd"
+_ZIP_DEPTH = 2  # Some exports are a ZIP of ZIPs.
+
+
+class Unreadable(IceError):
+    """A file that should hold conversations, and why they cannot be read."""
+
+
+@dataclass
+class Input:
+    """A file, or a member of a ZIP."""
+
+    path: Path
+    size: int
+    modified: float
+    open: Opener
+    position: Callable[[], int] = lambda: 0
+
+
+def list_inputs(path: Path) -> list[Input]:
+    if path.is_dir():
+        return _without_second_copies([each for file in _files_under(path) for each in list_inputs(file)])
+    if not path.is_file():
+        raise IceError(f"{path} is not a file or a folder.", "Check the path. Save piped output to a file first.")
+    status = path.stat()
+    source = Input(path, status.st_size, status.st_mtime, lambda: path.open("rb"))
+    with source.open() as file:
+        is_zip = file.read(4) == _ZIP
+    return _without_second_copies(list(_members(source, _ZIP_DEPTH))) if is_zip else [source]
+
+
+@contextmanager
+def unpacked(source: Input) -> Iterator[IO[bytes]]:
+    """Its bytes, decompressed if need be."""
+    with _damage_explained(source.path), source.open() as file:
+        source.position = file.tell
+        is_compressed = file.read(4) == _ZSTANDARD
+        file.seek(0)
+        yield cast(IO[bytes], pyzstd.ZstdFile(cast("pyzstd.ZstdFile", file))) if is_compressed else file
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
+        paths = (Path(parent, name) for name in sorted(names) if name.lower().endswith(_ENDINGS))
+        yield from filter(Path.is_file, paths)
+
+
+def _without_second_copies(sources: list[Input]) -> list[Input]:
+    """Cline keeps each task twice: as it was shown, and as it was sent to the model."""
+    shown = (source.path for source in sources if source.path.name == "ui_messages.json")
+    sent = {path.with_name("api_conversation_history.json") for path in shown}
+    return [source for source in sources if source.path not in sent]
+
+
+def _members(source: Input, depth: int) -> Iterator[Input]:
+    with _damage_explained(source.path), source.open() as file, zipfile.ZipFile(file) as archive:
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+    for member in members:
+        name = member.filename.lstrip("/")
+        if not name.lower().endswith(_ENDINGS) or "__MACOSX" in name:
+            continue
+        inner = Input(source.path / name, member.file_size, source.modified, partial(_open_member, source, member))
+        if not name.lower().endswith(".zip"):
+            yield inner
+        elif depth > 1 and _is_zip(inner):
+            yield from _members(inner, depth - 1)
+
+
+def _is_zip(source: Input) -> bool:
+    with _damage_explained(source.path), source.open() as file:
+        return zipfile.is_zipfile(file)
+
+
+@contextmanager
+def _open_member(source: Input, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+    if member.flag_bits & 1 or member.compress_type not in (0, 8, 12, 14):
+        raise zipfile.BadZipFile("it is encrypted, or compressed in an unusual way")
+    with source.open() as file, zipfile.ZipFile(file) as archive, archive.open(member) as opened:
+        yield opened
+
+
+@contextmanager
+def _damage_explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, pyzstd.ZstdError, EOFError) as error:
+        raise Unreadable(
+            f"{path} cannot be unpacked ({error}).", "Download it again, or unpack it yourself."
+        ) from error
