@@ -1,12 +1,21 @@
 """What `ice` needs to know of a coding agent. The defaults are the conventions that most agents share."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 Event = dict[str, Any]  # The JSON object that an agent gives a hook.
+
+ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`. `forget` is left to ask.
+
+_PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path", "dir_path", "target_file")
+_COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
+_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$")
+_NOTICES = ("<task-notification>", "<subagent_notification>", "<teammate-message", "[SYSTEM NOTIFICATION")
 
 
 class Step(StrEnum):
@@ -15,10 +24,30 @@ class Step(StrEnum):
     START = "start"
     PROMPT = "prompt"
     AFTER_TOOL = "tool"
+    SUBAGENT = "subagent"
     REPLY = "reply"
     STOP = "stop"
     COMPACT = "compact"
     END = "end"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A value that `ice connect` sets where the user has none. A list's entries join the user's own."""
+
+    file: Path
+    keys: tuple[str, ...]
+    value: Any
+    inherited: tuple[str, ...] = ()  # Entries of a wider file's list, which a list in this file would hide.
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """What a tool call touched: the paths in its arguments, and a shell command that may name more."""
+
+    folder: Path
+    paths: list[str]
+    command: str
 
 
 class CodingAgent:
@@ -39,14 +68,21 @@ class HookedAgent(CodingAgent):
     events: Mapping[str, Step] = {
         "SessionStart": Step.START,
         "UserPromptSubmit": Step.PROMPT,
+        "PostToolUse": Step.AFTER_TOOL,
+        "SubagentStart": Step.SUBAGENT,
         "Stop": Step.STOP,
         "PreCompact": Step.COMPACT,
         "SessionEnd": Step.END,
     }
-    takes_context_at = frozenset({Step.START, Step.PROMPT})
+    matchers: Mapping[Step, str] = {}  # Where only some of an event's occasions matter.
+    takes_context_at = frozenset({Step.START, Step.PROMPT, Step.AFTER_TOOL, Step.SUBAGENT})
+    names_subagents = True  # An event inside a subagent says so.
+    holds_rules_apart = False  # It keeps the rules in its system prompt, so a hook gives them whole each time.
+    plugin_template = ""  # For an agent whose hooks file is a program, and not settings.
     context_tokens = 2400  # The most that one hook may give it.
     mcp_key = "mcpServers"
     advice: str  # What the user must still do after `ice connect`.
+    program: str  # Its command.
 
     def hooks_file(self, project: Path | None) -> Path:
         """Where its hooks are set for a project or, with none, for the user."""
@@ -56,20 +92,71 @@ class HookedAgent(CodingAgent):
         """Likewise for its MCP servers."""
         raise NotImplementedError
 
+    def is_installed(self) -> bool:
+        from shutil import which
+
+        return bool(which(self.program)) or self.settings_folder().is_dir()
+
+    def settings_folder(self) -> Path:
+        """The user's own."""
+        return self.hooks_file(None).parent
+
+    def is_connected(self, project: Path | None) -> bool:
+        path = self.hooks_file(project)
+        return path.is_file() and f"hook {self.name}".encode() in path.read_bytes()
+
     def hook_entry(self, command: str, step: Step) -> dict[str, Any]:
         """What goes in the settings' list for one event."""
-        return {"hooks": [{"type": "command", "command": command, "timeout": self.hook_timeout(step)}]}
+        matcher = {"matcher": self.matchers[step]} if step in self.matchers else {}
+        return {**matcher, "hooks": [{"type": "command", "command": command, "timeout": self.hook_timeout(step)}]}
+
+    def server_entry(self, command: list[str]) -> dict[str, Any]:
+        return {"command": command[0], "args": command[1:]}
+
+    def tool_settings(self, project: Path | None) -> list[Setting]:
+        """What has the MCP server there in time, and lets `ALLOWED_TOOLS` run without approval."""
+        return []
 
     def hook_timeout(self, step: Step) -> int:
         return 3 if step == Step.END else 10  # Seconds. Agents wait only briefly as they exit.
 
     def required_settings(self) -> dict[str, Any]:
-        """Top-level keys without which it would not read the hooks file."""
+        """Top-level keys that it needs in its settings, and that mean nothing alone."""
         return {}
 
     def sent(self, event: Event) -> bool:
         """Whether the event is from this agent, though it came through another's settings."""
         return False
+
+    def step_of(self, event: Event) -> Step | None:
+        return self.events.get(str(event.get("hook_event_name")))
+
+    def subagent_of(self, event: Event) -> str:
+        """The id of the subagent whose window this is about, or nothing for the conversation's own."""
+        return str(event.get("agent_id") or "")
+
+    def ends_subagent(self, event: Event) -> bool:
+        """Only for an agent whose events do not name their subagent."""
+        return False
+
+    def window_mark(self, event: Event) -> int:
+        """For an agent that does not announce a compaction: a number that changes with each."""
+        return 0
+
+    def prompt_of(self, event: Event) -> str:
+        """The user's words. A machine's notice, or a task that is given to a subagent, has none."""
+        prompt = str(event.get("prompt") or "")
+        return "" if self.subagent_of(event) or prompt.lstrip().startswith(_NOTICES) else prompt
+
+    def tool_use_of(self, event: Event) -> ToolUse:
+        given = event.get("tool_input")
+        arguments = given if isinstance(given, dict) else {"input": given}
+        paths = [arguments[name] for name in _PATH_ARGUMENTS if isinstance(arguments.get(name), str)]
+        command = next((arguments[name] for name in _COMMAND_ARGUMENTS if arguments.get(name)), "")
+        command = " ".join(map(str, command)) if isinstance(command, list) else str(command)
+        folder = self.project_of(event).absolute() / str(arguments.get("workdir") or arguments.get("dir_path") or "")
+        # The lines of a patch may mention files that it does not touch.
+        return ToolUse(folder, paths + _PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
 
     def project_of(self, event: Event) -> Path:
         return Path(event.get("cwd") or ".")
@@ -85,9 +172,10 @@ class HookedAgent(CodingAgent):
         """The assistant's last words, in an event that ends its turn."""
         return str(event.get("last_assistant_message") or "")
 
-    def output(self, event_name: str, context: str) -> dict[str, Any]:
+    def output(self, event: Event, context: str) -> dict[str, Any]:
         """What a hook prints to give it `context`, which may be empty."""
-        return {"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": context}} if context else {}
+        name = event.get("hook_event_name")
+        return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}} if context else {}
 
 
 def folder_from(variable: str, default: Path) -> Path:

@@ -21,7 +21,8 @@ class Cursor(HookedAgent):
         "sessionEnd": Step.END,
     }
     takes_context_at = frozenset({Step.START, Step.AFTER_TOOL})
-    advice = "Restart Cursor."
+    advice = "Restart Cursor, and allow the ice tools when it asks."
+    program = "cursor"
 
     def hooks_file(self, project: Path | None) -> Path:
         return (project or Path.home()) / ".cursor/hooks.json"
@@ -48,7 +49,7 @@ class Cursor(HookedAgent):
     def reply_of(self, event: Event) -> str:
         return str(event.get("text") or "") or super().reply_of(event)
 
-    def output(self, event_name: str, context: str) -> dict[str, Any]:
-        if self.events.get(event_name) == Step.PROMPT:
+    def output(self, event: Event, context: str) -> dict[str, Any]:
+        if self.step_of(event) == Step.PROMPT:
             return {"continue": True}
         return {"additional_context": context} if context else {}

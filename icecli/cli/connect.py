@@ -9,9 +9,12 @@ import typer
 
 from icecli import Vault, VaultNotFound
 from icecli.agents import AGENTS
+from icecli.agents.agent import ALLOWED_TOOLS, HookedAgent
+from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.cli import terminal
+from icecli.cli.common import Yes
 from icecli.cli.opening import open_vault
 
 if TYPE_CHECKING:
@@ -21,22 +24,46 @@ else:
 
 
 def connect_command(
-    agent: Annotated[_Target, typer.Argument()],
+    agent: Annotated[_Target | None, typer.Argument(help="With none, those that are installed are offered.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Take ice out of its settings.")] = False,
     for_user: Annotated[
         bool, typer.Option("--global", help="Your own settings, for every project with a vault.")
     ] = False,
+    yes: Yes = False,
 ) -> None:
     """Give an agent this memory: add the hooks and the MCP server to its settings."""
-    from icecli.integrations.connect import plan_edits
-
     if agent == "agents-md" and for_user:
         raise typer.BadParameter("AGENTS.md belongs to a project, so it takes no --global.")
     if agent == "agents-md":
-        return _agents_md(dry_run, remove)
+        _agents_md(dry_run, remove)
+        return
+    for each in [AGENTS[agent]] if agent else _chosen_agents(remove, for_user, ask=not (yes or dry_run)):
+        _connect(each, dry_run, remove, for_user)
+
+
+def _chosen_agents(remove: bool, for_user: bool, ask: bool) -> list[HookedAgent]:
+    project = None if for_user else _places()[0]
+    found = [agent for agent in AGENTS.values() if (agent.is_connected(project) if remove else agent.is_installed())]
+    if not found and remove:
+        terminal.out("No agent is connected.")
+    elif not found:
+        raise IceError("No coding agent was found on this machine.", f"Name one: {', '.join(AGENTS)}.")
+    if not (found and ask):
+        return found
+    terminal.out(f"Found {', '.join(agent.title for agent in found)}.")
+    if not terminal.is_interactive():
+        names = ", ".join(agent.name for agent in found)
+        raise IceError("There is no terminal to ask on, so nothing was changed.", f"Pass --yes, or name one: {names}.")
+    verb = "Disconnect" if remove else "Connect"
+    return [agent for agent in found if typer.confirm(f"{verb} {agent.title}?", default=True, err=True)]
+
+
+def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) -> None:
+    from icecli.integrations.connect import plan_edits
+
     project, vault_path = _places()
-    edits = plan_edits(AGENTS[agent], None if for_user else project, None if for_user else vault_path, remove)
+    edits = plan_edits(agent, None if for_user else project, None if for_user else vault_path, remove)
     if dry_run:
         for edit in edits:
             _print_diff(edit.path, edit.old, edit.new)
@@ -48,8 +75,10 @@ def connect_command(
         edit.apply()
         terminal.out(f"{'Updated' if edit.new else 'Removed'} {edit.path}")
     if not edits:
-        return terminal.out(f"{agent} is {'not' if remove else 'already'} connected.")
-    return None if remove else terminal.note(AGENTS[agent].advice)
+        return terminal.out(f"{agent.name} is {'not' if remove else 'already'} connected.")
+    if not remove and agent.tool_settings(project):
+        terminal.out(f"Allowed without asking: ice's tools {', '.join(ALLOWED_TOOLS)}. `forget` still asks.")
+    return None if remove else terminal.note(agent.advice)
 
 
 def hook_command(agent: Annotated[str, typer.Argument(help=f"One of {', '.join(AGENTS)}.")]) -> None:

@@ -57,6 +57,11 @@ def status_command(
     if check and not repairs:
         rows.append(("Check", "The index agrees with the files."))
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
+    for each in status.agents:
+        ran = f"a hook last ran {each.last_ran}" if each.last_ran else "no hook has run yet"
+        injected = f"; injected {each.injected} at {each.last_injected}" if each.injected else ""
+        rows.append(("Agent", f"{each.agent}: {ran}{injected}"))
+        rows += [("", each.remedy)] if each.remedy else []
     rows += [("Hook", fault) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:

@@ -1,6 +1,7 @@
 """What another agent's window holds, and what was said there that is not yet in the ledger."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,3 +24,13 @@ def changing_hook_state(folder: Folder, ledger: Ledger, conversation: str) -> It
         state = hook_state(ledger, conversation)
         yield state
         ledger.set_state(conversation, HOOK_STATE, state or None)
+
+
+def erase_told_rules(folder: Folder, ledger: Ledger, texts: Collection[str], pattern: re.Pattern[str] | None) -> None:
+    """A window's state keeps each rule's words, to say which one was withdrawn. A purge must reach them too."""
+    for conversation in ledger.having(HOOK_STATE):
+        with changing_hook_state(folder, ledger, conversation) as state:
+            for told in state.get("told", {}).values():
+                told.update(
+                    {key: "" for key, text in told.items() if text in texts or (pattern and pattern.search(text))}
+                )

@@ -11,10 +11,10 @@ from typing import Any
 
 import tomlkit
 
-from icecli.agents.agent import HookedAgent
+from icecli.agents.agent import HookedAgent, Setting
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
-from icecli.base.files import write_atomically
+from icecli.base.files import template, write_atomically
 
 _OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.* )?hook [\w-]+$""")
 
@@ -24,30 +24,53 @@ class Edit:
     path: Path
     old: str
     new: str
+    top: Path  # The folders below this one go with their last file.
 
     def apply(self) -> None:
         if self.new:
             write_atomically(self.path.resolve(), self.new.encode())
         else:
             self.path.unlink()
+            for folder in self.path.parents:
+                if folder in (self.top, *self.top.parents) or folder.is_symlink() or any(folder.iterdir()):
+                    break
+                folder.rmdir()
 
 
 def plan_edits(agent: HookedAgent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
     """With no project, the user's own settings. Nothing is planned unless every file can be read."""
     hooks_path, mcp_path = agent.hooks_file(project), agent.mcp_file(project)
-    texts = {path: (decode(path.read_bytes()) or "") if path.exists() else "" for path in (hooks_path, mcp_path)}
-    settings = {path: _parse(path, text) for path, text in texts.items()}
+    old = {path: (decode(path.read_bytes()) or "") if path.exists() else "" for path in (hooks_path, mcp_path)}
+    paths = [mcp_path] if agent.plugin_template else list(old)
+    settings = {path: _parse(path, old[path]) for path in paths}
     program = [*_program(), *(["--vault", str(vault)] if vault else [])]
-    server = {"command": program[0], "args": [*program[1:], "mcp", "--agent", agent.name]}
+    server = agent.server_entry([*program, "mcp", "--agent", agent.name])
     is_own_place = project and vault == project / ".icevault"  # Then it is found from the event, also after a move.
-    command = shlex.join([*(_program() if is_own_place else program), "hook", agent.name])
+    command = [*(_program() if is_own_place else program), "hook", agent.name]
     try:
-        _set_hooks(settings[hooks_path], agent, None if remove else command)
+        if not agent.plugin_template:
+            _set_hooks(settings[hooks_path], agent, None if remove else shlex.join(command))
         _set_server(settings[mcp_path], agent.mcp_key, None if remove else server)
+        for setting in agent.tool_settings(project):
+            (_take_out if remove else _put_in)(settings[setting.file], setting.keys, setting)
     except (AttributeError, TypeError) as error:
-        raise _unreadable(hooks_path if hooks_path == mcp_path else f"{hooks_path} or {mcp_path}", error) from error
-    changed = [path for path, text in texts.items() if settings[path] != _parse(path, text)]
-    return [Edit(path, texts[path], _render(path, settings[path], texts[path])) for path in changed]
+        raise _unreadable(" or ".join(map(str, paths)), error) from error
+    _set_required(settings[paths[0]], agent.required_settings(), remove)
+    new = {
+        path: _render(path, settings[path], old[path]) for path in paths if settings[path] != _parse(path, old[path])
+    }
+    if agent.plugin_template:
+        new[hooks_path] = _plugin(agent, project, old[hooks_path], None if remove else command)
+    return [Edit(path, old[path], text, project or Path.home()) for path, text in new.items() if text != old[path]]
+
+
+def _plugin(agent: HookedAgent, project: Path | None, old: str, command: list[str] | None) -> str:
+    is_anothers = bool(old) and not agent.is_connected(project)
+    if command is None:
+        return old if is_anothers else ""
+    if is_anothers:
+        raise IceError(f"{agent.hooks_file(project)} is not ice's own, so nothing was changed.", "Rename that file.")
+    return template(agent.plugin_template).replace("ICE_HOOK_COMMAND", json.dumps(command))
 
 
 def _program() -> list[str]:
@@ -90,12 +113,46 @@ def _set_hooks(settings: MutableMapping[str, Any], agent: HookedAgent, command: 
         hooks[event] = [entry for entry in (*map(_without_ours, entries), ours) if entry]
         if not hooks[event]:
             del hooks[event]
-    if command:
-        settings.update({key: value for key, value in agent.required_settings().items() if key not in settings})
     if not hooks:
         del settings["hooks"]
-    if settings.keys() == agent.required_settings().keys():
+
+
+def _set_required(settings: MutableMapping[str, Any], required: dict[str, Any], remove: bool) -> None:
+    if not remove:
+        settings.update({key: value for key, value in required.items() if key not in settings})
+    elif settings.keys() == required.keys():
         settings.clear()
+
+
+def _put_in(table: MutableMapping[str, Any], keys: tuple[str, ...], setting: Setting) -> None:
+    key, *deeper = keys
+    if deeper:
+        table.setdefault(key, {})
+        if not isinstance(table[key], str):  # One word for all, as in OpenCode's `"permission": "ask"`, stands.
+            _put_in(table[key], tuple(deeper), setting)
+    elif isinstance(setting.value, list):
+        entries = table.setdefault(key, list(setting.inherited))
+        entries.extend(entry for entry in setting.value if entry not in entries)
+    else:
+        table.setdefault(key, setting.value)
+
+
+def _take_out(table: MutableMapping[str, Any], keys: tuple[str, ...], setting: Setting) -> None:
+    key, *deeper = keys
+    if not table.get(key):
+        return
+    if deeper:
+        if not isinstance(table[key], str):
+            _take_out(table[key], tuple(deeper), setting)
+        is_spent = not table[key]
+    elif isinstance(setting.value, list):
+        others = [entry for entry in table[key] if entry not in setting.value]
+        is_spent = others != table[key] and others in ([], list(setting.inherited))
+        table[key][:] = others
+    else:
+        is_spent = table[key] == setting.value
+    if is_spent:
+        del table[key]
 
 
 def _without_ours(entry: dict[str, Any]) -> dict[str, Any] | None:

@@ -16,13 +16,18 @@ from icecli.agents import AGENTS
 from icecli.agents.agent import Event, HookedAgent, Step
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
+from icecli.context.injection import Injection
+from icecli.context.paths import paths_named
 from icecli.integrations import job
+from icecli.sdk.connections import record_activity
 from icecli.sdk.hook_session import HookSession
 from icecli.sdk.preload import preload
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
 _SECONDS: dict[Step | None, float] = {Step.START: 6, Step.PROMPT: 6, Step.AFTER_TOOL: 4, Step.COMPACT: 4, Step.END: 0.7}
+_RECORD_SECONDS = 1.0
+_CAPTURE_STEPS = (Step.STOP, Step.COMPACT, Step.END)
 _OTHER_SECONDS = 2.5
 _QUICK_TRANSCRIPT = 2 * 2**20  # A larger one is left to the job.
 
@@ -32,7 +37,8 @@ class _Run:
     agent: HookedAgent
     event: Event
     vault: Path | None = None
-    context: str = ""  # The best that can be said so far.
+    session: HookSession | None = None
+    injection: Injection = field(default_factory=Injection)  # The best that can be said so far.
     wants_job: bool = False
     done: threading.Event = field(default_factory=threading.Event)
 
@@ -42,7 +48,20 @@ class _Run:
 
     @property
     def step(self) -> Step | None:
-        return self.agent.events.get(self.name)
+        return self.agent.step_of(self.event)
+
+    @property
+    def folder(self) -> Path:
+        return self.agent.project_of(self.event).absolute()
+
+    @property
+    def is_resume(self) -> bool:
+        return self.step == Step.START and self.event.get("source") == "resume"
+
+    @property
+    def gives_context(self) -> bool:
+        """A resume gets none, since a compaction may still follow it. The next prompt tells what has changed."""
+        return self.step in self.agent.takes_context_at and not self.is_resume
 
 
 def run_hook(arguments: Sequence[str]) -> NoReturn:
@@ -54,8 +73,15 @@ def run_hook(arguments: Sequence[str]) -> NoReturn:
             if not run.done.wait(_SECONDS.get(run.step, _OTHER_SECONDS)) and run.step != Step.END:
                 log_fault(run.vault, f"{run.agent.name} {run.name} ran out of time; a background job carries on.")
                 run.wants_job = True
-            sys.stdout.write(to_json(run.agent.output(run.name, run.context), compact=True) + "\n")
+            given = run.injection
+            output = run.agent.output(run.event, given.text)
+            if given.system_rules is not None:
+                output["rules"] = given.system_rules
+            sys.stdout.write(to_json(output, compact=True) + "\n")
             sys.stdout.flush()
+            recorder = threading.Thread(target=_record, args=(run, given), daemon=True)
+            recorder.start()
+            recorder.join(_RECORD_SECONDS)
             if run.wants_job and run.vault:
                 job.start(run.vault)
     except BaseException as error:  # noqa: BLE001 - logged; a hook may not fail.
@@ -73,8 +99,7 @@ def _prepare(arguments: Sequence[str]) -> _Run:
     if sender is named:
         return _Run(named, event)
     # The sender also runs another agent's hooks. If it has ours too, this event is a duplicate.
-    files = sender.hooks_file(sender.project_of(event)), sender.hooks_file(None)
-    is_connected = any(path.is_file() and f"hook {sender.name}".encode() in path.read_bytes() for path in files)
+    is_connected = sender.is_connected(sender.project_of(event)) or sender.is_connected(None)
     return _Run(sender, {} if is_connected else event)
 
 
@@ -116,29 +141,62 @@ def _handle_and_log(run: _Run) -> None:
         run.done.set()
 
 
+def _record(run: _Run, given: Injection) -> None:
+    try:
+        if run.session:
+            run.session.delivered(given)
+        if run.vault and (given.items or run.step != Step.AFTER_TOOL):
+            record_activity(run.vault, run.agent.name, given.items)
+    except Exception as error:  # noqa: BLE001 - logged; the rules are then sent again.
+        log_fault(run.vault, f"{run.agent.name} {run.name}: {error!s} ({type(error).__name__})")
+
+
 def _handle(run: _Run) -> None:
-    if run.step in (Step.START, Step.PROMPT) and run.step in run.agent.takes_context_at:
-        preload(encoder=run.step == Step.PROMPT)
-    session = run.agent.session_of(run.event)
-    vault, is_project = _open(run.agent.project_of(run.event))
+    agent, event = run.agent, run.event
+    prompt = agent.prompt_of(event) if run.step == Step.PROMPT else ""
+    if run.step in (Step.START, Step.PROMPT) and run.gives_context and not agent.subagent_of(event):
+        preload(encoder=bool(prompt))
+    vault, is_project = _open(agent.project_of(event))
     if vault is None:
         return
-    run.vault, captures = vault.path, is_project and os.environ.get("ICE_CAPTURE") != "off"
-    hook_session = HookSession(vault, session, run.agent.name)
-    transcript = run.agent.transcript_of(run.event)
-    if captures and (not transcript or run.step == Step.STOP):
-        _hear(run, hook_session)
-    if run.step in (Step.START, Step.PROMPT, Step.AFTER_TOOL):
-        _inject(run, hook_session)
-    elif captures and run.step != Step.REPLY:
-        job.enqueue(vault.path, session, run.agent.name, transcript, uses_model=run.step != Step.STOP)
+    run.vault = vault.path
+    run.session = session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event))
+    if run.gives_context and run.step != Step.AFTER_TOOL:
+        run.injection = session.all_rules()
+    _follow_window(run, session)
+    transcript = agent.transcript_of(event)
+    is_recorded = is_project and not session.is_subagent
+    captures = is_recorded and os.environ.get("ICE_CAPTURE") != "off"
+    if captures and run.step == Step.PROMPT and not transcript:
+        session.hear("user", prompt)
+    elif captures and run.step in (Step.STOP, Step.REPLY):
+        session.hear("assistant", agent.reply_of(event))
+    if run.gives_context:
+        _inject(run, session, prompt)
+    elif captures and run.step in _CAPTURE_STEPS:
+        job.enqueue(vault.path, agent.session_of(event), agent.name, transcript, uses_model=run.step != Step.STOP)
         run.wants_job = True
         if not transcript or transcript.stat().st_size < _QUICK_TRANSCRIPT:
-            hook_session.capture(transcript)
-    elif transcript and is_project:
-        hook_session.pause(transcript)
+            session.capture(transcript)
+    elif transcript and is_recorded and run.step in _CAPTURE_STEPS:
+        session.pause(transcript)
+
+
+def _follow_window(run: _Run, session: HookSession) -> None:
+    """Works out whose window the event is about, and whether that has lost what it was given."""
+    agent, event = run.agent, run.event
+    if not agent.names_subagents and run.gives_context:
+        session.follow_unnamed_subagents(
+            starts=run.step == Step.SUBAGENT, ends=agent.ends_subagent(event), is_prompt=run.step == Step.PROMPT
+        )
     if run.step == Step.COMPACT:
-        hook_session.window_was_cleared()
+        session.window_was_cleared(by_compaction=True)
+    elif run.step == Step.START and event.get("source") == "compact":
+        session.started_after_compaction()
+    elif run.step == Step.SUBAGENT or (run.step == Step.START and not run.is_resume):
+        session.window_was_cleared()
+    elif run.gives_context:
+        session.compare_mark(agent.window_mark(event))
 
 
 def _open(project: Path) -> tuple[Vault | None, bool]:
@@ -150,25 +208,43 @@ def _open(project: Path) -> tuple[Vault | None, bool]:
     return None, False
 
 
-def _hear(run: _Run, hook_session: HookSession) -> None:
-    if run.step == Step.PROMPT:
-        hook_session.hear("user", str(run.event.get("prompt") or ""))
-    elif run.step in (Step.STOP, Step.REPLY):
-        hook_session.hear("assistant", run.agent.reply_of(run.event))
-
-
-def _inject(run: _Run, hook_session: HookSession) -> None:
+def _inject(run: _Run, session: HookSession, prompt: str) -> None:
+    """Each step improves on the one before, which is given if time runs out."""
     if run.step == Step.AFTER_TOOL:
-        run.context = hook_session.inject_if_due()
-    elif run.step == Step.START:
-        run.context = hook_session.rules()
-        deadline = time.monotonic() + 3
-        while run.vault and job.is_importing(run.vault) and time.monotonic() < deadline:
-            time.sleep(0.05)  # The last conversation may have stated a rule.
-        run.context = hook_session.briefing()
-    elif run.step in run.agent.takes_context_at:
-        run.context = hook_session.rules()
-        run.context = hook_session.inject(str(run.event.get("prompt") or ""))
+        return _inject_after_tool(run, session)
+    paths = _paths_in(str(run.event.get("prompt") or "") if session.is_subagent else prompt, run.folder)
+    run.injection = session.untold_rules(paths)
+    if session.is_subagent:
+        return None
+    deadline = time.monotonic() + 3
+    while run.vault and run.step == Step.START and job.is_importing(run.vault) and time.monotonic() < deadline:
+        time.sleep(0.05)  # The last conversation may have stated a rule.
+    run.injection = session.inject(prompt, paths)
+    return None
+
+
+def _inject_after_tool(run: _Run, session: HookSession) -> None:
+    """This runs at every tool call, and usually has nothing to say."""
+    prompt = None if Step.PROMPT in run.agent.takes_context_at else session.waiting_prompt()
+    if prompt is None and not (session.has_scoped_rules() or session.lacks_rules()):
+        return
+    use = run.agent.tool_use_of(run.event)
+    paths = [*(use.folder / path for path in use.paths), *(use.folder / path for path in paths_named(use.command))]
+    paths_and_named = [*paths, *_paths_in(prompt or "", run.folder)]
+    run.injection = session.untold_rules(paths_and_named)
+    if prompt is None and not (run.injection.items or session.lacks_rules()):
+        run.injection = Injection()
+        return
+    session.take_turn()
+    run.injection = session.untold_rules(paths_and_named)
+    if prompt is not None:
+        run.injection = session.inject(prompt, paths_and_named)
+
+
+def _paths_in(prompt: str, folder: Path) -> list[str | Path]:
+    """A user may name a path from the project's root, or from where the agent runs."""
+    named = paths_named(prompt)
+    return [*named, *(folder / path for path in named)]
 
 
 def _ignore(notice: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from icecli.base.clock import now
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
-from icecli.conversations.hook_state import HOOK_STATE, changing_hook_state, hook_state
+from icecli.conversations.hook_state import HOOK_STATE, changing_hook_state, erase_told_rules, hook_state
 from icecli.conversations.instructions import remove_instructions
 from icecli.conversations.recording import PROMPT_STATE, pass_over
 from icecli.index.index import Index
@@ -68,6 +68,8 @@ def _apply(store: Store, change: Change, removal: Removal, purging: bool) -> Non
     change.record_forgotten([*removal.ids, phrase_id] if phrases else [*removal.ids])
     change.subject = " ".join(sorted(removal.ids)[:5])
     _clean_ledger(store, removal)
+    if purging:
+        erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, removal.pattern)
 
 
 def _clean_ledger(store: Store, removal: Removal) -> None:

@@ -1,64 +1,153 @@
 """A conversation that another agent runs, as its hooks see it."""
 
 import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from icecli.base.encoding import one_line, repair
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import redact
-from icecli.context import injection
+from icecli.context import injection, pinned
 from icecli.context.budget import Packer
+from icecli.context.injection import Injection, WindowRules
 from icecli.conversations.hook_state import changing_hook_state, hook_state
 from icecli.conversations.recording import pass_over, text_id
 from icecli.conversations.sessions import session_header
 from icecli.index.turns import TurnRow
-from icecli.models.tokens import estimate, load_token_counter
+from icecli.models.tokens import TokenCounter, estimate, load_token_counter
 from icecli.sdk.operations import changes_memories, uses_index
 from icecli.sdk.vault import Vault
 from icecli.store.turns import sync_turns
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
 _MOST_KNOWN = 2000
+_MOST_WINDOWS = 30
+_MAIN = ""  # The conversation's own window. A subagent's has that subagent's id.
+_UNNAMED = "subagent"
 
 
 class HookSession:
-    """Its state says what the agent's window still holds, and what was said that no transcript has."""
+    """Its state says what the agent's windows still hold, and what was said that no transcript has.
 
-    def __init__(self, vault: Vault, session: str, agent: str) -> None:
+    An injection counts only once it is `delivered`, so whatever goes wrong, rules are sent again and not left out.
+    """
+
+    def __init__(self, vault: Vault, session: str, agent: str, subagent: str = _MAIN) -> None:
         self._vault = vault
         self._store = vault._store
         self._agent = agent
         self._name = repair(session)
+        self._window = repair(subagent)
+        self._turn: BaseFileLock | None = None
 
-    def rules(self) -> str:
-        """With nothing to load or wait for."""
-        return _text(injection.rules_first(self._store, self._agent, estimate))
+    @property
+    def is_subagent(self) -> bool:
+        return self._window != _MAIN
 
-    def briefing(self) -> str:
-        self.window_was_cleared()
-        return self.inject("")
+    def all_rules(self) -> Injection:
+        """From the files alone, for when not even the window's state can be read."""
+        rules = WindowRules(pinned.rules(self._store, self._agent), {})
+        packer = injection.rules_first(self._store, self._agent, estimate, rules.current)
+        return replace(injection.finish(packer, rules, self._agent), told=None)
 
-    def inject_if_due(self) -> str:
-        """For an agent that takes context only after a tool has run."""
-        state = self._state()
-        if not (state.get("unanswered") or state.get("due")):
-            return ""
-        asked = [said["content"] for said in state.get("said", ()) if said["role"] == "user"]
-        if not asked and state.get("unanswered"):  # The last turn's job has recorded it meanwhile.
-            rows = self._last_turn()
-            asked = [row.turn.text for row in rows]
-        return self.inject(asked[-1] if asked else "")
+    def untold_rules(self, paths: Sequence[str | Path] = ()) -> Injection:
+        """With no index or token counter to wait for. `paths` bring the rules that are scoped to them."""
+        rules = self._rules()
+        return injection.finish(self._rules_first(rules, paths, estimate), rules, self._agent)
 
     @uses_index
-    def window_was_cleared(self) -> None:
-        row = self._store.index.turns.conversation(self._id)
-        self._update(known=[], since=row.turns if row else 0, due=True)
+    def inject(self, prompt: str, paths: Sequence[str | Path] = ()) -> Injection:
+        """Whatever the window lacks: rules, tasks, what bears on the prompt, and a briefing if one is due."""
+        prompt = repair(prompt)[:QUERY_CHARS]
+        store, id_, state, rules = self._store, self._id, self._state(), self._rules()
+        sync_turns(store)
+        if (since := state.get("since", 0)) is None:
+            row = store.index.turns.conversation(id_)
+            self._update(since=(since := row.turns if row else 0))
+        packer = self._rules_first(rules, paths, load_token_counter())
+        known = [*state.get("known", ()), *rules.held_ids()]
+        injection.add_tasks(store.folder, packer, self._agent, known)
+        if prompt:
+            in_window = [row.turn.id for row in store.index.turns.between(id_, since + 1, 2**31 - 1)]
+            injection.add_recall(store, packer, id_, self._agent, prompt, [*known, *in_window])
+        if state.get("due", True):
+            injection.add_briefing(store, packer, id_, self._agent)
+        return replace(injection.finish(packer, rules, self._agent), is_whole=True)
+
+    def delivered(self, given: Injection) -> None:
+        if given.told is not None:
+            with self._changing() as state:
+                others = [pair for pair in state.get("told", {}).items() if pair[0] != self._window]
+                kept = [pair for pair in others if pair[0] == _MAIN or pair in others[-_MOST_WINDOWS:]]
+                state["told"] = dict([*kept, (self._window, given.told)])
+                if given.is_whole:
+                    shown = [item.id for item in given.items if item.id and item.kind != "rule"]
+                    known = list(dict.fromkeys([*state.get("known", ()), *shown]))[-_MOST_KNOWN:]
+                    state.update(known=known, due=False, unanswered=False, compacted=False)
+        if self._turn:
+            self._turn.release()
+
+    def take_turn(self) -> None:
+        """Tools run side by side, and so do their hooks. Until `delivered`, the others wait here."""
+        from filelock import FileLock
+
+        self._turn = FileLock(self._store.folder.private("local") / "injection.lock", thread_local=False)
+        self._turn.acquire(poll_interval=0.005)
+
+    def lacks_rules(self) -> bool:
+        return self._window not in self._state().get("told", {})
+
+    def has_scoped_rules(self) -> bool:
+        return bool(pinned.all_scoped_rules(self._store, self._agent))
+
+    def waiting_prompt(self) -> str | None:
+        """For an agent that takes context only after a tool has run. None if nothing is due."""
+        state = self._state()
+        if not (state.get("unanswered") or state.get("due")):
+            return None
+        asked = [said["content"] for said in state.get("said", ()) if said["role"] == "user"]
+        if not asked and state.get("unanswered"):  # The last turn's job has recorded it meanwhile.
+            asked = [row.turn.text for row in self._last_turn()]
+        return asked[-1] if asked else ""
+
+    def window_was_cleared(self, *, by_compaction: bool = False) -> None:
+        with self._changing() as state:
+            state.get("told", {}).pop(self._window, None)
+            if not self.is_subagent:  # `since` needs the index, so the next injection finds it.
+                state.update(known=[], since=None, due=True, compacted=by_compaction)
+
+    def started_after_compaction(self) -> None:
+        """The compaction's own event may have cleared the window already, and a tool's hook refilled it."""
+        if self.is_subagent or not self._state().get("compacted"):
+            self.window_was_cleared()
+
+    def compare_mark(self, mark: int) -> None:
+        """See `HookedAgent.window_mark`."""
+        if mark and not self.is_subagent and mark != self._state().get("mark"):
+            self.window_was_cleared()
+            self._update(mark=mark)
+
+    def follow_unnamed_subagents(self, *, starts: bool, ends: bool, is_prompt: bool) -> None:
+        """For an agent whose events do not say whose they are: while a subagent runs, they are taken for its."""
+        before = self._state().get("subagents", 0)
+        running = 0 if is_prompt else before
+        if starts or ends or running != before:
+            with self._changing() as state:
+                running = 0 if is_prompt else max(0, state.get("subagents", 0) + (1 if starts else -1))
+                state["subagents"] = running
+        if running and not ends:
+            self._window = _UNNAMED
 
     def hear(self, role: str, text: str) -> None:
         """Hold a turn until it is clear whether a transcript has it."""
         if text.strip():
             said = {"id": os.urandom(6).hex(), "role": role, "content": redact(repair(text))}
-            with changing_hook_state(self._store.folder, self._store.ledger, self._id) as state:
+            with self._changing() as state:
                 state.update(said=[*state.get("said", ()), said][-50:], unanswered=role == "user")
 
     @uses_index
@@ -105,27 +194,18 @@ class HookSession:
                 History(store, session_header(store.ledger, self._name, self._agent)).add(*said)
             if said and only_the_reply:
                 pass_over(store.ledger, self._id, [text_id("assistant", said[0]["content"])])
-            with changing_hook_state(
-                store.folder, store.ledger, self._id
-            ) as state:  # More may have been said meanwhile.
+            with self._changing() as state:  # More may have been said meanwhile.
                 state["said"] = [each for each in state.get("said", ()) if each not in heard]
 
-    @uses_index
-    def inject(self, prompt: str) -> str:
-        """The rules, a briefing if one is due, and what is relevant and new."""
-        prompt = repair(prompt)[:QUERY_CHARS]
-        store, id_, state = self._store, self._id, self._state()
-        sync_turns(store)
-        packer = injection.rules_first(store, self._agent, load_token_counter())
-        injection.add_standing(store.folder, store.ledger, packer, id_, self._agent)
-        if prompt:
-            in_window = [row.turn.id for row in store.index.turns.between(id_, state.get("since", 0) + 1, 2**31 - 1)]
-            injection.add_recall(store, packer, id_, self._agent, prompt, [*state.get("known", ()), *in_window])
-        if state.get("due"):
-            injection.add_briefing(store, packer, id_, self._agent)
-        known = [*state.get("known", ()), *(item.id for item in packer.chosen if item.id and item.kind != "rule")]
-        self._update(known=list(dict.fromkeys(known))[-_MOST_KNOWN:], due=False, unanswered=False)
-        return _text(packer)
+    def _rules(self) -> WindowRules:
+        store, agent = self._store, self._agent
+        instructions = pinned.instructions(store.ledger, self._id, agent)
+        current = [*pinned.rules(store, agent), *instructions, *pinned.all_scoped_rules(store, agent)]
+        return WindowRules(current, self._state().get("told", {}).get(self._window, {}))
+
+    def _rules_first(self, rules: WindowRules, paths: Sequence[str | Path], count_tokens: TokenCounter) -> Packer:
+        untold = rules.untold(pinned.scoped_rules(self._store, self._agent, paths))
+        return injection.rules_first(self._store, self._agent, count_tokens, untold)
 
     @uses_index
     def _last_turn(self) -> list[TurnRow]:
@@ -135,9 +215,8 @@ class HookSession:
         return hook_state(self._store.ledger, self._id)
 
     def _update(self, **changes: Any) -> None:
-        with changing_hook_state(self._store.folder, self._store.ledger, self._id) as state:
+        with self._changing() as state:
             state.update(changes)
 
-
-def _text(packer: Packer) -> str:
-    return packer.context().text.strip() if packer.chosen else ""
+    def _changing(self) -> AbstractContextManager[dict[str, Any]]:
+        return changing_hook_state(self._store.folder, self._store.ledger, self._id)

@@ -1,11 +1,14 @@
 """`ice status`: counts, health and what to do next; and `--check`, which trusts no stamp and reads everything again."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from icecli.base.faults import recent_faults
+from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.models.encoder import installed_encoder
 from icecli.retrieval.references import stale_notes
+from icecli.sdk.connections import Connection, connections
 from icecli.store.notes import current_notes, rows_of
 from icecli.store.recovery import rebuild
 from icecli.store.store import Store
@@ -34,6 +37,7 @@ class Status:
     stale: dict[str, str]
     faults: tuple[str, ...]
     advice: tuple[str, ...]
+    agents: tuple[Connection, ...] = ()
 
 
 def status(store: Store) -> Status:
@@ -76,7 +80,16 @@ def status(store: Store) -> Status:
         stale=stale,
         faults=tuple(recent_faults(store.folder.root)),
         advice=tuple(advice),
+        agents=tuple(connections(store.folder.root, _projects(store.folder.project))),
     )
+
+
+def _projects(project: Path | None) -> list[Path]:
+    """Where agents' settings may be. A worktree has its own, and a vault that is kept elsewhere has no project."""
+    here = enclosing_root(Path.cwd()) or Path.cwd()
+    if project is None:
+        return [here]
+    return [here, project] if main_checkout(here) == project else [project]
 
 
 def check(store: Store) -> list[str]:

@@ -1,0 +1,75 @@
+"""Which agents are connected, and what their hooks last did."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from icecli.agents import AGENTS
+from icecli.agents.agent import HookedAgent
+from icecli.base.clock import now, to_second
+from icecli.base.files import write_atomically
+from icecli.base.report import count
+from icecli.context.item import TURN_SECTIONS, Item
+
+
+@dataclass(frozen=True)
+class Connection:
+    """`injected` counts what a hook last gave the agent, and `remedy` is there if the user must do something."""
+
+    agent: str
+    last_ran: str | None
+    last_injected: str | None
+    injected: str | None
+    remedy: str | None
+
+
+def record_activity(vault: Path, agent: str, items: Sequence[Item]) -> None:
+    """Only counts are kept, so there is nothing here to forget."""
+    activity = _activity(vault, agent) | {"ran": to_second(now())}
+    if items:
+        kinds = ", ".join(count(number, noun) for noun, number in Counter(map(_noun, items)).items())
+        activity |= {"injected_at": activity["ran"], "injected": kinds}
+    write_atomically(_path(vault, agent), json.dumps(activity).encode())
+
+
+def connections(vault: Path, projects: Sequence[Path]) -> list[Connection]:
+    found = []
+    for agent in AGENTS.values():
+        if places := [place for place in (*projects, None) if agent.is_connected(place)]:
+            activity = _activity(vault, agent.name)
+            remedy = _remedy(agent, places[0], has_run="ran" in activity)
+            found.append(
+                Connection(
+                    agent.name, activity.get("ran"), activity.get("injected_at"), activity.get("injected"), remedy
+                )
+            )
+    return found
+
+
+def _remedy(agent: HookedAgent, project: Path | None, has_run: bool) -> str | None:
+    command = f"`ice connect {agent.name}{'' if project else ' --global'}`"
+    settings = agent.hooks_file(project).read_bytes()
+    if not all(f'"{event}"'.encode() in settings for event in agent.events):
+        return f"Some of {agent.title}'s hooks are not set. {command} adds them."
+    return None if has_run else f"{agent.advice} If ice has moved since, run {command} again."
+
+
+def _noun(item: Item) -> str:
+    if item.section in TURN_SECTIONS:
+        return "turn"
+    if item.section == "code":
+        return "file excerpt"
+    return item.kind if item.kind in ("rule", "instruction", "task", "folder", "scope") else "note"
+
+
+def _activity(vault: Path, agent: str) -> dict[str, str]:
+    try:
+        return dict(json.loads(_path(vault, agent).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):  # The next hook writes it anew.
+        return {}
+
+
+def _path(vault: Path, agent: str) -> Path:
+    return vault / "local" / "activity" / f"{agent}.json"
