@@ -17,6 +17,7 @@ class OpenCode(HookedAgent):
         "session.idle": Step.STOP,
         "session.compacted": Step.COMPACT,
     }
+    shares_transcript = True
     holds_rules_apart = True
     plugin_template = "opencode-plugin.js"
     mcp_key = "mcp"
@@ -40,6 +41,9 @@ class OpenCode(HookedAgent):
 
     def required_settings(self) -> dict[str, Any]:
         return {"$schema": "https://opencode.ai/config.json"}  # It would add this itself.
+
+    def transcript_of(self, event: Event) -> Path | None:
+        return next(iter(self.histories(self.project_of(event))), None)
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
         return {"context": context}

@@ -79,7 +79,7 @@ def finish(packer: Packer, rules: WindowRules, agent: str) -> Injection:
     if not AGENTS[agent].holds_rules_apart:
         return Injection(_text(items), items, told)
     held = [rule for rule in rules.current if not rule.paths or rule_key(rule) in told]
-    others = [item for item in items if item.id not in {rule.id for rule in held}]
+    others = [item for item in items if item.kind not in ("rule", "instruction")]
     return Injection(_text(others), items, told, _text(arrange(held)))
 
 
@@ -98,8 +98,7 @@ def rules_first(store: Store, agent: str, count_tokens: TokenCounter, rules: Seq
     packer.fill(rules[:400])
     packer.chosen.sort(key=lambda item: [rule.id for rule in rules].index(item.id))
     more = f"{count(len(rules) - len(packer.chosen), 'more rule')} did not fit here. All the rules are in {places}."
-    if not AGENTS[agent].holds_rules_apart:  # Its system prompt has them all.
-        packer.chosen.append(Item("rules", "", "rule", more, "over the cap"))
+    packer.chosen.append(Item("rules", "", "rule", more, "over the cap"))
     return packer
 
 

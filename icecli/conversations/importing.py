@@ -50,6 +50,7 @@ class _Importer:
     total_bytes: int
     is_paused: bool
     project: list[Path]
+    only: str | None
     done_bytes: int = 0
     files: Counter[str] = field(default_factory=Counter)
     gained: Counter[str] = field(default_factory=Counter)
@@ -73,7 +74,7 @@ class _Importer:
 
         try:
             with reading(source, skip, self.project) as (agent, transcripts):
-                for transcript in transcripts:
+                for transcript in (each for each in transcripts if self.only in (None, each.name)):
                     self._take(source, agent, transcript, timed(transcript.parsed, partial(complain, None)))
         except UnknownFormat:
             self.problems = before  # It is no transcript, so none of its lines was skipped.
@@ -152,17 +153,21 @@ class _Importer:
         return id_
 
 
-def import_transcripts(store: Store, paths: Sequence[Path], session: str | None, paused: bool = False) -> ImportReport:
+def import_transcripts(
+    store: Store, paths: Sequence[Path], session: str | None, paused: bool = False, only: str | None = None
+) -> ImportReport:
     """A file that was named must be a transcript; in a folder or a ZIP, others are left alone.
 
-    If `paused`, what is new is only marked, so that no later import takes it.
+    If `paused`, what is new is only marked, so that no later import takes it. `only` names the one conversation
+    to take from a database, wherever it ran.
     """
     store.require_index()
     sync_turns(store, wait=120)
     inputs = {path: list_inputs(path) for path in paths}
     size = sum(source.size for sources in inputs.values() for source in sources)
     root = store.folder.root
-    run = _Importer(store, session, size, paused, checkouts(root.parent if root.name == VAULT_NAME else Path.cwd()))
+    project = [Path(root.anchor)] if only else checkouts(root.parent if root.name == VAULT_NAME else Path.cwd())
+    run = _Importer(store, session, size, paused, project, only)
     try:
         failures = [failure for path, sources in inputs.items() if (failure := _read_all(run, path, sources))]
     finally:

@@ -16,7 +16,7 @@ from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import template, write_atomically
 
-_OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.* )?hook [\w-]+$""")
+_OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.* )?hook [\w-]+(?: \|\| true)?$""")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ def plan_edits(agent: HookedAgent, project: Path | None, vault: Path | None, rem
     command = [*(_program() if is_own_place else program), "hook", agent.name]
     try:
         if not agent.plugin_template:
-            _set_hooks(settings[hooks_path], agent, None if remove else shlex.join(command))
+            # An `ice` that is gone, or too broken to exit 0, would otherwise block the user's prompts.
+            _set_hooks(settings[hooks_path], agent, None if remove else f"{shlex.join(command)} || true")
         _set_server(settings[mcp_path], agent.mcp_key, None if remove else server)
         for setting in agent.tool_settings(project):
             (_take_out if remove else _put_in)(settings[setting.file], setting.keys, setting)

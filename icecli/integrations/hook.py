@@ -77,13 +77,15 @@ def run_hook(arguments: Sequence[str]) -> NoReturn:
             output = run.agent.output(run.event, given.text)
             if given.system_rules is not None:
                 output["rules"] = given.system_rules
+            if run.wants_job and run.vault:  # First, since an agent that is exiting may have closed our output.
+                job.start(run.vault)
             sys.stdout.write(to_json(output, compact=True) + "\n")
             sys.stdout.flush()
             recorder = threading.Thread(target=_record, args=(run, given), daemon=True)
             recorder.start()
             recorder.join(_RECORD_SECONDS)
-            if run.wants_job and run.vault:
-                job.start(run.vault)
+    except BrokenPipeError:
+        pass  # The agent has gone, and nothing is counted as told.
     except BaseException as error:  # noqa: BLE001 - logged; a hook may not fail.
         log_fault(run.vault if run else None, f"ice hook {' '.join(arguments)}: {error!s} ({type(error).__name__})")
     finally:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from icecli.agents import AGENTS
 from icecli.base.encoding import one_line, repair
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import redact
@@ -18,7 +19,7 @@ from icecli.conversations.recording import pass_over, text_id
 from icecli.conversations.sessions import session_header
 from icecli.index.turns import TurnRow
 from icecli.models.tokens import TokenCounter, estimate, load_token_counter
-from icecli.sdk.operations import changes_memories, uses_index
+from icecli.sdk.operations import changes_memories, resolved, uses_index
 from icecli.sdk.vault import Vault
 from icecli.store.turns import sync_turns
 
@@ -38,7 +39,6 @@ class HookSession:
     """
 
     def __init__(self, vault: Vault, session: str, agent: str, subagent: str = _MAIN) -> None:
-        self._vault = vault
         self._store = vault._store
         self._agent = agent
         self._name = repair(session)
@@ -152,16 +152,14 @@ class HookSession:
 
     @uses_index
     def pause(self, transcript: Path) -> None:
-        from icecli.conversations.importing import import_transcripts
-
-        import_transcripts(self._store, [transcript], None, paused=True)
+        self._import(transcript, paused=True)
 
     @changes_memories
     def capture(self, transcript: Path | None, *, has_waited: bool = False) -> None:
         """Record the conversation so far, and keep what extraction finds in it. A transcript may lag a moment."""
         from icecli.learning.compact import compact
 
-        ids = self._vault.import_transcripts(transcript, embed="none").sessions if transcript else ()
+        ids = self._import(transcript, paused=False) if transcript else ()
         if has_waited or not transcript:
             self._record_heard(only_the_reply=bool(transcript))
         compact(self._store, list({*ids, self._id}), None, background=True)
@@ -177,6 +175,12 @@ class HookSession:
     @property
     def _id(self) -> str:
         return session_header(self._store.ledger, self._name).id
+
+    def _import(self, transcript: Path, paused: bool) -> tuple[str, ...]:
+        from icecli.conversations.importing import import_transcripts
+
+        only = self._name if AGENTS[self._agent].shares_transcript else None
+        return import_transcripts(self._store, resolved([transcript]), None, paused, only).sessions
 
     def _record_heard(self, only_the_reply: bool) -> None:
         from icecli.chat.history import History
