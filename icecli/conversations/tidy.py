@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from icecli.base.turn import ASSISTANT, RESULT, USER, Turn
+from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
 
 _NOTICE_TAGS = (
     "system[_-]instructions?|system-reminder|task[_-]notification|agent-message|teammate-message|cross-session-message"
@@ -24,6 +24,7 @@ _WHOLE_NOTICES = (
     "System: Please continue.",
 )
 _REFERENCED_FILES = re.compile(r"(?ms)^--- Content from referenced files ---$.*?(?:^--- End of content ---$|\Z)")
+_LOADED_CONTEXT = re.compile(r"(?s)\A<loaded_context>.*?</loaded_context>")  # It quotes our MCP server's instructions.
 _EDITOR_STATE = re.compile(r"(?s)\A# (?:Context from my IDE setup|Files mentioned by the user):.*?## My request.*?:\n")
 _WRAPPED = re.compile(r"(?s)\A<(user_input|user_query)(?: [^<>]*)?>(.*)</\1>\Z")
 
@@ -33,7 +34,8 @@ _CLINE_TYPED = re.compile(r"(?s)<(task|feedback|answer|user_message)>(.*?)</\1>"
 
 _ENTITY = re.compile('\ue200\\w*entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201')
 _CITATION = re.compile(
-    " ?(?:\ue200[^\ue200\ue201]*\ue201|【[\\d:]+†[^【】]*】|\\b(?:file)?cite(?:turn\\d+[a-z]+\\d+)+)|[\ue203\ue204\ue206]"
+    " ?(?:\ue200[^\ue200\ue201]*\ue201|【[\\d:]+†[^【】]*】|\\b(?:file)?cite(?:turn\\d+[a-z]+\\d+)+)"
+    "|[\ue203\ue204\ue206]"
 )
 
 
@@ -49,6 +51,8 @@ def tidied(turns: Iterable[Turn]) -> Iterator[Turn]:
         elif turn.role == ASSISTANT:
             if text := _CITATION.sub("", _ENTITY.sub(r"\1", turn.text)).strip():
                 yield replace(turn, text=text)
+        elif turn.role == DELEGATE:
+            yield replace(turn, text=_LOADED_CONTEXT.sub("", turn.text).strip())
         else:
             yield turn
 

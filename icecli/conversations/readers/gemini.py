@@ -57,6 +57,9 @@ class _Log:
     def _add(self, message: dict[str, Any]) -> None:
         if _is_summary(message) and message["id"] not in self.messages:
             self._is_compressing = True
+            previous = next(reversed(self.messages.values()), {})
+            if _text(message) == _SUMMARY_ACCEPTED and previous.get("type") == "user":
+                previous["is_summary"] = True  # The model does not always tag it.
         self.messages[message["id"]] = message
 
     def _patch(self, patch: dict[str, Any]) -> None:
@@ -97,7 +100,7 @@ def _text(message: dict[str, Any]) -> str:
 def _is_summary(message: dict[str, Any]) -> bool:
     text = _text(message)
     is_snapshot = text.startswith(("<state_snapshot>", "<scratchpad>", "```xml")) and "</state_snapshot>" in text
-    return is_snapshot or (message["type"] == "gemini" and text == _SUMMARY_ACCEPTED)
+    return is_snapshot or "is_summary" in message or (message["type"] == "gemini" and text == _SUMMARY_ACCEPTED)
 
 
 def _parse(message: dict[str, Any]) -> Iterator[ParsedMessage]:
