@@ -131,6 +131,8 @@ class PromptBuilder:
             known = {turn.id for entry in window.shown() for turn in entry.turns}
             state.summary = _frozen(parts.summary(self.store, self.header.id, self.count, room // _SUMMARY_PART, known))
         if window.size() + self._summary_size(state) > room:
+            if any(item.paths for item in sources):
+                self.store.reporter.notice("The window has no room for the rules of the paths in this message.")
             state.injections, state.summary, sources = {}, {"text": "", "held": {}}, ()
             if window.size() > room:
                 self.store.reporter.notice("A message is too long for the window. The model sees its two ends.")
@@ -156,7 +158,10 @@ class PromptBuilder:
         for_files = max(self.limit // 8, min(1000, self.limit // 4))
         items = parts.recalled(self.store, request[:QUERY_CHARS], for_files, known, asked[-2:-4:-1], None)
         packer = Packer(markdown, self.count, for_memory, query=request)
-        packer.fill([item for item in items if item.section != "code"])
+        if scoped_rules := [item for item in items if item.paths]:  # They come whole, on top of the allowance.
+            packer.chosen += scoped_rules
+            packer.budget += packer.used()
+        packer.fill([item for item in items if item.section != "code" and not item.paths])
         packer.budget += for_files
         packer.fill([item for item in items if item.section == "code"])
         context = packer.context()

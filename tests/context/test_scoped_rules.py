@@ -139,6 +139,14 @@ def test_a_prompt_of_chat_or_the_proxy_has_the_rule_once(shop, count_tokens, ask
         builder.record({"role": "assistant", "content": "Done."})
 
 
+def test_a_chat_gets_every_rule_of_a_named_path_though_they_pass_the_room_for_recall(vault, count_tokens):
+    rules = [f"Keep widget {n} in its own folder, with its styles, its stories and its tests." for n in range(40)]
+    (vault.path / "CONSTRAINTS.md").write_text("".join(f"- [--in web/**] {rule}\n" for rule in rules))
+    builder = PromptBuilder(vault._store, session_header(vault._store.ledger, "talk", "python"), 16000, count_tokens)
+    prompt = builder.prepare([{"role": "user", "content": "Create web/new.ts"}], None, continues=True)
+    assert all(rule in str(prompt.messages) for rule in rules)
+
+
 def test_only_the_flag_scopes_a_rule_typed_by_hand(vault):
     plain = ["[in web/**] One.", "In `web/**`: two.", "[--in ../x] Three.", "Four."]
     typed = ["[--in web/**] Same.", "[--in `*.[ch]`, {a,b}/] Same.", *plain]
