@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, BinaryIO, cast
 
 import pyzstd
 
@@ -56,7 +56,7 @@ def unpacked(source: Input) -> Iterator[IO[bytes]]:
         source.position = file.tell
         is_compressed = file.read(4) == _ZSTANDARD
         file.seek(0)
-        yield cast(IO[bytes], pyzstd.ZstdFile(cast("pyzstd.ZstdFile", file))) if is_compressed else file
+        yield cast(IO[bytes], pyzstd.ZstdFile(cast(BinaryIO, file))) if is_compressed else file
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

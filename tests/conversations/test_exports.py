@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from helpers import write
-from test_readers import CHATGPT, CLAUDE_AI, said
+from transcripts import CHATGPT, CLAUDE_AI, said
 
 from icecli import IceError
 

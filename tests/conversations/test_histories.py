@@ -8,7 +8,7 @@ import apsw
 import pytest
 import pyzstd
 from helpers import git, jsonl, write
-from test_readers import AIDER, WITH_TOOLS, claude, said
+from transcripts import AIDER, WITH_TOOLS, claude, said
 
 from icecli import IceError
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from helpers import jsonl, ledger, write
-from test_readers import CHATGPT, RESULT, T, claude, codex, node, said
+from transcripts import CHATGPT, RESULT, T, claude, codex, node, said
 
 TYPED = "also rename the flag"
 

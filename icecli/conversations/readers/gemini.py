@@ -64,7 +64,7 @@ class _Log:
 
     def _patch(self, patch: dict[str, Any]) -> None:
         for update in (patch, *patch.get("updates", ())):
-            message = self.messages.get(update.get("id"), {})
+            message = self.messages.get(update.get("id", ""), {})
             if "content" in update:
                 message["content"] = update["content"]
             results = {call["id"]: call.get("result") for call in update.get("toolCalls", ())}
