@@ -109,9 +109,12 @@ def add_tasks(folder: Folder, packer: Packer, agent: str, known: Collection[str]
 def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None:
     """After a compaction, this conversation's own digest takes the place of the last one's end."""
     has_begun = bool(store.index.turns.latest_spoken(session, 1))
+    before = list(packer.chosen)
     packer.fill(conversation.digest(store, session), share=0.3)
     packer.fill_in_order(conversation.tool_results(store, session, 2), share=0.25)
     briefing.add_briefing(store, packer, agent, session, with_last=not has_begun)
+    recalled = {item.id for item in before if item.id}  # When it comes with a prompt, the two may overlap.
+    packer.chosen[len(before) :] = [item for item in packer.chosen[len(before) :] if item.id not in recalled]
 
 
 def add_recall(store: Store, packer: Packer, session: str, agent: str, prompt: str, known: Collection[str]) -> None:
