@@ -142,8 +142,8 @@ def test_opencode_is_read_while_it_writes_and_only_for_this_project(vault, proje
 def test_histories_are_found_for_the_project_and_its_worktrees(vault, project, tmp_path, monkeypatch, settings):
     monkeypatch.delenv("APPDATA", raising=False)
     linked, other = tmp_path / "linked tree", tmp_path / "project-two"
-    git(project, "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "--allow-empty", "-qm", "Start")
-    git(project, "worktree", "add", "-q", str(linked))
+    git(project, "commit", "--allow-empty", "-qm", "Start")
+    git(project, "worktree", "add", "-q", "--detach", str(linked))
     write(linked, {".specstory/history/a.md": SPECSTORY, ".aider.chat.history.md": AIDER})
     cline = f"{settings}/Code/User/globalStorage/saoudrizwan.claude-dev"
     files = {f"{cline}/state/taskHistory.json": json.dumps([{"id": "0", "cwdOnTaskInitialization": str(project)}])}
