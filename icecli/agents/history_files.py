@@ -67,5 +67,5 @@ def editor_folders() -> Iterator[Path]:
 def opencode_databases() -> list[Path]:
     """Each holds every project's conversations. OpenCode follows XDG on all systems, and has one for each channel."""
     folder = folder_from("XDG_DATA_HOME", Path.home() / ".local/share") / "opencode"
-    paths = {*folder.glob("opencode*.db"), folder / os.environ.get("OPENCODE_DB", "opencode.db")}
-    return sorted(path for path in paths if path.is_file())
+    paths = [folder / os.environ.get("OPENCODE_DB", "opencode.db"), *sorted(folder.glob("opencode*.db"))]
+    return [path for path in dict.fromkeys(paths) if path.is_file()]

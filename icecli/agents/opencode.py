@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from icecli.agents.agent import Event, HookedAgent, Setting, Step, folder_from
+from icecli.agents.history_files import opencode_databases
 
 
 class OpenCode(HookedAgent):
@@ -50,5 +51,4 @@ class OpenCode(HookedAgent):
 
     def histories(self, project: Path) -> Iterable[Path]:
         """One database holds every project's conversations."""
-        database = folder_from("XDG_DATA_HOME", Path.home() / ".local/share") / "opencode/opencode.db"
-        return [database] if database.is_file() else []
+        return opencode_databases()

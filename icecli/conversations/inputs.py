@@ -1,6 +1,7 @@
 """Lists what there is to read in a file, a folder or an export's ZIP."""
 
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,7 +17,8 @@ from icecli.base.errors import IceError
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
-_ENDINGS = (".json", ".jsonl", ".ndjson", ".jsonl.zst", ".zip", ".md", ".db")
+_ENDINGS = (".json", ".jsonl", ".ndjson", ".jsonl.zst", ".zip", ".db", "chat.history.md")
+_DATED_MARKDOWN = re.compile(r"\d{4}-\d\d-\d\d.*\.md")  # As SpecStory names its files.
 _SKIPPED_FOLDERS = {".git", ".icevault", "node_modules", "tool-results"}
 _ZIP, _ZSTANDARD = b"PK\x03\x04", b"\x28\xb5\x2f\xfd"
 _ZIP_DEPTH = 2  # Some exports are a ZIP of ZIPs.
@@ -62,8 +64,14 @@ def unpacked(source: Input) -> Iterator[IO[bytes]]:
 def _files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
-        paths = (Path(parent, name) for name in sorted(names) if name.lower().endswith(_ENDINGS))
-        yield from filter(Path.is_file, paths)
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from (path for path in paths if _may_be_transcript(path) and path.is_file())
+
+
+def _may_be_transcript(path: Path) -> bool:
+    """Other markdown may quote a transcript, so it is read only when it is named."""
+    is_saved_chat = _DATED_MARKDOWN.fullmatch(path.name) or path.match(".specstory/history/*.md")
+    return bool(is_saved_chat) or path.name.lower().endswith(_ENDINGS)
 
 
 def _without_second_copies(sources: list[Input]) -> list[Input]:
@@ -78,7 +86,7 @@ def _members(source: Input, depth: int) -> Iterator[Input]:
         members = sorted(archive.infolist(), key=lambda member: member.filename)
     for member in members:
         name = member.filename.lstrip("/")
-        if not name.lower().endswith(_ENDINGS) or "__MACOSX" in name:
+        if not _may_be_transcript(Path(name)) or "__MACOSX" in name:
             continue
         inner = Input(source.path / name, member.file_size, source.modified, partial(_open_member, source, member))
         if not name.lower().endswith(".zip"):
