@@ -68,9 +68,8 @@ def test_the_written_commands_still_work(agent, place, project):
             injected = [play(settings, agent, name, project) for name in settings["hooks"]]
             wait_for_job(root)
             said = [message["content"] for each in vault.sessions() for message in vault.messages(each.id)]
-            return (
-                surface.RULE in injected[0] and "numbered by year" in "".join(injected) and {PROMPT, REPLY} <= {*said}
-            )
+            first = injected[1] if agent == "gemini" else injected[0]  # At its start, context would cost a prompt.
+            return surface.RULE in first and "numbered by year" in "".join(injected) and {PROMPT, REPLY} <= {*said}
 
         eventually(conversation_works)  # On a busy machine a hook runs out of time, by design.
         assert [fault for fault in vault.status().faults if "ran out of time" not in fault] == []
@@ -95,3 +94,16 @@ def test_remove_still_knows_the_written_commands(agent, place, project):
     folder, options = (Path.home(), ["--global"]) if place == "global" else (project, [])
     surface.ice("connect", agent, "--remove", *options)
     assert [name for name in CONNECTED[agent][place] if (folder / name).exists()] == []
+
+
+@pytest.mark.parametrize("agent", CONNECTED)
+def test_connecting_again_upgrades_the_settings(agent, vault, project):
+    def written():
+        texts = {name: (project / name).read_text() for name in CONNECTED[agent]["project"]}
+        return {name: (tomlkit if name.endswith(".toml") else json).loads(text) for name, text in texts.items()}
+
+    surface.ice("connect", agent)
+    fresh = written()
+    install(agent, "project", project)
+    surface.ice("connect", agent)
+    assert written() == fresh

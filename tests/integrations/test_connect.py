@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,10 +14,10 @@ def settings(root):
     return {path.relative_to(root).as_posix(): path.read_text() for path in files}
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", [name for name, agent in AGENTS.items() if not agent.plugin_template])
 def test_connect_keeps_everything_else_is_idempotent_and_can_be_removed(project, name):
     agent = AGENTS[name]
-    event = next(iter(agent.events))
+    event = "BeforeAgent" if name == "gemini" else next(iter(agent.events))
     theirs = {"command": "notify"} if name == "cursor" else {"matcher": "x", "hooks": [{"command": "notify"}]}
     own = json.dumps({"version": 1, "theme": "é", "hooks": {event: [theirs]}}, indent=4, ensure_ascii=False) + "\n"
     write(project, {agent.hooks_file(Path()).as_posix(): own, ".codex/config.toml": '# Mine.\nmodel = "big"\n'})
@@ -69,3 +70,39 @@ def test_agents_md_keeps_a_block_of_the_rules(vault, project):
     assert b"brief" not in (project / "AGENTS.md").read_bytes()
     ice("connect", "agents-md", "--remove")
     assert (project / "AGENTS.md").read_bytes() == b"# Shop\r\n\r\nIt sells hats.\r\n"
+
+
+def test_installed_agents_are_offered_and_removal_leaves_nothing(project):
+    path = {"PATH": str(Path.home() / "bin")}
+    (Path.home() / "bin").mkdir(parents=True)
+    (Path.home() / "bin/git").symlink_to(shutil.which("git"))
+    assert "Name one" in ice("connect", env=path, status=1).stderr
+    for agent in AGENTS.values():
+        agent.settings_folder().mkdir(parents=True)
+    assert "--yes" in ice("connect", env=path, status=1).stderr and not settings(project)
+    assert "`forget` still asks" in ice("connect", "--yes", env=path).stdout
+    assert all(agent.is_connected(project) for agent in AGENTS.values())
+    ice("connect", "--remove", "--yes")
+    assert {path.name for path in project.iterdir()} <= {".git", ".icevault"}
+
+
+def test_the_users_own_permissions_are_kept(project):
+    write(Path.home(), {".gemini/settings.json": '{"tools": {"allowed": ["run_shell_command(git)"]}}'})
+    own = {".claude/settings.local.json": {"permissions": {"allow": ["Edit"]}}, "opencode.json": {"permission": "ask"}}
+    write(project, {name: json.dumps(value) for name, value in own.items()})
+    for name in ("claude-code", "gemini", "opencode"):
+        ice("connect", name)
+    assert "run_shell_command(git)" in settings(project)[".gemini/settings.json"]  # The project's list hides theirs.
+    ice("connect", "--remove", "--yes")
+    left = {name: json.loads(text) for name, text in settings(project).items()}
+    left["opencode.json"].pop("$schema")
+    assert left == own
+
+
+def test_status_says_whether_a_hook_has_run(vault, project):
+    vault.remember("Be brief.", rule=True)
+    ice("connect", "codex")
+    assert "/hooks" in ice("status").stdout
+    ice("hook", "codex", stdin=json.dumps({"hook_event_name": "SessionStart", "cwd": str(project)}))
+    (codex,) = vault.status().agents
+    assert (codex.agent, codex.injected, codex.remedy) == ("codex", "1 rule", None) and codex.last_ran

@@ -87,17 +87,17 @@ def test_a_rule_is_back_after_compaction_and_in_the_next_conversation(vault, pro
     vault.remember("The zebra service listens on 7001.")
     vault.ingest(project)
     first = Played(agent, "first", project, writer)
-    first.turn(RULE)
-    assert "7001" in first.turn("Where does the zebra service listen?")
+    assert (first.turn(RULE) + first.turn("Where does the zebra service listen?")).count("7001") == 1
     write(project, {"new.py": "okapi = 1\n"})
     eventually(lambda: vault.memories(kind="rule"))
     again = first.turn("And the zebra service's port again?")
-    assert RULE in again and "7001" not in again
+    assert "7001" not in again and RULE not in first.turn("Thanks.")
     first.fire("compact")
     after = first.fire("start", source="compact") if agent in ("claude-code", "codex") else first.turn("Go on, please.")
     assert RULE in after and "7001" in after
     first.fire("end")
-    assert RULE in Played(agent, "second", project, writer).fire("start", source="startup")
+    second = Played(agent, "second", project, writer)
+    assert RULE in second.fire("prompt" if agent == "gemini" else "start")
     eventually(lambda: not jobs_of(vault))
     assert texts(ledger(vault)[0]) == [text for _, text in first.turns] and vault.search("okapi")
     assert RULE in ice("list").stderr and RULE not in ice("list").stderr
@@ -189,4 +189,87 @@ def test_a_prompt_that_the_job_has_recorded_still_gets_its_recall(vault):
     hook = HookSession(vault, "s", "cursor")
     hook.hear("user", "Where does the zebra service listen?")
     hook.capture(None)
-    assert "7001" in hook.inject_if_due()
+    assert "7001" in hook.inject(hook.waiting_prompt()).text
+
+
+def test_a_change_to_the_rules_is_told_once(vault, project):
+    write(vault.path, {"CONSTRAINTS.md": "- Be brief.\n- Use tabs.\n- Sign commits.\n"})
+    played = Played("claude-code", "s", project)
+    assert "Be brief." in played.fire("start")
+    write(vault.path, {"CONSTRAINTS.md": "- Be brief.\n- Use spaces.\n"})
+    assert played.fire("start", source="resume") == ""
+    told = [line for line in played.fire("prompt", prompt="Hi.").split("\n") if line.startswith("- ")]
+    assert told == ["- Use spaces.", "- No longer a rule: Use tabs.", "- No longer a rule: Sign commits."]
+    assert played.fire("prompt", prompt="Hi.") == ""
+
+
+def test_a_purged_rule_is_withdrawn_without_its_words(vault, project):
+    vault.remember("Be brief.", rule=True)
+    secret = vault.remember("Never mention the okapi merger.", rule=True)
+    played = Played("claude-code", "s", project)
+    played.fire("start")
+    vault.forget(secret.id, purge=True)
+    assert not any(b"okapi" in path.read_bytes() for path in (vault.path / "local").rglob("*.json"))
+    told = played.fire("prompt", prompt="Hi.")
+    assert "erased" in told and "Be brief." in told and "okapi" not in told
+    assert played.fire("prompt", prompt="Hi.") == ""
+
+
+@pytest.mark.parametrize("state", ['{"known": [], "since": 0, "due": false}', "{broken"])
+def test_a_released_or_lost_state_sends_the_rules(vault, project, state):
+    vault.remember("Be brief.", rule=True)
+    played = Played("codex", "s", project)
+    played.fire("start")
+    (path,) = (vault.path / "local").rglob("hook/*.json")
+    path.write_text(state)
+    assert "Be brief." in played.fire("prompt", prompt="Hi.")
+
+
+def test_rules_that_were_not_delivered_are_sent_again(vault):
+    vault.remember("Be brief.", rule=True)
+    hook = HookSession(vault, "s", "codex")
+    assert "Be brief." in hook.inject("").text
+    hook.delivered(given := hook.inject(""))
+    assert "Be brief." in given.text and hook.inject("").text == ""
+
+
+def test_scoped_rules_come_once_a_window_however_a_path_is_met(vault, project):
+    for name in ("web", "api", "db", "docs"):
+        vault.remember(f"Take care in {name}.", rule=True, paths=f"{name}/**")
+    write(project, {"db/zebra.py": "def feed_the_zebra():\n    return 'hay'\n"})
+    vault.ingest(project)
+    played = Played("codex", "s", project)
+    assert "Take care" not in played.fire("start")
+    assert "care in docs" in played.fire("prompt", prompt="Open docs/a.md")
+    assert "care in db" in played.fire("prompt", prompt="Where is feed_the_zebra?")
+    patch = "*** Begin Patch\n*** Update File: api/a.py\n+# See web/a.js\n*** End Patch"
+    told = played.fire("tool", tool_input={"command": patch})
+    assert "care in api" in told and "care in web" not in told
+    read = {"cmd": "cat a.js ../db/zebra.py", "workdir": "web"}
+    with ThreadPoolExecutor(3) as pool:
+        told = "".join(pool.map(lambda _: played.fire("tool", tool_input=read), range(3)))
+    assert told.count("care in web") == told.count("Take care") == 1
+    assert "care in web" in played.fire("tool", tool_input=read, agent_id="helper")
+
+
+def test_a_notice_gets_no_recall_and_is_not_recorded(vault, project):
+    played = Played("claude-code", "s", project)
+    played.fire("start")
+    vault.remember("The zebra service listens on 7001.")
+    assert played.turn("<task-notification>Where does the zebra service listen?</task-notification>") == ""
+    assert [texts(turns) for turns in ledger(vault)] == [["Will do."]]
+
+
+def test_gemini_is_told_again_only_after_a_real_compression(vault, project):
+    vault.remember("Be brief.", rule=True)
+    vault.remember("Use tabs.", rule=True, paths="web/**")
+    played, read = Played("gemini", "s", project, gemini), {"file_path": "web/a.js"}
+    assert played.fire("start") == "" and "Be brief." in played.fire("prompt", prompt="Hi.")
+    played.fire("compact", trigger="auto")
+    assert played.fire("tool") == ""
+    played.path.write_text(jsonl(gemini("s", [("assistant", "Got it. Thanks for the additional context!")])))
+    assert "Be brief." in played.fire("tool") and played.fire("tool") == ""
+    played.fire("subagent", tool_name="invoke_agent", tool_input={"prompt": "Look."})
+    assert "Use tabs." in played.fire("tool", tool_input=read)
+    played.fire("tool", tool_name="invoke_agent")
+    assert "Use tabs." in played.fire("tool", tool_input=read)  # It was the subagent that had it.
