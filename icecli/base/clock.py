@@ -23,7 +23,8 @@ def from_iso(text: str) -> datetime | None:
 def local_date(time: str | None) -> str:
     """The day that a stored time falls on here. A bare date, or what is no time, stays as it was written."""
     written = (time or "")[:10]
-    moment = from_iso(time) if time and time != written else None
+    is_bare_date = time in (written, f"{written}T00:00:00Z")  # The second is how a transcript's bare date is stored.
+    moment = from_iso(time) if time and not is_bare_date else None
     try:
         return moment.astimezone().date().isoformat() if moment else written
     except (OverflowError, ValueError):

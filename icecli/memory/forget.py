@@ -112,8 +112,8 @@ def _void_injections(ledger: Ledger, conversation: str, removal: Removal) -> Non
 def _scrubbed(header: Header, pattern: re.Pattern[str] | None) -> Header:
     if pattern is None:
         return header
-    name, title, origin = (pattern.sub(GONE, text) for text in (header.name, header.title, header.origin))
-    return replace(header, name=name, title=title, origin=origin)
+    scrubbed = {name: pattern.sub(GONE, getattr(header, name)) for name in ("name", "title", "origin", "branch")}
+    return replace(header, **scrubbed)
 
 
 def _rewrite(index: Index, ledger: Ledger, header: Header, removal: Removal) -> None:
