@@ -151,7 +151,7 @@ class HookedAgent(CodingAgent):
 
     def tool_use_of(self, event: Event) -> ToolUse:
         given = event.get("tool_input")
-        arguments = given if isinstance(given, dict) else {"input": given}
+        arguments: dict[str, Any] = given if isinstance(given, dict) else {"input": given}
         paths = [arguments[name] for name in _PATH_ARGUMENTS if isinstance(arguments.get(name), str)]
         command = next((arguments[name] for name in _COMMAND_ARGUMENTS if arguments.get(name)), "")
         command = " ".join(map(str, command)) if isinstance(command, list) else str(command)

@@ -16,11 +16,9 @@ from icecli.agents import AGENTS
 from icecli.agents.agent import Event, HookedAgent, Step
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
-from icecli.context.injection import Injection
-from icecli.context.paths import paths_named
 from icecli.integrations import job
 from icecli.sdk.connections import record_activity
-from icecli.sdk.hook_session import HookSession
+from icecli.sdk.hook_session import HookSession, Injection, paths_in_prompt, paths_touched
 from icecli.sdk.preload import preload
 
 _INPUT_SECONDS = 1.0
@@ -214,7 +212,7 @@ def _inject(run: _Run, session: HookSession, prompt: str) -> None:
     """Each step improves on the one before, which is given if time runs out."""
     if run.step == Step.AFTER_TOOL:
         return _inject_after_tool(run, session)
-    paths = _paths_in(str(run.event.get("prompt") or "") if session.is_subagent else prompt, run.folder)
+    paths = paths_in_prompt(str(run.event.get("prompt") or "") if session.is_subagent else prompt, run.folder)
     run.injection = session.untold_rules(paths)
     if session.is_subagent:
         return None
@@ -230,23 +228,15 @@ def _inject_after_tool(run: _Run, session: HookSession) -> None:
     prompt = None if Step.PROMPT in run.agent.takes_context_at else session.waiting_prompt()
     if prompt is None and not (session.has_scoped_rules() or session.lacks_rules()):
         return
-    use = run.agent.tool_use_of(run.event)
-    paths = [*(use.folder / path for path in use.paths), *(use.folder / path for path in paths_named(use.command))]
-    paths_and_named = [*paths, *_paths_in(prompt or "", run.folder)]
-    run.injection = session.untold_rules(paths_and_named)
+    paths = [*paths_touched(run.agent.tool_use_of(run.event)), *paths_in_prompt(prompt or "", run.folder)]
+    run.injection = session.untold_rules(paths)
     if prompt is None and not (run.injection.items or session.lacks_rules()):
         run.injection = Injection()
         return
     session.take_turn()
-    run.injection = session.untold_rules(paths_and_named)
+    run.injection = session.untold_rules(paths)
     if prompt is not None:
-        run.injection = session.inject(prompt, paths_and_named)
-
-
-def _paths_in(prompt: str, folder: Path) -> list[str | Path]:
-    """A user may name a path from the project's root, or from where the agent runs."""
-    named = paths_named(prompt)
-    return [*named, *(folder / path for path in named)]
+        run.injection = session.inject(prompt, paths)
 
 
 def _ignore(notice: str) -> None:

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from icecli.agents import AGENTS
+from icecli.agents.agent import ToolUse
 from icecli.base.encoding import one_line, repair
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import redact
 from icecli.context import injection, pinned
 from icecli.context.budget import Packer
-from icecli.context.injection import Injection, WindowRules
+from icecli.context.injection import Injection as Injection
+from icecli.context.injection import WindowRules
+from icecli.context.paths import paths_named
 from icecli.conversations.hook_state import changing_hook_state, hook_state
 from icecli.conversations.recording import pass_over, text_id
 from icecli.conversations.sessions import session_header
@@ -224,3 +227,13 @@ class HookSession:
 
     def _changing(self) -> AbstractContextManager[dict[str, Any]]:
         return changing_hook_state(self._store.folder, self._store.ledger, self._id)
+
+
+def paths_in_prompt(prompt: str, folder: Path) -> list[str | Path]:
+    """A user may name a path from the project's root, or from where the agent runs."""
+    named = paths_named(prompt)
+    return [*named, *(folder / path for path in named)]
+
+
+def paths_touched(use: ToolUse) -> list[Path]:
+    return [use.folder / path for path in (*use.paths, *paths_named(use.command))]
