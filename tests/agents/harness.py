@@ -74,12 +74,12 @@ class Agent:
 
     @contextmanager
     def _served(self):
+        """It is killed on leaving, since Gemini stays when its input ends."""
         with self.started([self.path, *self.serving], stdout=subprocess.PIPE) as process:
             watchdog = threading.Timer(2 * PATIENCE, offline.end_group, [process])
             watchdog.start()
             try:
                 yield protocols.Channel(process)
-                process.communicate(timeout=PATIENCE)
             finally:
                 watchdog.cancel()
 

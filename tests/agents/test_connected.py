@@ -36,7 +36,6 @@ def memory(agent):
 
 
 def wait_for_job(vault):
-    eventually(lambda: not any((vault.path / "local/queue").glob("*.*")))
     with FileLock(vault.path / "local/job", timeout=PATIENCE):
         pass
 
@@ -47,6 +46,7 @@ def recorded(vault, role):
 
 def assert_captured(agent, vault, prompts):
     """The user's turns are these and no others, and an import finds nothing more to add to them."""
+    eventually(lambda: not any((vault.path / "local/queue").glob("*.*")))
     wait_for_job(vault)
     assert recorded(vault, "user") == prompts
     replies = recorded(vault, "assistant")
