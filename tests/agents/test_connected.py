@@ -102,9 +102,7 @@ def test_rules_come_back_after_a_compaction(agent, mock, memory):
     agent.connect()
     prompts = ["Tell me a long story.", "Tell me another.", "Look at the server.", "What comes next?"]
     for number, prompt in enumerate(prompts[:2]):
-        mock.default = (
-            f"Story {number}. " + "It went on and on. " * 300
-        )  # Gemini drops a summary that is longer.
+        mock.default = f"Story {number}. " + "It went on and on. " * 300  # Gemini drops a summary that is longer.
         agent.prompt(prompt, resume=number > 0)
 
     mock.default = lambda request: "Done." if request.tools else SUMMARY
