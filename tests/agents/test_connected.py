@@ -102,7 +102,8 @@ def test_rules_come_back_after_a_compaction(agent, mock, memory):
     agent.connect()
     prompts = ["Tell me a long story.", "Tell me another.", "Look at the server.", "What comes next?"]
     for number, prompt in enumerate(prompts[:2]):
-        mock.default = f"Story {number}. " + "It went on and on. " * 300  # Gemini drops a summary that is longer.
+        # Gemini keeps a summary only if it is shorter than the history, and drops a reply that repeats itself.
+        mock.default = f"Story {number}: " + " ".join(str(n**3) for n in range(600))
         agent.prompt(prompt, resume=number > 0)
 
     mock.default = lambda request: "Done." if request.tools else SUMMARY
