@@ -106,7 +106,9 @@ def test_rules_come_back_after_a_compaction(agent, mock, memory):
         mock.default = f"Story {number}: " + " ".join(str(n**3) for n in range(600))
         agent.prompt(prompt, resume=number > 0)
 
-    mock.default = lambda request: "Done." if request.tools else SUMMARY
+    # Gemini runs no hook after it compacts, so one request goes without rules. They return with the next tool result.
+    afterwards = iter([agent.read("web/app.js")] if agent.name == "gemini" else [])
+    mock.default = lambda request: next(afterwards, "Done.") if request.tools else SUMMARY
     if agent.name == "claude-code":
         mock.default = SUMMARY
         agent.prompt("/compact", resume=True)
