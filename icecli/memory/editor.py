@@ -70,12 +70,22 @@ class MemoryEditor:
         found.sort(key=lambda pair: -len(wanted & pair[1]) / len(wanted | pair[1]))
         return [memory for memory, _ in found if (memory.path, memory.id) not in self._moved][:_CANDIDATES]
 
-    def add(self, text: str, kind: str, meta: dict[str, str], id_: str = "", replaces: Sequence[Memory] = ()) -> Memory:
+    def add(
+        self,
+        text: str,
+        kind: str,
+        meta: dict[str, str],
+        id_: str = "",
+        replaces: Sequence[Memory] = (),
+        *,
+        settle: bool = True,
+    ) -> Memory:
+        """Without `settle`, no rival is looked for: a model has judged that already."""
         id_ = id_ or make_id(text, kind, now().isoformat())
         meta = {"at": to_minute(now()), **meta}
         if kind not in ("rule", "inbox"):
             meta.pop(SCOPE, None)
-        outdated, doubted = (list(replaces), None) if replaces else self._rivals(text, kind, meta)
+        outdated, doubted = (list(replaces), None) if replaces or not settle else self._rivals(text, kind, meta)
         if newer := next((old for old in outdated if old.meta.get("at", "") > meta["at"] and not replaces), None):
             return self.write(text, "archive", id_, {**meta, "kind": kind, "until": newer.meta["at"], "next": newer.id})
         for old in outdated:
