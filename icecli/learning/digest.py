@@ -10,7 +10,6 @@ from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER, Turn
 from icecli.base.values import PATH, literals
-from icecli.learning.extract import DECISION, TASK, TROUBLE
 from icecli.learning.sentences import Sentence, is_document, own_sentences
 from icecli.retrieval.query import is_small_talk
 from icecli.vault.change import Change
@@ -23,6 +22,14 @@ _PER_STRETCH = {GOAL: 1, DECISIONS: 4, PROBLEMS: 3, FILES: 12, VALUES: 6}
 _LONGEST_LINE = 300
 _SOLVED = re.compile(
     r"(?i)\b(?:fixed|resolved|solved|works now|now (?:works|pass\w*)|(?:is|are|that's|it's) (?:passing|done))\b"
+)
+_DECISION = re.compile(
+    r"(?i)\b(?:decided|agreed|settled on|opted (?:for|to)|(?:we|i) chose|(?:go|going|went|stick|sticking) with"
+    r"|(?:let's|we'll|we will) (?:use|keep|switch)|switch(?:ed|ing) to|decision:)"
+)
+_TASK = re.compile(r"(?i)\b(?:todo:|remind me|(?:still|later) (?:need|have) to|next step is)")
+_TROUBLE = re.compile(
+    r"(?i)\b(?:fail(?:s|ed|ing)|errors?|broken|crash(?:es|ed|ing)?|hangs|flaky|bug|(?:doesn't|does not|not) work)"
 )
 _NOT_YET = re.compile(r"(?i)\b(?:not|still|if|once|until|should)\b|n't")
 _FILE_ARGUMENT = re.compile(r'"(?:\w*_)?(?:path|file|filename)":\s*"([^"\\]{1,200})"|\*\*\* \w+ File: ([^\s\\]+)')
@@ -112,10 +119,10 @@ def _goal(turn: Turn, sentences: list[Sentence]) -> str:
 def _section(sentence: Sentence, role: str) -> str | None:
     text = sentence.own_words
     is_next_step = role != USER and re.search(r"(?i)(?:let's|will|'ll) use", text)
-    if DECISION.search(text) and not (sentence.is_question or is_next_step):
+    if _DECISION.search(text) and not (sentence.is_question or is_next_step):
         return DECISIONS
-    is_open = TROUBLE.search(text) and (role == USER or re.search(r"(?i)\b(?:still|remain\w*|unable)\b", text))
-    if TASK.search(text) or (is_open and not _SOLVED.search(text) and len(content_terms(text)) > 2):
+    is_open = _TROUBLE.search(text) and (role == USER or re.search(r"(?i)\b(?:still|remain\w*|unable)\b", text))
+    if _TASK.search(text) or (is_open and not _SOLVED.search(text) and len(content_terms(text)) > 2):
         return PROBLEMS
     has_value = any(role == USER or re.search(r"\d\d", value) for value in literals(text))
     return VALUES if has_value and not sentence.is_question and not text.endswith(":") else None

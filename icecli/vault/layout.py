@@ -17,6 +17,8 @@ SCOPED_FILES = (RULES, INBOX, ARCHIVE)  # Where a rule can be, and so have a sco
 FILE_KINDS = {RULES: "rule", NOTES: "note", TASKS: "task", INBOX: "inbox", ARCHIVE: "archive"}
 SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions", "procedure": "Procedures"}
 DIGEST_SECTIONS = ("Goal", "Decisions", "Open problems", "Files touched", "Exact values")
+HANDOFF_SECTIONS = ("Last request", "Done", "Open or next")  # In a digest too, once a model has read it.
+HANDOFF_UNTIL = "until"  # In the mark of a handoff's line: the last turn that it covers.
 NOTE_KINDS = (*SECTIONS, "note")
 MEMORY_KINDS = ("rule", *NOTE_KINDS, "task", "inbox", "digest", "archive")
 
