@@ -1,0 +1,163 @@
+"""The one check of what a model wants remembered: is it borne out by the conversation?"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from icecli.base.encoding import one_line
+from icecli.base.terms import content_terms
+from icecli.base.turn import ASSISTANT, USER, Turn
+from icecli.base.values import literals, names, stands_in
+from icecli.learning.sentences import is_document, own_sentences
+
+_SHORTEST_QUOTE = 6  # In bytes, so that two Chinese characters are enough.
+_CLOSE, _RELATED = 0.7, 0.25  # The share of a rule's terms that are the user's.
+_MARKUP = re.compile(r"(?m)^[ \t]*(?:[-+•>]|#+|\d{1,2}[.)])[ \t]+|[*`\"'‘’‚“”„«»「」\u200b\ufeff]|(?<!\w)_+|_+(?!\w)")
+_DASH = re.compile("[\u2010-\u2015]")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+_IN_QUOTES = re.compile(r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|「[^」]*」|(?<!\w)['‘].*?['’](?!\w)")
+# What follows a speaker's label is a pasted conversation, whoever it names.
+_SPEAKER_LABEL = re.compile(
+    r"(?im)^\W*(?:(?:turn )?\d+\W+)?(?:user|human|assistant|system|curator)\W{0,3}:|\"role\"\s*:|</?(?:turn|user)\b"
+)
+_CLAUSE_END = re.compile(r"[,;:.!?](?:\s|$)|[。、()\n]|\s-+\s|\b(?:but|because|so)\b")
+_NOT_A_BAN = re.compile(r"\b(?:dont|do not|never) forget\b")
+_NEGATION = re.compile(
+    r"\b(?:not|no|never|nothing|none|nobody|without|avoid|stop|quit|cannot|instead of|rather than"
+    r"|(?:do|does|did|is|are|ca|wo|should|must|would)nt"
+    r"|nicht|nie|niemals|kein\w*|ohne|ne|pas|jamais|sans|aucune?|nunca|jamás|sin|nada|não|sem|non|mai|senza"
+    r"|niet|nooit|geen|inte|ikke|aldrig|nigdy|bez|älä|asla|jangan|tidak|không|đừng"
+    r"|не|нет|никогда|нельзя|без|ніколи|μην|δεν|لا|אל|לא)\b|[不别別勿没]|禁止|ไม่|อย่า"
+)
+_NEGATION_AT_END = re.compile("ない|ません|禁止|やめ|않|지 ?마|말고|금지|नहीं|मत ")
+
+
+class Outcome(Enum):
+    PIN = "pin"
+    NOTE = "note"
+    REVIEW = "review"
+    DROP = "drop"
+
+
+@dataclass(frozen=True)
+class Checked:
+    """`said` is the whole of the sentences that the quote touches, if they are the user's own words.
+
+    A rule has `drifted` if all that keeps it from being pinned is that it is worded too freely.
+    """
+
+    outcome: Outcome
+    reason: str = ""
+    said: str = ""
+    drifted: bool = False
+
+
+def check(kind: str, text: str, quote: str, turn: Turn, answered: str = "") -> Checked:
+    """Judge a memory by the turn that it quotes. `answered` is the text that this turn replies to."""
+    if not has_quote(turn.text, quote):
+        return Checked(Outcome.DROP, "the quote is not in the conversation")
+    if invented := unsupported_values(text, f"{turn.text}\n{answered}"):
+        return Checked(Outcome.DROP, f"{invented[0]!r} is not in the turn that is quoted")
+    said = typed_words(turn, quote)
+    if kind == "rule":
+        return _check_rule(text, said, turn)
+    if turn.role != ASSISTANT and not said:
+        return Checked(Outcome.REVIEW, "the quote is from pasted text, a tool or a subagent")
+    if content_terms(text).isdisjoint(content_terms(f"{turn.text}\n{answered}")):
+        return Checked(Outcome.REVIEW, "it has no word in common with the turn that is quoted", said)
+    if not keeps_sense(text, said or quote):
+        return Checked(Outcome.REVIEW, "it adds or loses a “not”", said)
+    return Checked(Outcome.NOTE, said=said)
+
+
+def find_quote(quote: str, turns: Sequence[Turn]) -> int | None:
+    """The position of the turn that has the quote: the latest in which the user typed it, or else the latest."""
+    having = [at for at, turn in enumerate(turns) if has_quote(turn.text, quote)]
+    return max(having, key=lambda at: (bool(typed_words(turns[at], quote)), at), default=None)
+
+
+def answered_by(turns: Sequence[Turn], at: int) -> str:
+    """What the other side said last before `turns[at]`."""
+    other = ASSISTANT if turns[at].role == USER else USER
+    return next((turn.text for turn in reversed(turns[:at]) if turn.role == other), "")
+
+
+def has_quote(text: str, quote: str) -> bool:
+    wanted = _fold_quote(quote)
+    return len(wanted.encode()) >= _SHORTEST_QUOTE and wanted in _fold(text)
+
+
+def typed_words(turn: Turn, quote: str) -> str:
+    """The user's own sentences that hold the quote. Empty if it is pasted, quoted, fenced or someone else's."""
+    if turn.role != USER:
+        return ""
+    wanted = _fold_quote(quote)
+    sentences = own_sentences(_SPEAKER_LABEL.split(turn.text, maxsplit=1)[0])
+    folded = [_fold(sentence.text) for sentence in sentences]
+    start = " ".join(folded).find(wanted)
+    if start < 0 or any(wanted in _fold(passage) for passage in _IN_QUOTES.findall(turn.text)):
+        return ""
+    touched, position = [], 0
+    for sentence, text in zip(sentences, folded, strict=True):
+        if position < start + len(wanted) and start < position + len(text):
+            touched.append(sentence)
+        position += len(text) + 1
+    return one_line(" ".join([*(sentence.text for sentence in touched), touched[-1].proviso]))
+
+
+def unsupported_values(text: str, source: str) -> list[str]:
+    """The numbers, paths, URLs, identifiers and names of `text` that `source` lacks."""
+    text, source = (_UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", each)) for each in (text, source))
+    source = _fold(re.sub(r"['’]s\b", " s", source)) + " " + _fold(source)
+    values = [*literals(text), *(name for name in names(text) if name not in ("User", "Assistant"))]
+    return [value for value in values if not stands_in(_fold(value), source)]
+
+
+def keeps_sense(text: str, source: str) -> bool:
+    """Whether `text` denies what `source` denies, as far as they speak of the same things."""
+    affirmed, denied = _by_polarity(text)
+    source_affirmed, source_denied = _by_polarity(source)
+    loses_a_not = (source_denied - source_affirmed) & (affirmed - denied)
+    adds_a_not = (denied - affirmed) & source_affirmed and denied.isdisjoint(source_denied)
+    return not (loses_a_not or adds_a_not)
+
+
+def _check_rule(text: str, said: str, turn: Turn) -> Checked:
+    if not said:
+        return Checked(Outcome.REVIEW, "the quote is not in words that the user typed")
+    if is_document(turn.text):
+        return Checked(Outcome.REVIEW, "the quote is in a long text that may have been pasted", said)
+    if not keeps_sense(text, said):
+        return Checked(Outcome.REVIEW, "it adds or loses a “not”", said)
+    terms = content_terms(text) - content_terms("always never use")
+    share = len(terms & content_terms(said)) / max(len(terms), 1)
+    if share < _CLOSE:
+        return Checked(Outcome.REVIEW, "its wording is far from the user's", said, drifted=share >= _RELATED)
+    return Checked(Outcome.PIN, said=said)
+
+
+def _by_polarity(text: str) -> tuple[set[str], set[str]]:
+    """The terms that are affirmed, and those that a negation in their clause bears on."""
+    affirmed: set[str] = set()
+    denied: set[str] = set()
+    for clause in _CLAUSE_END.split(_NOT_A_BAN.sub("", _fold(text))):
+        before, *rest = _NEGATION.split(clause)
+        after = content_terms(" ".join(rest))
+        if _NEGATION_AT_END.search(clause) or (rest and not after):
+            denied |= content_terms(before) | after
+        else:
+            affirmed |= content_terms(before)
+            denied |= after
+    return affirmed, denied
+
+
+def _fold(text: str) -> str:
+    """Less what a model changes in copying: case, spacing, Unicode form, quotation marks and markdown."""
+    text = _DASH.sub("-", _MARKUP.sub("", unicodedata.normalize("NFKC", text)))
+    return re.sub(r"(?<=[。!?])\s*", " ", " ".join(text.casefold().split())).strip()
+
+
+def _fold_quote(quote: str) -> str:
+    return _fold(quote).strip(" .,;:!?。")
