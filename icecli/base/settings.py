@@ -19,6 +19,9 @@ _USER_DEFAULTS = {
     "tenant": "default",
     "window": 16000,
     "local_window": 8192,
+    "agent_window": 64000,
+    "model_timeout": 1000,
+    "daily_calls": 30,
     "encoder": "Xenova/all-MiniLM-L6-v2",
     "encoder_file": "onnx/model_quantized.onnx",
 }

@@ -10,7 +10,7 @@ from icecli.base.errors import IceError
 from icecli.base.files import ice_home
 from icecli.base.report import Reporter
 from icecli.base.settings import DEFAULT_GGUF, save_user_settings, user_number, user_setting
-from icecli.models import hub, llama
+from icecli.models import hub, llama, programs
 from icecli.models.language import LanguageModel
 
 PROVIDERS = ("ollama", "openai", "anthropic", "gemini")
@@ -36,22 +36,30 @@ def resolve(name: str | None) -> str:
     name = name or user_setting("model")
     name = user_setting("local_model") if name == "local" else name
     kind, _, rest = name.partition(":")
+    if programs.is_program(name):
+        return programs.open_program(name).name
     if name == "none" or (kind in PROVIDERS and rest) or _HUB_NAME.fullmatch(name):
         return name
     if name.lower().endswith(".gguf") and kind != "hf":
         return str(Path(name).expanduser().absolute())
     raise IceError(
         f"{name!r} names no model.",
-        "Give none, local, a .gguf path, hf:OWNER/REPO[/FILE.gguf], or ollama:, openai:, anthropic: or gemini: "
-        "and a name.",
+        "Give none, local, a .gguf path, hf:OWNER/REPO[/FILE.gguf], command:PROGRAM ARGS, or agent:, ollama:, "
+        "openai:, anthropic: or gemini: and a name.",
     )
 
 
 def open_if_ready(name: str | None, reporter: Reporter) -> LanguageModel | None:
     """A model that was asked for by name must work. The one in use is passed over if it is not there."""
-    full = resolve(name)
-    is_ready = _is_remote(full) or (llama.is_installed() and _file(full) is not None)
-    return open_model(name, reporter) if full != "none" and (name or is_ready) else None
+    is_wanted = resolve(name) != "none" if name else ready_name() is not None
+    return open_model(name, reporter) if is_wanted else None
+
+
+def ready_name() -> str | None:
+    """The model in use, unless that is none, or a local one that is not there."""
+    full = resolve(None)
+    is_ready = not _is_local(full) or (_file(full) is not None and llama.is_installed())
+    return full if is_ready and full != "none" else None
 
 
 def open_model(name: str | None, reporter: Reporter, window: int | None = None) -> LanguageModel:
@@ -59,7 +67,9 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None) 
     full = resolve(name)
     if full == "none":
         raise IceError("This needs a language model.", "Pass --model, or run `ice model pull`.")
-    if _is_remote(full):
+    if programs.is_program(full):
+        return programs.open_program(full, window)
+    if not _is_local(full):
         provider = import_module(f"icecli.models.providers.{full.partition(':')[0]}")
         model: LanguageModel = provider.Model(full, window or user_number("window"))
         return model
@@ -90,7 +100,10 @@ def pull(name: str | None, reporter: Reporter) -> ModelInfo:
 
 def use(name: str) -> ModelInfo:
     full = resolve(name)
-    is_local = full != "none" and not _is_remote(full)
+    if programs.is_program(full):
+        full = programs.for_any_folder(full)
+        programs.open_program(full).require_installed()
+    is_local = _is_local(full)
     if is_local and _file(full) is None:
         remedy = f"Run `ice model pull {full}`." if full.startswith("hf:") else "Check the path."
         raise IceError(f"{full} is not on this machine.", remedy)
@@ -102,6 +115,7 @@ def list_models() -> list[ModelInfo]:
     converted = [f"hf:{path.stem.replace('--', '/', 1)}" for path in sorted((ice_home() / "models").glob("*.gguf"))]
     names = [resolve(None), resolve("local"), DEFAULT_GGUF, *converted]
     names += [f"hf:{repo}/{file}" for repo, file in hub.cached_files("*.gguf")]
+    names += programs.installed_agents()
     return [_info(name, _file(name)) for name in dict.fromkeys(names)]
 
 
@@ -109,8 +123,8 @@ def _info(name: str, path: Path | None) -> ModelInfo:
     return ModelInfo(name, str(path) if path else None, path.stat().st_size if path else 0, name == resolve(None))
 
 
-def _is_remote(name: str) -> bool:
-    return name.partition(":")[0] in PROVIDERS
+def _is_local(name: str) -> bool:
+    return name != "none" and name.partition(":")[0] not in PROVIDERS and not programs.is_program(name)
 
 
 def _file(name: str) -> Path | None:

@@ -1,0 +1,43 @@
+"""Runs another program to its end, with text on its stdin and no shell."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+NO_HOOKS = "ICE_HOOK_JOB"  # Where this variable is set, `ice hook` does nothing: the work is ice's own.
+
+Finished = subprocess.CompletedProcess[str]
+
+
+def run_program(
+    command: Sequence[str],
+    stdin: str,
+    seconds: float,
+    folder: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Finished:
+    """Raises `TimeoutExpired`, or `OSError` if it cannot start. If it is cut short, its children end with it."""
+    # Files, since a child that it leaves running would hold a pipe open.
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(stdin.encode("utf-8", "replace"))
+        given.seek(0)
+        environment = {**os.environ, **(variables or {}), NO_HOOKS: "1"}
+        process = subprocess.Popen(
+            command, stdin=given, stdout=out, stderr=err, cwd=folder, env=environment, start_new_session=True
+        )
+        try:
+            status = process.wait(seconds)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise
+        out.seek(0)
+        err.seek(0)
+        return Finished(
+            command, status, out.read().decode("utf-8-sig", "replace"), err.read().decode("utf-8", "replace")
+        )
