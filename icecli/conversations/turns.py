@@ -25,8 +25,10 @@ def clean(role: str, text: str) -> str:
     text = strip_contexts(repair(text))
     if role in SPOKEN:
         text = _INJECTED.sub(_unless_mentioned, text).replace("\r\n", "\n").strip()
-    elif "<system-reminder>" in text:
-        text = re.sub(r"(?s)\s*<system-reminder>.*?</system-reminder>\s*\Z", "", text)
+    else:  # Agents append their reminders, and what a hook said, to a tool's output.
+        for tag in ("system-reminder", "hook_context"):
+            if text.rstrip().endswith(f"</{tag}>"):
+                text = text.partition(f"<{tag}>")[0].rstrip()
     return redact(text)
 
 

@@ -144,8 +144,7 @@ def test_a_subagent_has_the_rules_and_is_not_taken_for_the_user(agent, mock, mem
     agent.prompt(prompt)
 
     assert task in in_subagent[0].user_text
-    if agent.name != "gemini":  # It runs no hook as a subagent starts.
-        assert in_subagent[0].text.count(RULE) == 1
+    assert in_subagent[0].text.count(RULE) == 1
     first, *_, last = (request for request in mock.requests if request not in in_subagent)
     assert last.text.count(RULE) == 1
     assert last.text.count("ice-context") == first.text.count("ice-context")
