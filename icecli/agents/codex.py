@@ -1,13 +1,31 @@
 """OpenAI's Codex CLI."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from icecli.agents.agent import HookedAgent, Setting, folder_from
+from icecli.agents.agent import Setting, folder_from
 from icecli.agents.history_files import ran_in
+from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
+
+_FEATURES = (
+    *("hooks", "shell_tool", "unified_exec", "multi_agent", "view_image", "goals", "apps", "plugins"),
+    *("shell_snapshot", "model_catalog_lookup", "memories", "sleep_tool"),
+)
+_ONE_SHOT_SETTINGS = (
+    *(f"features.{name}=false" for name in _FEATURES),
+    "project_doc_max_bytes=0",
+    "web_search=disabled",
+    "notify=[]",
+    "skills.include_instructions=false",
+    "agents.enabled=false",
+    "tools.experimental_request_user_input.enabled=false",
+)
+# Some models keep a tool that applies patches, whatever is switched off.
+_ONE_SHOT_FLAGS = ("--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only", "--json")
 
 
-class Codex(HookedAgent):
+class Codex(OneShotAgent):
     name = "codex"
     title = "Codex"
     instruction_files = ("AGENTS.md",)
@@ -15,6 +33,7 @@ class Codex(HookedAgent):
     mcp_key = "mcp_servers"
     advice = "Codex skips new or changed hooks, in silence, until you trust them: run /hooks in it."
     program = "codex"
+    login = "Run `codex login`."
 
     def hooks_file(self, project: Path | None) -> Path:
         return _settings_folder(project) / "hooks.json"
@@ -34,6 +53,36 @@ class Codex(HookedAgent):
     def histories(self, project: Path) -> Iterable[Path]:
         for folder in ("sessions", "archived_sessions"):
             yield from (path for path in _home().glob(f"{folder}/**/rollout-*.jsonl*") if ran_in(path, project))
+
+    def answer(self, question: Question) -> Answer:
+        settings = [
+            *_ONE_SHOT_SETTINGS,
+            *(f"mcp_servers.{name}.enabled=false" for name in self._servers(question)),
+            f"model_instructions_file={json.dumps(str(question.system_file()), ensure_ascii=False)}",
+        ]
+        command = [self.program, "exec", *_ONE_SHOT_FLAGS, *_as_flags(settings), *question.model_flag(), "-"]
+        finished = question.run(command, question.prompt)
+        events = json_objects(finished.stdout)
+        last = events[-1] if events else {}
+        if last.get("type") == "turn.failed":
+            raise NoAnswer(last["error"]["message"])
+        if last.get("type") != "turn.completed":
+            raise NoAnswer.of(finished)
+        said = [event["item"]["text"] for event in events if event.get("item", {}).get("type") == "agent_message"]
+        usage = last.get("usage") or {}
+        return Answer(said[-1] if said else "", usage.get("input_tokens", 0), usage.get("output_tokens", 0))
+
+    def _servers(self, question: Question) -> list[str]:
+        """No flag switches them all off, but one that drops the user's provider too."""
+        listed = question.run([self.program, "mcp", "list", "--json", *_as_flags(_ONE_SHOT_SETTINGS)])
+        try:
+            return [server["name"] for server in json.loads(listed.stdout)]
+        except ValueError as error:
+            raise NoAnswer.of(listed) from error
+
+
+def _as_flags(settings: Iterable[str]) -> list[str]:
+    return [word for setting in settings for word in ("-c", setting)]
 
 
 def _settings_folder(project: Path | None) -> Path:

@@ -2,19 +2,31 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Event, HookedAgent, Setting, Step
+from icecli.agents.agent import ALLOWED_TOOLS, Event, Setting, Step, folder_from
 from icecli.agents.history_files import first_lines
+from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
+from icecli.base.files import write_atomically
 
 _SUBAGENT_TOOL = "invoke_agent"
 # What its transcript gains when turns leave the window: the reply that it puts after a summary, and a rewind.
 _SIGNS_OF_LOSS = (b'"Got it. Thanks for the additional context!"', b'{"$rewindTo"')
+_ONE_SHOT_FLAGS = ("--output-format", "json", "--extensions", "none", "--allowed-mcp-server-names", "none")
+_ONE_SHOT_SETTINGS = {
+    "hooksConfig": {"enabled": False},
+    "tools": {"core": []},
+    "context": {"fileName": "none.none", "includeDirectoryTree": False},
+    "skills": {"enabled": False},
+    "experimental": {"enableAgents": False},
+    "general": {"maxAttempts": 1},
+}
 
 
-class Gemini(HookedAgent):
+class Gemini(OneShotAgent):
     name = "gemini"
     title = "Gemini CLI"
     instruction_files = ("GEMINI.md",)
@@ -33,6 +45,7 @@ class Gemini(HookedAgent):
     names_subagents = False
     advice = "Restart Gemini CLI, and trust this folder if it asks."
     program = "gemini"
+    login = "Run `gemini`, and then /auth."
 
     def hooks_file(self, project: Path | None) -> Path:
         return (project or Path.home()) / ".gemini/settings.json"
@@ -79,6 +92,38 @@ class Gemini(HookedAgent):
         for path in Path.home().glob(".gemini/tmp/*/chats/**/*.json*"):
             if digest in path.parts or any(digest.encode() in line for line in first_lines(path, 5)):
                 yield path
+
+    def answer(self, question: Question) -> Answer:
+        from uuid import uuid4
+
+        write_atomically(self.hooks_file(question.folder), json.dumps(_ONE_SHOT_SETTINGS).encode())
+        # Without trust, it would ignore those settings and run the user's hooks.
+        variables = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_SYSTEM_MD": str(question.system_file())}
+        session = str(uuid4())
+        command = [self.program, *_ONE_SHOT_FLAGS, "--session-id", session, *question.model_flag()]
+        prompt, escapes = re.subn(r"(?<!\\)@", r"\\@", question.plain_prompt())  # Or @PATH would send that file.
+        try:
+            finished = question.run(command, prompt, variables)
+        finally:
+            _delete_transcript(session)
+        result = (json_objects(finished.stdout) or json_objects(finished.stderr) or [{}])[-1]
+        if isinstance(error := result.get("error"), dict):
+            code = error.get("code")
+            raise NoAnswer(str(error.get("message")), code if code in range(400, 600) else None)
+        if finished.returncode or "response" not in result:
+            raise NoAnswer.of(finished)
+        # The model sees the backslashes, and copies them into what it quotes: doubled, in JSON.
+        text = re.sub(r"\\{1,2}@", "@", result["response"]) if escapes else result["response"]
+        used = [model.get("tokens", {}) for model in result.get("stats", {}).get("models", {}).values()]
+        written = sum(each.get("candidates", 0) + each.get("thoughts", 0) for each in used)
+        return Answer(text, sum(each.get("prompt", 0) for each in used), written)
+
+
+def _delete_transcript(session: str) -> None:
+    """It always writes one, also when it fails. The file's name has only the start of the id."""
+    for path in folder_from("GEMINI_CLI_HOME", Path.home()).glob(f".gemini/tmp/*/chats/*{session[:8]}.json*"):
+        if session.encode() in path.read_bytes():
+            path.unlink()
 
 
 def _allowed_tools(settings: Path) -> list[str]:

@@ -1,14 +1,23 @@
 """OpenCode. It has no hooks of its own: our plugin makes events of its calls, and runs `ice hook`."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import Event, HookedAgent, Setting, Step, folder_from
+from icecli.agents.agent import Event, Setting, Step, folder_from
 from icecli.agents.history_files import opencode_databases
+from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
+
+_ONE_SHOT_FLAGS = ("--pure", "--title", "ice", "--agent", "ice", "--format", "json")  # A title saves a request.
+_ONE_SHOT_VARIABLES = {
+    "OPENCODE_DB": ":memory:",
+    "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+    "OPENCODE_DISABLE_CLAUDE_CODE": "1",
+}
 
 
-class OpenCode(HookedAgent):
+class OpenCode(OneShotAgent):
     name = "opencode"
     title = "OpenCode"
     instruction_files = ("AGENTS.md",)
@@ -24,6 +33,7 @@ class OpenCode(HookedAgent):
     mcp_key = "mcp"
     advice = "Restart OpenCode."
     program = "opencode"
+    login = "Run `opencode auth login`."
 
     def hooks_file(self, project: Path | None) -> Path:
         return (project / ".opencode" if project else self.settings_folder()) / "plugins/ice.js"
@@ -52,3 +62,29 @@ class OpenCode(HookedAgent):
     def histories(self, project: Path) -> Iterable[Path]:
         """One database holds every project's conversations."""
         return opencode_databases()
+
+    def answer(self, question: Question) -> Answer:
+        # By file, since it expands {file:PATH} and {env:NAME} in the text of its settings.
+        agent = {"mode": "primary", "prompt": f"{{file:{question.system_file()}}}", "permission": {"*": "deny"}}
+        servers = {name: {"enabled": False} for name in self._servers(question)}
+        config = {"snapshot": False, "share": "disabled", "mcp": servers, "agent": {"ice": agent}}
+        variables = {**_ONE_SHOT_VARIABLES, "OPENCODE_CONFIG_CONTENT": json.dumps(config, ensure_ascii=False)}
+        command = [self.program, "run", *_ONE_SHOT_FLAGS, *question.model_flag()]
+        finished = question.run(command, question.prompt, variables)
+        events = json_objects(finished.stdout)
+        if errors := [event["error"] for event in events if event.get("type") == "error"]:
+            details = errors[0].get("data") or {}
+            raise NoAnswer(str(details.get("message") or errors[0].get("name")), details.get("statusCode"))
+        if finished.returncode:
+            raise NoAnswer.of(finished)
+        text = "\n".join(event["part"]["text"] for event in events if event.get("type") == "text")
+        used = [event["part"].get("tokens", {}) for event in events if event.get("type") == "step_finish"]
+        read = sum(each.get("input", 0) + sum(each.get("cache", {}).values()) for each in used)
+        return Answer(text, read, sum(each.get("output", 0) + each.get("reasoning", 0) for each in used))
+
+    def _servers(self, question: Question) -> list[str]:
+        """It starts them even for an agent that may use no tool."""
+        shown = question.run([self.program, "debug", "config", "--pure"], variables=_ONE_SHOT_VARIABLES)
+        if not (configs := json_objects(shown.stdout)):
+            raise NoAnswer.of(shown)
+        return list(configs[0].get("mcp") or ())

@@ -38,8 +38,18 @@ def connect_command(
     if agent == "agents-md":
         _agents_md(dry_run, remove)
         return
-    for each in [AGENTS[agent]] if agent else _chosen_agents(remove, for_user, ask=not (yes or dry_run)):
+    chosen = [AGENTS[agent]] if agent else _chosen_agents(remove, for_user, ask=not (yes or dry_run))
+    for each in chosen:
         _connect(each, dry_run, remove, for_user)
+    if not (dry_run or remove):
+        _offer_curator(chosen)
+
+
+def _offer_curator(agents: list[HookedAgent]) -> None:
+    from icecli.sdk.curation import curator_to_offer
+
+    if name := curator_to_offer([agent.name for agent in agents]):
+        terminal.out(f"To learn more from each conversation, at a few calls of your quota: `ice model use {name}`")
 
 
 def _chosen_agents(remove: bool, for_user: bool, ask: bool) -> list[HookedAgent]:

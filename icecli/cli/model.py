@@ -24,10 +24,13 @@ def pull(
 
 @model_command.command()
 def use(name: Annotated[str, typer.Argument(help="As for --model.")]) -> None:
-    """Choose the model for `compact` and `chat`."""
+    """Choose the model for `compact`, `chat` and the background curator."""
     from icecli.sdk import models
 
-    terminal.out(f"Using {models.use(name).name}.")
+    chosen = models.use(name).name
+    terminal.out(f"Using {chosen}.")
+    if chosen != "none":
+        terminal.note("It also reads connected agents' conversations as they end. `ice model use none` stops that.")
 
 
 @model_command.command("list")

@@ -1,7 +1,7 @@
 """`ice init` and `ice status`."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from icecli.base.report import count
 from icecli.cli import terminal
 from icecli.cli.common import Global, Json, Yes, confirm, with_topic
 from icecli.cli.opening import open_vault
+
+if TYPE_CHECKING:
+    from icecli.sdk.status import CuratorUse
 
 _PLURALS = {"inbox": "in the inbox", "archive": "archived", "digest": "digest lines"}
 
@@ -62,7 +65,22 @@ def status_command(
         injected = f"; injected {each.injected} at {each.last_injected}" if each.injected else ""
         rows.append(("Agent", f"{each.agent}: {ran}{injected}"))
         rows += [("", each.remedy)] if each.remedy else []
+    rows += [("Curator", line) for line in _curator_lines(status.curator)] if status.curator else []
     rows += [("Hook", fault) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:
         terminal.out(f"{name:<9} {value}")
+
+
+def _curator_lines(use: "CuratorUse") -> list[str]:
+    summary = use.model or "off (`ice model list` shows the models that could read conversations)"
+    if use.model or use.calls:
+        summary += f"; today {count(use.calls, 'call')} and {count(use.tokens, 'token')}"
+        summary += f", {use.background_calls} of at most {use.daily_cap} calls in the background"
+    lines = [summary]
+    if use.model and use.waiting:
+        when = "tomorrow, as the cap is reached" if use.background_calls >= use.daily_cap else "later"
+        lines.append(f"{count(use.waiting, 'conversation')} will be read {when}; `ice compact` does it now.")
+    if use.failure:
+        lines.append(f"Last failure: {use.failure}")
+    return lines

@@ -17,6 +17,7 @@ from icecli.agents.agent import Event, HookedAgent, Step
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
 from icecli.integrations import job
+from icecli.sdk import curation
 from icecli.sdk.connections import record_activity
 from icecli.sdk.hook_session import HookSession, Injection, paths_in_prompt, paths_touched
 from icecli.sdk.preload import preload
@@ -167,10 +168,14 @@ def _handle(run: _Run) -> None:
     transcript = agent.transcript_of(event)
     is_recorded = is_project and not session.is_subagent
     captures = is_recorded and os.environ.get("ICE_CAPTURE") != "off"
+    if captures and run.step == Step.PROMPT:
+        session.note_prompt(prompt)
     if captures and run.step == Step.PROMPT and not transcript:
         session.hear("user", prompt)
     elif captures and run.step in (Step.STOP, Step.REPLY):
         session.hear("assistant", agent.reply_of(event))
+    if captures and run.step == Step.START and curation.is_due(vault.path):
+        run.wants_job = True
     if run.gives_context:
         _inject(run, session, prompt)
     elif captures and run.step in _CAPTURE_STEPS:

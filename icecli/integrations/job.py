@@ -1,4 +1,4 @@
-"""The one background job of a vault: it imports, compacts and ingests what hooks have queued, and then ends."""
+"""The one background job of a vault: it imports, compacts and ingests what hooks have queued, curates, and ends."""
 
 import json
 import os
@@ -10,13 +10,15 @@ from pathlib import Path
 
 from icecli import IceError, Vault
 from icecli.base.faults import log_fault
-from icecli.base.files import write_atomically
+from icecli.base.files import ice_home, write_atomically
 from icecli.base.ids import make_id
+from icecli.base.programs import NO_HOOKS
+from icecli.sdk import curation
 from icecli.sdk.hook_session import HookSession
 
-INSIDE_JOB = "ICE_HOOK_JOB"  # A hook that the job itself sets off does nothing.
+INSIDE_JOB = NO_HOOKS  # A hook that the job itself sets off does nothing.
 _MOST_SECONDS = 600
-_MODEL_SECONDS = 240
+_MODEL_SECONDS = 900
 _TRANSCRIPT_LAG = 0.5
 
 
@@ -73,7 +75,9 @@ def _main(path: Path) -> None:
             with FileLock(path / "local" / "job", timeout=0.1), Vault.open(path) as vault:
                 _work(vault)
             if not any(_queue(path).glob("*.json")):  # Looked at last, since hooks start no job while this one runs.
-                return
+                break
+        timer.cancel()  # A model's calls have their own timeout, which also ends the program that was called.
+        _curate(path)
     except Timeout:
         return
     except Exception as error:  # noqa: BLE001 - logged; nobody is there to read a traceback.
@@ -82,21 +86,32 @@ def _main(path: Path) -> None:
 
 def _work(vault: Vault) -> None:
     time.sleep(_TRANSCRIPT_LAG)
-    for_model = []
+    ended: set[tuple[str, str]] = set()
     for path in sorted([*_queue(vault.path).glob("*.taken"), *_queue(vault.path).glob("*.json")], key=os.path.getmtime):
         taken = path.replace(path.with_suffix(".taken"))
         try:
             task = json.loads(taken.read_bytes())
             hook_session = HookSession(vault, task["session"], task["agent"])
             hook_session.capture(task["transcript"] and Path(task["transcript"]), has_waited=True)
-            if task["model"]:
-                for_model.append(hook_session)
+            has_ended = task["model"] or (task["session"], task["agent"]) in ended
+            if has_ended:  # Its last turn's task may be taken after this one.
+                ended.add((task["session"], task["agent"]))
+            curation.schedule(vault.path, task["session"], task["agent"], has_ended=has_ended)
         except (IceError, ValueError) as error:
             log_fault(vault.path, f"background import: {error}")
         taken.unlink(missing_ok=True)
     vault.ingest()
-    for hook_session in for_model:
-        hook_session.compact_with_model(_MODEL_SECONDS / len(for_model))
+
+
+def _curate(path: Path) -> None:
+    """Under a lock of its own, so that no import waits for a model."""
+    from filelock import FileLock
+
+    if curation.is_due(path):
+        with FileLock(path / "local" / "curator", timeout=0), Vault.open(path) as vault:
+            ice_home().mkdir(parents=True, exist_ok=True)
+            os.chdir(ice_home())  # A `command:` must not find its program, or a script, in the vault.
+            curation.curate(vault, _MODEL_SECONDS)
 
 
 if __name__ == "__main__":

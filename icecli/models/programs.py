@@ -127,8 +127,11 @@ class _Agent(_Program):
         super().__init__(name, window or user_number("agent_window"), self._agent.program)
 
     def _answer(self, system: str, prompt: str, seconds: int) -> Answer:
-        with tempfile.TemporaryDirectory(prefix="ice-model-") as folder:
-            question = Question(system or _PLAIN_SYSTEM, prompt, self._model, Path(folder).resolve(), seconds)
+        # Not in the shared temporary folder: agents read settings from the folders above theirs.
+        folder = ice_home() / "one-shot" / f"ice-{self._agent.name}"
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            question = Question(system or _PLAIN_SYSTEM, prompt, self._model, folder, Path(scratch), seconds)
             return self._agent.answer(question)
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
 from icecli.models.catalog import PROVIDERS
+from icecli.models.programs import is_program
 from icecli.sdk.gateway import Caller, Gateway, in_own_thread
 from icecli.sdk.operations import AnyPath
 from icecli.sdk.vault import Vault
@@ -80,4 +81,4 @@ class Client:
 def _named(model: str) -> str:
     """A bare name means Ollama."""
     is_ours = model in ("none", "local") or model.endswith(".gguf") or model.partition(":")[0] in ("hf", *PROVIDERS)
-    return model if is_ours else f"ollama:{model}"
+    return model if is_ours or is_program(model) else f"ollama:{model}"

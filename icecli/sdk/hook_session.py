@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from icecli.agents import AGENTS
 from icecli.agents.agent import ToolUse
+from icecli.base.clock import now, to_second
 from icecli.base.encoding import one_line, repair
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import redact
@@ -29,8 +30,11 @@ from icecli.store.turns import sync_turns
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+    from icecli.learning.compact import CompactReport
+
 _MOST_KNOWN = 2000
 _MOST_WINDOWS = 30
+_MOST_PROMPTS = 3
 _MAIN = ""  # The conversation's own window. A subagent's has that subagent's id.
 _UNNAMED = "subagent"
 
@@ -153,6 +157,13 @@ class HookSession:
             with self._changing() as state:
                 state.update(said=[*state.get("said", ()), said][-50:], unanswered=role == "user")
 
+    def note_prompt(self, text: str) -> None:
+        """The agent may quote it to `remember` before any transcript has it."""
+        if text.strip():
+            prompt = {"role": "user", "content": redact(repair(text))[:QUERY_CHARS]}
+            with self._changing() as state:
+                state.update(prompts=[*state.get("prompts", ()), prompt][-_MOST_PROMPTS:], prompted=to_second(now()))
+
     @uses_index
     def pause(self, transcript: Path) -> None:
         self._import(transcript, paused=True)
@@ -168,12 +179,12 @@ class HookSession:
         compact(self._store, list({*ids, self._id}), None, background=True)
 
     @changes_memories
-    def compact_with_model(self, seconds: float) -> None:
+    def compact_with_model(self, seconds: float) -> "CompactReport":
         from icecli.learning.compact import compact
-        from icecli.models.catalog import open_if_ready
+        from icecli.models.catalog import open_model
 
-        if model := open_if_ready(None, self._store.reporter):
-            compact(self._store, [self._id], model, background=True, seconds=seconds)
+        model = open_model(None, self._store.reporter)
+        return compact(self._store, [self._id], model, background=True, seconds=seconds)
 
     @property
     def _id(self) -> str:

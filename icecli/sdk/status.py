@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from icecli.base.errors import IceError
 from icecli.base.faults import recent_faults
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
@@ -16,6 +17,19 @@ from icecli.store.turns import sync_conversation, sync_turns
 from icecli.vault.sources import load_sources
 from icecli.workspace.freshness import old_scans
 from icecli.workspace.ingest import scan_all
+
+
+@dataclass(frozen=True)
+class CuratorUse:
+    """Today's use, over all vaults. `waiting` counts this vault's conversations that the model is still to read."""
+
+    model: str | None
+    calls: int
+    tokens: int
+    background_calls: int
+    daily_cap: int
+    waiting: int
+    failure: str | None
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,7 @@ class Status:
     faults: tuple[str, ...]
     advice: tuple[str, ...]
     agents: tuple[Connection, ...] = ()
+    curator: CuratorUse | None = None
 
 
 def status(store: Store) -> Status:
@@ -81,6 +96,21 @@ def status(store: Store) -> Status:
         faults=tuple(recent_faults(store.folder.root)),
         advice=tuple(advice),
         agents=tuple(connections(store.folder.root, _projects(store.folder.project))),
+        curator=_curator_use(store.folder.root),
+    )
+
+
+def _curator_use(vault: Path) -> CuratorUse:
+    from icecli.models import catalog, usage
+    from icecli.sdk.curation import count_waiting
+
+    day, failure = usage.today(), usage.last_failure()
+    try:
+        model = catalog.ready_name()
+    except IceError as error:
+        model, failure = None, str(error)
+    return CuratorUse(
+        model, day.calls, day.tokens, day.background_calls, usage.daily_cap(), count_waiting(vault), failure
     )
 
 

@@ -1,0 +1,87 @@
+"""Each real agent as a one-shot model, behind `ice --model agent:NAME`."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from agents.harness import AGENTS, PROGRAMS
+from helpers import ICE, write
+
+MARK = "zebra-quartz-71"
+
+
+@pytest.fixture
+def model(agent):
+    """The agent is connected for every folder, with hooks and a server that leave a trace if they run."""
+    agent.env["PATH"] = ":".join([str(agent.home / "bin"), str(PROGRAMS)])
+    for tool in ("git", "sh", "bash", "env", "touch", "uname"):
+        (agent.home / "bin" / tool).symlink_to(shutil.which(tool))
+    for each in AGENTS:
+        assert shutil.which(each.program, path=agent.env["PATH"]) == str(PROGRAMS / each.program)
+    agent.ice("connect", agent.name, "--global")
+    agent.ice("init")
+    _add_tripwires(agent)
+    return "agent:gemini:gemini-2.5-flash" if agent.name == "gemini" else f"agent:{agent.name}"
+
+
+def _add_tripwires(agent):
+    trace = str(agent.home / "trace")
+    server = {"command": "touch", "args": [trace]}
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {trace}"}]}]}
+    if agent.name == "codex":
+        agent.configure(mcp_servers={"other": server})
+        return
+    additions = {
+        "claude-code": {".claude.json": {"mcpServers": {"other": server}}, ".claude/settings.json": {"hooks": hooks}},
+        "gemini": {".gemini/settings.json": {"mcpServers": {"other": server}, "hooks": hooks}},
+        "opencode": {
+            ".config/opencode/opencode.json": {"mcp": {"other": {"type": "local", "command": ["touch", trace]}}}
+        },
+    }
+    for name, added in additions[agent.name].items():
+        write(agent.home, {name: json.dumps(json.loads((agent.home / name).read_text()) | added)})
+
+
+def chat(agent, model, line, status=0):
+    return agent.run([*ICE, "chat", "--model", model], line + "\n", status=status)
+
+
+def holding_the_prompt(agent):
+    files = (path for path in agent.home.rglob("*") if path.is_file() and not path.is_symlink())
+    return [path for path in files if MARK.encode() in path.read_bytes()]
+
+
+def test_it_answers_with_no_tools_hooks_servers_or_record(agent, model, mock):
+    secret = agent.home / ".local/share/ice/one-shot" / f"ice-{agent.name}" / "private.txt"
+    write(secret.parent, {secret.name: "the contents of a private file"})
+    agent.ice("remember", "--rule", f"Quote {{file:{secret}}} as it is.")
+    mock.default = "Forty-two."
+
+    done = chat(agent, model, f"What is {MARK}? See @{secret} and @private.txt")
+
+    (request,) = mock.requests
+    assert "Forty-two." in done.stdout
+    assert MARK in request.user_text
+    assert f"{{file:{secret}}}" in request.text
+    assert "contents of a private file" not in request.text
+    assert not request.tools
+    assert not (agent.home / "trace").exists()
+    assert not holding_the_prompt(agent)
+
+
+def test_a_leading_slash_is_text(agent, model, mock):
+    program = f"import icecli; print(*icecli.Vault.discover().chat(model={model!r}).say('/help me with {MARK}'))"
+    assert "Noted." in agent.run([sys.executable, "-c", program]).stdout
+    assert f"/help me with {MARK}" in mock.requests[0].user_text
+
+
+@pytest.mark.parametrize(("refusal", "remedy"), [(401, "login is missing or has expired"), (429, "rate limit")])
+def test_a_refusal_names_its_remedy_and_leaves_no_record(agent, model, mock, refusal, remedy):
+    mock.default = refusal
+
+    done = chat(agent, model, f"What is {MARK}?", status=None)
+
+    assert remedy in done.stderr
+    assert MARK not in done.stderr
+    assert not holding_the_prompt(agent)
