@@ -8,6 +8,8 @@ import pytest
 from agents.harness import AGENTS, PROGRAMS
 from helpers import ICE, write
 
+pytestmark = pytest.mark.agents
+
 MARK = "zebra-quartz-71"
 
 
