@@ -2,6 +2,8 @@
 
 import re
 
+from icecli.base.ids import make_id
+
 _END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)[.!?]+[\"'’”)]?(\s+)|[。！？]()")
 QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'’]|['’](?=\w))*['’](?!\w)")
 
@@ -16,3 +18,9 @@ def split_sentences(line: str) -> list[str]:
             sentences.append(line[start:stop])
             start = end.end()
     return [sentence.strip() for sentence in (*sentences, line[start:]) if sentence.strip()]
+
+
+def sentence_ids(text: str) -> list[str]:
+    """An id for each sentence, whatever its case and punctuation, so that it can be known again without being kept."""
+    sentences = [each for line in text.split("\n") for each in split_sentences(re.sub(r"^\s*\d{1,2}[.)]\s", "", line))]
+    return [make_id(*words) for each in sentences if (words := re.findall(r"\w+", each.casefold()))]

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from icecli.base.sentences import sentence_ids
+from icecli.base.turn import USER
 from icecli.store.ledger import Ledger
 from icecli.vault.folder import Folder
 
@@ -24,6 +26,14 @@ def changing_hook_state(folder: Folder, ledger: Ledger, conversation: str) -> It
         state = hook_state(ledger, conversation)
         yield state
         ledger.set_state(conversation, HOOK_STATE, state or None)
+
+
+def source_turn_id(ledger: Ledger, meta: dict[str, str]) -> str:
+    """The turn that a memory came from. If only a hook had heard it then, it is found by its quoted sentence."""
+    if "from" in meta or not ("heard" in meta and "quote" in meta):
+        return meta.get("from", "")
+    typed = (turn for turn in ledger.turns(meta["heard"]) if turn.role == USER)
+    return next((turn.id for turn in typed if meta["quote"] in sentence_ids(turn.text)), "")
 
 
 def erase_told_rules(folder: Folder, ledger: Ledger, texts: Collection[str], pattern: re.Pattern[str] | None) -> None:

@@ -90,9 +90,14 @@ def _drop_heard(folder: Folder, ledger: Ledger, conversation: str, removal: Remo
     if conversation == removal.session:
         with changing_hook_state(folder, ledger, conversation) as state:
             state.clear()
-    elif removal.pattern and hook_state(ledger, conversation).get("said"):
+        return
+    if conversation in removal.turns and hook_state(ledger, conversation).get("prompts"):
         with changing_hook_state(folder, ledger, conversation) as state:
-            state["said"] = [said for said in state["said"] if not removal.pattern.search(said["content"])]
+            state["prompts"] = []  # They are copies of turns.
+    for name in ("said", "prompts"):
+        if removal.pattern and hook_state(ledger, conversation).get(name):
+            with changing_hook_state(folder, ledger, conversation) as state:
+                state[name] = [said for said in state[name] if not removal.pattern.search(said["content"])]
 
 
 def _void_injections(ledger: Ledger, conversation: str, removal: Removal) -> None:

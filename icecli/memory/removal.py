@@ -10,6 +10,7 @@ from icecli.base.sentences import split_sentences
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, Turn
 from icecli.base.values import literals, names, stands_in
+from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.instructions import all_instructions
 from icecli.conversations.sessions import conversation_id
 from icecli.index.turns import Turns
@@ -44,6 +45,9 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
         raise IceError("Forgetting needs one thing to go by.", "Give an id, or --match TEXT, or --session ID.")
     sync_turns(store, wait=10)
     memories = [*store.folder.all_memories(), *all_instructions(store.ledger)]
+    for memory in memories:
+        if "heard" in memory.meta:
+            memory.meta["from"] = source_turn_id(store.ledger, memory.meta)
     if match is not None:
         removal = _by_phrase(store.ledger, memories, match)
     else:
@@ -68,7 +72,7 @@ def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
 
 def _by_session(store: Store, memories: list[Memory], name: str) -> Removal:
     id_ = conversation_id(store, name)
-    own = [m for m in memories if m.path == digest_path(id_) or m.meta.get("session") == id_]
+    own = [m for m in memories if m.path == digest_path(id_) or id_ in (m.meta.get("session"), m.meta.get("heard"))]
     if not (own or store.ledger.extent(id_)):
         raise NotFound(f"There is no conversation {name!r}.", "`ice sessions` lists them.")
     return Removal(own, {id_: store.ledger.turns(id_)}, session=id_)
