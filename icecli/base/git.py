@@ -74,13 +74,23 @@ def enclosing_root(start: Path) -> Path | None:
 
 def common_dir(root: Path) -> Path:
     """The git folder that all worktrees of the repository at `root` share."""
-    folder = root / ".git"
-    if folder.is_file():
-        folder = root / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+    folder = _git_dir(root)
     pointer = folder / "commondir"
     if pointer.is_file():
         folder = folder / os.fsdecode(pointer.read_bytes()).strip()
     return folder.resolve()
+
+
+def checked_out_branch(root: Path) -> str:
+    """Empty if HEAD is detached, or is kept in a reftable, whose HEAD file names `.invalid`."""
+    head = _git_dir(root) / "HEAD"
+    name = os.fsdecode(head.read_bytes()).partition("ref: refs/heads/")[2].strip() if head.is_file() else ""
+    return "" if name == ".invalid" else name
+
+
+def _git_dir(root: Path) -> Path:
+    entry = root / ".git"
+    return root / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip() if entry.is_file() else entry
 
 
 def main_checkout(root: Path) -> Path:

@@ -8,6 +8,7 @@ from icecli.base.clock import now, to_second
 from icecli.base.ids import make_id
 from icecli.base.turn import DELEGATE, USER, Turn
 from icecli.chat import messages
+from icecli.conversations.branch import branch_to_record, record_branch
 from icecli.conversations.readers import plain
 from icecli.conversations.recording import add_turns
 from icecli.conversations.turns import fingerprint, numbered, timed
@@ -98,7 +99,8 @@ class History:
         known = {row.turn.id for row in self.store.index.turns.by_key([turn.id for turn in turns])}
         if new := [turn for turn in turns if turn.id not in known]:
             with self.store.folder.lock(), self.store.index.writing():
-                add_turns(self.store, self.header, new)
+                add_turns(self.store, replace(self.header, branch=branch_to_record(self.store.folder)), new)
+            record_branch(self.store, self.header.id)
         return new
 
 

@@ -161,6 +161,8 @@ class PromptBuilder:
         if scoped_rules := [item for item in items if item.paths]:  # They come whole, on top of the allowance.
             packer.chosen += scoped_rules
             packer.budget += packer.used()
+        if any(item.section == "last" for item in items):  # The handoff is the whole answer.
+            packer.budget += for_files // 2
         packer.fill([item for item in items if item.section != "code" and not item.paths])
         packer.budget += for_files
         packer.fill([item for item in items if item.section == "code"])

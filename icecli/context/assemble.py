@@ -5,11 +5,12 @@ from datetime import datetime
 
 from icecli.base.encoding import one_line
 from icecli.base.errors import require_choice
-from icecli.context import briefing, conversation, pinned
+from icecli.context import briefing, conversation, handoff, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
+from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.conversations.sessions import conversation_id
 from icecli.models.tokens import load_token_counter
 from icecli.retrieval.filters import SearchFilter
@@ -40,7 +41,7 @@ class ContextRequest:
     @property
     def recalls(self) -> bool:
         is_chatter = self.query and self.depth != "fast" and is_small_talk(self.query)
-        return self.depth != "pinned" and not is_chatter
+        return self.depth != "pinned" and (not is_chatter or asks_where_we_left_off(self.query))
 
     @property
     def needs_index(self) -> bool:
@@ -56,7 +57,9 @@ def assemble(store: Store, request: ContextRequest) -> Context:
         sync_turns(store)
         session = conversation_id(store, request.session)
         recent = conversation.recent_turns(store, session, request.query)
-    found = _search(store, request, recent) if request.recalls and request.query else []
+    wants_handoff = request.recalls and asks_where_we_left_off(request.query)
+    has_subject = topic_words(request.query) if wants_handoff else request.query
+    found = _search(store, request, recent) if request.recalls and has_subject else []
 
     # 2. Pin the rules and the request, then the conversation's instructions and the tasks.
     packer = Packer(FORMATS[request.format], load_token_counter(), request.budget)
@@ -68,7 +71,9 @@ def assemble(store: Store, request: ContextRequest) -> Context:
         packer.fill(pinned.instructions(store.ledger, session, request.agent))
     packer.fill(pinned.tasks(store.folder, request.agent), share=0.5)
 
-    # 3. Add the conversation so far.
+    # 3. Add where the work left off, if that is the question, and the conversation so far.
+    if wants_handoff:
+        packer.fill(handoff.left_off(store, topic=topic_words(request.query)))
     if session:
         packer.fill_in_order(conversation.tool_results(store, session, _LATEST_RESULTS), share=0.3)
         packer.fill_in_order(recent, share=0.35 if request.recalls else 0.8)

@@ -6,8 +6,9 @@ from itertools import zip_longest
 from icecli.base.report import count
 from icecli.context import pinned
 from icecli.context.budget import Packer
-from icecli.context.conversation import last_conversation
+from icecli.context.handoff import left_off
 from icecli.context.item import Item, from_hit
+from icecli.context.recall import vetted
 from icecli.index.notes import Notes
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.notes import note_hit
@@ -28,8 +29,8 @@ def add_briefing(store: Store, packer: Packer, agent: str | None, current: str |
     packer.fill(pinned.scopes(store, agent), share=0.3)
     packer.fill(awaiting_review(current_notes(store).notes))
     if with_last:
-        packer.fill_in_order(last_conversation(store, current), share=0.2)
-    packer.fill(important_notes(store, agent), share=0.7 if folders else 1.0)
+        packer.fill(left_off(store, current), share=0.5)
+    packer.fill(vetted(store, important_notes(store, agent)), share=0.7 if folders else 1.0)
     packer.fill(folders)
 
 

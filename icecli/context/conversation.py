@@ -11,11 +11,9 @@ from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
-from icecli.store.turns import sync_turns
-from icecli.vault.layout import DIGEST_SECTIONS, digest_path
+from icecli.vault.layout import DIGEST_SECTIONS, HANDOFF_UNTIL, digest_path
 
 _RECENT_TURNS = 20
-_LAST_TURNS = 4
 
 
 def recent_turns(store: Store, conversation: str, request: str) -> list[Item]:
@@ -32,22 +30,12 @@ def tool_results(store: Store, conversation: str, limit: int) -> list[Item]:
 def digest(store: Store, conversation: str, section: str = "digest") -> list[Item]:
     """The goal first, then the newest lines of each heading in turn."""
     notes = current_notes(store).notes
-    hits = mark_outdated(
-        notes, [note_hit(store, row, 0.0, "digest") for row in notes.in_file(digest_path(conversation))]
-    )
+    rows = [row for row in notes.in_file(digest_path(conversation)) if HANDOFF_UNTIL not in row.meta]
+    hits = mark_outdated(notes, [note_hit(store, row, 0.0, "digest") for row in rows])
     columns = [[hit for hit in reversed(hits) if hit.label == heading and not hit.flag] for heading in DIGEST_SECTIONS]
     columns.append([hit for hit in hits if hit.label not in DIGEST_SECTIONS])
     ranked = sorted(((age, hit) for column in columns for age, hit in enumerate(column)), key=lambda pair: pair[0])
     return [replace(from_hit(hit, section), time=None) for _, hit in ranked]
-
-
-def last_conversation(store: Store, other_than: str | None) -> list[Item]:
-    """Its last turns, newest first."""
-    sync_turns(store)
-    rows = store.index.turns.conversations(limit=20)
-    own = [row for row in rows if "/" not in row.name and row.key != other_than]  # Not a subagent's.
-    spoken = (store.index.turns.latest_spoken(row.key, _LAST_TURNS) for row in own)
-    return _turn_items(store, next(filter(None, spoken), []), "last")
 
 
 def _turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:

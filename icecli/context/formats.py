@@ -27,6 +27,7 @@ _TITLES = {
     "turns": "Earlier conversations",
     "last": "Where the last conversation stopped",
     "code": "Files",
+    "keeping": "What to remember",
 }
 _QUOTE_INDENT = "\n      "  # Deep enough that markdown sees neither a heading nor a fence.
 

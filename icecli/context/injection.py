@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from icecli.agents import AGENTS
+from icecli.base.encoding import one_line
+from icecli.base.files import template
 from icecli.base.ids import make_id
 from icecli.base.report import count
 from icecli.context import briefing, conversation, parts, pinned
@@ -112,9 +114,15 @@ def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None
     before = list(packer.chosen)
     packer.fill(conversation.digest(store, session), share=0.3)
     packer.fill_in_order(conversation.tool_results(store, session, 2), share=0.25)
-    briefing.add_briefing(store, packer, agent, session, with_last=not has_begun)
+    has_handoff = any(item.section == "last" for item in before)
+    packer.fill([Item("keeping", "", "guide", one_line(template("prompts/keeping.md")), "briefing")], share=0.3)
+    briefing.add_briefing(store, packer, agent, session, with_last=not (has_begun or has_handoff))
     recalled = {item.id for item in before if item.id}  # When it comes with a prompt, the two may overlap.
-    packer.chosen[len(before) :] = [item for item in packer.chosen[len(before) :] if item.id not in recalled]
+    packer.chosen[len(before) :] = [
+        item for item in packer.chosen[len(before) :] if item.id not in recalled or item.section == "last"
+    ]
+    # A handoff shows only a sentence of a turn. With its id, the turn would count as known and never be recalled.
+    packer.chosen[:] = [replace(item, id="") if item.section == "last" else item for item in packer.chosen]
 
 
 def add_recall(store: Store, packer: Packer, session: str, agent: str, prompt: str, known: Collection[str]) -> None:

@@ -9,9 +9,9 @@ from icecli.vault.document import Memory
 SECTIONS = (
     *("global rules", "rules", "tasks", "instructions", "digest", "recent", "results"),
     *("global scoped rules", "scoped rules", "scopes"),
-    *("global notes", "notes", "unreviewed", "turns", "last", "code", "workspace"),
+    *("global notes", "notes", "unreviewed", "turns", "last", "code", "workspace", "keeping"),
 )
-TURN_SECTIONS = ("recent", "results", "turns", "last")
+TURN_SECTIONS = ("recent", "results", "turns")
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from icecli.base.ids import make_id
-from icecli.context import conversation, pinned
+from icecli.context import conversation, handoff, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.conversations.excerpt import digest
 from icecli.conversations.instructions import instructions
+from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.models.tokens import TokenCounter
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.outdated import mark_outdated
@@ -53,9 +54,14 @@ def recalled(
     # A file may still be in the window when the turn that brought its rules has left it.
     files_shown = [id_.rpartition(":")[0] for id_ in known if ":" in id_]
     in_play = pinned.scoped_rules(store, agent, [*pinned.paths_named(request), *files_shown])
-    rules = [rule for rule in in_play if rule.id not in known]
+    first = [rule for rule in in_play if rule.id not in known]
+    if asks_where_we_left_off(request):
+        topic = topic_words(request)
+        first += handoff.left_off(store, topic=topic)
+        if not topic:
+            return first
     if is_small_talk(request):
-        return rules
+        return first
     found = candidates(store, request, budget, SearchFilter(RECALLED_KINDS, recent=recent, agent=agent))
     good, _ = choose(store, found, request, ())
     best = max((item.score for item in good if item.section != "code"), default=0.0)
@@ -63,7 +69,7 @@ def recalled(
         item for item in good if item.section == "code" or item.score >= _NEAR_BEST * best or item.section != "turns"
     ]
     new = [item for item in close if item.id not in known and not _is_covered(item, known)]
-    return rules + pinned.with_their_rules(store, agent, new, known)
+    return first + pinned.with_their_rules(store, agent, new, known)
 
 
 def held(items: Sequence[Item]) -> dict[str, str]:

@@ -3,22 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER, Turn
-from icecli.base.values import PATH, literals
+from icecli.base.values import literals
+from icecli.conversations.branch import project_checkouts
+from icecli.conversations.requests import gist, is_request
+from icecli.conversations.touched import in_project, is_edit, named_files, paths_in
 from icecli.learning.sentences import Sentence, is_document, own_sentences
-from icecli.retrieval.query import is_small_talk
 from icecli.vault.change import Change
 from icecli.vault.document import Document
 from icecli.vault.layout import DIGEST_SECTIONS, digest_path
 
 GOAL, DECISIONS, PROBLEMS, FILES, VALUES = DIGEST_SECTIONS
 _TURNS_PER_STRETCH = 40
-_PER_STRETCH = {GOAL: 1, DECISIONS: 4, PROBLEMS: 3, FILES: 12, VALUES: 6}
+_PER_STRETCH = {GOAL: 1, DECISIONS: 3, PROBLEMS: 2, FILES: 8, VALUES: 4}
 _LONGEST_LINE = 300
 _SOLVED = re.compile(
     r"(?i)\b(?:fixed|resolved|solved|works now|now (?:works|pass\w*)|(?:is|are|that's|it's) (?:passing|done))\b"
@@ -32,7 +34,8 @@ _TROUBLE = re.compile(
     r"(?i)\b(?:fail(?:s|ed|ing)|errors?|broken|crash(?:es|ed|ing)?|hangs|flaky|bug|(?:doesn't|does not|not) work)"
 )
 _NOT_YET = re.compile(r"(?i)\b(?:not|still|if|once|until|should)\b|n't")
-_FILE_ARGUMENT = re.compile(r'"(?:\w*_)?(?:path|file|filename)":\s*"([^"\\]{1,200})"|\*\*\* \w+ File: ([^\s\\]+)')
+_BLOB = re.compile(r"\S{300,}")
+_SETTING = re.compile(r"(?i)\b(?:port|version|limit|timeout|commit|PR|set to|defaults? to)\b.{0,20}\d")
 _ASKS = re.compile(r"(?i)\b(?:help|need|want|please|let's|can you|could you|how|why|fix|add|implement|write|build)\b")
 
 
@@ -64,8 +67,10 @@ def write_digest(change: Change, conversation: str, lines: Sequence[DigestLine],
     known = document.memories()
     seen = {one_line(memory.text) for memory in known}
     has_goal = any(memory.heading == GOAL for memory in known)
+    checkouts = project_checkouts(change.folder)
+    lines = [replace(line, text=in_project(line.text, checkouts)) if line.section == FILES else line for line in lines]
     for line in sorted(lines, key=lambda line: DIGEST_SECTIONS.index(line.section)):
-        if line.text in seen or (line.section == GOAL and has_goal):
+        if not line.text or line.text in seen or (line.section == GOAL and has_goal):
             continue
         if not document.lines:
             document.splice(0, 0, [f"# Conversation {conversation}"])
@@ -82,7 +87,7 @@ def _drop_solved(document: Document, turns: Sequence[Turn]) -> None:
         (at, content_terms(sentence.text))
         for at, turn in enumerate(turns)
         if turn.role in (USER, ASSISTANT) and _SOLVED.search(turn.text)
-        for sentence in own_sentences(turn.text)
+        for sentence in own_sentences(_without_long_words(turn.text))
         if _SOLVED.search(sentence.text) and not _NOT_YET.search(sentence.text) and not sentence.is_question
     ]
     if not solved:
@@ -96,24 +101,21 @@ def _drop_solved(document: Document, turns: Sequence[Turn]) -> None:
 
 def _lines(turn: Turn) -> Iterator[DigestLine]:
     if turn.role == CALL:
-        yield from (DigestLine(FILES, one or other, turn) for one, other in _FILE_ARGUMENT.findall(turn.text))
+        yield from (DigestLine(FILES, path, turn) for path in named_files(turn) if is_edit(turn))
     elif turn.role != RESULT:
-        sentences = [each for each in own_sentences(turn.text) if len(content_terms(each.text)) >= 2]
-        if turn.role in (USER, DELEGATE) and (goal := _goal(turn, sentences)):
+        goal = gist(turn.text, _LONGEST_LINE) if turn.role in (USER, DELEGATE) and is_request(turn.text) else ""
+        if goal and (_ASKS.search(goal) or "?" in goal or is_document(turn.text)):
             yield DigestLine(GOAL, goal, turn)
-        for sentence in sentences:
-            if len(sentence.text) <= _LONGEST_LINE and (section := _section(sentence, turn.role)):
+        for sentence in own_sentences(_without_long_words(turn.text)):
+            is_worth_a_line = len(sentence.text) <= _LONGEST_LINE and len(content_terms(sentence.text)) >= 2
+            if is_worth_a_line and (section := _section(sentence, turn.role)):
                 yield DigestLine(section, one_line(sentence.text), turn)
-            yield from (DigestLine(FILES, path, turn) for path in PATH.findall(sentence.text) if "/" in path)
+            yield from (DigestLine(FILES, path, turn) for path in paths_in(sentence.text) if "/" in path)
 
 
-def _goal(turn: Turn, sentences: list[Sentence]) -> str:
-    """The first request. A task that is all quoted or tagged is known by its opening words."""
-    asked = [each for each in sentences if _ASKS.search(each.text) or each.is_question]
-    if not (is_document(turn.text) or len(turn.text) > _LONGEST_LINE) or (asked and not is_document(turn.text)):
-        return one_line(asked[0].text) if asked else ""
-    opening = re.sub(r"</?[\w-]+>", " ", turn.text[:1000]).partition("```")[0]
-    return one_line(opening, _LONGEST_LINE) if len(content_terms(opening)) >= 2 and not is_small_talk(opening) else ""
+def _without_long_words(text: str) -> str:
+    """A blob or a long run of one character says nothing, and is slow to match."""
+    return _BLOB.sub("…", text)
 
 
 def _section(sentence: Sentence, role: str) -> str | None:
@@ -124,5 +126,5 @@ def _section(sentence: Sentence, role: str) -> str | None:
     is_open = _TROUBLE.search(text) and (role == USER or re.search(r"(?i)\b(?:still|remain\w*|unable)\b", text))
     if _TASK.search(text) or (is_open and not _SOLVED.search(text) and len(content_terms(text)) > 2):
         return PROBLEMS
-    has_value = any(role == USER or re.search(r"\d\d", value) for value in literals(text))
+    has_value = literals(text) if role == USER else _SETTING.search(text)
     return VALUES if has_value and not sentence.is_question and not text.endswith(":") else None

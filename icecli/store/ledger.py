@@ -19,7 +19,7 @@ class Header:
     title: str = ""
     agent: str = ""
     origin: str = ""  # The file that it was imported from.
-    branch: str = ""  # The git branch on which it began, if its agent records that.
+    branch: str = ""  # The git branch of its latest live turn, or else the one that its transcript names.
 
 
 def session_id(name: str) -> str:

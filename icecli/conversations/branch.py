@@ -1,0 +1,40 @@
+"""Which git branch the work is on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from icecli.base.encoding import repair
+from icecli.base.git import checked_out_branch, enclosing_root
+from icecli.conversations.histories import checkouts
+from icecli.store.store import Store
+from icecli.store.turns import sync_conversation
+from icecli.vault.blocklist import Blocklist
+from icecli.vault.folder import Folder
+
+
+def project_checkouts(folder: Folder) -> list[Path]:
+    return checkouts(folder.project or Path.cwd())
+
+
+def current_branch(folder: Folder) -> str:
+    """Worktrees share a vault, so it is that of the one that this process runs in."""
+    here = enclosing_root(Path.cwd())
+    roots = [enclosing_root(each) for each in project_checkouts(folder)]
+    root = here if here in roots else roots[0]
+    return repair(checked_out_branch(root)) if root else ""
+
+
+def branch_to_record(folder: Folder) -> str:
+    branch = current_branch(folder)
+    return "" if Blocklist(folder).blocks(branch) else branch
+
+
+def record_branch(store: Store, conversation: str) -> None:
+    """For a conversation that has just gained turns. Work often begins on one branch and moves to its own."""
+    branch = branch_to_record(store.folder)
+    with store.folder.lock():
+        header = store.ledger.header(conversation)
+        if branch and header and header.branch != branch:
+            with store.index.writing():
+                store.ledger.rewrite(replace(header, branch=branch), store.ledger.turns(conversation))
+                sync_conversation(store.index.turns, store.ledger, conversation)
