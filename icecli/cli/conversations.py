@@ -51,12 +51,23 @@ def sessions_command(as_json: Json = False) -> None:
         )
 
 
-def compact_command(session: Session = None, model: Model = None, as_json: Json = False) -> None:
+def compact_command(
+    session: Session = None,
+    model: Model = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say how many calls and tokens it would take.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Digest new conversations, and keep the rules, facts and tasks in them."""
     with open_vault() as vault:
-        report = vault.compact(session, model=model)
+        report = vault.compact(session, model=model, dry_run=dry_run)
     if as_json:
         terminal.out_json(report)
+    elif report.sessions and dry_run:
+        cost = f"{count(report.calls, 'call')} to {report.model}, sending about {count(report.tokens, 'token')}"
+        turns = f"{count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')}"
+        terminal.out(f"Would compact {turns} {'with no model' if report.model == 'none' else f'in {cost}'}.")
     elif report.sessions:
         how = "by extraction alone" if report.model == "none" else f"with {report.model}"
         terminal.out(f"Compacted {count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')} {how}.")
@@ -68,13 +79,15 @@ def compact_command(session: Session = None, model: Model = None, as_json: Json 
     if report.unread:
         raise IceError(
             f"{report.model} gave {count(report.unread, 'reply', 'replies')} that could not be read.",
-            "What extraction found is kept. Run `ice compact` to try those turns again.",
+            "Nothing is lost. Run `ice compact` to try those turns again.",
         )
 
 
 def print_kept(kept: Sequence[Memory], show: Callable[[str], None] = terminal.out) -> None:
     for memory in kept:
         show(f"  {memory_line(memory)}")
+    if any(memory.kind == "rule" for memory in kept):
+        terminal.note("A rule is pinned in every context. `ice forget ID` removes one.")
     if any(memory.kind == "inbox" for memory in kept):
         terminal.note("`ice review` accepts or drops what is in the inbox.")
 

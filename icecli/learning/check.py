@@ -32,6 +32,7 @@ _NEGATION = re.compile(
     r"|не|нет|никогда|нельзя|без|ніколи|μην|δεν|لا|אל|לא)\b|[不别別勿没]|禁止|ไม่|อย่า"
 )
 _NEGATION_AT_END = re.compile("ない|ません|禁止|やめ|않|지 ?마|말고|금지|नहीं|मत ")
+_ANY_VERB = content_terms("use")  # "We don't use X, just Y" does say that Y is used.
 
 
 class Outcome(Enum):
@@ -150,7 +151,7 @@ def _by_polarity(text: str) -> tuple[set[str], set[str]]:
         else:
             affirmed |= content_terms(before)
             denied |= after
-    return affirmed, denied
+    return affirmed - _ANY_VERB, denied - _ANY_VERB
 
 
 def _fold(text: str) -> str:

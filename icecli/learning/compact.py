@@ -4,38 +4,44 @@ import math
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 
-from icecli.base.clock import from_iso, now, to_minute
+from icecli.base.clock import has_expired
+from icecli.base.errors import REFUSALS, IceError
 from icecli.base.turn import Turn
-from icecli.conversations.instructions import add_instruction
 from icecli.learning import digest
 from icecli.learning.announcements import announce_later
-from icecli.learning.endings import ENDING, end
+from icecli.learning.curator import Curated, Curator, Window
+from icecli.learning.endings import ENDING
 from icecli.learning.extract import Proposal, extract
-from icecli.learning.propose import propose, windows
+from icecli.learning.handoff import write_handoff
+from icecli.learning.keeping import apply_operations, route
 from icecli.learning.rules import FOR_NOW
-from icecli.memory.editor import MemoryEditor, editing
-from icecli.models.language import LanguageModel
-from icecli.models.tokens import load_token_counter
+from icecli.memory.editor import editing
+from icecli.models import usage
+from icecli.models.language import LanguageModel, ModelFailed, text_of
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 from icecli.vault.history import BACKGROUND
-from icecli.vault.layout import RULES
+from icecli.vault.layout import NOTE_KINDS
 
 _STATE = "compacted"
-_BY_RULES, _BY_MODEL = "extraction", "model"
+_FAILURES = "curator-failures"
+_BY_RULES, _BY_MODEL = "extraction", "curator"
 _MARK_TURNS = 30  # More than the last one, which may be forgotten.
 _SAVE_SECONDS = 60
 _WINDOW_TURNS = 2000
-_AUTO_PINNED_TOKENS = 1000
-_TASK_LIFE = timedelta(days=7)
+_MOST_UNREAD = 3  # In a row. A model that cannot answer must not use up a quota.
+_NOT_ABOUT_THE_TURNS = (401, 403, 404, 429)
 
 
 @dataclass(frozen=True)
 class CompactReport:
-    """`dropped` counts what a model proposed without support; `unread`, its replies that made no sense."""
+    """`dropped` counts what a model proposed without support; `unread`, its replies that made no sense.
+
+    `calls` and `tokens` are what was sent to the model, or in a dry run what would be.
+    """
 
     sessions: tuple[str, ...]
     turns: int
@@ -43,12 +49,13 @@ class CompactReport:
     dropped: int
     unread: int
     model: str
+    calls: int = 0
+    tokens: int = 0
 
 
 @dataclass
 class _Found:
     conversation: str
-    stage: str
     turns: Sequence[Turn]
     memories: list[Proposal]
     lines: list[digest.DigestLine]
@@ -58,37 +65,28 @@ class _Found:
 class _Compactor:
     store: Store
     background: bool
+    dry_run: bool
     deadline: float
     waiting: list[_Found] = field(default_factory=list)
     saved_at: float = field(default_factory=time.monotonic)
-    kept: list[Memory] = field(default_factory=list)
+    kept: dict[str, Memory] = field(default_factory=dict)
     done: dict[str, set[str]] = field(default_factory=dict)
     dropped: int = 0
     unread: int = 0
+    calls: int = 0
+    tokens: int = 0
 
     def extract(self, conversation: str) -> None:
-        turns = _new_turns(self.store.ledger, conversation, _BY_RULES)
-        for start in range(0, len(turns), _WINDOW_TURNS):
+        turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_RULES)
+        for start in range(first, len(turns), _WINDOW_TURNS):
             window = turns[start : start + _WINDOW_TURNS]
+            if self.dry_run:
+                self._mark(conversation, _BY_RULES, window)
+                continue
             memories = [proposal for turn in window for proposal in extract(turn)]
-            self._add(_Found(conversation, _BY_RULES, window, memories, list(digest.pick_lines(window))))
-
-    def ask(self, model: LanguageModel, conversation: str) -> None:
-        """No lock is held while the model runs."""
-        parts = list(windows(model, _new_turns(self.store.ledger, conversation, _BY_MODEL)))
-        for number, window in enumerate(parts):
-            if time.monotonic() > self.deadline:
-                return
-            self.store.reporter.progress(f"Reading {conversation} with {model.name}", number, len(parts))
-            try:
-                proposed = propose(model, window)
-            except ValueError:
-                self.unread += 1
-                return  # The mark stays before this window, so the next run tries it again.
-            self.dropped += proposed.dropped
-            extracted = {proposal.id for turn in window for proposal in extract(turn)}
-            memories = [proposal for proposal in proposed.memories if proposal.id not in extracted]
-            self._add(_Found(conversation, _BY_MODEL, window, memories, proposed.lines))
+            self.waiting.append(_Found(conversation, window, memories, list(digest.pick_lines(window))))
+            if time.monotonic() > self.saved_at + _SAVE_SECONDS:
+                self.save()
 
     def save(self) -> None:
         """Marks move after the commit: a crash between repeats work, which adds nothing twice."""
@@ -96,18 +94,102 @@ class _Compactor:
         if not waiting:
             return
         with self.store.folder.lock():
-            self.kept += _keep(self.store, waiting, self.background)
+            self.kept |= {memory.id: memory for memory in _keep(self.store, waiting, self.background)}
             for found in waiting:
-                marks = self.store.ledger.state(found.conversation, _STATE) or {}
-                marks[found.stage] = [*marks.get(found.stage, ()), *(turn.id for turn in found.turns)][-_MARK_TURNS:]
-                self.store.ledger.set_state(found.conversation, _STATE, marks)
-                self.done.setdefault(found.conversation, set()).update(turn.id for turn in found.turns)
+                self._mark(found.conversation, _BY_RULES, found.turns)
         self.saved_at = time.monotonic()
 
-    def _add(self, found: _Found) -> None:
-        self.waiting.append(found)
-        if time.monotonic() > self.saved_at + _SAVE_SECONDS:
-            self.save()
+    def curate(self, model: LanguageModel, conversations: Sequence[str]) -> None:
+        """Conversations that have failed before go last, so that none holds up the others."""
+        in_a_row = 0
+        for number, conversation in enumerate(sorted(conversations, key=self._failures)):
+            self.store.reporter.progress(f"Reading with {model.name}", number, len(conversations))
+            calls = self.calls
+            if not self._read(model, conversation):
+                in_a_row += 1
+            elif self.calls > calls:
+                in_a_row = 0
+            if in_a_row == _MOST_UNREAD or time.monotonic() > self.deadline:
+                return
+
+    def _read(self, model: LanguageModel, conversation: str) -> bool:
+        """False if a reply was of no use. The mark stays before its turns, so the next run tries them again."""
+        turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_MODEL)
+        if first == len(turns):
+            return True
+        curator, failures = Curator(model, Blocklist(self.store.folder)), self._failures(conversation)
+        for window in curator.windows(turns, first, failures):
+            if time.monotonic() > self.deadline:
+                break
+            curated = self._ask(model, curator, conversation, window) if window.needs_call else Curated()
+            if curated is None:
+                self.unread += 1
+                return False
+            if self.dry_run:
+                self._mark(conversation, _BY_MODEL, window.turns)
+                continue
+            with self.store.folder.lock():
+                self._apply(model, conversation, window, curated)
+                self._mark(conversation, _BY_MODEL, window.turns)
+                if failures:
+                    self.store.ledger.set_state(conversation, _FAILURES, 0)
+        return True
+
+    def _ask(self, model: LanguageModel, curator: Curator, conversation: str, window: Window) -> Curated | None:
+        """No lock is held while the model runs."""
+        remembered = curator.nearest(_remembered(self.store, window), window)
+        self.calls += 1
+        self.tokens += sum(model.count(text_of(message)) for message in curator.messages(window, remembered))
+        if self.dry_run:
+            return Curated()
+        try:
+            return curator.curate(window, remembered)
+        except ValueError as error:
+            failure = IceError(
+                f"The reply of {model.name} about {conversation} could not be read: {error}.",
+                "`ice compact` tries again. If it goes on, choose another model.",
+            )
+            usage.record_failure(failure)
+        except ModelFailed as error:
+            if error.status in _NOT_ABOUT_THE_TURNS:
+                raise
+            if error.status not in REFUSALS:
+                self._count_failure(conversation)
+                raise
+            failure = error
+        self._count_failure(conversation)
+        self.store.reporter.notice(str(failure))
+        return None
+
+    def _apply(self, model: LanguageModel, conversation: str, window: Window, curated: Curated) -> None:
+        self.dropped += curated.dropped
+        if not (curated.operations or curated.handoff):
+            return
+        # A command's arguments may hold a key, and the vault is shared.
+        name = model.name.split()[0] if model.name.startswith("command:") else model.name
+        with editing(self.store, "compact") as editor:
+            kept = apply_operations(editor, curated.operations, f"model:{name}")
+            if curated.handoff:
+                write_handoff(editor.change, conversation, curated.handoff, window.turns[-1])
+            editor.change.subject = conversation
+            editor.change.trailers |= {BACKGROUND: "yes"} if self.background else {}
+        announce_later(self.store.folder, [memory for memory in kept if memory.kind == "rule" and self.background])
+        still_kept = [memory for memory in self.kept.values() if not editor.has_moved(memory)]
+        self.kept = {memory.id: memory for memory in (*still_kept, *kept)}
+
+    def _mark(self, conversation: str, stage: str, turns: Sequence[Turn]) -> None:
+        self.done.setdefault(conversation, set()).update(turn.id for turn in turns)
+        if not self.dry_run:
+            marks = self.store.ledger.state(conversation, _STATE) or {}
+            marks[stage] = [*marks.get(stage, ()), *(turn.id for turn in turns)][-_MARK_TURNS:]
+            self.store.ledger.set_state(conversation, _STATE, marks)
+
+    def _failures(self, conversation: str) -> int:
+        return int(self.store.ledger.state(conversation, _FAILURES) or 0)
+
+    def _count_failure(self, conversation: str) -> None:
+        with self.store.folder.lock():
+            self.store.ledger.set_state(conversation, _FAILURES, self._failures(conversation) + 1)
 
 
 def compact(
@@ -117,28 +199,32 @@ def compact(
     *,
     background: bool = False,
     seconds: float = math.inf,
+    dry_run: bool = False,
 ) -> CompactReport:
     """`conversations` come oldest first. What is done is kept, even if the model then fails."""
-    run = _Compactor(store, background, time.monotonic() + seconds)
+    run = _Compactor(store, background, dry_run, time.monotonic() + seconds)
     try:
         for number, conversation in enumerate(conversations):
             store.reporter.progress("Compacting", number, len(conversations))
             run.extract(conversation)
-        if model:
-            for conversation in conversations:
-                run.ask(model, conversation)
     finally:
         run.save()
-    turns = sum(map(len, run.done.values()))
-    return CompactReport(
-        tuple(run.done), turns, tuple(run.kept), run.dropped, run.unread, model.name if model else "none"
-    )
+    if model:
+        try:
+            run.curate(usage.metered(model, background=background), conversations)
+        except IceError:
+            # No report will tell of them.
+            announce_later(store.folder, [each for each in run.kept.values() if each.kind == "rule"])
+            raise
+    turns, name = sum(map(len, run.done.values())), model.name if model else "none"
+    kept = tuple(run.kept.values())
+    return CompactReport(tuple(run.done), turns, kept, run.dropped, run.unread, name, run.calls, run.tokens)
 
 
 def pin_stated(store: Store, conversation: str, turns: Iterable[Turn], *, background: bool) -> list[Memory]:
     """Rules and instructions cannot wait for the conversation to end."""
     stated = [each for turn in turns for each in extract(turn) if each.sure and each.kind in ("rule", FOR_NOW, ENDING)]
-    return _keep(store, [_Found(conversation, _BY_RULES, (), stated, [])], background) if stated else []
+    return _keep(store, [_Found(conversation, (), stated, [])], background) if stated else []
 
 
 def _keep(store: Store, findings: Sequence[_Found], background: bool) -> list[Memory]:
@@ -160,39 +246,18 @@ def _keep(store: Store, findings: Sequence[_Found], background: bool) -> list[Me
     return kept
 
 
-def _new_turns(ledger: Ledger, conversation: str, stage: str) -> list[Turn]:
+def _turns_and_first_new(ledger: Ledger, conversation: str, stage: str) -> tuple[list[Turn], int]:
     marked = set((ledger.state(conversation, _STATE) or {}).get(stage, ()))
     turns = ledger.turns(conversation)
-    return turns[max((at + 1 for at, turn in enumerate(turns) if turn.id in marked), default=0) :]
+    return turns, max((at + 1 for at, turn in enumerate(turns) if turn.id in marked), default=0)
 
 
-def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended: bool) -> Memory | None:
-    """None if it is known already, was forgotten, or has expired."""
-    said = from_iso(proposal.turn.time) or now()
-    meta = {"at": to_minute(said), "from": proposal.turn.id, "by": proposal.by}
-    if editor.is_forgotten(proposal.text, proposal.id, proposal.turn.id):
-        return None
-    if proposal.kind == ENDING:
-        is_new = not editor.knows(proposal.id, "", "")
-        return end(editor, conversation, proposal.text, proposal.id, meta, attended) if is_new else None
-    if proposal.kind == FOR_NOW:
-        return add_instruction(editor.store.ledger, conversation, proposal.id, proposal.text, meta)
-    if proposal.kind == "task":
-        if said + _TASK_LIFE < now():
-            return None
-        meta["expires"] = to_minute(said + _TASK_LIFE)
-    if editor.knows(proposal.id, proposal.text, meta["at"]):
-        return None
-    if proposal.sure and (proposal.kind != "rule" or _has_room(editor, proposal.text)):
-        return editor.add(proposal.text, proposal.kind, meta, proposal.id)
-    return editor.add(proposal.text, "inbox", {**meta, "kind": proposal.kind}, proposal.id)
-
-
-def _has_room(editor: MemoryEditor, rule: str) -> bool:
-    pinned = [memory.text for memory in editor.change.document(RULES).memories()]
-    if load_token_counter()("\n- ".join(["", *pinned, rule])) <= _AUTO_PINNED_TOKENS:
-        return True
-    editor.store.reporter.notice_once(
-        f"Rules are pinned automatically only up to {_AUTO_PINNED_TOKENS:,} tokens. The rest wait for `ice review`."
-    )
-    return False
+def _remembered(store: Store, window: Window) -> list[Memory]:
+    """Less the rules and notes extracted from these very turns, so that the model still says what they replace."""
+    ids = {turn.id for turn in window.turns}
+    return [
+        memory
+        for memory in store.folder.all_memories()
+        if memory.kind in ("rule", "task", *NOTE_KINDS) and not has_expired(memory.meta)
+        if memory.kind == "task" or memory.meta.get("by") != _BY_RULES or memory.meta.get("from") not in ids
+    ]

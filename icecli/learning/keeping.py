@@ -1,0 +1,155 @@
+"""Puts what was learned from a turn in its place: pinned, among the notes, or in the inbox."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from icecli.base.clock import from_iso, now, to_minute
+from icecli.base.encoding import one_line
+from icecli.base.ids import make_id
+from icecli.base.turn import ASSISTANT, Turn
+from icecli.conversations.instructions import add_instruction
+from icecli.learning.check import Outcome, has_quote
+from icecli.learning.curator import CLOSE, Operation, sentence_id
+from icecli.learning.endings import ENDING, end
+from icecli.learning.extract import Proposal, extract
+from icecli.learning.rules import FOR_NOW
+from icecli.memory.editor import MemoryEditor
+from icecli.models.tokens import load_token_counter
+from icecli.vault.document import Memory
+from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
+from icecli.vault.scope import SCOPE
+
+_AUTO_PINNED_TOKENS = 1000
+_TASK_LIFE = timedelta(days=7)
+
+
+def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended: bool) -> Memory | None:
+    """Keep what extraction found. None if it is known already, was forgotten, or has expired."""
+    meta = _meta(proposal.kind, proposal.turn, proposal.by)
+    if editor.is_forgotten(proposal.text, proposal.id, proposal.turn.id):
+        return None
+    if proposal.kind == ENDING:
+        is_new = not editor.knows(proposal.id, "", "")
+        return end(editor, conversation, proposal.text, proposal.id, meta, attended) if is_new else None
+    if proposal.kind == FOR_NOW:
+        return add_instruction(editor.store.ledger, conversation, proposal.id, proposal.text, meta)
+    if _has_expired(meta) or editor.knows(proposal.id, proposal.text, meta["at"]):
+        return None
+    if proposal.sure and (proposal.kind != "rule" or _has_room(editor, proposal.text)):
+        return editor.add(proposal.text, proposal.kind, meta, proposal.id)
+    return editor.add(proposal.text, "inbox", {**meta, "kind": proposal.kind}, proposal.id)
+
+
+def apply_operations(editor: MemoryEditor, operations: Sequence[Operation], by: str) -> list[Memory]:
+    """Carry out a curator's checked operations, and return what they add."""
+    kept: list[Memory] = []
+    for operation in operations:
+        id_ = sentence_id(operation.turn, operation.sentence)
+        if editor.is_forgotten(operation.text, id_, operation.turn.id):
+            continue
+        if operation.action == CLOSE or any(memory.id == id_ for memory in kept):
+            id_ = make_id(id_, operation.text)  # One sentence may say two things.
+        meta = {**_meta(operation.kind, operation.turn, by), "said": operation.turn.role}
+        carry_out = _close if operation.action == CLOSE else _add
+        if not editor.is_forgotten("", id_) and (memory := carry_out(editor, operation, id_, meta)):
+            kept.append(memory)
+    return [memory for memory in kept if not editor.has_moved(memory)]
+
+
+def _close(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str, str]) -> Memory | None:
+    """A task is closed at once. The user is asked before a rule goes."""
+    old = _current(editor, operation.target)
+    if old is None or old.meta.get("at", "") > meta["at"]:
+        return None
+    if old.kind == "task":
+        editor.archive(old, meta["at"])
+        editor.notices.append(f"Closed task {old.id}, which is now in the archive: {one_line(old.text, 100)}")
+        return None
+    if any(item.meta.get("ends") == old.id for item in editor.change.document(INBOX).memories()):
+        return None
+    question = f"Drop the rule “{one_line(old.text, 200)}”? You said: {operation.text}"
+    return editor.write(question, "inbox", id_, {**meta, "ends": old.id})
+
+
+def _add(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str, str]) -> Memory | None:
+    kind, text, old = operation.kind, operation.text, _current(editor, operation.target)
+    is_sure = operation.outcome != Outcome.REVIEW and (kind != "rule" or _has_room(editor, text))
+    twin = _twin(editor, operation)
+    if _has_expired(meta):
+        return None
+    if twin and is_sure and (twin.kind == "inbox" or (kind == "rule" and twin.kind != "rule")):
+        editor.remove(twin)  # The model settles what extraction was unsure of.
+        id_ = twin.id
+    elif twin:
+        if old and is_sure and old.id != twin.id:
+            _settle(editor, operation, old, twin)
+        return None
+    elif editor.knows(id_, text, meta["at"]):
+        return None
+    if not is_sure:
+        return editor.add(text, "inbox", {**meta, "kind": kind}, id_)
+    if old and _may_replace(operation, old, meta["at"]):
+        scope = {SCOPE: old.scope} if old.scope else {}
+        return editor.add(text, kind, {**meta, **scope}, id_, replaces=[old])
+    memory = editor.add(text, kind, meta, id_, settle=False)
+    if old:
+        _settle(editor, operation, old, memory)
+    return memory
+
+
+def _settle(editor: MemoryEditor, operation: Operation, old: Memory, new: Memory) -> None:
+    at = new.meta.get("at", "")
+    if _may_replace(operation, old, at):
+        for item in editor.change.document(INBOX).memories():
+            if set(item.meta.get("between", "").split(",")) == {old.id, new.id}:
+                editor.remove(item)
+        editor.archive(old, at, new.id)
+        editor.notices.append(f"Replaced {old.kind} {old.id}, which is now in the archive: {one_line(old.text, 100)}")
+    elif editor.raise_pair(*sorted((old, new), key=lambda memory: memory.meta.get("at", ""))):
+        editor.notices.append(f"{new.id} may replace {old.id} ({one_line(old.text, 80)}). See `ice review`.")
+
+
+def _may_replace(operation: Operation, old: Memory, at: str) -> bool:
+    """Never what is newer or on a person's own pages; a rule only by a rule; the user's word only by the user."""
+    return (
+        old.path in (NOTES, RULES, TASKS)
+        and old.meta.get("at", "") <= at
+        and "agent" not in old.meta
+        and (old.kind != "rule" or operation.kind == "rule")
+        and (operation.turn.role != ASSISTANT or old.meta.get("said") == ASSISTANT)
+    )
+
+
+def _twin(editor: MemoryEditor, operation: Operation) -> Memory | None:
+    """What extraction has kept of the same sentence."""
+    ids = [each.id for each in extract(operation.turn) if has_quote(each.text, operation.sentence)]
+    found = (editor.change.document(path).memory(id_) for id_ in ids for path in (RULES, NOTES, TASKS, INBOX))
+    return next(
+        (each for each in found if each and each.meta.get("by") == "extraction" and "ends" not in each.meta), None
+    )
+
+
+def _current(editor: MemoryEditor, memory: Memory | None) -> Memory | None:
+    """None if it was edited or removed while the model ran."""
+    found = editor.change.document(memory.path).memory(memory.id) if memory else None
+    return found if found and memory and found.text == memory.text else None
+
+
+def _meta(kind: str, turn: Turn, by: str) -> dict[str, str]:
+    said = from_iso(turn.time) or now()
+    meta = {"at": to_minute(said), "from": turn.id, "by": by}
+    return {**meta, "expires": to_minute(said + _TASK_LIFE)} if kind == "task" else meta
+
+
+def _has_expired(meta: dict[str, str]) -> bool:
+    return "expires" in meta and meta["expires"] < to_minute(now())
+
+
+def _has_room(editor: MemoryEditor, rule: str) -> bool:
+    pinned = [memory.text for memory in editor.change.document(RULES).memories()]
+    if load_token_counter()("\n- ".join(["", *pinned, rule])) <= _AUTO_PINNED_TOKENS:
+        return True
+    editor.store.reporter.notice_once(
+        f"Rules are pinned automatically only up to {_AUTO_PINNED_TOKENS:,} tokens. The rest wait for `ice review`."
+    )
+    return False
