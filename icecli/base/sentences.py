@@ -4,17 +4,20 @@ import re
 
 from icecli.base.ids import make_id
 
-_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)[.!?]+[\"'’”)]?(\s+)|[。！？]()")
-QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'’]|['’](?=\w))*['’](?!\w)")
+_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)(?<![.!?])[.!?]+[\"'’”)]?(\s+)|[。！？]()"
+)
+# A single quote may never close, so the search for its end is bounded.
+QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'‘’]|['’](?=\w)){0,500}['’](?!\w)")
 
 
 def split_sentences(line: str) -> list[str]:
     """A full stop inside quotes ends nothing."""
-    quoted = [found.span() for found in QUOTED.finditer(line)]
+    quoted = {at for found in QUOTED.finditer(line) for at in range(found.start() + 1, found.end())}
     sentences, start = [], 0
     for end in _END.finditer(line):
         stop = end.start(end.lastindex or 0)
-        if not any(first < stop < last for first, last in quoted):
+        if stop not in quoted:
             sentences.append(line[start:stop])
             start = end.end()
     return [sentence.strip() for sentence in (*sentences, line[start:]) if sentence.strip()]
