@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
+from icecli.base.gist import gist
 from icecli.base.terms import words
 from icecli.context.item import Item, from_hit
 from icecli.retrieval.filters import CURRENT_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit
+from icecli.retrieval.notes import doubts
 from icecli.retrieval.search import search
+from icecli.store.notes import current_notes
 from icecli.store.store import Store
 
 RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
@@ -28,6 +31,7 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
     good, left_out = [], []
     shapes: list[tuple[str, set[str]]] = []
     seen = {one_line(request), *(one_line(item.text) for item in shown)}
+    notes: set[tuple[str, ...]] = set()
     spoken = "\n".join(one_line(hit.text) for hit in hits if hit.session)
     for hit in hits:
         item = from_hit(hit, _section(store, hit))
@@ -39,10 +43,27 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
             left_out.append(replace(item, why=hit.flag or "repeat"))
         elif one_line(hit.text) in seen or (group == "code" and _is_copy(hit, shapes)):
             left_out.append(replace(item, why="repeat"))
+        elif hit.kind in ("note", "inbox") and _is_said(item, notes):
+            left_out.append(replace(item, why="repeat"))
         else:
             seen.add(one_line(hit.text))
             good.append(item)
     return good, left_out
+
+
+def vetted(store: Store, items: Sequence[Item]) -> list[Item]:
+    """Notes that no search chose, made like those that one did: each is said once, and a doubted one is flagged."""
+    flags = {id_: flag for vault in (store, *store.parents) for id_, flag in doubts(current_notes(vault).notes).items()}
+    said: set[tuple[str, ...]] = set()
+    return [replace(item, flag=item.flag or flags.get(item.id, "")) for item in items if not _is_said(item, said)]
+
+
+def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:
+    """Whether an earlier note under the same heading says the same. If not, this one is noted."""
+    key = (note.label, *gist(note.text))
+    is_repeat = key in said
+    said.add(key)
+    return is_repeat
 
 
 def _is_copy(hit: Hit, shapes: list[tuple[str, set[str]]]) -> bool:

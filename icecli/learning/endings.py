@@ -17,6 +17,9 @@ _REVOKES = re.compile(
 )
 _STOPS = re.compile(r"(?i)\bstop \w+ing\b")
 _DONE = re.compile(r"(?i)\b(?:(?:is|are|that's|it's) (?:done|finished|complete)|(?:i|we)(?:'ve| have)? finished)\b")
+_NOT_SO = re.compile(
+    r"(?i)\b(?:when|once|if|until|after|before|whether|(?:don'?t|not|never) (?:forget|ignore|drop|remove|stop))\b"
+)
 _CUES = content_terms(
     "forget ignore drop scrap disregard remove rule instruction may now again longer need ok"
     " okay fine stop never always"
@@ -25,7 +28,7 @@ _CUES = content_terms(
 
 
 def ends_something(text: str) -> bool:
-    return any(pattern.search(text) for pattern in (_REVOKES, _STOPS, _DONE))
+    return any(pattern.search(text) for pattern in (_REVOKES, _STOPS, _DONE)) and not _NOT_SO.search(text)
 
 
 def end(
@@ -34,10 +37,10 @@ def end(
     """A rule goes at once only if the user is there to be told. Otherwise the question waits in the inbox."""
     said, at = content_terms(text) - _CUES, meta["at"]
     if _DONE.search(text):
-        for task in _meant(said, editor.change.document(TASKS).memories(), at):
+        for task in _named(said, editor.change.document(TASKS).memories(), at):
             editor.archive(task, at)
         return None
-    if ended := _meant(said, instructions(editor.store.ledger, conversation), at):
+    if ended := _named(said, instructions(editor.store.ledger, conversation), at):
         remove_instructions(editor.store.ledger, conversation, [ended[0].id])
         return None
     rules = _meant(said, editor.change.document(RULES).memories(), at) if _REVOKES.search(text) else []
@@ -49,6 +52,11 @@ def end(
         editor.archive(rule, at)
         editor.notices.append(f"You took back rule {rule.id}, which is now in the archive: {one_line(rule.text, 100)}")
     return None
+
+
+def _named(said: set[str], memories: list[Memory], at: str) -> list[Memory]:
+    """The one that is meant, if it has every word that was said of it."""
+    return [memory for memory in _meant(said, memories, at) if said <= content_terms(memory.text)]
 
 
 def _meant(said: set[str], memories: list[Memory], at: str) -> list[Memory]:

@@ -1,4 +1,4 @@
-"""Finds what should outlive a conversation, with no model. Every memory is the user's own sentence."""
+"""Finds what the user marks as lasting, with no model. Every memory is the user's own sentence."""
 
 import re
 from collections.abc import Iterator
@@ -8,55 +8,25 @@ from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER, Turn
-from icecli.base.values import literals, names
 from icecli.learning import rules
 from icecli.learning.endings import ENDING, ends_something
-from icecli.learning.sentences import Sentence, is_document, own_sentences
+from icecli.learning.sentences import Sentence, has_headings, is_long, own_sentences
+from icecli.memory.editor import MemoryEditor
+from icecli.vault.layout import INBOX
 
-TROUBLE = re.compile(
-    r"(?i)\b(?:\w*errors?|\w*exceptions?|fail(?:s|ed|ing|ure)?|crash\w*|broken|breaks|bugs?|hangs?|flaky|stuck|wrong"
-    r"|(?:doesn't|does not|isn't|not|won't) work\w*|blocked|tim(?:es|ing|ed) out|leak\w*)\b"
-)
-DECISION = re.compile(
-    r"(?i)\b(?:(?:we|i)(?:'ve| have)? (?:decided|agreed|chose|chosen|settled on|picked|opted)|decision(?: is|:)"
-    r"|(?:let's|we'll|we will|we're|we are) (?:go(?:ing)? with|stick(?:ing)? with|switch(?:ing)? to|use|adopt))\b"
-)
-TASK = re.compile(
-    r"(?i)\b(?:to-?do\b|remind me to|next steps? (?:is|are)|next,? (?:we|i) (?:need|have|will)|still (?:need|have) to"
-    r"|(?:i|we)(?:'m|'re| am| are) (?:currently |still )?(?:working on|waiting (?:for|on)|in the middle of)"
-    r"|(?:i|we) (?:need|have) to .* (?:by|before) (?:\w+day|tomorrow|next|the end))"
-)
-_PREFERENCE = re.compile(
-    r"(?i)^(?:[^,]{0,40}, )?(?:i(?: really| generally| usually| strongly| much)?(?:'d rather| would rather| prefer|"
-    r" dislike| hate| can't stand"
-    r"| (?:don't|do not) (?:like|eat|drink)| love| like| enjoy)\b(?! (?:it|that|this|your|how|the way|what)\b)"
-    r"|my (?:favou?rite|preferred)\b)"
-)
-_PROCEDURE = re.compile(
-    r"(?i)^(?:to \w+[^,]{0,80},? (?:you |we |first |just )*(?:run|use|call|set|go|open)\b|the"
-    r" (?:way|steps|command) to\b)"
-)
-_ASKED_TO_KEEP = re.compile(
-    r"(?i)^(?:please |and |also,? )*(?:remember|note|keep in mind|fyi|for the record|for (?:future )?reference)"
-    r"(?: that\b| this:|:|(?<!remember),|,? (?=(?:my|our|the)\b.*\d)| (?=my|our|the)\b)"
-)
-_ABOUT_ME = re.compile(
-    r"(?i)\bi(?: now| also)?(?:'m| am) (?:also )?(?:allergic|vegan|vegetarian|based|from|an? \w+ (?:at|in|for))\b"
-    r"|\bi(?: now)? (?:live|work) (?:in|at|for|as)\b|\bi(?:'ve| have| just)? moved to\b"
-)
-_STATES = re.compile(
-    r"(?i)^(?!(?:it|this|that|there|here|these|those|they|he|she|you|your|what|how|why|when|if|let"
-    r"|please|i|imagine|remember)\b)"
-    r"\S+(?: \S+){0,7}? (?:is|are|uses?|runs?|listens?|lives?|owns?|leads?|maintains?|costs?|expires?|depends? on"
-    r"|requires?|(?:has |have |was )?(?:moved|changed|switched|migrated|upgraded"
-    r"|renamed))\b(?! (?:\w+ing|not|so|too)\b)"
-)
-_OPENER = re.compile(
-    r"(?i)^(?:(?:actually|also|and|oh|btw|by the way|correction|update|sorry|well|ok|so|no|hi)\b[ ,:!]*)+"
-)
-_PASSING = re.compile(
-    r"(?i)\b(?:right now|at the moment|today|maybe|perhaps|i think|i guess|probably|might|not sure)\b"
-)
+_MOST_HINTS = 10
+_MARKS = {
+    "task": r"to-?do:|remind me to\b|(?:we|i) still (?:need|have) to\b",
+    "decision": r"(?:we|i)(?:'ve| have)? (?:decided|agreed|settled on)\b|(?:decision|decided):",
+    "preference": r"i (?:always |generally |usually |really |much )?prefer (?!(?:it|this|that|the|your|option)\b)",
+    "fact": (
+        r"(?:remember|(?:keep|bear) in mind|don'?t forget)\b(?! (?:to|when|how|what|the time)\b)"
+        r"|(?:for the record|for future reference|note to self|note for (?:later|the future))\b"
+        r"|(?:.* )?(?:we (?:don'?t|do not)|there(?:'s| is) no) (?!need\b).* any ?more\b|we no longer\b"
+    ),
+}
+_NOTES = {kind: re.compile(rf"(?i)(?:^|[;—] ?| - ){rules.FILLER}(?:{mark})") for kind, mark in _MARKS.items()}
+_HEDGE = re.compile(r"(?i)\b(?:right now|at the moment|today|maybe|perhaps|i think|i guess|probably|might|not sure)\b")
 
 
 @dataclass(frozen=True)
@@ -77,35 +47,42 @@ class Proposal:
 
 
 def extract(turn: Turn) -> Iterator[Proposal]:
+    """A document gives nothing but its "from now on", for review. A long turn may be one, so it pins nothing else."""
     if turn.role != USER:
         return
-    in_document = is_document(turn.text)
+    is_page, may_be_page = has_headings(turn.text), is_long(turn.text)
     for sentence in own_sentences(turn.text):
-        if ends_something(sentence.own_words) and not (in_document or sentence.is_question):
+        is_for_good = rules.is_for_good(sentence)
+        if is_page and not is_for_good:
+            continue
+        is_trusted = not is_page and (is_for_good or not may_be_page)
+        if is_trusted and not sentence.is_question and ends_something(sentence.own_words):
             yield Proposal(ENDING, sentence.text, f"{ENDING} {sentence.text}", turn)
-        verdict = rules.judge(sentence, turn.text, in_document)
-        kind, sure = (None, False) if in_document else _kind_of_note(sentence)
-        if verdict and not (verdict == rules.DOUBTFUL and sure):
-            kind = rules.FOR_NOW if verdict == rules.FOR_NOW else "rule"
-            yield Proposal(kind, rules.in_full(sentence), sentence.text, turn, verdict != rules.DOUBTFUL)
+        verdict, kind = rules.judge(sentence), _kind_of_note(sentence)
+        is_sure = is_trusted and not _HEDGE.search(sentence.own_words)
+        if verdict == rules.RULE:
+            yield Proposal("rule", rules.in_full(sentence), sentence.text, turn, is_sure)
+        elif verdict == rules.FOR_NOW and is_trusted:
+            yield Proposal(rules.FOR_NOW, rules.in_full(sentence), sentence.text, turn)
         elif kind:
-            yield Proposal(kind, sentence.text, sentence.text, turn, sure)
+            yield Proposal(kind, sentence.text, sentence.text, turn, is_sure)
+        elif verdict == rules.DOUBTFUL and is_trusted:
+            yield Proposal("rule", rules.in_full(sentence), sentence.text, turn, sure=False)
 
 
-def _kind_of_note(sentence: Sentence) -> tuple[str | None, bool]:
-    text = _OPENER.sub("", sentence.own_words)
-    if sentence.is_question or len(content_terms(text)) < 2:
-        return None, False
-    sure = not _PASSING.search(text)
-    for kind, pattern in (("task", TASK), ("decision", DECISION), ("preference", _PREFERENCE)):
-        if pattern.search(text):
-            return kind, sure or kind == "task"
-    if _PROCEDURE.search(text) and literals(text) and not TROUBLE.search(text):
-        return "procedure", sure
-    if _ASKED_TO_KEEP.search(text) or _ABOUT_ME.search(text):
-        return "fact", sure
-    if (stated := _STATES.search(text)) and not TROUBLE.search(text, stated.end()) and not text.endswith(("!", ":")):
-        has_value = literals(text) or names(text[stated.end() - 1 :].split(",")[0])
-        is_ours = re.match(r"(?i)my |our |we ", text) or re.search(r"(?i) (?:owns|leads|maintains) ", stated[0] + " ")
-        return ("fact", sure) if has_value or (is_ours and len(text.split()) <= 10) else (None, False)
-    return None, False
+def trim_inbox(editor: MemoryEditor) -> None:
+    """Of the sentences that only read like rules, the newest wait. The others are still recalled as turns."""
+    hints = [
+        item
+        for item in editor.change.document(INBOX).memories()
+        if item.meta.get("by") == "extraction" and item.meta.get("kind") == "rule"
+        if rules.judge(Sentence(item.text)) == rules.DOUBTFUL
+    ]
+    editor.remove(*sorted(hints, key=lambda item: item.meta.get("at", ""))[:-_MOST_HINTS])
+
+
+def _kind_of_note(sentence: Sentence) -> str | None:
+    text = sentence.own_words
+    if sentence.is_question or text.endswith(":") or len(content_terms(sentence.text)) < 3:
+        return None
+    return next((kind for kind, mark in _NOTES.items() if mark.search(text)), None)

@@ -1,4 +1,4 @@
-"""Tells a standing rule from a one-off request, by how it is worded. English only."""
+"""Finds the marks by which a user says that an instruction is to last. English only."""
 
 import re
 
@@ -8,92 +8,98 @@ from icecli.learning.sentences import Sentence
 
 RULE, FOR_NOW, DOUBTFUL = "rule", "instruction", "doubtful"
 
-_FILLER = (
-    r"(?:(?:also|and|so|but|now|then|just|please|oh|ok(?:ay)?|well|yes|no|hey|btw|actually|first(?:ly)?|second(?:ly)?"
-    r"|finally|additionally|specifically|again|remember|important|note)\b[ ,!*]*)*"
-)
-_CLAUSE = rf"(?:^|[,:;—–]\s*|\s-\s)[* ]*{_FILLER}"
-# Verbs that say how work is done, not what work to do.
-_MANNER = (
-    "use|start|begin|end|prefix|suffix|name|call|add|include|write|keep|format|indent|avoid|prefer|follow|annotate"
-    "|document|decorate|wrap|put|place|append|prepend|sort|import|answer|reply|respond|stick|limit|treat|run|ask"
-    "|store|log|return|sign|spell|mention|address|make|be|speak|talk|give|cite|commit|test|check|skip|only"
+FILLER = (
+    r"(?:(?:also|and|so|but|now|then|just|please|pls|plz|oh|ok(?:ay)?|well|yes|yeah|no|hey|btw|ugh|actually|again"
+    r"|seriously|first(?:ly)?|second(?:ly)?|finally|additionally|important)\b[ ,:!*]*){0,5}"
 )
 _ASKS = (
-    r"\b(?:(?:i|we)(?: \w+)?(?: want| need| expect| require|'d like| would like) (?:for )?you (?:to|not)"
-    r"|you(?: will|'ll)? (?:must|should|need to|have to|are (?:not )?(?:required|expected|allowed) to|may not)"
-    r"|(?:make|be) sure|(?:remember|don't forget) to|(?:important|crucial|essential|mandatory) (?:that you|to)"
-    r"|(?:can|could|would) you (?:please )?(?:always|never|stop))\b"
+    r"(?:(?:i|we)(?: want| need| expect|'?d like| would like) you to|(?:you|u) (?:must|should|need to|have to)"
+    r"|(?:make|be) sure (?:to|you)|(?:remember|don'?t forget) to|(?:can|could|would) you(?: please)?)"
 )
-_DIRECTS = re.compile(rf"(?i){_ASKS}|{_CLAUSE}(?:{_MANNER}|ensure|don't|do not|stop|let's|please)\b")
-_FORBIDS = re.compile(rf"(?i){_CLAUSE}(?:don't|do not|avoid|stop \w+ing|no more)\b")
-_NO_VERB = r"(?:had|been|knew|thought|saw|got|did|heard|seen|an?|the|happy|glad|good|great|nice|full|t?here|on|so|in)\b"
+# Where an order can begin: no subject stands before its verb.
+_OPENS = rf"(?:(?:^|[,:;(—–]|\s-+\s|\b(?:please|pls|btw)\b)[* ]*{FILLER}(?:remember )?|\b{_ASKS} )"
+_DO_NOT = r"(?:don'?t|do not)(?! (?:worry|know|think|see|get|understand|care|mind|like|have|need|want|forget|bother)\b)"
+_HOW = r"(?:use|prefer|avoid|keep|write|name|start|end|prefix|format|indent|follow|run|ask|put|add|include|answer)"
+_ORDER = re.compile(rf"(?i)\b{_ASKS}\b|{_OPENS}(?:{_HOW}|{_DO_NOT}|skip|stop|stick|only|leave|always|never|no)\b")
+# After "always" or "never", these begin a description: "never mind", "always fails", "never seen that".
+_DESCRIBES = (
+    r"(?:mind|again|been|had|knew|thought|saw|seen|got|did|heard|was|were|gonna|ran|came|went|made|said|an?|the|it|this"
+    r"|that|i|we|in|on|at|so|to|for|with|and|or|if|when|happy|good|nice|true|false|null|empty|zero|same"
+    r"|\w+(?<!e)(?<!mb)ed|\w+[^sua\W]s|\w{3,}ing|\w+[ai]ble|\d+)\b"
+)
+_EVER = rf"(?:always|never(?: ever)?|(?:don'?t|do not) ever) (?!{_DESCRIBES})\w"
 _ABSOLUTE = re.compile(
-    rf"(?i)(?:{_CLAUSE}|(?:\b(?:is to|you (?:must|should))|{_ASKS}) (?:to |you |please )?)"
-    rf"(?:always|never(?! mind)|don't ever|do not ever) (?!{_NO_VERB}|\w+(?<!e)ed\b|\w+[^su\W]s\b)"
-    rf"(?!(?!(?:{_MANNER}|br)ing)\w+ing\b)\w|\bwe (?:always|never) (?:{_MANNER}|deploy|push|merge)\b"
-    r"|\b(?:(?:must|should) (?:always|never)|under no circumstances|at all times)\b"
+    rf"(?i){_OPENS}{_EVER}|\b(?:we|is to) (?:always|never) (?:{_HOW}|deploy|push|merge|commit|squash|rebase)\b"
+    rf"|\b(?:and|but|so) (?:never|always) (?:{_HOW}|push|commit|touch|edit|do)\b"
+    rf"|\b(?:we|you) (?:must|should) {_EVER}|\bunder no circumstances\b"
+    rf"|(?:{_OPENS}(?:{_DO_NOT}|no)|\b(?:must|should)(?: not|n'?t))\b[^.;]*\bever(?: again)?(?:[,.!]|$)"
 )
 _STANDING = re.compile(
-    r"(?i)\b(?:from (?:now|here|today) on|(?<!keep )(?:going|moving) forward|in (?:the )?future"
-    r"|henceforth|from this point"
-    r"|(?:every|each|any) ?time (?:you|i ask)|whenever (?:you|i ask)|for (?:all )?future)\b"
+    r"(?i)\b(?:from (?:now|here|today) on|from this point|henceforth|(?:^|(?<=, ))(?:going|moving) forward)"
 )
-_DECLARED = re.compile(r"(?i)\b(?:rules?|constraints?|policy|conventions?|guidelines?)\b[^.:]{0,40}:")
-_NORM = re.compile(
-    r"(?i)\b(?:conventions?|standards?|rules?|polic(?:y|ies)|guidelines?|practices?|style|consisten\w+)\b"
+_RECURRING = re.compile(
+    r"(?i)\b(?:(?:whenever|(?:every|each|any) ?time) (?:you|u|i (?:ask|say)|we)\b"
+    r"(?! ?(?:can|like|want|get a|have (?:a|time)|'re ready|are ready)\b)"
+    r"|for (?:every|each|any) \w+ you (?:write|add|create|make)\b)"
 )
-_NORM_STATED = re.compile(
-    r"(?i)\b(?:conventions?|standards?|rules?|policy|guidelines?|practices?|instructions?)\b.{0,70}\b(?:is|of|be)\b"
-    rf"|\b(?:we|our team)(?: \w+)?(?: (?:want|like|need) to)? (?:{_MANNER})\b"
+_LATER = re.compile(r"(?i)\b(?:(?:going|moving) forward|in (?:the )?future|next time|at all times|by default)\b")
+_CUSTOM = re.compile(
+    r"(?i)^(?:(?:new|house|ground|one|another|a|my|our|team|general|hard|important|some) ){0,3}"
+    r"(?:rules?|conventions?|policy)(?: of thumb| here| for this \w+)?:|^as a (?:general )?rule\b"
+    r"|\b(?:our (?:\w+ )?(?:convention|rule|policy|standard)s?|(?:convention|rule|standard)s? (?:here|we \w+(?: here)?))"
+    r" is (?:to|that)\b|\bwe follow the convention\b"
 )
-_OBLIGES = re.compile(
-    r"(?i)^(?:all|every|each|any|no)\b.* must\b|\bmust(?: not|n't)\b|\b(?:is|are) (?:forbidden|banned|not allowed)\b"
-    rf"|(?<!\ba)(?<!it) must (?!be\b|make\b)(?:{_MANNER}|pass|go|stay|contain|match)\b|\bmust be"
-    rf" (?:\w+ed|written|kept)\b(?!$)"
+# "When naming tests, …" speaks of a kind of work. "When fixing this, …" does not.
+_KIND_OF_WORK = re.compile(
+    rf"(?i)^{FILLER}when \w+ing(?: (?!th(?:e|is|at|ese|ose)\b)\w+){{0,3}} \w+s,"
+    r"|\b(?:start|end|prefix|suffix) all (?:your \w+|(?:\w+ ){1,3}names)\b.* with\b"
 )
-_SHOULD = re.compile(r"(?i)\b(?:should|needs? to|ha(?:s|ve) to)\b")
-_IN_GENERAL = re.compile(
-    r"(?i)\b(?:all|every|each|any)\b(?! (?:right|of (?:this|that)))|\bwhen(?: you(?:'re)?)? \w+ing\b"
+_HERE = re.compile(r"(?i)\b(?:in|for|on) this (?:project|repo(?:sitory)?|codebase)\b")
+_TERSE = re.compile(
+    rf"(?i)^{FILLER}(?:(?:we )?(?:use|prefer) \S+(?: \S+){{0,3}} (?:not|never|over|instead of|rather than) \S"
+    rf"|no (?!need|idea|luck|problem|worries|change|errors?|thanks|\w+ (?:it|this|that)\b)\w+(?: \w+)? (?:for|in) \w"
+    rf"|(?:{_DO_NOT}|avoid|stop \w+ing|no more|i want to avoid) \w)"
 )
+_REMINDER = re.compile(rf"(?i)^{FILLER}(?:remember|don'?t forget|do not forget) to\b")
+_OBLIGES = re.compile(r"(?i)^(?:all|every)\b.* must\b|\b(?:must|should) (?:always|never)\b")
 _TEMPORARY = re.compile(
-    r"(?i)\b(?:for now|for the (?:moment|time being)|right now|(?:just|only) (?:this once|today)|this"
-    r" time|for today|temporarily"
+    r"(?i)\b(?:for now|for the (?:moment|time being)|(?:just|only) (?:this once|today)|this time|for today|temporarily"
     r"|(?:for|in|during) (?:the rest of )?this (?:session|chat|conversation|task|one|pr|change)|until i say)\b"
 )
-_HEARSAY = re.compile(
-    r"(?i)\b(?:says?|said|tells?|told|wrote|writes|claims?|states?|according to|suppose|imagine|what if|used to)\b"
-)
-_POLITE = re.compile(
-    r"(?i)\b(?:don't (?:worry|hesitate|know|think|be afraid)|do not (?:worry|hesitate)|feel free|i must)"
-)
+_AT_HAND = re.compile(r"(?i)\b(?:this|that|these|those|it|them|here|yet|now|today|line \d+)\b")
+_HEARSAY = re.compile(r"(?i)(?<!\bi )\b(?:says?|said|tells?|told|wrote|claims?|according to|suggests?|used to)\b")
+_ASKS_WHY = re.compile(rf"(?i)^{FILLER}(?:why|how|what|should (?:i|we)|do (?:i|we|you)|does|did|is|are)\b")
 _POINTS_BACK = re.compile(r"(?i)^[^,]{0,30}?\b(?:them|it|those|these|that one|do (?:this|that|so))\b")
-_VAGUE_WORDS = """always never remember mind keep want need like sure make ensure important follow following adhere use
-convention standard rule policy guideline practice style consistent consistency code coding work team good great best
-thing one key start going forward now please let us focus pay attention couple specific naming name new apply
-implement time future instruction question help ask reach way well project write writing update another go adopt"""
-_VAGUE = content_terms(_VAGUE_WORDS)
+_EMPTY = content_terms("always never ever remember mind keep want need make sure now going forward rule convention ok")
 
 
-def judge(sentence: Sentence, turn: str, in_document: bool) -> str | None:
-    """RULE, FOR_NOW, DOUBTFUL, or None if it asks for no way of working."""
+def judge(sentence: Sentence) -> str | None:
+    """RULE if it is marked as lasting, FOR_NOW if as passing, DOUBTFUL if it only reads like a rule, or else None."""
     text = sentence.own_words
-    if _is_no_order(sentence):
+    is_request = re.search(r"(?i)\b(?:can|could|would) you(?: please)? (?:always|never)\b", text)
+    if ((sentence.is_question or _ASKS_WHY.match(text)) and not is_request) or _HEARSAY.search(text):
         return None
-    directs = bool(_DIRECTS.search(text))
+    is_order = directs(sentence)
     if _TEMPORARY.search(f"{text} {sentence.proviso}") and not _STANDING.search(text):
-        return FOR_NOW if (directs or _ABSOLUTE.search(text)) and not in_document else None
-    if not (literals(text) or len(content_terms(text) - _VAGUE) >= 1):
+        return FOR_NOW if is_order else None
+    if text.endswith(":") or not (literals(sentence.text) or content_terms(in_full(sentence)) - _EMPTY):
         return None
-    if in_document:
-        return DOUBTFUL if _STANDING.search(text) and directs else None
-    if _is_explicit(sentence, directs):
+    if _is_marked(text, is_order) or (sentence.is_item and _heads_rules(sentence.before)):
         return RULE
-    return _by_custom(sentence, turn, directs)
+    is_terse = _TERSE.match(text) and not _AT_HAND.search(_HERE.sub("", text))
+    if _HERE.search(text) and (is_terse or _REMINDER.match(text)) and re.search(r"(?i)\buse\b", text):
+        return RULE
+    is_hinted = _OBLIGES.search(text) or _RECURRING.search(text) or (is_order and _LATER.search(text))
+    return DOUBTFUL if is_terse or is_hinted or _REMINDER.match(text) else None
 
 
 def directs(sentence: Sentence) -> bool:
-    return bool(_DIRECTS.search(sentence.own_words))
+    return bool(_ORDER.search(sentence.own_words))
+
+
+def is_for_good(sentence: Sentence) -> bool:
+    """ "From now on" is said to someone, which a page or a report seldom does."""
+    return bool(_STANDING.search(sentence.own_words))
 
 
 def in_full(sentence: Sentence) -> str:
@@ -102,45 +108,21 @@ def in_full(sentence: Sentence) -> str:
     return " ".join(filter(None, (sentence.before if needs_more else "", sentence.text, sentence.proviso)))
 
 
-def _is_no_order(sentence: Sentence) -> bool:
-    text = sentence.own_words
-    cues = filter(None, (pattern.search(text) for pattern in (_ABSOLUTE, _STANDING, _DIRECTS, _OBLIGES)))
-    cue = max((found.start() for found in cues), default=len(text))
-    is_request = re.search(r"(?i)\b(?:can|could|would) you\b", text)
-    return bool(_HEARSAY.search(text, 0, cue + 1) or _POLITE.search(text) or (sentence.is_question and not is_request))
+def _is_marked(text: str, is_order: bool) -> bool:
+    if _CUSTOM.search(text):
+        return True
+    if absolute := _ABSOLUTE.search(text):
+        # "If the list is empty, always return 0" specifies the code at hand.
+        return not re.match(rf"(?i){FILLER}(?:if (?!you|i )|it\b|make (?!sure))", text[: absolute.start() + 1])
+    if _STANDING.search(text):
+        return is_order or not re.search(r"(?i)\b(?:i|it|this|that)(?:'ll|'m| will| might| may| should)\b", text)
+    if recurring := _RECURRING.search(text):
+        # "Whenever you run it, it crashes" reports a fault.
+        then = text[recurring.end() :].partition(", ")[2]
+        is_told = then and not re.match(rf"(?i){_DESCRIBES}|you\b|there\b|nothing\b|my\b|\w+ \w+[^su\W]s\b", then)
+        return is_order or bool(is_told)
+    return is_order and bool(_KIND_OF_WORK.search(text) or re.match(rf"(?i){FILLER}in (?:the )?future\b", text))
 
 
-def _is_explicit(sentence: Sentence, directs: bool) -> bool:
-    text = sentence.own_words
-    is_listed = sentence.is_item and (_DECLARED.search(sentence.before) or _STANDING.search(sentence.before))
-    is_forecast = re.search(r"(?i)\b(?:i|we|it)(?:'ll| will| might| may| plan| hope)\b", text) and not directs
-    declared = _DECLARED.search(text)
-    return bool(
-        is_listed
-        or _ABSOLUTE.search(text)
-        or (declared and len(text[declared.end() :].split()) > 1)
-        or (re.search(r"(?i)from now on", text) and not is_forecast)
-        or (_STANDING.search(text) and (directs or _SHOULD.search(text)) and _is_specific(text))
-    )
-
-
-def _by_custom(sentence: Sentence, turn: str, directs: bool) -> str | None:
-    """No word says "always", but the speaker may be laying down how things are done."""
-    text = sentence.own_words
-    has_value, in_general = bool(literals(text)), bool(_IN_GENERAL.search(text))
-    is_about_norms = bool(_NORM.search(turn))
-    has_manner = bool(re.search(rf"(?i)\b(?:{_MANNER})(?:ing)?\b", text))
-    states = directs or _NORM_STATED.search(text) or (_SHOULD.search(text) and in_general)
-    if _OBLIGES.search(text) and _is_specific(text) and not re.search(r"(?i)^(?:it|this|that|there)\b", text):
-        return RULE
-    if states and has_manner and has_value and (is_about_norms or (in_general and re.search(r"(?i)\byour?\b", text))):
-        return RULE
-    if _FORBIDS.search(text) and _is_specific(text):
-        return RULE if is_about_norms else DOUBTFUL
-    is_sweeping = in_general or re.search(r"(?i)\b(?:names|messages|answers|replies|commits|comments)\b", text)
-    is_order = re.match(rf"(?i){_FILLER}(?:{_MANNER})\b", text) or (has_value and states)
-    return DOUBTFUL if is_order and has_manner and is_sweeping and _is_specific(text) else None
-
-
-def _is_specific(text: str) -> bool:
-    return bool(literals(text)) or len(content_terms(text) - _VAGUE) >= 2
+def _heads_rules(line: str) -> bool:
+    return line.endswith(":") and bool(_CUSTOM.search(line) or _STANDING.search(line))

@@ -11,9 +11,7 @@ from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
 from icecli.base.values import literals
-from icecli.memory.corrections.compare import compare
-from icecli.memory.corrections.compare_rules import compare_rules
-from icecli.memory.corrections.verdict import Verdict
+from icecli.memory.compare import Verdict, compare
 from icecli.retrieval.references import fingerprints
 from icecli.retrieval.words import match_words
 from icecli.store.notes import current_notes, to_memory
@@ -25,6 +23,7 @@ from icecli.vault.layout import ARCHIVE, INBOX, NOTE_KINDS, NOTES, RULES, SECTIO
 from icecli.vault.scope import SCOPE, same_scope
 
 _FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
+MOST_RIVALS = 2  # More that stand side by side are a list, not versions of one thing.
 _CANDIDATES = 20
 _BY_KIND = {"decision": 5, "preference": 5}
 _GRAVE = re.compile(r"(?i)\b(?:important|critical|never|always|must|allerg\w+|production|security|deadline|legal)\b")
@@ -102,10 +101,12 @@ class MemoryEditor:
             self.notices.append(f"This may replace {doubted.id} ({one_line(doubted.text, 80)}). See `ice review`.")
         return memory
 
-    def remove(self, memory: Memory) -> None:
-        self.change.document(memory.path).remove({memory.id})
-        self._added.pop(memory.id, None)
-        self._moved.add((memory.path, memory.id))
+    def remove(self, *memories: Memory) -> None:
+        for path in {memory.path for memory in memories}:
+            self.change.document(path).remove({memory.id for memory in memories if memory.path == path})
+        for memory in memories:
+            self._added.pop(memory.id, None)
+            self._moved.add((memory.path, memory.id))
 
     def has_moved(self, memory: Memory) -> bool:
         return (memory.path, memory.id) in self._moved
@@ -117,11 +118,11 @@ class MemoryEditor:
             name for name in self.store.folder.stamps() if name in (RULES, NOTES, TASKS) or name.startswith("notes/")
         ]
         live = {memory.id for name in names for memory in self.change.document(name).memories()} if asked else set()
-        for item in (item for item, about in asked if not about <= live):
-            self.remove(item)
+        self.remove(*(item for item, about in asked if not about <= live))
 
     def archive(self, memory: Memory, until: str, successor: str = "", merged: str = "") -> None:
-        self.remove(memory)
+        if not self.has_moved(memory):
+            self.remove(memory)
         about = {"kind": memory.kind, "topic": memory.topic, "until": until, "next": successor, "merged": merged}
         self.write(memory.text, "archive", memory.id, {**memory.meta, **{k: v for k, v in about.items() if v}})
 
@@ -146,15 +147,11 @@ class MemoryEditor:
             return [], None
         judged = [(verdict, old) for old in self.similar(text) if (verdict := judge(old, text, kind, meta))]
         outdated = [old for verdict, old in judged if verdict == Verdict.REPLACES]
-        first = outdated[0] if outdated else None
-        is_series = len(outdated) > 2  # So many that stand side by side are a list, not versions.
-        if (
-            first
-            and not is_series
-            and all(judge(old, first.text, kind, first.meta) >= Verdict.REPLACES for old in outdated[1:])
-        ):
-            return outdated, None
-        return [], first or next((old for verdict, old in judged if verdict == Verdict.UNSURE), None)
+        rivals = outdated or [old for verdict, old in judged if verdict == Verdict.UNSURE]
+        if not rivals or len(rivals) > MOST_RIVALS:
+            return [], None
+        are_copies = all(compare(old.text, rivals[0].text) == Verdict.SAME for old in rivals)
+        return (outdated, None) if outdated and are_copies else ([], rivals[0])
 
     def _with_key(self, kind: str, meta: dict[str, str]) -> list[Memory]:
         keyed = [to_memory(row) for row in self._notes.with_meta("key", meta["key"])]
@@ -190,7 +187,7 @@ def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
     """How the new text relates to `old`. What is on a person's own pages is never replaced."""
     if not may_replace(old, kind, meta):
         return Verdict.APART
-    verdict = compare_rules(old.text, text) if kind == "rule" else compare(old.text, text)
+    verdict = compare(old.text, text)
     if old.topic and not content_terms(old.topic) <= content_terms(text):
         return min(verdict, Verdict.UNSURE)
     if old.topic and verdict < Verdict.REPLACES and kind != "rule":
@@ -201,7 +198,7 @@ def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
 def _is_same(memory: Memory, text: str) -> bool:
     if one_line(memory.text) == one_line(text):
         return True
-    return not memory.topic and (compare_rules if memory.kind == "rule" else compare)(memory.text, text) == Verdict.SAME
+    return not memory.topic and compare(memory.text, text) == Verdict.SAME
 
 
 def importance(text: str, kind: str, meta: dict[str, str]) -> int:

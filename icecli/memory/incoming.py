@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from icecli.base.ids import make_id
-from icecli.memory.corrections.verdict import Verdict
+from icecli.memory.compare import Verdict
 from icecli.memory.editor import MemoryEditor, judge
 from icecli.vault.document import Document, Memory
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
@@ -15,6 +15,7 @@ from icecli.vault.scrub import scrub
 
 Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
 _MOST_COMPARED = 20_000
+_RIVALS = (Verdict.UNSURE, Verdict.REPLACES)
 
 
 @dataclass
@@ -77,7 +78,7 @@ def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memor
     pairs = (
         product(filter(_is_live, arrived), filter(_is_live, own)) if len(arrived) * len(own) <= _MOST_COMPARED else ()
     )
-    return [(one, other) for one, other in pairs if judge(one, other.text, other.kind, other.meta) == Verdict.REPLACES]
+    return [(one, other) for one, other in pairs if judge(one, other.text, other.kind, other.meta) in _RIVALS]
 
 
 def _rivals_that_arrived(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:

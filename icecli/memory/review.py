@@ -70,5 +70,7 @@ def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | No
     if keep and not any(memory.id.startswith(keep) for memory in pair):
         raise NotFound(f"{keep!r} is neither of the two.", f"Keep {pair[0].id} or {pair[1].id}.")
     loser, winner = reversed(pair) if keep and pair[0].id.startswith(keep) else pair
-    editor.archive(loser, to_minute(now()), winner.id)
+    since = winner.meta.get("at", "")
+    is_newer = winner is pair[1] and since and since >= loser.meta.get("at", "")
+    editor.archive(loser, since if is_newer else to_minute(now()), winner.id)
     return [winner]

@@ -1,19 +1,24 @@
 """Upkeep that moves lines and asks questions, and rewords nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import unified_diff
+from heapq import nlargest
 
 from icecli.base.clock import has_expired, now, to_minute
-from icecli.memory.corrections.verdict import Verdict
-from icecli.memory.editor import MemoryEditor, judge
+from icecli.base.gist import gist
+from icecli.base.terms import content_terms
+from icecli.memory.compare import Verdict
+from icecli.memory.editor import MOST_RIVALS, MemoryEditor, judge
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id
-from icecli.vault.layout import NOTE_KINDS, NOTES, RULES, TASKS
+from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
 from icecli.vault.scope import same_scope
 
 _COMPARED = 6
+_HOLDERS = 20
+_MOST_WAITING = 10  # Pairs, so that the inbox stays short.
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,8 @@ def tidy(
 ) -> DreamReport:
     done = Counter(expired=_archive_expired(editor), merged=_drop_copies(editor))
     done["merged"] += _merge_duplicates(editor)
-    done["raised"] = sum(
-        editor.raise_pair(old, new)
-        for old, new in near_pairs(editor)
-        if (old.id, new.id) in doubted or _verdict(old, new) == Verdict.REPLACES
-    )
     editor.drop_settled_questions()
+    done["raised"] = _raise_pairs(editor, doubted)
     for id_, text, meta in said_often:
         if not (editor.is_forgotten(text, id_) or editor.knows(id_, text, "")):
             editor.add(text, "inbox", meta, id_)
@@ -65,40 +66,53 @@ def _drop_copies(editor: MemoryEditor) -> int:
 def _merge_duplicates(editor: MemoryEditor) -> int:
     """A person's wording is kept over an extracted one, and the earlier over the later."""
     memories = sorted(editor.change.document(NOTES).memories(), key=lambda m: ("by" in m.meta, m.meta.get("at", "")))
-    rank = {memory.id: at for at, memory in enumerate(memories)}
-    merged = 0
-    for memory in _with_progress(editor, "Merging", memories):
-        for other in editor.similar(memory.text)[:_COMPARED]:
-            is_earlier = other.path == NOTES and rank.get(other.id, len(rank)) < rank[memory.id]
-            if is_earlier and other.topic == memory.topic and _verdict(other, memory) == Verdict.SAME:
-                editor.archive(memory, to_minute(now()), merged=other.id)
-                merged += 1
-                break
-    return merged
+    first: dict[tuple[object, ...], Memory] = {}
+    copies = []
+    for memory in memories:
+        kept = first.setdefault((gist(memory.text), memory.topic, memory.meta.get("agent")), memory)
+        if kept is not memory and _verdict(kept, memory) == Verdict.SAME:
+            copies.append((memory, kept))
+    editor.remove(*(copy for copy, _ in copies))
+    for copy, kept in copies:
+        editor.archive(copy, to_minute(now()), merged=kept.id)
+    return len(copies)
+
+
+def _raise_pairs(editor: MemoryEditor, doubted: set[tuple[str, str]]) -> int:
+    pairs = list(near_pairs(editor))
+    rivals = [(old, new) for old, new in pairs if _verdict(old, new) in (Verdict.UNSURE, Verdict.REPLACES)]
+    counts = Counter(memory.id for pair in rivals for memory in pair)
+    raised = sum(editor.raise_pair(old, new) for old, new in pairs if (old.id, new.id) in doubted)
+    room = _MOST_WAITING - sum("between" in item.meta for item in editor.change.document(INBOX).memories())
+    for old, new in reversed(rivals):
+        if room > 0 and max(counts[old.id], counts[new.id]) <= MOST_RIVALS and editor.raise_pair(old, new):
+            raised, room = raised + 1, room - 1
+    return raised
 
 
 def near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
-    """Each memory after an earlier one that resembles it."""
-    memories = [memory for name in (RULES, NOTES) for memory in editor.change.document(name).memories()]
-    order = {memory.id: (memory.meta.get("at", ""), memory.start_line) for memory in memories}
-    for memory in _with_progress(editor, "Comparing", memories):
-        for other in editor.similar(memory.text)[:_COMPARED]:
-            is_earlier = order.get(other.id, ("", 0)) < order[memory.id]
-            is_peer = other.id != memory.id and other.kind in ("rule", *NOTE_KINDS) and other.topic == memory.topic
-            if is_peer and is_earlier and same_scope(other.meta, memory.meta):
-                yield other, memory
+    """Each memory after an earlier one that resembles it. Only a word's latest holders are tried, to stay linear."""
+    pages = [name for name in sorted(editor.store.folder.stamps()) if name.startswith("notes/")]
+    memories = [memory for name in (*pages, RULES, NOTES) for memory in editor.change.document(name).memories()]
+    memories.sort(key=lambda memory: memory.meta.get("at", ""))
+    terms = [content_terms(memory.text) for memory in memories]
+    holders: dict[tuple[str, str], deque[int]] = defaultdict(lambda: deque(maxlen=_HOLDERS))
+    for at, memory in enumerate(memories):
+        editor.store.reporter.progress("Comparing", at, len(memories))
+        earlier: set[int] = set()
+        for term in terms[at]:
+            earlier.update(holders[memory.topic, term])
+            holders[memory.topic, term].append(at)
+        if memory.path in (RULES, NOTES):
+            likeness = [(len(terms[at] & terms[n]) / len(terms[at] | terms[n]), n) for n in earlier]
+            nearest = (memories[n] for _, n in nlargest(_COMPARED, likeness))
+            yield from ((old, memory) for old in nearest if old.id != memory.id and same_scope(old.meta, memory.meta))
 
 
 def _verdict(old: Memory, new: Memory) -> Verdict:
     """Under one topic, both leave it unsaid."""
     bare = Memory(old.id, old.kind, old.text, new.path, 0, 0, "", old.meta)
     return judge(bare, new.text, new.kind, new.meta)
-
-
-def _with_progress(editor: MemoryEditor, stage: str, memories: list[Memory]) -> Iterator[Memory]:
-    for done, memory in enumerate(memories):
-        editor.store.reporter.progress(stage, done, len(memories))
-        yield memory
 
 
 def _diff(change: Change) -> str:

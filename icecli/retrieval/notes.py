@@ -27,16 +27,16 @@ def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: Sea
     scores = {id_: evidence.score(id_) * _standing(row) for id_, row in rows.items()}
     best = sorted(rows, key=lambda id_: (-scores[id_], rows[id_].path, rows[id_].start_line))[:limit]
     hits = [note_hit(store, rows[id_], scores[id_], evidence.why(id_)) for id_ in best]
-    hits = _with_doubts(notes, hits)
+    flags = doubts(notes) if hits else {}
+    hits = [replace(hit, flag=hit.flag or flags.get(hit.id, "")) for hit in hits]
     return [replace(hit, kind="note") if filters.as_of and hit.kind == "archive" else hit for hit in hits]
 
 
-def _with_doubts(notes: Notes, hits: list[Hit]) -> list[Hit]:
-    """Until a pair is reviewed, its older half is not offered as simply true."""
-    pairs = [row.meta["between"].split(",") for row in notes.awaiting_a_choice()] if hits else []
+def doubts(notes: Notes) -> dict[str, str]:
+    """Flags by id. Until a pair is reviewed, its older half is not offered as simply true."""
+    pairs = [row.meta["between"].split(",") for row in notes.awaiting_a_choice()]
     live = {row.key for row in notes.by_keys([pair[-1] for pair in pairs]) if row.kind != "archive"} if pairs else set()
-    doubts = {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if pair[-1] in live}
-    return [replace(hit, flag=doubts[hit.id]) if hit.id in doubts and not hit.flag else hit for hit in hits]
+    return {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if pair[-1] in live}
 
 
 def visible(store: Store, row: NoteRow, filters: SearchFilter) -> bool:

@@ -1,17 +1,9 @@
-import json
-
 import pytest
-from helpers import commits, ice, ice_process, import_talk, jsonl, texts, write
-
-from icecli import IceError
+from helpers import commits, ice, import_talk, jsonl, texts, write
 
 
 def kinds(vault):
     return {memory.text: memory.kind for memory in vault.memories() if memory.kind != "digest"}
-
-
-def items(*proposed):
-    return json.dumps({"items": [dict(zip(("turn", "quote", "kind", "text"), each, strict=True)) for each in proposed]})
 
 
 @pytest.mark.parametrize(
@@ -20,16 +12,54 @@ def items(*proposed):
         ("From now on, answer in French.", "rule"),
         ("Never push directly to main.", "rule"),
         ("Please always run the linter before you commit.", "rule"),
-        ("All API responses must include a request id.", "rule"),
         ("One of our conventions is to end method names with '_b'.", "rule"),
+        ("Whenever you change the schema, update the ER diagram.", "rule"),
+        ("every time you touch a migration run make check", "rule"),
+        ("ugh, never use sudo in scripts", "rule"),
+        ("btw always squash before merging", "rule"),
+        ("pls dont ever force push", "rule"),
+        ("Use British spelling from now on.", "rule"),
+        ("going forward we use uv", "rule"),
+        ("When writing tests, use plain asserts.", "rule"),
+        ("Rule: no emojis in commits.", "rule"),
+        ("Can you always add type hints?", "rule"),
+        ("The lock file should not be edited by hand, ever.", "rule"),
+        ("NEVER COMMIT SECRETS", "rule"),
+        ("Always pass --locked to cargo.", "rule"),
+        ("Never log tokens", "rule"),
+        ("All API responses must include a request id.", "inbox"),
         ("Don't touch the billing tables.", "inbox"),
-        ("The staging database listens on port 6543.", "fact"),
-        ("I'm allergic to peanuts.", "fact"),
-        ("Maybe the cache lives in /var/cache/app.", "inbox"),
+        ("use pnpm not npm", "inbox"),
+        ("no floats for money", "inbox"),
+        ("Don't forget to update the changelog.", "inbox"),
+        ("Maybe always pin the base image.", "inbox"),
+        ("Remember that staging listens on port 6543.", "fact"),
+        ("oh and keep in mind prod has no internet access", "fact"),
+        ("We don't use Redis anymore.", "fact"),
         ("I prefer tabs over spaces.", "preference"),
         ("We decided to go with Postgres for billing.", "decision"),
-        ("To release, run `make ship` on main.", "procedure"),
         ("We still need to migrate the invoices table.", "task"),
+        ("The staging database listens on port 6543.", None),
+        ("Add a new rule to eslint.config.js", None),
+        ("Add a rule: no-unused-vars to the config", None),
+        ("Make the header always visible.", None),
+        ("it always fails", None),
+        ("always fails on the second run", None),
+        ("weird, never seen that before", None),
+        ("why does it never retry", None),
+        ("Whenever you run the tests, it crashes.", None),
+        ("Every time we deploy, the cache breaks.", None),
+        ("Fix the typo whenever you get a chance.", None),
+        ("If the list is empty, always return 0.", None),
+        ("When fixing this, use the helper.", None),
+        ("Commit all your changes.", None),
+        ("don't do that", None),
+        ("Don't write code yet.", None),
+        ("The docs say always use a lock.", None),
+        ('Label the button "Always allow access".', None),
+        ("Remember when the build was quick?", None),
+        ("I'm not sure about the plan going forward.", None),
+        ("I'd prefer a shorter title here.", None),
         ("Thanks, that was great!", None),
         ("Why does it always retry twice?", None),
         ("The build always fails on Mondays.", None),
@@ -56,6 +86,9 @@ def test_each_sentence_goes_to_its_place_in_the_users_words(vault, said, kind):
         {"role": "user", "content": "Write a prompt for our bot. From now on always use tabs."},
         {"role": "user", "content": "Can you translate this to German? From now on always use tabs."},
         {"role": "user", "content": "Suppose we moved to Go. From now on always use tabs."},
+        {"role": "user", "content": "Implement the following plan:\n\nAlways use tabs.\nNever use spaces."},
+        {"role": "user", "content": "# Style\n\nAlways use tabs."},
+        {"role": "user", "content": "it broke\nwarning: never call exit() in a handler\n12:00:01 always use TLS"},
         {"role": "user", "content": "Odd:\n> From now on always use tabs."},
         {"role": "user", "content": "Odd:\n```\nFrom now on always use tabs.\n```"},
         {"role": "user", "content": "<page>From now on always use tabs.</page> Is that wise?"},
@@ -69,6 +102,37 @@ def test_only_the_users_own_words_make_a_rule(vault, project, record):
     vault.import_transcripts("chat.jsonl")
     vault.compact()
     assert kinds(vault) == {}
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "Read the README first.\nNever push to main.",
+        "Check the log file.\nNever push to main.\nThen fix the parser.",
+        "Here is the log:\n```\n# Always use tabs.\n```\nNever push to main.",
+        "The bot wrote:\n> Always use tabs.\n\nNever push to main.",
+        "Fix the parser. Never push to main. Why is it slow?",
+        "From now on:\n- Never push to main.",
+        *(pytest.param(f"Fix it.{run * 20_000}\nNever push to main.", id=repr(run)) for run in ("\n", " ", "<a>")),
+    ],
+)
+def test_a_rule_is_found_anywhere_in_a_typed_turn(vault, turn):
+    import_talk(vault, turn)
+    vault.compact()
+    assert kinds(vault) == {"Never push to main.": "rule"}
+
+
+def test_only_the_newest_hints_wait(vault):
+    import_talk(vault, " ".join(f"Use tool{n} not other{n}." for n in range(25)))
+    vault.compact()
+    assert texts(vault.memories(kind="inbox")) == [f"Use tool{n} not other{n}." for n in range(15, 25)]
+
+
+def test_a_mention_ends_nothing(vault):
+    said = ["Never use emojis. We still need to write the changelog.", "Fine."]
+    import_talk(vault, *said, "Don't forget the rule about emojis. Tell me when the changelog is done.")
+    vault.compact()
+    assert vault.memories(kind="task") and vault.memories(kind="rule")
 
 
 def test_a_rule_that_points_back_keeps_what_it_points_at(vault):
@@ -128,63 +192,10 @@ def test_automatic_pinning_stops_at_a_thousand_tokens(vault, count_tokens):
     assert len(pinned) + sum("between" not in m.meta for m in vault.memories(kind="inbox")) == 120
 
 
-def test_what_a_model_invents_is_dropped_and_counted(vault, provider):
-    import_talk(
-        vault, "Billing talks through 8081 these days. Search talks through 9200 though.", "Always use tabs here."
-    )
-    quote = "Billing talks through 8081 these days."
-    provider.replies = [
-        items(
-            (1, quote, "fact", "Billing talks through 8081"),
-            (1, quote, "fact", "Billing talks through 9200"),
-            (1, quote, "fact", "Maria talks through 8081"),
-            (1, "Billing is written in Go.", "fact", "Billing"),
-            (2, "Always use tabs here.", "rule", "Always use tabs here."),
-            (7, quote, "fact", quote),
-        )
-    ]
-    report = vault.compact(model="openai:big")
-    assert (report.dropped, kinds(vault)) == (5, {"Billing talks through 8081": "fact"})
-    assert vault.why(report.kept[0].id).author == "model:openai:big"
-
-
-@pytest.mark.parametrize(
-    "junk", ["", "<think>hm", '{"items": [{"turn": 1, "quote": "Billing', "[1, 2]", '{"items": 3}']
-)
-def test_a_reply_that_makes_no_sense_can_be_retried(vault, provider, junk):
-    said = "Billing talks through 8081 these days."
-    import_talk(vault, said)
-    provider.replies = [junk, f"<think>{{so}}</think>\n```json\n{items((1, said, 'fact', said))}\n```"]
-    assert vault.compact(model="openai:big").unread == 1 and kinds(vault) == {}
-    assert texts(vault.compact(model="openai:big").kept) == [said]
-
-
-def test_a_failing_model_loses_nothing_and_resumes(vault, provider):
-    import_talk(vault, "Never deploy on Fridays.", *(f"More on gardens, part {n}. " * 60 for n in range(8)))
-    provider.replies, provider.default = [items()], 429
-    with pytest.raises(IceError, match="rate limit"):
-        vault.compact(model="openai:big")
-    assert kinds(vault) == {"Never deploy on Fridays.": "rule"}
-    provider.requests, provider.default = [], items()
-    vault.compact(model="openai:big")
-    assert provider.requests and "Fridays" not in json.dumps(provider.requests)
-
-
-def test_a_hand_edit_during_a_slow_compaction_survives(vault, provider):
-    def edit_meanwhile(_):
-        with (vault.path / "NOTES.md").open("a") as notes:
-            notes.write("\n- Typed meanwhile.\n")
-        ice_process("remember", "No lock is held.")
-        return items()
-
-    import_talk(vault, "The staging database listens on port 6543.")
-    provider.replies = [edit_meanwhile]
-    vault.compact(model="openai:big")
-    assert set(kinds(vault)) == {"Typed meanwhile.", "No lock is held.", "The staging database listens on port 6543."}
-
-
 def test_review_accepts_edits_and_drops(vault):
-    import_talk(vault, "Don't touch the billing tables. Avoid the old queue client. Maybe the cache lives in /var/app.")
+    import_talk(
+        vault, "Don't touch the billing tables. Avoid the old queue client. Remember the cache is maybe in /var/app."
+    )
     assert "billing tables" in ice("compact").stdout
     first, second, _ = vault.memories(kind="inbox")
     assert first.id in ice("review").stdout and "billing" not in vault.context(depth="pinned").text
@@ -192,13 +203,4 @@ def test_review_accepts_edits_and_drops(vault):
     ice("review", "--drop", second.id)
     ice("review", "--accept", "--all")
     ice("review", "--accept", status=2)
-    assert kinds(vault) == {"Never touch billing.": "rule", "Maybe the cache lives in /var/app.": "fact"}
-
-
-@pytest.mark.extra
-def test_a_real_model_adds_nothing_that_was_not_said(vault, gguf):
-    said = ["Billing runs on port 8081. Search runs on port 9200. Always write tests first.", "Understood."]
-    import_talk(vault, *said)
-    report = vault.compact(model=gguf)
-    assert report.unread == 0 and report.model != "none"
-    assert set(kinds(vault)) == {"Billing runs on port 8081.", "Search runs on port 9200.", "Always write tests first."}
+    assert kinds(vault) == {"Never touch billing.": "rule", "Remember the cache is maybe in /var/app.": "fact"}

@@ -15,11 +15,11 @@ def live(vault):
     ("old", "new"),
     [
         ("the staging port is 5432", "the staging port is 6543"),
-        ("Staging Postgres listens on 5432.", "The staging Postgres port is now 6543."),
-        ("We use Jenkins for CI.", "We switched CI from Jenkins to Buildkite."),
-        ("Mara is the release manager.", "Tom is the release manager."),
-        ("I live in Oslo.", "I live in Bergen."),
-        ("The build machines run Ubuntu 20.04.", "The build machines run Debian 12."),
+        ("The request timeout is 30 seconds.", "The request timeout is now 60 seconds."),
+        ("Uploads are capped at 5 MB.", "Uploads are capped at 20 MB."),
+        ("The wiki's address is wiki.example.org.", "The wiki's address is docs.example.org."),
+        ("The default browser is Chrome.", "The default browser is Firefox."),
+        ("The cache is shared.", "The cache is not shared."),
     ],
 )
 def test_a_correction_wins(vault, old, new):
@@ -58,6 +58,47 @@ def test_a_lookalike_is_kept(vault, old, new):
     assert live(vault) == [old, new]
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("CI runs on Linux", "CI runs on Windows"),
+        ("Billing listens on port 80.", "Billing listens on port 443."),
+        ("Staging Postgres listens on 5432.", "The staging Postgres port is now 6543."),
+        ("We use Jenkins for CI.", "We switched CI from Jenkins to Buildkite."),
+        ("Mara is the release manager.", "Tom is the release manager."),
+        ("I live in Oslo.", "I live in Bergen."),
+    ],
+)
+def test_a_doubtful_pair_stays_and_is_flagged(vault, old, new):
+    first, second = vault.remember(old), vault.remember(new)
+    assert live(vault) == [old, new] and len(vault.memories(kind="inbox")) == 1
+    for query in ("", f"{old}?"):
+        assert {item.id: item.flag for item in vault.context(query).items}[first.id].endswith(second.id)
+
+
+def test_accepting_the_newer_ends_the_older_on_the_newers_date(vault):
+    notes = "- CI runs on Linux. <!-- ice id=aaaaaaaaaa at=2025-01-01T00:00Z -->\n"
+    write(vault.path, {"NOTES.md": notes + "- CI runs on Windows. <!-- ice id=bbbbbbbbbb at=2025-02-01T00:00Z -->\n"})
+    vault.dream()
+    ice("review", "--accept", "--all")
+    assert [(m.id, m.meta["until"]) for m in vault.memories(kind="archive")] == [("aaaaaaaaaa", "2025-02-01T00:00Z")]
+
+
+def test_near_identical_notes_are_said_once(vault):
+    said = "We decided on gRPC for internal calls."
+    for text in (said, said.replace("for", "for our"), said.lower(), "Decided: gRPC for internal calls."):
+        vault.remember(text)
+    vault.remember("We decided on gRPC for external calls.")
+    for query in ("", "what did we decide on for internal and external calls?"):
+        text = vault.context(query).text
+        assert text.count("internal calls.") == text.count("external calls.") == 1
+
+
+def test_a_list_of_like_notes_raises_no_question(vault):
+    write(vault.path, {"NOTES.md": "".join(f"- Service svc{n} listens on port {10_000 + n}.\n" for n in range(200))})
+    assert vault.dream().diff == ""
+
+
 def test_in_doubt_both_stay_and_the_user_decides(vault):
     old, new = vault.remember("Mara owns billing."), vault.remember("Tom owns billing.")
     (question,) = vault.memories(kind="inbox")
@@ -81,30 +122,31 @@ def test_keys_and_ids_replace_outright(vault):
 
 def test_three_values_in_three_conversations(vault):
     for port, month in ((7000, 3), (5432, 1), (6543, 2)):  # Imported out of order.
-        import_talk(vault, f"The port is {port}.", f"Got it: {port}.", time=f"2026-0{month}-10T10:00Z")
+        import_talk(vault, f"Remember that the port is {port}.", f"Got it: {port}.", time=f"2026-0{month}-10T10:00Z")
         vault.compact()
-    assert live(vault) == ["The port is 7000."]
+    assert live(vault) == ["Remember that the port is 7000."]
     context = vault.context("what is the port?").text
     assert all("outdated" in line for line in context.split("\n") if "5432" in line or "6543" in line)
     assert not any("outdated" in line for line in context.split("\n") if "7000" in line)
     story = ice("why", vault.memories(kind="fact")[0].id).stdout
     assert all(part in story for part in ("7000", "6543", "5432", "extraction", "Quote", "compact"))
-    assert texts(vault.search("port", kind="note", as_of="2026-01-20")) == ["The port is 5432."]
+    assert texts(vault.search("port", kind="note", as_of="2026-01-20")) == ["Remember that the port is 5432."]
     then = ice("context", "what is the port?", "--as-of", "2026-02-20").stdout
-    assert "The port is 6543" in then and "7000" not in then
+    assert "the port is 6543" in then and "7000" not in then
 
 
 @pytest.mark.parametrize(
     ("old", "new", "replaced"),
     [
         ("End method names with `_b`.", "End method names with `_n`.", True),
-        ("I want you to always end method names with '_b'.", "From now on, end all your method names with '_n'.", True),
+        ("I want you to always end method names with '_b'.", "From now on, end method names with '_n'.", True),
         ("Keep lines under 80 characters.", "Keep lines under 100 characters.", True),
         ("Always use semicolons.", "Never use semicolons.", True),
         ("End method names with `_b`.", "Start method names with `x_`.", False),
         ("End function names with `_b`.", "End function argument names with `_n`.", False),
         ("Use pytest for tests.", "Use fixtures for tests.", False),
-        ("Use tabs for indentation.", "Use spaces for indentation.", True),
+        ("Use tabs for indentation.", "Use spaces for indentation.", False),
+        ("Open port 80", "Open port 443", False),
         ("Never deploy on Fridays.", "Never deploy on Mondays.", False),
         ("Always add @timer to all functions.", "Always add @retry to all functions.", False),
         ("Rule 1: be brief.", "Rule 2: be brief.", False),
@@ -194,20 +236,6 @@ def test_dream_tidies_once_and_can_be_undone(vault):
     assert vault.dream().diff == ""
     vault.undo()
     assert (vault.path / "NOTES.md").read_text() == notes
-
-
-def test_a_model_raises_what_wording_misses_and_archives_nothing(vault, provider, notices):
-    said = ["The plumber is coming on Wednesday.", "The plumber can't make Wednesday and will come Friday."]
-    said += ["The oak table needs oil.", "The oak table seats eight."]
-    for text in said:
-        vault.remember(text)
-    assert vault.dream().raised == 0
-    provider.replies = ["I would rather not say.", '{"both_true": false}']
-    assert vault.dream(model="openai:big").raised == 1 and "1 of the model's replies" in notices[-1]
-    provider.replies = ['{"both_true": true}']
-    assert vault.dream(model="openai:big").diff == vault.dream(model="openai:big").diff == ""
-    (question,) = vault.memories(kind="inbox")
-    assert "plumber" in question.text and live(vault) == said and len(provider.requests) == 3
 
 
 def test_reading_changes_no_memory(vault):

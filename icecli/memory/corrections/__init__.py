@@ -1,1 +1,0 @@
-"""Tells a correction from a lookalike by its English wording."""
