@@ -1,15 +1,28 @@
 """How often a correction archives the old note, and a lookalike wrongly does, beside a word-overlap baseline.
 
-python benchmarks/corrections.py benchmarks/data/corrections-test.jsonl
+python benchmarks/corrections.py benchmarks/data/corrections-test.jsonl [--model M]
+
+With a model, the pairs are shuffled over a few vaults, and `dream` reads each vault in one prompt.
 """
 
 import argparse
+import os
+import random
 import re
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 from itertools import product
 from pathlib import Path
 from statistics import mean
 
 from common import print_table, read_jsonl, scratch_vault
+
+from icecli import Vault
+from icecli.base.ids import make_id
+from icecli.base.terms import content_terms
+from icecli.vault.document import asked_about
 
 
 def by_overlap(pair: dict) -> float:
@@ -25,11 +38,65 @@ def by_ice(pair: dict) -> tuple[float, float]:
         return float(len(vault.memories(kind="archive"))), float(len(vault.memories(kind="inbox")))
 
 
+def deal(pairs: list[dict], vaults: int) -> list[list[dict]]:
+    """Pairs on one subject would correct each other, so each goes to the vault where it resembles least."""
+    hands: list[list[tuple[dict, set[str]]]] = [[] for _ in range(vaults)]
+    for pair in random.Random(0).sample(pairs, len(pairs)):
+        terms = content_terms(f"{pair['old']} {pair['new']}")
+        with_room = [hand for hand in hands if len(hand) < len(pairs) / vaults]
+        likeness = [
+            max((len(terms & other) / len(terms | other) for _, other in hand), default=0) for hand in with_room
+        ]
+        with_room[likeness.index(min(likeness))].append((pair, terms))
+    return [[pair for pair, _ in hand] for hand in hands if hand]
+
+
+def by_model(pairs: list[dict], folder: Path, model: str) -> list[tuple[dict, tuple[float, float]]]:
+    """As `by_ice`. The notes are written into the file, so that only `dream` judges them."""
+    days, notes = random.Random(0), []
+    for number, pair in enumerate(pairs):
+        for side, day in zip(("old", "new"), sorted(days.sample(range(365), 2)), strict=True):
+            notes.append((date(2025, 1, 1) + timedelta(day), make_id(side, str(number), pair[side]), pair[side]))
+    with Vault.open(folder, create=True, on_notice=lambda _: None):
+        lines = [f"- {text} <!-- ice id={id_} at={day}T12:00Z -->\n" for day, id_, text in sorted(notes)]
+        (folder / "NOTES.md").write_text("## Facts\n\n" + "".join(lines), "utf-8")
+    with Vault.open(folder, on_notice=warn_if_unread) as vault:
+        vault.dream(model=model)
+        archived = {memory.id for memory in vault.memories(kind="archive")}
+        raised = [asked_about(item.meta) for item in vault.memories(kind="inbox")]
+    ids = [(old[1], new[1]) for old, new in zip(notes[::2], notes[1::2], strict=True)]
+    outcomes = []
+    for pair, (old, new) in zip(pairs, ids, strict=True):
+        won = old in archived and new not in archived
+        is_archived = won if pair["label"] == "correction" else old in archived or new in archived
+        outcomes.append((pair, (float(is_archived), float({old, new} in raised))))
+    return outcomes
+
+
+def warn_if_unread(notice: str) -> None:
+    if not notice.startswith("Replaced"):
+        print(notice, file=sys.stderr)
+
+
+def by_model_at_once(pairs: list[dict], model: str, vaults: int) -> list[tuple[dict, tuple[float, float]]]:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(vaults) as pool:
+        os.environ["ICE_HOME"] = f"{folder}/home"
+        runs = [pool.submit(by_model, hand, Path(folder, str(n)), model) for n, hand in enumerate(deal(pairs, vaults))]
+        return [outcome for run in runs for outcome in run.result()]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    pairs, rows = read_jsonl(parser.parse_args().data), []
-    outcomes = [(pair, (*by_ice(pair), by_overlap(pair))) for pair in pairs]
+    parser.add_argument("--model", help="As for `ice dream`.")
+    parser.add_argument("--vaults", type=int, default=6, help="With a model: how many, and so how many prompts.")
+    options = parser.parse_args()
+    pairs, rows = read_jsonl(options.data), []
+    if options.model:
+        judged = by_model_at_once(pairs, options.model, options.vaults)
+    else:
+        judged = [(pair, by_ice(pair)) for pair in pairs]
+    outcomes = [(pair, (*outcome, by_overlap(pair))) for pair, outcome in judged]
     styles = sorted({pair["style"] for pair in pairs if "style" in pair})
     for label, style in product(("correction", "lookalike"), [*styles, "all"]):
         group = [each for pair, each in outcomes if pair["label"] == label and style in ("all", pair.get("style"))]

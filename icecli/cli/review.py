@@ -1,5 +1,6 @@
 """`ice review` and `ice dream`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -49,23 +50,43 @@ def dream_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")] = False,
     model: Annotated[
         str | None,
-        typer.Option(metavar="M", help="Also ask this model, named as for `ice chat`, which similar notes conflict."),
+        typer.Option(metavar="M", help="Also have this model, named as for `ice chat`, find outdated notes."),
     ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Drop what an earlier version wrongly extracted.")] = False,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
     """Merge duplicates, archive what has expired, and raise contradictions and recurring facts for review."""
+    asks = terminal.is_interactive() and not (yes or dry_run)
+
+    def approve(leftovers: Sequence[Memory]) -> bool:
+        if not asks:
+            return yes
+        terminal.note(_listing(leftovers), "")
+        return typer.confirm("Drop them?", err=True)
+
     with open_vault(use_global=use_global) as vault:
-        report = vault.dream(dry_run=dry_run, model=model)
+        report = vault.dream(dry_run=dry_run, model=model, approve=approve)
     counts = f"{report.merged} merged, {report.expired} expired, {report.raised} raised, {report.proposed} proposed"
+    counts += f", {report.replaced} replaced" if report.replaced else ""
+    counts += f", {report.dropped} dropped" if report.dropped else ""
     if as_json:
         terminal.out_json(report)
-    elif not report.diff:
-        terminal.out("Nothing to do.")
+        return
+    if report.leftovers and not asks:
+        terminal.out(_listing(report.leftovers))
+        if not report.dropped:
+            terminal.out("They are still there. `ice dream --yes` drops them.\n")
+    if not report.diff:
+        terminal.out("Nothing else to do." if report.leftovers else "Nothing to do.")
     elif dry_run:
         terminal.out(f"{report.diff}\n\nThat would be {counts}.")
     else:
         terminal.out(f"Done: {counts}. `ice log` shows it, and `ice undo` takes it back.")
+
+
+def _listing(leftovers: Sequence[Memory]) -> str:
+    return "\n".join(["An earlier version extracted these, and this one would not:", *map(memory_line, leftovers)])
 
 
 def _line(item: Memory) -> str:

@@ -10,17 +10,16 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import ToolAnnotations
 
-from icecli import IceError, Vault, VaultNotFound
-from icecli.base.encoding import decode
+from icecli import IceError, Memory, Vault, VaultNotFound
+from icecli.base.encoding import decode, one_line
+from icecli.base.files import template
 from icecli.base.secrets import redact
 from icecli.integrations.paging import page
 from icecli.integrations.text import describe_hit, describe_story
 from icecli.sdk import Forgetting
 
-_INSTRUCTIONS = (
-    "This project's memory. Call `context` with the task before you start, and `remember` what should outlive "
-    "the conversation."
-)
+_INSTRUCTIONS = "This project's memory. Call `context` with the task before you start."
+_NEAREST = 3
 _FILES = ("CONSTRAINTS.md", "NOTES.md", "TASKS.md", "INBOX.md", "ARCHIVE.md")
 _MOST_TOKENS = 16_000  # Claude Code cuts a result at 25,000.
 _MOST_CHARS = 40_000
@@ -66,17 +65,20 @@ class Tools:
         replaces: str | None = None,
         ttl: str | None = None,
         paths: list[str] | None = None,
+        quote: str | None = None,
     ) -> str:
-        """Keep one self-contained sentence. `replaces` (an id) or `key` corrects a note. A rule waits for the
-        user's review; `paths` (globs such as web/**) limits it to those files.
+        """Keep one self-contained sentence. `replaces` (an id) or `key` corrects a memory. `quote` is the user's
+        exact words: a rule without them waits for review. `paths` (globs such as web/**) limits a rule to those files.
         """
         with _opened(create=True) as (vault, notices):
             by = self._agent or "mcp"
             memory = vault.remember(
-                text, rule=rule, kind=kind, key=key, replaces=replaces, ttl=ttl, by=by, paths=paths or ()
+                text, rule=rule, kind=kind, key=key, replaces=replaces, ttl=ttl, by=by, paths=paths or (), quote=quote
             )
-        waits = " It is not pinned until the user accepts it in `ice review`." if memory.kind == "inbox" else ""
-        return "\n".join([f"Remembered {memory.id} in {memory.path}.{waits}", *notices])
+            told = list(notices)
+            nearest = self._nearest(vault, memory)
+        waits = " It does not count until the user accepts it in `ice review`." if memory.kind == "inbox" else ""
+        return "\n".join([f"Remembered {memory.id} in {memory.path}.{waits}", *told, *nearest])
 
     def forget(self, id: str) -> str:
         """Remove one note or task by its id. Only the user can remove a rule."""
@@ -89,9 +91,19 @@ class Tools:
         with _opened() as (vault, _):
             return describe_story(vault.why(id))
 
+    def _nearest(self, vault: Vault, memory: Memory) -> list[str]:
+        kinds = ("task",) if memory.kind == "task" else ("rule", "note")
+        query = one_line(memory.text, 500)
+        hits = [hit for kind in kinds for hit in vault.search(query, limit=_NEAREST + 1, kind=kind, agent=self._agent)]
+        others = sorted((hit for hit in hits if hit.id != memory.id), key=lambda hit: -hit.score)[:_NEAREST]
+        lines = [f"{hit.id} ({hit.kind}) {one_line(hit.text, 200)}" for hit in others]
+        advice = "Nearest memories. If yours repeats or corrects one, call again with its id as `replaces`:"
+        return [advice, *lines] if lines else []
+
 
 def serve(agent: str | None) -> None:
-    server = MCPServer("ice", instructions=_INSTRUCTIONS, version=version("icecli"), log_level="WARNING")
+    instructions = f"{_INSTRUCTIONS}\n{template('prompts/keeping.md').strip()}"
+    server = MCPServer("ice", instructions=instructions, version=version("icecli"), log_level="WARNING")
     tools = Tools(agent)
     for tool in (tools.context, tools.search, tools.show, tools.why):
         server.tool(annotations=_READS, structured_output=False)(tool)

@@ -23,6 +23,8 @@ def describe_story(story: "Provenance") -> str:
         rows.append(("Quote", f"{story.turn.label}: {story.quote}"))
     elif "from" in story.memory.meta:
         rows.append(("Source", f"turn {story.memory.meta['from']}, which was forgotten or is on another machine"))
+    elif "heard" in story.memory.meta:
+        rows.append(("Source", f"a prompt of conversation {story.memory.meta['heard']} that is not recorded here"))
     rows += [("Replaced", _version(memory)) for memory in story.replaced]
     rows += [("Replaced by", _version(memory)) for memory in story.replaced_by]
     rows += [("Commit", f"{each.id}  {each.time}  {each.name}") for each in story.operations]

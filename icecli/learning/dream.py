@@ -1,24 +1,19 @@
 """`ice dream`: upkeep, with what conversations and a model can add to it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 
-from icecli.base.encoding import one_line
-from icecli.base.files import template
 from icecli.base.ids import make_id
-from icecli.base.report import Reporter
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER, Turn
 from icecli.base.values import literals
-from icecli.index.index import Index
+from icecli.learning.conflicts import find_conflicts, is_unchanged, mark_settled, settle
+from icecli.learning.leftovers import find_leftovers
 from icecli.learning.sentences import is_document, own_sentences
-from icecli.memory.editor import MemoryEditor, editing, may_replace
-from icecli.memory.upkeep import (
-    DreamReport,
-    near_pairs,
-    tidy,
-)
-from icecli.models.language import LanguageModel, Options, read_json
+from icecli.memory.editor import MemoryEditor, editing
+from icecli.memory.upkeep import DreamReport, tidy
+from icecli.models.language import LanguageModel
 from icecli.retrieval.query import is_small_talk
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
@@ -28,25 +23,42 @@ from icecli.vault.document import Memory
 _CONVERSATIONS = 3
 _OVERLAP = 0.6
 _MOST_COMPARED = 200
-_MOST_QUESTIONS = 200
-_SHOWN_CHARS = 400
-_SCHEMA = {
-    "type": "object",
-    "properties": {"both_true": {"type": "boolean"}},
-    "required": ["both_true"],
-    "additionalProperties": False,
-}
 
 
-def dream(store: Store, dry_run: bool, model: LanguageModel | None) -> DreamReport:
-    said_often, reader = recurring(store.ledger), MemoryEditor(store, Change(store.folder))
-    doubted = (
-        conflicts(store.index, store.reporter, model, list(near_pairs(reader))) if model else set()
-    )  # Slow, so no lock is held.
+@dataclass(frozen=True)
+class Dream(DreamReport):
+    """`leftovers` are what an earlier version extracted and this one would not. `dropped` counts those that went."""
+
+    replaced: int
+    dropped: int
+    leftovers: tuple[Memory, ...]
+
+
+def dream(
+    store: Store, dry_run: bool, model: LanguageModel | None, approve: Callable[[Sequence[Memory]], bool] | None
+) -> Dream:
+    """No lock is held while the model or the user is asked. All that changes is one operation."""
+    conflicts = find_conflicts(store, model) if model else []
+    said_often, leftovers = recurring(store.ledger), tuple(find_leftovers(store))
+    unwanted = leftovers if leftovers and not dry_run and approve and approve(leftovers) else ()
+
+    def apply(editor: MemoryEditor) -> Dream:
+        dropped = [memory for memory in unwanted if is_unchanged(editor, memory)]
+        for memory in dropped:
+            editor.remove(memory)
+        done = settle(editor, conflicts)
+        tidied = tidy(editor, said_often, set())
+        editor.change.subject += f", {done['replaced']} replaced, {len(dropped)} dropped"
+        counts = asdict(tidied) | {"raised": tidied.raised + done["raised"]}
+        return Dream(**counts, replaced=done["replaced"], dropped=len(dropped), leftovers=leftovers)
+
     if dry_run:
-        return tidy(reader, said_often, doubted)
+        return apply(MemoryEditor(store, Change(store.folder)))
     with editing(store, "dream") as editor:
-        return tidy(editor, said_often, doubted)
+        report = apply(editor)
+    if model:
+        mark_settled(store, model)
+    return report
 
 
 def recurring(ledger: Ledger) -> list[tuple[str, str, dict[str, str]]]:
@@ -81,38 +93,3 @@ def recurring(ledger: Ledger) -> list[tuple[str, str, dict[str, str]]]:
 
 def _is_alike(text: str, terms: set[str], other: str, others: set[str]) -> bool:
     return len(terms & others) >= _OVERLAP * len(terms | others) and literals(text) == literals(other)
-
-
-def conflicts(
-    index: Index, reporter: Reporter, model: LanguageModel, pairs: Sequence[tuple[Memory, Memory]]
-) -> set[tuple[str, str]]:
-    """Their ids. Answers are kept in the index, so that a second run agrees with the first and costs nothing."""
-    keyed = {f"both true {make_id(model.name, a.text, b.text)}": (a, b) for a, b in pairs if _is_worth_asking(a, b)}
-    answers = {key: index.get(key) for key in reversed(keyed)}
-    waiting = [key for key, answer in answers.items() if answer is None]
-    asked = waiting[:_MOST_QUESTIONS]
-    for done, key in enumerate(asked):
-        reporter.progress(f"Asking {model.name}", done, len(asked))
-        answers[key] = _both_true(model, *keyed[key])
-        index.put(key, answers[key])
-    if unread := sum(answers[key] is None for key in asked):
-        reporter.notice(f"{unread} of the model's replies could not be read. Run it again, or try another model.")
-    if left := len(waiting) - len(asked):
-        reporter.notice(f"{left} older pairs are left. Run it again to go on.")
-    return {(old.id, new.id) for key, (old, new) in keyed.items() if answers[key] is False}
-
-
-def _is_worth_asking(old: Memory, new: Memory) -> bool:
-    one, other = content_terms(old.text), content_terms(new.text)
-    return may_replace(old, new.kind, new.meta) and 4 * len(one & other) >= min(len(one), len(other))
-
-
-def _both_true(model: LanguageModel, old: Memory, new: Memory) -> bool | None:
-    pair = f"Earlier: {one_line(old.text, _SHOWN_CHARS)}\nLater: {one_line(new.text, _SHOWN_CHARS)}"
-    messages = [{"role": "system", "content": template("prompts/conflict.md")}, {"role": "user", "content": pair}]
-    pieces = model.stream(messages, Options(400, schema=_SCHEMA))
-    try:
-        answer = read_json("".join(piece for piece in pieces if isinstance(piece, str))).get("both_true")
-    except ValueError:
-        return None
-    return answer if isinstance(answer, bool) else None

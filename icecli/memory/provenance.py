@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from icecli.base.errors import NotFound
-from icecli.base.sentences import split_sentences
+from icecli.base.sentences import sentence_ids, split_sentences
 from icecli.base.terms import content_terms
+from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.instructions import all_instructions
 from icecli.memory.remember import find_memory
 from icecli.retrieval.hit import Hit
@@ -32,7 +33,7 @@ class Provenance:
 def why(store: Store, prefix: str) -> Provenance:
     store, memory = _locate(store, prefix)
     sync_turns(store)
-    rows = store.index.turns.by_key([memory.meta.get("from", "")])
+    rows = store.index.turns.by_key([source_turn_id(store.ledger, memory.meta)])
     turn = turn_hit(store.folder.root, rows[0], 1.0, "source") if rows else None
     return Provenance(
         memory,
@@ -61,7 +62,8 @@ def _quote(memory: Memory, said: str) -> str:
         return memory.text
     wanted = content_terms(memory.text)
     sentences = [sentence for line in said.split("\n") for sentence in split_sentences(line)]
-    return max(sentences, key=lambda sentence: len(wanted & content_terms(sentence)), default="")
+    quoted = (sentence for sentence in sentences if memory.meta.get("quote") in sentence_ids(sentence))
+    return next(quoted, "") or max(sentences, key=lambda sentence: len(wanted & content_terms(sentence)), default="")
 
 
 def _versions(store: Store, memory: Memory, earlier: bool) -> list[Memory]:

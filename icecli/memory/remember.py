@@ -10,6 +10,8 @@ from icecli.base.encoding import one_line, repair
 from icecli.base.errors import IceError, NotFound, require_choice
 from icecli.base.ids import make_id, resolve_prefix
 from icecli.base.secrets import has_secret
+from icecli.base.terms import content_terms
+from icecli.base.turn import USER
 from icecli.conversations.instructions import add_instruction, instructions
 from icecli.conversations.sessions import conversation_id
 from icecli.index.notes import Notes
@@ -17,12 +19,22 @@ from icecli.memory.editor import MemoryEditor, editing, same_reach
 from icecli.store.notes import current_notes, index_addition, to_memory
 from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
+from icecli.vault.change import Change
 from icecli.vault.document import Memory
 from icecli.vault.layout import NOTE_KINDS
 from icecli.vault.scope import SCOPE
 
 KINDS = ("rule", *NOTE_KINDS, "task")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What an agent's quote has shown: the words that the user `said`, or a `doubt` for which the memory waits."""
+
+    meta: dict[str, str]
+    said: str = ""
+    doubt: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,15 @@ class RememberRequest:
     agent: str | None = None
     by: str | None = None
     scope: str = ""
+    evidence: Evidence | None = None
+
+    @property
+    def is_users(self) -> bool:
+        return not self.by or bool(self.evidence and self.evidence.said)
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.evidence and self.evidence.doubt) or (self.kind == "rule" and not self.is_users)
 
 
 def checked_text(text: str, allow_secret: bool = False) -> str:
@@ -71,18 +92,19 @@ def remember(store: Store, request: RememberRequest) -> Memory:
 
     # 2. Take the lock, and commit any hand edits. Leaving the block saves the files and commits them.
     with editing(store, "remember") as editor:
-        # 3. Check that whoever asks may do this. An agent's rule waits in the inbox.
+        # 3. Check that whoever asks may do this. An agent's rule waits in the inbox, unless the user said it.
         replaced = [find_memory(current_notes(store).notes, request.replaces)] if request.replaces else []
         _check_authority(request, replaced, is_forgotten=bool(request.by) and editor.is_forgotten(request.text))
         Blocklist(store.folder).lift(request.text)
         kind = request.kind
         if kind == "rule" and replaced and replaced[0].scope and not request.scope and request.text != replaced[0].text:
             meta[SCOPE] = replaced[0].scope  # New words keep the scope. The same words with none lift it.
-        if request.by and kind == "rule":
-            kind, meta = "inbox", {**meta, "kind": "rule"}
+        if request.waits:
+            kind, meta, replaced = "inbox", {**meta, "kind": kind}, []
 
         # 4. Add it, unless it is there already. The editor archives what it replaces.
-        memory = _add_once(editor, request.text, kind, meta, replaced)
+        guarded = _guarded(store, request, meta, replaced) if request.by and not request.waits else []
+        memory = _add_once(editor, request.text, kind, meta, replaced, guarded)
         editor.change.subject = memory.id
         edits, stamp = editor.change.edits(), store.folder.stamps().get(memory.path, 0)
 
@@ -102,9 +124,17 @@ def find_memory(notes: Notes, prefix: str) -> Memory:
     return next(to_memory(row) for row in rows if row.key == id_)
 
 
+def is_users(memory: Memory) -> bool:
+    """Whether a person wrote or said it, as against what an agent found."""
+    if memory.kind == "rule" or memory.meta.get("said") == USER:
+        return True
+    return "said" not in memory.meta and not memory.meta.get("by", "").startswith("agent:")
+
+
 def _meta(request: RememberRequest) -> dict[str, str]:
     given = {"key": request.key, "agent": request.agent, "by": request.by and f"agent:{request.by}"}
     meta = {name: one_line(repair(value), 200) for name, value in given.items() if value}
+    meta |= request.evidence.meta if request.evidence else {}
     if request.scope:
         if request.kind != "rule" or request.session:
             raise IceError("Only a rule can be scoped to paths.", "Pass --rule and no --session, or drop --in.")
@@ -142,20 +172,46 @@ def _check_authority(request: RememberRequest, replaced: list[Memory], is_forgot
     for old in replaced:
         if old.kind == "archive":
             raise IceError(f"{old.id} was replaced already.", f"`ice why {old.id}` shows by what.")
-        if old.kind == "rule" and (request.kind != "rule" or request.by):
+        if old.kind == "rule" and (request.kind != "rule" or request.waits):
             raise IceError("Only a rule of the user's replaces a rule.", "Run `ice remember --rule --replaces ID`.")
     if is_forgotten:
         raise IceError("The user has had that forgotten.", "Only they can remember it again.")
 
 
-def _add_once(editor: MemoryEditor, text: str, kind: str, meta: dict[str, str], replaced: list[Memory]) -> Memory:
-    twin = next((old for old in editor.similar(text, meta) if _is_twin(old, text, kind, meta)), None)
+def _guarded(store: Store, request: RememberRequest, meta: dict[str, str], replaced: list[Memory]) -> list[Memory]:
+    """Of what an agent's memory would replace, by id, key or wording, that which only the user may give up."""
+    if not replaced:
+        trial = MemoryEditor(store, Change(store.folder)).add(request.text, request.kind, meta)  # Never saved.
+        rows = current_notes(store).notes.by_keys(trial.meta.get("replaces", "").split(","))
+        replaced = [to_memory(row) for row in rows]
+    if not request.is_users:
+        return [old for old in replaced if is_users(old) and old.kind != "task"]
+    # The user's words on one matter are no leave to end their rule on another.
+    terms = content_terms(request.text) - content_terms("always never use")
+    return [old for old in replaced if old.kind == "rule" and terms.isdisjoint(content_terms(old.text))]
+
+
+def _add_once(
+    editor: MemoryEditor, text: str, kind: str, meta: dict[str, str], replaced: list[Memory], guarded: list[Memory]
+) -> Memory:
+    similar = editor.similar(text, meta)
+    twin = next((old for old in similar if _is_twin(old, text, kind, meta)), None)
+    if kind != "inbox" and meta.get("said") == USER:  # An agent may try again, with a better quote.
+        for waiting in (old for old in similar if _is_twin(old, text, "inbox", meta)):
+            editor.remove(waiting)
+    if guarded:
+        memory = twin or editor.add(text, kind, meta, settle=False)
+        for old in guarded:
+            if old.id != memory.id and editor.raise_pair(old, memory):
+                editor.notices.append(f"{old.id} is the user's, so it stays until they choose in `ice review`.")
+        return memory
     if twin is None or twin in replaced:
         return editor.add(text, kind, meta, replaces=replaced)
     has_new_terms = any(twin.meta.get(name) != meta[name] for name in ("key", "expires") if name in meta)
-    if not (replaced or has_new_terms or has_expired(twin.meta)):
+    is_adopted = "by" not in meta and twin.meta.get("by") == "extraction"
+    if not (replaced or has_new_terms or is_adopted or has_expired(twin.meta)):
         return twin
-    editor.remove(twin)  # It is given again, with another key or lifetime, and keeps its id.
+    editor.remove(twin)  # It is given again, by a person or with another key or lifetime, and keeps its id.
     return editor.add(text, kind, meta, twin.id, replaced)
 
 

@@ -43,10 +43,10 @@ if TYPE_CHECKING:
     from icecli.conversations.importing import ImportReport
     from icecli.conversations.tool_calls import ToolCall
     from icecli.learning.compact import CompactReport
+    from icecli.learning.dream import Dream
     from icecli.memory.forget import Forgetting
     from icecli.memory.provenance import Provenance
     from icecli.memory.sync import SyncReport
-    from icecli.memory.upkeep import DreamReport
     from icecli.sdk.chat import Chat
     from icecli.sdk.status import Status
     from icecli.vault.history import Operation
@@ -254,8 +254,9 @@ class Vault:
         by: str | None = None,
         allow_secret: bool = False,
         paths: str | Sequence[str] = (),
+        quote: str | None = None,
     ) -> Memory:
-        """Add a memory, and commit it. `by` names an agent that asks: its rules wait for review.
+        """Add a memory, and commit it. `by` names an agent that asks: its rules wait, unless they `quote` the user.
 
         `paths` are globs from the project's folder, outside which a rule does not apply.
         """
@@ -277,6 +278,10 @@ class Vault:
             agent=agent,
             by=by,
         )
+        if by and quote and not session:
+            from icecli.learning.quoted import remember_quoted
+
+            return remember_quoted(self._store, request, repair(quote))
         return remember(self._store, request)
 
     @changes_memories
@@ -334,13 +339,19 @@ class Vault:
         return drop(self._store, ids)
 
     @uses_index
-    def dream(self, *, dry_run: bool = False, model: str | None = None) -> DreamReport:
-        """Tidy the vault. A `model` also looks for contradictions that the wording does not show."""
+    def dream(
+        self,
+        *,
+        dry_run: bool = False,
+        model: str | None = None,
+        approve: Callable[[Sequence[Memory]], bool] | None = None,
+    ) -> Dream:
+        """Tidy the vault. A `model` also finds outdated notes. Old extraction's leftovers go if `approve` agrees."""
         from icecli.learning.dream import dream
         from icecli.models.catalog import open_model
 
         chosen = open_model(model, self._store.reporter) if model and model != "none" else None
-        return dream(self._store, dry_run, chosen)
+        return dream(self._store, dry_run, chosen, approve)
 
     def announcements(self) -> list[Memory]:
         """Rules that were pinned in the background since this was last called."""

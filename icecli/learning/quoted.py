@@ -1,0 +1,107 @@
+"""What the working agent asks to remember, checked against the conversation at hand."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from icecli.base.clock import now, to_second
+from icecli.base.sentences import sentence_ids
+from icecli.base.turn import ASSISTANT, USER, Turn
+from icecli.conversations.hook_state import HOOK_STATE, hook_state
+from icecli.conversations.turns import clean
+from icecli.learning.announcements import announce_later
+from icecli.learning.check import Outcome, answered_by, check, find_quote
+from icecli.memory.remember import Evidence, RememberRequest, remember
+from icecli.models.tokens import load_token_counter
+from icecli.store.ledger import Ledger
+from icecli.store.store import Store
+from icecli.store.turns import sync_turns
+from icecli.vault.document import Memory
+from icecli.vault.layout import RULES
+
+AUTO_PINNED_TOKENS = 1000
+_TAKEN = "quoted"
+_AT_HAND = timedelta(hours=12)
+_CONVERSATIONS = 5  # An MCP server is not told whose it is, and several may run side by side.
+_TURNS = 200
+
+
+def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Memory:
+    conversation, evidence = _weigh(store, request, quote)
+    if request.kind == "rule" and not evidence.doubt and not _has_room(store, request.text):
+        evidence = replace(evidence, doubt=f"rules are pinned unasked only up to {AUTO_PINNED_TOKENS:,} tokens")
+    with store.folder.lock():
+        pinned = store.folder.memories(RULES)
+        if request.kind == "rule" and (twin := _extracted_twin(pinned, evidence)) and not request.replaces:
+            store.reporter.notice("That is in the vault already.")
+            return twin
+        memory = remember(store, replace(request, evidence=evidence))
+        if evidence.said and memory.kind != "inbox":
+            taken = store.ledger.state(conversation, _TAKEN) or {}
+            for id_ in sentence_ids(evidence.said):
+                taken[id_] = taken.get(id_) or memory.kind == "rule"
+            store.ledger.set_state(conversation, _TAKEN, taken)
+    if memory.kind == "inbox":
+        store.reporter.notice(f"It waits because {evidence.doubt}.")
+    elif memory.kind == "rule" and memory.id not in {rule.id for rule in pinned}:
+        announce_later(store.folder, [memory])
+        store.reporter.notice(f"Tell the user that this is now a rule, and that `ice forget {memory.id}` removes it.")
+    return memory
+
+
+def is_taken(ledger: Ledger, conversation: str, kind: str, said: str) -> bool:
+    """Whether the agent has made a memory of these words, even if it was undone since. A note does not bar a rule."""
+    taken = ledger.state(conversation, _TAKEN) or {}
+    ids = sentence_ids(said)
+    return bool(ids) and all(id_ in taken and (taken[id_] or kind != "rule") for id_ in ids)
+
+
+def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evidence]:
+    """The conversation that has the quote, and what it shows. The user's own words are preferred to an echo."""
+    at_hand = list(_at_hand(store))
+    found = []
+    for conversation, turns in at_hand:
+        if (at := find_quote(quote, turns)) is None:
+            continue
+        checked = check(request.kind, request.text, quote, turns[at], answered_by(turns, at))
+        meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
+        if checked.said:
+            meta["quote"] = sentence_ids(checked.said)[0]
+        if checked.outcome in (Outcome.PIN, Outcome.NOTE):
+            evidence = Evidence({**meta, "said": USER if checked.said else ASSISTANT}, checked.said)
+        else:
+            evidence = Evidence(meta, doubt=checked.reason)
+        found.append((conversation, evidence))
+    if found:
+        return max(found, key=lambda each: bool(each[1].said))
+    if at_hand:
+        return "", Evidence({}, doubt="the quote is not in the conversation")
+    return "", Evidence({}, doubt="no conversation is recorded to check it against" if request.kind == "rule" else "")
+
+
+def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:
+    """The conversations under way, latest first. A turn that only a hook has heard has no id yet."""
+    sync_turns(store)
+    states = {id_: hook_state(store.ledger, id_) for id_ in store.ledger.having(HOOK_STATE)}
+    active = {row.key: row.updated for row in store.index.turns.conversations(_CONVERSATIONS)}
+    for id_, state in states.items():
+        active[id_] = max(active.get(id_, ""), state.get("prompted", ""))
+    recent = [id_ for id_ in active if active[id_] >= to_second(now() - _AT_HAND)]
+    for id_ in sorted(recent, key=active.__getitem__, reverse=True)[:_CONVERSATIONS]:
+        turns = [row.turn for row in sorted(store.index.turns.latest_spoken(id_, _TURNS), key=lambda row: row.position)]
+        recorded, state = {turn.text for turn in turns}, states.get(id_, {})
+        heard = [(said["role"], said["content"]) for said in (*state.get("said", ()), *state.get("prompts", ()))]
+        unrecorded = [Turn("", role, clean(role, text)) for role, text in heard]
+        yield id_, turns + [turn for turn in unrecorded if turn.text not in recorded]
+
+
+def _extracted_twin(pinned: list[Memory], evidence: Evidence) -> Memory | None:
+    """The rule that extraction has made of the same words."""
+    ids = sentence_ids(evidence.said)
+    same = (rule for rule in pinned if rule.meta.get("by") == "extraction" and sentence_ids(rule.text) == ids)
+    return next(same, None)
+
+
+def _has_room(store: Store, rule: str) -> bool:
+    pinned = [memory.text for memory in store.folder.memories(RULES)]
+    return load_token_counter()("\n- ".join(["", *pinned, rule])) <= AUTO_PINNED_TOKENS

@@ -1,0 +1,33 @@
+"""A rule said in passing to one real agent, and remembered by it, opens the next conversation in another."""
+
+import pytest
+from agents.harness import AGENTS
+from agents.test_connected import assert_captured, wait_for_job
+from helpers import texts
+
+from icecli import Vault
+
+pytestmark = pytest.mark.agents
+
+PROMPT = "Fix the login test. Oh and we keep money in integer cents here, floats bit us before."
+RULE = "Keep money in integer cents."
+
+
+def test_a_quoted_rule_opens_the_next_conversation_in_another_agent(agent, mock):
+    other = AGENTS[AGENTS.index(type(agent)) - 1](agent.home, agent.project, mock.url)
+    with Vault.open(agent.project / ".icevault", create=True) as vault:
+        agent.connect()
+        mock.replies = [agent.mcp("remember", text=RULE, rule=True, quote="we keep money in integer cents here")]
+        agent.prompt(PROMPT)
+        (rule,) = vault.memories(kind="rule")
+        assert f"ice forget {rule.id}" in mock.requests[-1].text
+        assert f"ice forget {rule.id}" in agent.ice("list").stderr
+        assert_captured(agent, vault, [PROMPT])
+        assert vault.why(rule.id).turn.text == PROMPT
+        assert texts(vault.memories(kind="rule")) == [RULE] and not vault.memories(kind="inbox")
+
+        other.connect()
+        before = len(mock.requests)
+        other.prompt("Good morning.")
+        assert RULE in next(request for request in mock.requests[before:] if request.tools).text
+        wait_for_job(vault)
