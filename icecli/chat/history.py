@@ -98,8 +98,9 @@ class History:
     def _save(self, turns: list[Turn]) -> list[Turn]:
         known = {row.turn.id for row in self.store.index.turns.by_key([turn.id for turn in turns])}
         if new := [turn for turn in turns if turn.id not in known]:
+            header = replace(self.header, branch=branch_to_record(self.store, self.header.id))
             with self.store.folder.lock(), self.store.index.writing():
-                add_turns(self.store, replace(self.header, branch=branch_to_record(self.store.folder)), new)
+                add_turns(self.store, header, new)
             record_branch(self.store, self.header.id)
         return new
 

@@ -114,7 +114,8 @@ def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> li
     handoff = _as_curated(store, row.key, turns, make_handoff(turns, project_checkouts(store.folder)))
     asked = ("Earlier request", handoff.background), (_REQUEST, handoff.request), ("Agreed to", handoff.agreed)
     lines = [(label, line) for label, line in asked if line]
-    for label, part in (("Answer", handoff.answer), (_DONE, handoff.done), (_OPEN, handoff.open)):
+    parts = {"Answer": handoff.answer, _DONE: handoff.done, "Done earlier": handoff.done_earlier, _OPEN: handoff.open}
+    for label, part in parts.items():
         lines += [(label, line) for line in part]
     if handoff.files:
         lines.append(("Files", Line(", ".join(line.text for line in handoff.files), handoff.files[0].turn)))

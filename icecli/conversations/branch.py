@@ -6,6 +6,7 @@ from pathlib import Path
 from icecli.base.encoding import repair
 from icecli.base.git import checked_out_branch, enclosing_root
 from icecli.conversations.histories import checkouts
+from icecli.conversations.hook_state import hook_state
 from icecli.store.store import Store
 from icecli.store.turns import sync_conversation
 from icecli.vault.blocklist import Blocklist
@@ -16,22 +17,24 @@ def project_checkouts(folder: Folder) -> list[Path]:
     return checkouts(folder.project or Path.cwd())
 
 
-def current_branch(folder: Folder) -> str:
-    """Worktrees share a vault, so it is that of the one that this process runs in."""
-    here = enclosing_root(Path.cwd())
+def current_branch(folder: Folder, workplace: Path | None = None) -> str:
+    """Worktrees share a vault, so it is that of the one that holds `workplace`, or else the current folder."""
+    here = enclosing_root(workplace or Path.cwd())
     roots = [enclosing_root(each) for each in project_checkouts(folder)]
     root = here if here in roots else roots[0]
     return repair(checked_out_branch(root)) if root else ""
 
 
-def branch_to_record(folder: Folder) -> str:
-    branch = current_branch(folder)
-    return "" if Blocklist(folder).blocks(branch) else branch
+def branch_to_record(store: Store, conversation: str) -> str:
+    """The job that records for a hook runs in the vault, so the hook notes where the agent works."""
+    workplace = hook_state(store.ledger, conversation).get("workplace")
+    branch = current_branch(store.folder, Path(workplace) if workplace else None)
+    return "" if Blocklist(store.folder).blocks(branch) else branch
 
 
 def record_branch(store: Store, conversation: str) -> None:
     """For a conversation that has just gained turns. Work often begins on one branch and moves to its own."""
-    branch = branch_to_record(store.folder)
+    branch = branch_to_record(store, conversation)
     with store.folder.lock():
         header = store.ledger.header(conversation)
         if branch and header and header.branch != branch:

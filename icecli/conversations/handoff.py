@@ -20,39 +20,42 @@ _MOST_LINES = 3
 _MOST_FILES = 8
 
 _FENCED = re.compile(r"(?s)```.*?(?:```|\Z)")
-_ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) ")
-_DECORATION = re.compile("\\*\\*|^#{1,6} |[\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]")
+_ITEM = re.compile(r"(?:[-*+•]|\d{1,2}[.)]) (?:\[.\] )?")
+_DECORATION = re.compile("\\*\\*|^#{1,6} |[\u2500-\u27bf\ufe0f\U0001f300-\U0001faff]")
 _NARRATES = re.compile(
     r"(?i)\b(?:let me(?! know)|let's|i'll(?! (?:leave|keep|remember))|i will|i'm going to|now i need)\b"
     r"|^now (?:add|update|fix|run|create|check|commit|for|the|to|\w+ing)\b"
     r"|^(?:i'm |i am )?(?:now )?(?:check|look|runn|read|creat|updat|add|fix|start|writ|search)ing\b"
 )
-_PAST = r"(?:(?!need|speed|embed|unused|based|failed|expected|detailed|related|recommended)[a-z]{2,20}ed|wrote|rewrote|made|built|ran|split)"
+_NOT_DEEDS = "need|speed|embed|unused|based|failed|expected|detailed|related|recommended|advanced|suggested|mentioned"
+_PAST = rf"(?:(?!{_NOT_DEEDS})[a-z]{{2,20}}ed|wrote|rewrote|made|built|ran|split)"
 _DID = re.compile(
-    rf"(?i)^(?:(?:done|also|all|both|and|successfully)\W{{1,3}}){{0,2}}{_PAST}\b"
-    rf"|\b(?:i|we)(?:'ve| have)? (?:(?:also|just|now|successfully) )?(?:{_PAST}|written|set up|put|found)\b"
-    rf"|\b(?:has|have) been {_PAST}|\b(?:is|are) (?:now|done|fixed|complete|in place)\b|\bnow [a-z]{{2,20}}s\b"
-    rf"|^done\W|\b(?:tests?|checks?|build|lint) (?:all |now |are )?pass|(?:: |— |- ){_PAST}\b"
+    rf"(?i)^(?:(?:done|also|all|both|and|successfully)\W{{1,3}}){{0,2}}{_PAST}\b|(?:: |— |- ){_PAST}\b"
+    rf"|(?:^|[,:—!] |and |so )(?:i|we)(?:'ve| have)? (?:(?:also|just|now|successfully) )?(?:{_PAST}|written|set|put)\b"
+    r"|^(?:\w+ ){1,2}(?:saved|pushed|committed|created|updated|added|merged|removed)\b"
+    rf"|(?<!no )\b(?:has|have) been {_PAST}|\b(?:is|are) (?:now|done|fixed|complete|in place)\b|\bnow [a-z]{{2,20}}s\b"
+    r"|^done\W|\b(?:tests?|checks?|build|lint) (?:all |now |are )?pass"
     r"|\b(?:root cause|the (?:cause|fix) (?:is|was)|the (?:problem|issue|bug) was)\b"
 )
+_SHIPPED = re.compile(r"(?i)\b(?:committed|pushed|merged|PR|pull request)\b")
 _CHECKS_PASS = re.compile(r"(?i)\b(?:tests?|checks?|build|lint\w*)\b.{0,20}\b(?:pass|green|clean)")
 _OPEN = re.compile(
     r"(?i)\b(?:still (?:need|fail|broken|missing|open|ha(?:s|ve) to|to do|pending|red|crash|does(?:n't| not))\w*"
     r"|not yet|(?:n't|not) (?:\w+ ){1,5}yet|next steps? (?:is|are|would)|remains? (?:to|open|unfinished|unstaged)"
-    r"|left to do|(?:i|we) (?:have|did|could)(?:n't| not) (?!find|see|change|touch|need)|(?:was|am) unable|blocked (?:on|by)"
+    r"|left to do|(?:i|we) (?:have|did|could)(?:n't| not) (?!find|see|change|touch|need)"
+    r"|(?:was|am) unable|(?:is|am|are) blocked"
     r"|you(?:'ll| will)? (?:still )?need to|ready to (?:push|commit|merge|deploy)|(?:is|are) (?:still )?failing)\b"
     r"|^(?:next(?: up| steps?)?|todo|remaining|still open|open|follow-up)[:,]|^what(?:'s| is) left|^what remains"
 )
 _OPEN_HEADING = re.compile(
-    r"(?i)(?:\w+ ){0,2}(?:next steps?|next|remaining|to-?dos?|still to do|not done|left to do|open (?:questions|items|issues)"
-    r"|follow-ups?|known issues|what's left|outstanding)(?: \w+){0,2}:?"
+    r"(?i)(?:\w+ ){0,2}(?:next steps?|next|remaining|to-?dos?|still to do|not done|left to do"
+    r"|open (?:questions|items|issues)|follow-ups?|known issues|what's left|outstanding)(?: \w+){0,2}:?"
 )
-_OFFER = re.compile(
-    r"(?i)\b(?:want me to|like me to|shall i|should (?:i|we)|do you want|would you (?:like|prefer)|which)\b"
-)
+_OFFER = re.compile(r"(?i)\b(?:want me to|like me to|shall i|should (?:i|we)|do you want|would you (?:like|prefer))\b")
 _COURTESY = re.compile(
     r"(?i)anything else|let me know|feel free|you're (?:\w+ )?(?:welcome|right)|(?:good|great) (?:question|catch|point)"
-    r"|^here(?:'s| is| are)\b|\bi (?:now )?(?:have|see|understand) (?:a|all|the|enough)\b|apolog|^tool use:"
+    r"|^here(?:'s| is| are)\b|\bi (?:now )?(?:have|see|understand) (?:a|all|the|enough|everything)\b"
+    r"|apolog|^tool use:"
 )
 _PUTS_OFF = re.compile(r"(?i)\b(?:tomorrow|next (?:time|session|week)|on monday|after lunch)\b")
 _STOPS = re.compile(r"(?i)\b(?:we(?:'ll| will| can| should| need| still)|let's|lets|i'll|remind me)\b")
@@ -73,6 +76,7 @@ class Handoff:
     agreed: Line | None = None  # An offer that the user then took up, with a mere "yes".
     answer: tuple[Line, ...] = ()  # From a reply that reports no work.
     background: Line | None = None  # The request before, if the last is too short to stand alone.
+    done_earlier: tuple[Line, ...] = ()  # If nothing was done for the last request.
 
 
 @dataclass(frozen=True)
@@ -127,9 +131,10 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
         sentences = exchange.sentences()
         report = _report(sentences)
         did = _outcomes(report) or _outcomes(sentences[::-1])[:2][::-1]
-        still_open = [each for each in report if each.is_open and not each.text.endswith(":")]
+        still_open = _unfinished(report)
         if is_chore(exchange.asked.text):
-            done = [*done[:_MOST_LINES], *did[:1]]
+            shipped = [each for each in report if _SHIPPED.search(each.text) and _DID.search(each.text)]
+            done = [*done[:_MOST_LINES], *shipped[:1]]
             unfinished = [*(each for each in unfinished if not re.search("commit|push", each.text)), *still_open]
         else:
             agreed = offer if offer and not exchange.asked.text.lower().startswith("no") else agreed
@@ -137,17 +142,14 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
             unfinished = [*still_open] if did or still_open else unfinished
             answer = [] if did else _answer(report) or _answer(sentences[-6:]) or answer
         offer = _offer(report)
-    if not done:  # A closing question must not hide the work before it.
-        reports = (_report(each.sentences()) for each in reversed(earlier[-3:]) if not is_chore(each.asked.text))
-        report = next((each for each in reports if _outcomes(each)), [])
-        done = _outcomes(report)[:2]
-        unfinished += [each for each in report if each.is_open and not each.text.endswith(":")]
+    before = [] if done else _last_report_of_work(earlier)  # A closing question must not hide the work before it.
     last_words = worked[-1].sentences()[-1:] if worked else []
     unfinished = [
         *(Line(gist(turn.text, _LINE_CHARS), turn) for turn in put_off),
         *unfinished,
         *(each for each in last_words if each.narrates),
         *([offer] if offer else []),
+        *_unfinished(before),
     ]
     return Handoff(
         Line(gist(request.text, _REQUEST_CHARS), request) if request else None,
@@ -157,6 +159,7 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
         _brief([agreed])[0] if agreed else None,
         _brief(answer),
         _background(earlier) if request and len(request.text) < _SHORT_REQUEST else None,
+        _brief(_outcomes(before)[:2]),
     )
 
 
@@ -208,7 +211,7 @@ def _sentences(turn: Turn) -> Iterator[_Sentence]:
         line = one_line(raw[:1000]).replace("’", "'")
         is_item = bool(_ITEM.match(line))
         is_heading = line.startswith("#") or bool(re.fullmatch(r"\*\*[^*]+\*\*:?", line))
-        line = _DECORATION.sub("", line.partition(" ")[2] if is_item else line).strip()
+        line = _DECORATION.sub("", _ITEM.sub("", line, count=1) if is_item else line).strip()
         if not line or line.startswith(("|", ">", "---")) or " | " in line or (raw.startswith("  ") and is_item):
             continue
         if not is_item and _OPEN_HEADING.fullmatch(line):
@@ -235,6 +238,15 @@ def _outcomes(sentences: Sequence[_Sentence]) -> list[Line]:
     checks = [each for each in found if _CHECKS_PASS.search(each.text) and len(each.text) < 80]
     changes = [each for each in found if each not in checks]
     return [*changes[:_MOST_LINES], *checks[:1]][:_MOST_LINES]
+
+
+def _unfinished(report: Sequence[_Sentence]) -> list[Line]:
+    return [each for each in report if each.is_open and not each.text.endswith(":")]
+
+
+def _last_report_of_work(exchanges: Sequence[_Exchange]) -> list[_Sentence]:
+    reports = (_report(each.sentences()) for each in reversed(exchanges[-3:]) if not is_chore(each.asked.text))
+    return next(filter(_outcomes, reports), [])
 
 
 def _answer(sentences: Sequence[_Sentence]) -> list[Line]:

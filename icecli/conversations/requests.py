@@ -15,7 +15,8 @@ _FILLERS = """ok okay k y yes yeah yea yep yup no nope sure alright right fine w
 much lot very really please pls just now then also all both again go going ahead on continue proceed resume keep carry
 do done did try retry fix fixed works worked working work job it's that's thats let's lets i'm you're we're
 get one option first second next step today tomorrow later see help helped everything stuff way agreed agree correct
-exactly approved implement apply wait stop claude codex gemini sí si oui ja vale muchas vielen dank beaucoup 好的 继续"""
+exactly definitely absolutely approved implement apply wait stop
+claude codex gemini sí si oui ja vale muchas vielen dank beaucoup 好的 继续"""
 _CHORES = "commit committed push pr merge stage ship"
 _OF_CHORES = "create open make draft changes change branch main master origin git files code pull request up"
 _PLEASANT, _CHORE = frozenset(_PLEASANTRIES.split()), frozenset(_CHORES.split())
@@ -81,7 +82,9 @@ def is_chore(text: str) -> bool:
 def gist(text: str, width: int) -> str:
     """A request in one line. Of a long one, the opening and the last thing that it asks."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", " […] ", text[:20_000])
-    prose = re.sub(r"(?m)</?[\w-]{1,40}>|^#{1,6} |\*\*|\\$|\[Image[^\]\n]{0,200}\]", "", prose)
+    prose = re.sub(
+        r"(?m)^</?[\w-]{1,40}>|</[\w-]{1,40}>$|[-_=~]{4,}|^#{1,6} |\*\*|\\$|\[Image[^\]\n]{0,200}\]", "", prose
+    )
     sentences = [each for line in prose.split("\n") for each in split_sentences(one_line(line, 1000))]
     while len(sentences) > 1 and not _own_words(sentences[0]) and not _ASKS.search(sentences[0]):
         del sentences[0]

@@ -18,6 +18,7 @@ from icecli.context.budget import Packer
 from icecli.context.injection import Injection as Injection
 from icecli.context.injection import WindowRules
 from icecli.context.paths import paths_named
+from icecli.conversations.branch import record_branch
 from icecli.conversations.hook_state import changing_hook_state, hook_state
 from icecli.conversations.recording import pass_over, text_id
 from icecli.conversations.sessions import session_header
@@ -83,6 +84,7 @@ class HookSession:
             in_window = [row.turn.id for row in store.index.turns.between(id_, since + 1, 2**31 - 1)]
             injection.add_recall(store, packer, id_, self._agent, prompt, [*known, *in_window])
         if state.get("due", True):
+            self._update(workplace=repair(str(Path.cwd())))
             injection.add_briefing(store, packer, id_, self._agent)
         return replace(injection.finish(packer, rules, self._agent), is_whole=True)
 
@@ -174,6 +176,8 @@ class HookSession:
         from icecli.learning.compact import compact
 
         ids = self._import(transcript, paused=False) if transcript else ()
+        if self._id in ids:
+            record_branch(self._store, self._id)
         if has_waited or not transcript:
             self._record_heard(only_the_reply=bool(transcript))
         compact(self._store, list({*ids, self._id}), None, background=True)
