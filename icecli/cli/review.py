@@ -86,7 +86,8 @@ def dream_command(
 
 
 def _listing(leftovers: Sequence[Memory]) -> str:
-    return "\n".join(["An earlier version extracted these, and this one would not:", *map(memory_line, leftovers)])
+    heading = "An earlier version extracted these, and this one would not. To keep one, `ice remember` it as it stands."
+    return "\n".join([heading, *map(memory_line, leftovers)])
 
 
 def _line(item: Memory) -> str:

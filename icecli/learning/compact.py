@@ -168,7 +168,7 @@ class _Compactor:
         # A command's arguments may hold a key, and the vault is shared.
         name = model.name.split()[0] if model.name.startswith("command:") else model.name
         with editing(self.store, "compact") as editor:
-            kept = apply_operations(editor, curated.operations, f"model:{name}")
+            kept = apply_operations(editor, conversation, curated.operations, f"model:{name}")
             if curated.handoff:
                 write_handoff(editor.change, conversation, curated.handoff, window.turns[-1])
             editor.change.subject = conversation

@@ -47,7 +47,7 @@ def dream(
         for memory in dropped:
             editor.remove(memory)
         done = settle(editor, conflicts)
-        tidied = tidy(editor, said_often, set())
+        tidied = tidy(editor, said_often)
         editor.change.subject += f", {done['replaced']} replaced, {len(dropped)} dropped"
         counts = asdict(tidied) | {"raised": tidied.raised + done["raised"]}
         return Dream(**counts, replaced=done["replaced"], dropped=len(dropped), leftovers=leftovers)

@@ -12,14 +12,13 @@ from icecli.learning.check import Outcome, has_quote
 from icecli.learning.curator import CLOSE, Operation, sentence_id
 from icecli.learning.endings import ENDING, end
 from icecli.learning.extract import Proposal, extract
+from icecli.learning.quoted import AUTO_PINNED_TOKENS, fits_beside, is_taken
 from icecli.learning.rules import FOR_NOW
 from icecli.memory.editor import MemoryEditor
-from icecli.models.tokens import load_token_counter
 from icecli.vault.document import Memory
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
 from icecli.vault.scope import SCOPE
 
-_AUTO_PINNED_TOKENS = 1000
 _TASK_LIFE = timedelta(days=7)
 
 
@@ -33,6 +32,8 @@ def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended:
         return end(editor, conversation, proposal.text, proposal.id, meta, attended) if is_new else None
     if proposal.kind == FOR_NOW:
         return add_instruction(editor.store.ledger, conversation, proposal.id, proposal.text, meta)
+    if is_taken(editor.store.ledger, conversation, proposal.kind, proposal.quote):
+        return None
     if _has_expired(meta) or editor.knows(proposal.id, proposal.text, meta["at"]):
         return None
     if proposal.sure and (proposal.kind != "rule" or _has_room(editor, proposal.text)):
@@ -40,12 +41,14 @@ def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended:
     return editor.add(proposal.text, "inbox", {**meta, "kind": proposal.kind}, proposal.id)
 
 
-def apply_operations(editor: MemoryEditor, operations: Sequence[Operation], by: str) -> list[Memory]:
+def apply_operations(editor: MemoryEditor, conversation: str, operations: Sequence[Operation], by: str) -> list[Memory]:
     """Carry out a curator's checked operations, and return what they add."""
     kept: list[Memory] = []
     for operation in operations:
         id_ = sentence_id(operation.turn, operation.sentence)
         if editor.is_forgotten(operation.text, id_, operation.turn.id):
+            continue
+        if not operation.target and is_taken(editor.store.ledger, conversation, operation.kind, operation.sentence):
             continue
         if operation.action == CLOSE or any(memory.id == id_ for memory in kept):
             id_ = make_id(id_, operation.text)  # One sentence may say two things.
@@ -146,10 +149,9 @@ def _has_expired(meta: dict[str, str]) -> bool:
 
 
 def _has_room(editor: MemoryEditor, rule: str) -> bool:
-    pinned = [memory.text for memory in editor.change.document(RULES).memories()]
-    if load_token_counter()("\n- ".join(["", *pinned, rule])) <= _AUTO_PINNED_TOKENS:
+    if fits_beside(editor.change.document(RULES).memories(), rule):
         return True
     editor.store.reporter.notice_once(
-        f"Rules are pinned automatically only up to {_AUTO_PINNED_TOKENS:,} tokens. The rest wait for `ice review`."
+        f"Rules are pinned automatically only up to {AUTO_PINNED_TOKENS:,} tokens. The rest wait for `ice review`."
     )
     return False

@@ -28,7 +28,7 @@ _TURNS = 200
 
 def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Memory:
     conversation, evidence = _weigh(store, request, quote)
-    if request.kind == "rule" and not evidence.doubt and not _has_room(store, request.text):
+    if request.kind == "rule" and not evidence.doubt and not fits_beside(store.folder.memories(RULES), request.text):
         evidence = replace(evidence, doubt=f"rules are pinned unasked only up to {AUTO_PINNED_TOKENS:,} tokens")
     with store.folder.lock():
         pinned = store.folder.memories(RULES)
@@ -102,6 +102,5 @@ def _extracted_twin(pinned: list[Memory], evidence: Evidence) -> Memory | None:
     return next(same, None)
 
 
-def _has_room(store: Store, rule: str) -> bool:
-    pinned = [memory.text for memory in store.folder.memories(RULES)]
-    return load_token_counter()("\n- ".join(["", *pinned, rule])) <= AUTO_PINNED_TOKENS
+def fits_beside(pinned: list[Memory], rule: str) -> bool:
+    return load_token_counter()("\n- ".join(["", *(memory.text for memory in pinned), rule])) <= AUTO_PINNED_TOKENS

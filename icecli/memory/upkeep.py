@@ -30,13 +30,11 @@ class DreamReport:
     diff: str
 
 
-def tidy(
-    editor: MemoryEditor, said_often: list[tuple[str, str, dict[str, str]]], doubted: set[tuple[str, str]]
-) -> DreamReport:
+def tidy(editor: MemoryEditor, said_often: list[tuple[str, str, dict[str, str]]]) -> DreamReport:
     done = Counter(expired=_archive_expired(editor), merged=_drop_copies(editor))
     done["merged"] += _merge_duplicates(editor)
     editor.drop_settled_questions()
-    done["raised"] = _raise_pairs(editor, doubted)
+    done["raised"] = _raise_pairs(editor)
     for id_, text, meta in said_often:
         if not (editor.is_forgotten(text, id_) or editor.knows(id_, text, "")):
             editor.add(text, "inbox", meta, id_)
@@ -78,11 +76,10 @@ def _merge_duplicates(editor: MemoryEditor) -> int:
     return len(copies)
 
 
-def _raise_pairs(editor: MemoryEditor, doubted: set[tuple[str, str]]) -> int:
-    pairs = list(near_pairs(editor))
-    rivals = [(old, new) for old, new in pairs if _verdict(old, new) in (Verdict.UNSURE, Verdict.REPLACES)]
+def _raise_pairs(editor: MemoryEditor) -> int:
+    rivals = [(old, new) for old, new in near_pairs(editor) if _verdict(old, new) in (Verdict.UNSURE, Verdict.REPLACES)]
     counts = Counter(memory.id for pair in rivals for memory in pair)
-    raised = sum(editor.raise_pair(old, new) for old, new in pairs if (old.id, new.id) in doubted)
+    raised = 0
     room = _MOST_WAITING - sum("between" in item.meta for item in editor.change.document(INBOX).memories())
     for old, new in reversed(rivals):
         if room > 0 and max(counts[old.id], counts[new.id]) <= MOST_RIVALS and editor.raise_pair(old, new):

@@ -470,8 +470,8 @@ class Vault:
         return History(self._store, session_header(self._store.ledger, repair(session), "python")).whole()
 
     @changes_memories
-    def compact(self, session: str | None = None, *, model: str | None = None) -> CompactReport:
-        """Digest what is new in one conversation, or in all, and keep what should last."""
+    def compact(self, session: str | None = None, *, model: str | None = None, dry_run: bool = False) -> CompactReport:
+        """Digest what is new in one conversation, or in all, and keep what should last. A dry run only counts."""
         from icecli.learning.compact import compact
         from icecli.models.catalog import open_if_ready
 
@@ -481,7 +481,7 @@ class Vault:
             ids = [found]
         else:
             raise NotFound(f"There is no conversation {session!r}.", "`ice sessions` lists them.")
-        return compact(self._store, ids, open_if_ready(model, self._store.reporter) if ids else None)
+        return compact(self._store, ids, open_if_ready(model, self._store.reporter) if ids else None, dry_run=dry_run)
 
     def chat(self, session: str | None = None, *, model: str | None = None, window: int | None = None) -> Chat:
         """Begin a conversation, or go on with one."""
