@@ -97,7 +97,7 @@ class Tools:
         hits = [hit for kind in kinds for hit in vault.search(query, limit=_NEAREST + 1, kind=kind, agent=self._agent)]
         others = sorted((hit for hit in hits if hit.id != memory.id), key=lambda hit: -hit.score)[:_NEAREST]
         lines = [f"{hit.id} ({hit.kind}) {one_line(hit.text, 200)}" for hit in others]
-        advice = "Nearest memories. If yours repeats or corrects one, call again with its id as `replaces`:"
+        advice = "Nearest memories. If yours updates one, call again with its id as `replaces`:"
         return [advice, *lines] if lines else []
 
 

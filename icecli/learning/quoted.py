@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from icecli.base.clock import now, to_second
 from icecli.base.sentences import sentence_ids
+from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.hook_state import HOOK_STATE, hook_state
 from icecli.conversations.turns import clean
@@ -67,8 +68,12 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
         meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
         if checked.said:
             meta["quote"] = sentence_ids(checked.said)[0]
-        if checked.outcome in (Outcome.PIN, Outcome.NOTE):
-            evidence = Evidence({**meta, "said": USER if checked.said else ASSISTANT}, checked.said)
+        if checked.outcome == Outcome.PIN or (
+            checked.outcome == Outcome.NOTE and _restates(request.text, checked.said)
+        ):
+            evidence = Evidence({**meta, "said": USER}, checked.said)
+        elif checked.outcome == Outcome.NOTE:
+            evidence = Evidence({**meta, "said": ASSISTANT})
         else:
             evidence = Evidence(meta, doubt=checked.reason)
         found.append((conversation, evidence))
@@ -77,6 +82,12 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
     if at_hand:
         return "", Evidence({}, doubt="the quote is not in the conversation")
     return "", Evidence({}, doubt="no conversation is recorded to check it against" if request.kind == "rule" else "")
+
+
+def _restates(text: str, said: str) -> bool:
+    """A finding that merely quotes the user's question is still the agent's."""
+    terms = content_terms(text)
+    return bool(said) and not said.endswith(("?", "？")) and 2 * len(terms & content_terms(said)) > len(terms)
 
 
 def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:

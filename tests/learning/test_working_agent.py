@@ -102,3 +102,14 @@ def test_a_forgotten_phrase_leaves_the_held_prompt(vault):
     vault.forget(match="floats bit us")
     remember(RULE, rule=True, quote=QUOTE)
     assert not vault.memories(kind="rule")
+
+
+@pytest.mark.parametrize(
+    ("said", "replaces"),
+    [("Which host runs the nightly build?", False), ("the nightly build runs on a rented host now", True)],
+)
+def test_a_quote_makes_a_note_the_users_only_if_they_said_as_much(vault, said, replaces):
+    old = vault.remember("The nightly build runs under my desk.")
+    prompt(vault, said)
+    remember("The nightly build runs on a rented host.", quote=said, replaces=old.id)
+    assert texts(vault.memories(kind="archive")) == ([old.text] if replaces else [])
