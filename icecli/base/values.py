@@ -7,7 +7,7 @@ _LITERAL = re.compile(
     r"|((?:https?://|[@#$€£~]|--|\.{0,2}/)?[\w][\w@#%+=~/:.-]*)"
 )
 _EXACT = re.compile(r"[\d_/@#]|^--|\w\w\.\w|\w\.\w\w|[a-z][A-Z]")
-_NAME = re.compile(r"(?<![\w'’])[A-Z][^\W\d_]+")
+_NAME = re.compile(r"(?<![\w'’])[A-Z][^\W\d_]+(?!\w)")
 PATH = re.compile(r"(?<![\w/:.@-])(?:[~.]{0,2}/)?(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")
 
 

@@ -12,7 +12,7 @@ from icecli.learning import digest
 from icecli.learning.announcements import announce_later
 from icecli.learning.curator import Curated, Curator, Window
 from icecli.learning.endings import ENDING
-from icecli.learning.extract import Proposal, extract
+from icecli.learning.extract import Proposal, extract, trim_inbox
 from icecli.learning.handoff import write_handoff
 from icecli.learning.keeping import apply_operations, route
 from icecli.learning.rules import FOR_NOW
@@ -236,6 +236,7 @@ def _keep(store: Store, findings: Sequence[_Found], background: bool) -> list[Me
             for conversation, proposal in in_order
             if (memory := route(editor, conversation, proposal, not background))
         ]
+        trim_inbox(editor)
         kept = [memory for memory in kept if not editor.has_moved(memory)]
         for found in findings:
             lines = [line for line in found.lines if not editor.is_forgotten(line.text, line.id, line.turn.id)]

@@ -125,7 +125,8 @@ def _may_replace(operation: Operation, old: Memory, at: str) -> bool:
 
 def _twin(editor: MemoryEditor, operation: Operation) -> Memory | None:
     """What extraction has kept of the same sentence."""
-    ids = [each.id for each in extract(operation.turn) if has_quote(each.text, operation.sentence)]
+    sentence = operation.sentence
+    ids = [each.id for each in extract(operation.turn) if each.quote == sentence or has_quote(each.text, sentence)]
     found = (editor.change.document(path).memory(id_) for id_ in ids for path in (RULES, NOTES, TASKS, INBOX))
     return next(
         (each for each in found if each and each.meta.get("by") == "extraction" and "ends" not in each.meta), None

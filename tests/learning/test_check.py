@@ -17,6 +17,7 @@ PIN, NOTE, REVIEW, DROP = Outcome
         ("Bitte keine Umlaute in Dateinamen, änder das", "keine Umlaute", "Keine Umlaute in Dateinamen.", PIN),
         ("les cle\u0301s restent en anglais", "les clés restent", "Les clés restent en anglais.", PIN),
         ("我们不用npm。把锁文件删了。", "我们不用npm。把锁文件删了", "我们不用 npm", PIN),
+        ("we ship MP4 only, see OUT_DIR", "we ship MP4 only", "We ship MP4 only, see OUT_DIR.", PIN),
         ("use pnpm not npm", "use pnpm not npm", "Use npm, not pnpm.", REVIEW),
         ("never push to main", "push to main", "Push to main.", REVIEW),
         ("squash the commits", "squash the commits", "Never squash the commits.", REVIEW),
