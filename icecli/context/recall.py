@@ -41,9 +41,7 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
             left_out.append(replace(item, why="weak match"))
         elif hit.kind == "digest" and (hit.flag or hit.text in spoken):
             left_out.append(replace(item, why=hit.flag or "repeat"))
-        elif one_line(hit.text) in seen or (group == "code" and _is_copy(hit, shapes)):
-            left_out.append(replace(item, why="repeat"))
-        elif hit.kind in ("note", "inbox") and _is_said(item, notes):
+        elif one_line(hit.text) in seen or (_is_copy(hit, shapes) if group == "code" else _is_said(item, notes)):
             left_out.append(replace(item, why="repeat"))
         else:
             seen.add(one_line(hit.text))
@@ -60,6 +58,8 @@ def vetted(store: Store, items: Sequence[Item]) -> list[Item]:
 
 def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:
     """Whether an earlier note under the same heading says the same. If not, this one is noted."""
+    if note.kind not in ("note", "inbox"):
+        return False
     key = (note.label, *gist(note.text))
     is_repeat = key in said
     said.add(key)

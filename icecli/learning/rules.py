@@ -10,7 +10,7 @@ RULE, FOR_NOW, DOUBTFUL = "rule", "instruction", "doubtful"
 
 FILLER = (
     r"(?:(?:also|and|so|but|now|then|just|please|pls|plz|oh|ok(?:ay)?|well|yes|yeah|no|hey|btw|ugh|actually|again"
-    r"|seriously|first(?:ly)?|second(?:ly)?|finally|additionally|important)\b[ ,:!*]*){0,5}"
+    r"|seriously|maybe|first(?:ly)?|second(?:ly)?|finally|additionally|important)\b[ ,:!*]*){0,5}"
 )
 _ASKS = (
     r"(?:(?:i|we)(?: want| need| expect|'?d like| would like) you to|(?:you|u) (?:must|should|need to|have to)"
@@ -19,7 +19,7 @@ _ASKS = (
 # Where an order can begin: no subject stands before its verb.
 _OPENS = rf"(?:(?:^|[,:;(—–]|\s-+\s|\b(?:please|pls|btw)\b)[* ]*{FILLER}(?:remember )?|\b{_ASKS} )"
 _DO_NOT = r"(?:don'?t|do not)(?! (?:worry|know|think|see|get|understand|care|mind|like|have|need|want|forget|bother)\b)"
-_HOW = r"(?:use|prefer|avoid|keep|write|name|start|end|prefix|format|indent|follow|run|ask|put|add|include|answer)"
+_HOW = r"(?:use|prefer|avoid|keep|write|name|start|end|prefix|indent|follow|run|ask|put|add|include|answer|update)"
 _ORDER = re.compile(rf"(?i)\b{_ASKS}\b|{_OPENS}(?:{_HOW}|{_DO_NOT}|skip|stop|stick|only|leave|always|never|no)\b")
 # After "always" or "never", these begin a description: "never mind", "always fails", "never seen that".
 _DESCRIBES = (
@@ -42,16 +42,19 @@ _RECURRING = re.compile(
     r"(?! ?(?:can|like|want|get a|have (?:a|time)|'re ready|are ready)\b)"
     r"|for (?:every|each|any) \w+ you (?:write|add|create|make)\b)"
 )
+# "Whenever you run it, it crashes" reports a fault.
+_REPORTS = re.compile(rf"(?i)\bit \w+s\b|, (?:{_DESCRIBES}|you\b|there\b|nothing\b|my\b|\w+ (?:is|are|fails|breaks)\b)")
 _LATER = re.compile(r"(?i)\b(?:(?:going|moving) forward|in (?:the )?future|next time|at all times|by default)\b")
 _CUSTOM = re.compile(
     r"(?i)^(?:(?:new|house|ground|one|another|a|my|our|team|general|hard|important|some) ){0,3}"
     r"(?:rules?|conventions?|policy)(?: of thumb| here| for this \w+)?:|^as a (?:general )?rule\b"
-    r"|\b(?:our (?:\w+ )?(?:convention|rule|policy|standard)s?|(?:convention|rule|standard)s? (?:here|we \w+(?: here)?))"
+    r"|\b(?:our (?:\w+ )?(?:convention|rule|policy|standard)s?"
+    r"|(?:convention|rule|standard)s? (?:here|we \w+(?: here)?))"
     r" is (?:to|that)\b|\bwe follow the convention\b"
 )
 # "When naming tests, …" speaks of a kind of work. "When fixing this, …" does not.
 _KIND_OF_WORK = re.compile(
-    rf"(?i)^{FILLER}when \w+ing(?: (?!th(?:e|is|at|ese|ose)\b)\w+){{0,3}} \w+s,"
+    rf"(?i)^{FILLER}when \w+ing(?: (?!th(?:e|is|at|ese|ose)\b)\w+){{0,3}} (?!this)\w+s,"
     r"|\b(?:start|end|prefix|suffix) all (?:your \w+|(?:\w+ ){1,3}names)\b.* with\b"
 )
 _HERE = re.compile(r"(?i)\b(?:in|for|on) this (?:project|repo(?:sitory)?|codebase)\b")
@@ -89,7 +92,8 @@ def judge(sentence: Sentence) -> str | None:
     is_terse = _TERSE.match(text) and not _AT_HAND.search(_HERE.sub("", text))
     if _HERE.search(text) and (is_terse or _REMINDER.match(text)) and re.search(r"(?i)\buse\b", text):
         return RULE
-    is_hinted = _OBLIGES.search(text) or _RECURRING.search(text) or (is_order and _LATER.search(text))
+    recurs = _RECURRING.search(text) and not _REPORTS.search(text)
+    is_hinted = _OBLIGES.search(text) or recurs or (is_order and _LATER.search(text))
     return DOUBTFUL if is_terse or is_hinted or _REMINDER.match(text) else None
 
 
@@ -117,10 +121,9 @@ def _is_marked(text: str, is_order: bool) -> bool:
     if _STANDING.search(text):
         return is_order or not re.search(r"(?i)\b(?:i|it|this|that)(?:'ll|'m| will| might| may| should)\b", text)
     if recurring := _RECURRING.search(text):
-        # "Whenever you run it, it crashes" reports a fault.
-        then = text[recurring.end() :].partition(", ")[2]
-        is_told = then and not re.match(rf"(?i){_DESCRIBES}|you\b|there\b|nothing\b|my\b|\w+ \w+[^su\W]s\b", then)
-        return is_order or bool(is_told)
+        then = text[recurring.end() :]
+        is_told = "," in then or re.search(rf"(?i)\w (?<!\bto )(?<!\bthe )(?<!\band ){_HOW} \w", then)
+        return is_order or bool(is_told and not _REPORTS.search(text))
     return is_order and bool(_KIND_OF_WORK.search(text) or re.match(rf"(?i){FILLER}in (?:the )?future\b", text))
 
 
