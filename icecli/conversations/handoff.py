@@ -47,6 +47,8 @@ _OPEN = re.compile(
     r"|you(?:'ll| will)? (?:still )?need to|ready to (?:push|commit|merge|deploy)|(?:is|are) (?:still )?failing)\b"
     r"|^(?:next(?: up| steps?)?|todo|remaining|still open|open|follow-up)[:,]|^what(?:'s| is) left|^what remains"
 )
+_CONDITION = re.compile(r"(?i)\b(?:if|when|whether|unless)\b")
+_LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")
 _OPEN_HEADING = re.compile(
     r"(?i)(?:\w+ ){0,2}(?:next steps?|next|remaining|to-?dos?|still to do|not done|left to do"
     r"|open (?:questions|items|issues)|follow-ups?|known issues|what's left|outstanding)(?: \w+){0,2}:?"
@@ -54,7 +56,7 @@ _OPEN_HEADING = re.compile(
 _OFFER = re.compile(r"(?i)\b(?:want me to|like me to|shall i|should (?:i|we)|do you want|would you (?:like|prefer))\b")
 _COURTESY = re.compile(
     r"(?i)anything else|let me know|feel free|you're (?:\w+ )?(?:welcome|right)|(?:good|great) (?:question|catch|point)"
-    r"|^here(?:'s| is| are)\b|\bi (?:now )?(?:have|see|understand) (?:a|all|the|enough|everything)\b"
+    r"|^here(?:'s| is| are)\b|\bi (?:now )?(?:have|see|understand) (?:a|all|the|enough|everything|full)\b"
     r"|apolog|^tool use:"
 )
 _PUTS_OFF = re.compile(r"(?i)\b(?:tomorrow|next (?:time|session|week)|on monday|after lunch)\b")
@@ -86,7 +88,8 @@ class _Sentence(Line):
 
     @property
     def is_open(self) -> bool:
-        return self.is_listed_as_open or bool(_OPEN.search(self.text))
+        found = _OPEN.search(self.text)
+        return self.is_listed_as_open or bool(found and not _CONDITION.search(self.text, 0, found.start()))
 
     @property
     def is_offer(self) -> bool:
@@ -135,12 +138,13 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
         if is_chore(exchange.asked.text):
             shipped = [each for each in report if _SHIPPED.search(each.text) and _DID.search(each.text)]
             done = [*done[:_MOST_LINES], *shipped[:1]]
-            unfinished = [*(each for each in unfinished if not re.search("commit|push", each.text)), *still_open]
+            unfinished = [*(each for each in unfinished if not _is_about_shipping(each)), *still_open]
         else:
             agreed = offer if offer and not exchange.asked.text.lower().startswith("no") else agreed
             done = [*done, *did][-_MOST_LINES:]
             unfinished = [*still_open] if did or still_open else unfinished
-            answer = [] if did else _answer(report) or _answer(sentences[-6:]) or answer
+            says_what_changed = any(not _CHECKS_PASS.search(each.text) for each in did)
+            answer = [] if says_what_changed else _answer(report) or _answer(sentences[-6:]) or answer
         offer = _offer(report)
     before = [] if done else _last_report_of_work(earlier)  # A closing question must not hide the work before it.
     last_words = worked[-1].sentences()[-1:] if worked else []
@@ -149,7 +153,7 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
         *unfinished,
         *(each for each in last_words if each.narrates),
         *([offer] if offer else []),
-        *_unfinished(before),
+        *(each for each in _unfinished(before) if not _is_about_shipping(each)),
     ]
     return Handoff(
         Line(gist(request.text, _REQUEST_CHARS), request) if request else None,
@@ -208,7 +212,7 @@ def _sentences(turn: Turn) -> Iterator[_Sentence]:
     """A reply's prose: no code, tables or headings."""
     under_open_heading = False
     for raw in _FENCED.sub("\n", turn.text)[-_REPLY_CHARS:].split("\n"):
-        line = one_line(raw[:1000]).replace("’", "'")
+        line = _LINK.sub(r"\1", one_line(raw[:1000])).replace("’", "'")
         is_item = bool(_ITEM.match(line))
         is_heading = line.startswith("#") or bool(re.fullmatch(r"\*\*[^*]+\*\*:?", line))
         line = _DECORATION.sub("", _ITEM.sub("", line, count=1) if is_item else line).strip()
@@ -244,13 +248,17 @@ def _unfinished(report: Sequence[_Sentence]) -> list[Line]:
     return [each for each in report if each.is_open and not each.text.endswith(":")]
 
 
+def _is_about_shipping(line: Line) -> bool:
+    return bool(re.search("commit|push|deploy", line.text))
+
+
 def _last_report_of_work(exchanges: Sequence[_Exchange]) -> list[_Sentence]:
     reports = (_report(each.sentences()) for each in reversed(exchanges[-3:]) if not is_chore(each.asked.text))
     return next(filter(_outcomes, reports), [])
 
 
 def _answer(sentences: Sequence[_Sentence]) -> list[Line]:
-    informing = [each for each in sentences if each.informs]
+    informing = [each for each in sentences if each.informs and not _DID.search(each.text)]
     return [*sorted(informing, key=lambda each: each.is_item or len(each.text) < 25)[:2]]
 
 
@@ -260,8 +268,9 @@ def _offer(report: Sequence[_Sentence]) -> Line | None:
         offer = report[at]
         if offer.is_offer and not _COURTESY.search(offer.text):
             refers_back = at and len(offer.text) < 60 and re.search(r"\b(?:that|this|it|these|them|so)\b", offer.text)
-            if refers_back and not report[at - 1].is_open and not _outcomes([report[at - 1]]):
-                return Line(f"{cut(report[at - 1].text, _LINE_CHARS - 61)} {offer.text}", offer.turn)
+            before = report[at - 1]
+            if refers_back and not (before.is_item or before.is_open or _outcomes([before])):
+                return Line(f"{cut(before.text, _LINE_CHARS - 61)} {offer.text}", offer.turn)
             return offer
     return None
 
@@ -285,7 +294,8 @@ def _files(turns: Sequence[Turn], latest: Sequence[Turn], checkouts: Sequence[Pa
             found.setdefault(in_project(path, checkouts), turn)
         paths = [path for path in found if path]
         if named is spoken:  # Prose names one file in several ways.
-            paths = [path for path in paths[:50] if not any(other.endswith(f"/{path}") for other in paths[:50])]
+            inside = [path for path in paths[:50] if not path.startswith(("/", "~"))]
+            paths = [path for path in inside if not any(other.endswith(f"/{path}") for other in inside)]
         if paths:
             return tuple(Line(path, found[path]) for path in paths[:_MOST_FILES])
     return ()

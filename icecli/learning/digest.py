@@ -22,6 +22,7 @@ GOAL, DECISIONS, PROBLEMS, FILES, VALUES = DIGEST_SECTIONS
 _TURNS_PER_STRETCH = 40
 _PER_STRETCH = {GOAL: 1, DECISIONS: 3, PROBLEMS: 2, FILES: 8, VALUES: 4}
 _LONGEST_LINE = 300
+_READ_CHARS = 12_000  # Past this, a turn is a paste.
 _SOLVED = re.compile(
     r"(?i)\b(?:fixed|resolved|solved|works now|now (?:works|pass\w*)|(?:is|are|that's|it's) (?:passing|done))\b"
 )
@@ -115,7 +116,7 @@ def _lines(turn: Turn) -> Iterator[DigestLine]:
 
 def _without_long_words(text: str) -> str:
     """A blob or a long run of one character says nothing, and is slow to match."""
-    return _BLOB.sub("…", text)
+    return _BLOB.sub("…", text[:_READ_CHARS])
 
 
 def _section(sentence: Sentence, role: str) -> str | None:
