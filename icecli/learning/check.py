@@ -33,6 +33,7 @@ _NEGATION = re.compile(
 )
 _NEGATION_AT_END = re.compile("ない|ません|禁止|やめ|않|지 ?마|말고|금지|नहीं|मत ")
 _ANY_VERB = content_terms("use")  # "We don't use X, just Y" does say that Y is used.
+_ANY_MORE = content_terms("anymore longer")
 
 
 class Outcome(Enum):
@@ -68,7 +69,7 @@ def check(kind: str, text: str, quote: str, turn: Turn, answered: str = "") -> C
         return Checked(Outcome.REVIEW, "the quote is from pasted text, a tool or a subagent")
     if content_terms(text).isdisjoint(content_terms(f"{turn.text}\n{answered}")):
         return Checked(Outcome.REVIEW, "it has no word in common with the turn that is quoted", said)
-    if not keeps_sense(text, said or quote):
+    if not (keeps_sense(text, said or quote) or _states_the_alternative(text, said or quote)):
         return Checked(Outcome.REVIEW, "it adds or loses a “not”", said)
     return Checked(Outcome.NOTE, said=said)
 
@@ -137,6 +138,15 @@ def _check_rule(text: str, said: str, turn: Turn) -> Checked:
     if share < _CLOSE:
         return Checked(Outcome.REVIEW, "its wording is far from the user's", said, drifted=share >= _RELATED)
     return Checked(Outcome.PIN, said=said)
+
+
+def _states_the_alternative(text: str, source: str) -> bool:
+    """As "We deploy on Tuesdays" does of "We don't deploy on Fridays any more, it's Tuesdays now"."""
+    affirmed, denied = _by_polarity(text)
+    clauses = [_by_polarity(clause) for clause in _CLAUSE_END.split(_fold(source))]
+    alternative = {term for terms, negated in clauses if not negated for term in terms}
+    keeps_a_denial = any(negated and negated - _ANY_MORE <= affirmed for _, negated in clauses)
+    return bool(affirmed & alternative) and not (denied or keeps_a_denial)
 
 
 def _by_polarity(text: str) -> tuple[set[str], set[str]]:

@@ -78,7 +78,8 @@ def _add(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str, s
     kind, text, old = operation.kind, operation.text, _current(editor, operation.target)
     is_sure = operation.outcome != Outcome.REVIEW and (kind != "rule" or _has_room(editor, text))
     twin = _twin(editor, operation)
-    if _has_expired(meta):
+    is_for_now = any(each.kind == FOR_NOW and each.id == id_ for each in extract(operation.turn))
+    if is_for_now or _has_expired(meta):
         return None
     if twin and is_sure and (twin.kind == "inbox" or (kind == "rule" and twin.kind != "rule")):
         editor.remove(twin)  # The model settles what extraction was unsure of.

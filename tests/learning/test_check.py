@@ -49,3 +49,9 @@ def test_a_value_may_come_from_the_turn_that_is_answered():
     assert find_quote("the second one", turns) == 1
     arguments = "fact", "Staging is on 6543.", "the second one", turns[1]
     assert (check(*arguments, answered_by(turns, 1)).outcome, check(*arguments).outcome) == (NOTE, DROP)
+
+
+@pytest.mark.parametrize(("note", "outcome"), [("We deploy on Tuesdays.", NOTE), ("We deploy on Fridays now.", REVIEW)])
+def test_a_note_may_state_what_holds_instead(note, outcome):
+    said = "we don't deploy on Fridays anymore, it's Tuesdays now"
+    assert check("fact", note, said, Turn("1", USER, said)).outcome == outcome
