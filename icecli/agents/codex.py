@@ -13,7 +13,6 @@ _FEATURES = (
     *("shell_snapshot", "model_catalog_lookup", "memories", "sleep_tool"),
 )
 _ONE_SHOT_SETTINGS = (
-    *(f"features.{name}=false" for name in _FEATURES),
     "project_doc_max_bytes=0",
     "web_search=disabled",
     "notify=[]",
@@ -82,7 +81,9 @@ class Codex(OneShotAgent):
 
 
 def _as_flags(settings: Iterable[str]) -> list[str]:
-    return [word for setting in settings for word in ("-c", setting)]
+    """With those that switch its features off."""
+    disabled = [f"--disable={name}" for name in _FEATURES]
+    return [*disabled, *(word for setting in settings for word in ("-c", setting))]
 
 
 def _settings_folder(project: Path | None) -> Path:

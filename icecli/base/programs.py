@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +20,8 @@ def run_program(
     variables: Mapping[str, str] | None = None,
 ) -> Finished:
     """Raises `TimeoutExpired`, or `OSError` if it cannot start. If it is cut short, its children end with it."""
+    import tempfile
+
     # Files, since a child that it leaves running would hold a pipe open.
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode("utf-8", "replace"))
