@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
@@ -26,20 +27,9 @@ _GROUP_TOKENS = 30_000
 _SMALL_GROUP_TOKENS = 400  # A small model loses its way in a long list.
 _REPLY_TOKENS = 4000
 _MOST_CALLS = 20
+_SMALL_MOST_PAIRS = 2
 _NEIGHBOURS = 6
 _SHOWN_CHARS = 600
-_PAIR = {
-    "type": "object",
-    "properties": {"old": {"type": "string"}, "new": {"type": "string"}, "sure": {"type": "boolean"}},
-    "required": ["old", "new", "sure"],
-    "additionalProperties": False,
-}
-_SCHEMA = {
-    "type": "object",
-    "properties": {"replace": {"type": "array", "items": _PAIR}},
-    "required": ["replace"],
-    "additionalProperties": False,
-}
 
 
 @dataclass(frozen=True)
@@ -143,7 +133,9 @@ def _ask(model: LanguageModel, group: list[Memory]) -> list[Conflict]:
     """Raises ValueError for a reply that is not the JSON asked for."""
     listing = "\n".join(map(_line, sorted(group, key=_age)))
     messages = [{"role": "system", "content": template("prompts/conflict.md")}, {"role": "user", "content": listing}]
-    pieces = model.stream(messages, Options(min(_REPLY_TOKENS, model.window // 4), schema=_SCHEMA))
+    pieces = model.stream(
+        messages, Options(min(_REPLY_TOKENS, model.window // 4), schema=_schema(group, is_small(model)))
+    )
     items = read_json("".join(piece for piece in pieces if isinstance(piece, str))).get("replace")
     if not isinstance(items, list):
         raise ValueError("it has no list of replacements")
@@ -154,6 +146,17 @@ def _ask(model: LanguageModel, group: list[Memory]) -> list[Conflict]:
         for old, new, sure in named
         if old in shown and new in shown and old != new
     ]
+
+
+def _schema(group: list[Memory], is_bounded: bool) -> dict[str, Any]:
+    """A small model's reply is bounded, or it invents ids and repeats itself until it is cut off."""
+
+    def strict(**properties: Any) -> dict[str, Any]:
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+    id_ = {"type": "string", "enum": sorted(memory.id for memory in group)} if is_bounded else {"type": "string"}
+    pairs = {"type": "array", "items": strict(old=id_, new=id_, sure={"type": "boolean"})}
+    return strict(replace={**pairs, "maxItems": _SMALL_MOST_PAIRS} if is_bounded else pairs)
 
 
 def _line(memory: Memory) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from icecli.base.ids import make_id
 from icecli.base.terms import content_terms
@@ -49,7 +49,7 @@ def dream(
         done = settle(editor, conflicts)
         tidied = tidy(editor, said_often)
         editor.change.subject += f", {done['replaced']} replaced, {len(dropped)} dropped"
-        counts = asdict(tidied) | {"raised": tidied.raised + done["raised"]}
+        counts = asdict(replace(tidied, raised=tidied.raised + done["raised"]))
         return Dream(**counts, replaced=done["replaced"], dropped=len(dropped), leftovers=leftovers)
 
     if dry_run:

@@ -88,3 +88,9 @@ def test_leftovers_go_once_confirmed_but_not_what_a_person_touched(vault):
     assert texts(vault.memories()) == before[1:] and commits(vault) != count
     vault.undo()
     assert texts(vault.memories()) == before
+
+
+def test_a_real_small_model_is_understood_and_archives_nothing(vault, gguf, notices):
+    vault.remember(OLD), vault.remember(NEW)
+    assert vault.dream(model=str(gguf)).replaced == 0 and texts(vault.memories(kind="note")) == [OLD, NEW]
+    assert not any("could not be read" in notice for notice in notices)
