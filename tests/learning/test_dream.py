@@ -90,6 +90,7 @@ def test_leftovers_go_once_confirmed_but_not_what_a_person_touched(vault):
     assert texts(vault.memories()) == before
 
 
+@pytest.mark.extra
 def test_a_real_small_model_is_understood_and_archives_nothing(vault, gguf, notices):
     vault.remember(OLD), vault.remember(NEW)
     assert vault.dream(model=str(gguf)).replaced == 0 and texts(vault.memories(kind="note")) == [OLD, NEW]
