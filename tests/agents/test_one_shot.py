@@ -1,12 +1,13 @@
 """Each real agent as a one-shot model, behind `ice --model agent:NAME`."""
 
 import json
+import re
 import shutil
 import sys
 
 import pytest
-from agents.harness import AGENTS, PROGRAMS
-from helpers import ICE, write
+from agents.harness import AGENTS, PROGRAMS, ClaudeCode, Gemini, OpenCode
+from helpers import ICE, PATIENCE, eventually, write
 
 pytestmark = pytest.mark.agents
 
@@ -17,8 +18,10 @@ MARK = "zebra-quartz-71"
 def model(agent):
     """The agent is connected for every folder, with hooks and a server that leave a trace if they run."""
     agent.env["PATH"] = ":".join([str(agent.home / "bin"), str(PROGRAMS)])
-    for tool in ("git", "sh", "bash", "env", "touch", "uname"):
-        (agent.home / "bin" / tool).symlink_to(shutil.which(tool))
+    agent.env["ICE_MODEL_TIMEOUT"] = str(int(PATIENCE / 2))  # Only `ice` can end the agent's process group.
+    for tool in ("git", "sh", "bash", "env", "touch", "uname", "unshare"):
+        if found := shutil.which(tool):
+            (agent.home / "bin" / tool).symlink_to(found)
     for each in AGENTS:
         assert shutil.which(each.program, path=agent.env["PATH"]) == str(PROGRAMS / each.program)
     agent.ice("connect", agent.name, "--global")
@@ -72,13 +75,47 @@ def test_it_answers_with_no_tools_hooks_servers_or_record(agent, model, mock):
     assert not holding_the_prompt(agent)
 
 
+def test_the_tripwires_catch_an_ordinary_run(agent, model):
+    agent.trust()
+    agent.prompt("Hello")
+    assert (agent.home / "trace").exists()
+
+
+@pytest.mark.parametrize("agent", [Gemini], indirect=True)
+def test_gemini_picks_its_own_model_and_a_quoted_at_sign_comes_back_as_typed(agent, model, mock):
+    mock.default = lambda request: json.dumps(re.findall(r"use \S+/node", request.user_text)[:1])
+    assert '["use @types/node"]' in chat(agent, "agent:gemini", "We use @types/node here.").stdout
+
+
+@pytest.mark.parametrize("agent", [ClaudeCode], indirect=True)
+def test_the_agent_curates_its_own_conversation_and_that_is_not_recorded(agent, model, mock):
+    agent.ice("connect", agent.name)
+    agent.ice("model", "use", model)
+    mock.replies, mock.default = ["It lacks an index."], '{"operations": []}'
+
+    # The job reaches the mock only while the command that started it runs, so that waits for its input.
+    with agent.started([agent.home / "bin/sh", "-c", 'echo "We chose Redis. Why is it slow?" | claude -p; read line']):
+        eventually(lambda: json.loads(agent.ice("status", "--json").stdout)["curator"]["tokens"], 60)
+
+    assert "We chose Redis" in mock.requests[-1].user_text and not mock.requests[-1].tools
+    assert len(list(agent.home.glob(".claude/projects/*/*.jsonl"))) == 1
+    assert json.loads(agent.ice("status", "--json").stdout)["conversations"] == 1
+
+
 def test_a_leading_slash_is_text(agent, model, mock):
     program = f"import icecli; print(*icecli.Vault.discover().chat(model={model!r}).say('/help me with {MARK}'))"
     assert "Noted." in agent.run([sys.executable, "-c", program]).stdout
     assert f"/help me with {MARK}" in mock.requests[0].user_text
 
 
-@pytest.mark.parametrize(("refusal", "remedy"), [(401, "login is missing or has expired"), (429, "rate limit")])
+@pytest.mark.parametrize(
+    ("agent", "refusal", "remedy"),
+    [
+        *((each, 401, "login is missing or has expired") for each in AGENTS),
+        *((each, 429, "rate limit") for each in AGENTS if each is not OpenCode),  # It retries for over a minute.
+    ],
+    indirect=["agent"],
+)
 def test_a_refusal_names_its_remedy_and_leaves_no_record(agent, model, mock, refusal, remedy):
     mock.default = refusal
 
