@@ -92,7 +92,7 @@ def _rule_lines(items: list[Item]) -> list[str]:
         for item in group:
             is_block = item.text.startswith(("|", "```", "~~~")) and not re.search(r"(?m)^#{1,2} ", item.text)
             is_closed = item.text.count("```") % 2 == item.text.count("~~~") % 2 == 0
-            lines.append(item.text if is_block and is_closed else _bullet(item.text, "\n  "))
+            lines.append(item.text if is_block and is_closed else _bullet(_flag(item) + item.text, "\n  "))
     return lines
 
 

@@ -45,7 +45,7 @@ class _Conversation:
 def left_off(store: Store, other_than: str | None = None, topic: Sequence[str] = ()) -> list[Item]:
     """The latest conversation on the current branch, or else on any. One that is about `topic` comes before both."""
     sync_turns(store)
-    branch = current_branch(store.folder)
+    branch = current_branch(store.folder, store.workplace)
     recent = _recent(store, other_than, branch, _MOST_FOR_TOPIC if topic else _MOST_OTHERS + 1)
     if not recent:
         return []

@@ -15,7 +15,7 @@ from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
-from icecli.vault.layout import RULES, TASKS
+from icecli.vault.layout import INBOX, RULES, TASKS
 from icecli.vault.scope import matches, quoted
 
 
@@ -63,13 +63,21 @@ def instructions(ledger: Ledger, conversation: str, agent: str | None) -> list[I
 def _all_rules(store: Store, agent: str | None) -> list[Item]:
     found = []
     for vault in (*store.parents, store):
-        for memory in vault.folder.memories(RULES):
+        memories = vault.folder.memories(RULES)
+        flags = _doubts(vault.folder, {memory.id for memory in memories})
+        for memory in memories:
             section = "scoped rules" if memory.scope else "rules"
             if _applies(memory, agent):
-                found.append(
-                    from_memory(memory, f"global {section}" if vault.is_global and vault is not store else section)
-                )
+                item = from_memory(memory, f"global {section}" if vault.is_global and vault is not store else section)
+                found.append(replace(item, flag=flags.get(memory.id, "")))
     return found
+
+
+def _doubts(folder: Folder, rules: set[str]) -> dict[str, str]:
+    """Flags by id, for the older of two rules that wait for review."""
+    waiting = folder.memories(INBOX) if len(rules) > 1 else []
+    pairs = [item.meta["between"].split(",") for item in waiting if "between" in item.meta]
+    return {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if rules.issuperset(pair)}
 
 
 def _matching(store: Store, scoped: list[Item], paths: Iterable[str | Path]) -> list[Item]:

@@ -238,7 +238,7 @@ def _report(sentences: list[_Sentence]) -> list[_Sentence]:
 
 def _outcomes(sentences: Sequence[_Sentence]) -> list[Line]:
     """What was changed, then at most one word of the checks."""
-    found = [each for each in sentences if each.informs and _DID.search(each.text)]
+    found: list[Line] = [each for each in sentences if each.informs and _DID.search(each.text)]
     checks = [each for each in found if _CHECKS_PASS.search(each.text) and len(each.text) < 80]
     changes = [each for each in found if each not in checks]
     return [*changes[:_MOST_LINES], *checks[:1]][:_MOST_LINES]

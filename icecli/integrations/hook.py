@@ -189,6 +189,8 @@ def _handle(run: _Run) -> None:
 
 def _follow_window(run: _Run, session: HookSession) -> None:
     """Works out whose window the event is about, and whether that has lost what it was given."""
+    if run.step in (Step.START, Step.PROMPT):
+        session.works_in(run.agent.project_of(run.event).resolve())
     agent, event = run.agent, run.event
     if not agent.names_subagents and run.gives_context:
         session.follow_unnamed_subagents(

@@ -57,6 +57,12 @@ class HookSession:
     def is_subagent(self) -> bool:
         return self._window != _MAIN
 
+    def works_in(self, folder: Path) -> None:
+        """Its branch is that of this checkout, which may be one of several worktrees."""
+        self._store.workplace = folder
+        if not self.is_subagent and self._state().get("workplace") != repair(str(folder)):
+            self._update(workplace=repair(str(folder)))
+
     def all_rules(self) -> Injection:
         """From the files alone, for when not even the window's state can be read."""
         rules = WindowRules(pinned.rules(self._store, self._agent), {})
@@ -84,7 +90,6 @@ class HookSession:
             in_window = [row.turn.id for row in store.index.turns.between(id_, since + 1, 2**31 - 1)]
             injection.add_recall(store, packer, id_, self._agent, prompt, [*known, *in_window])
         if state.get("due", True):
-            self._update(workplace=repair(str(Path.cwd())))
             injection.add_briefing(store, packer, id_, self._agent)
         return replace(injection.finish(packer, rules, self._agent), is_whole=True)
 

@@ -36,6 +36,7 @@ class Store:
         self.thread_lock = threading.RLock()
         self.folder = Folder(root)
         self.reporter = reporter
+        self.workplace: Path | None = None  # Where an agent works, if not in the current folder.
         self._index: Index | None = None
         self._inode = 0
         self._fault: IceError | None = None

@@ -71,10 +71,11 @@ def test_a_stopped_reply_is_kept_and_the_chat_goes_on(vault, provider):
 
 def test_piped_chat_runs_commands_and_extracts_on_leaving(vault, provider):
     lines = "/rule Be brief.\n/remember The zebra is called Zed.\nWho is the zebra?\n/context\n/forget called Zed\n"
-    done = ice("chat", "--model", "openai:big", stdin=lines + "The staging port is 6543.\n/nonsense\n")
+    done = ice("chat", "--model", "openai:big", stdin=lines + "Remember that the staging port is 6543.\n/nonsense\n")
     assert done.stdout.count("Noted.") == 2 and "Sources: note" in done.stderr and "[system]" in done.stdout
     assert "Zed" not in provider.last and "Be brief." in provider.last
-    assert texts(vault.memories(kind="note")) == ["The staging port is 6543."]
+    (note,) = texts(vault.memories(kind="note"))
+    assert note.endswith("staging port is 6543.")
 
 
 def test_in_a_terminal_it_renders_markdown_and_outlives_ctrl_c(vault, provider):

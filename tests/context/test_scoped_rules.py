@@ -157,15 +157,15 @@ def test_only_the_flag_scopes_a_rule_typed_by_hand(vault):
 
 
 def test_rules_of_different_scopes_stand_side_by_side(vault):
-    first = vault.remember("Indent with 2 spaces.", rule=True, paths=["web/**", "*.css"])
-    assert vault.remember("Indent with 2 spaces.", rule=True, paths=["*.css", "web/**"]).id == first.id
-    vault.remember("Indent with 2 spaces.", rule=True, paths="api/**")
-    vault.remember("Indent with 2 spaces.", rule=True)
-    vault.remember("Indent with 4 spaces.", rule=True, paths="api/**")
-    assert scopes(vault, "archive") == [("api/**", "Indent with 2 spaces.")]
+    first = vault.remember("Keep lines under 80 columns.", rule=True, paths=["web/**", "*.css"])
+    assert vault.remember("Keep lines under 80 columns.", rule=True, paths=["*.css", "web/**"]).id == first.id
+    vault.remember("Keep lines under 80 columns.", rule=True, paths="api/**")
+    vault.remember("Keep lines under 80 columns.", rule=True)
+    vault.remember("Keep lines under 99 columns.", rule=True, paths="api/**")
+    assert scopes(vault, "archive") == [("api/**", "Keep lines under 80 columns.")]
     assert not vault.dream().diff
     vault.forget(first.id)
-    assert scopes(vault) == [("", "Indent with 2 spaces."), ("api/**", "Indent with 4 spaces.")]
+    assert scopes(vault) == [("", "Keep lines under 80 columns."), ("api/**", "Keep lines under 99 columns.")]
 
 
 def test_a_rule_that_is_reworded_keeps_its_scope(vault):
