@@ -76,6 +76,13 @@ def test_a_doubtful_pair_stays_and_is_flagged(vault, old, new):
         assert {item.id: item.flag for item in vault.context(query).items}[first.id].endswith(second.id)
 
 
+def test_a_doubtful_rule_stays_pinned_and_is_flagged_until_reviewed(vault):
+    _, new = vault.remember("Open port 80", rule=True), vault.remember("Open port 443", rule=True)
+    assert f"- [may be replaced by {new.id}] Open port 80\n- Open port 443" in vault.context(depth="pinned").text
+    ice("review", "--drop", "--all")
+    assert "- Open port 80\n- Open port 443" in vault.context(depth="pinned").text
+
+
 def test_accepting_the_newer_ends_the_older_on_the_newers_date(vault):
     notes = "- CI runs on Linux. <!-- ice id=aaaaaaaaaa at=2025-01-01T00:00Z -->\n"
     write(vault.path, {"NOTES.md": notes + "- CI runs on Windows. <!-- ice id=bbbbbbbbbb at=2025-02-01T00:00Z -->\n"})

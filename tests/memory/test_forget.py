@@ -5,7 +5,12 @@ from helpers import every_byte, ice, import_talk, jsonl, ledger, talk, texts, wr
 
 from icecli import IceError
 
-SAID = ["Our codename is Zanzibarquux. I prefer short answers.", "Got it, Zanzibarquux.", "What is for lunch?", "Soup."]
+SAID = [
+    "Remember our codename is Zanzibarquux. I prefer short answers.",
+    "Got it, Zanzibarquux.",
+    "What is for lunch?",
+    "Soup.",
+]
 
 
 def everything(vault):

@@ -92,7 +92,10 @@ def test_the_workspace_is_searched_and_kept_current(vault, project):
 def test_notes_are_corrected_and_conversations_compacted_and_forgotten(vault, project):
     vault.remember("The staging port is 5432.", key="port")
     said = talk(
-        "Never deploy on Fridays. The staging port is 6543.", "Noted.", "Zanzibarquux is a secret.", time="2030-01-02"
+        "Never deploy on Fridays. Remember the staging port is 6543.",
+        "Noted.",
+        "Zanzibarquux is a secret.",
+        time="2030-01-02",
     )
     write(project, {"chat.jsonl": jsonl(said)})
     assert [vault.import_transcripts("chat.jsonl").turns for _ in range(2)] == [3, 0]
