@@ -59,7 +59,7 @@ class _Metered:
 
 def metered(model: LanguageModel, *, background: bool) -> LanguageModel:
     """The same model, with its calls counted. In the background, one beyond the cap raises `CapReached`."""
-    return model if isinstance(model, _Metered) else _Metered(model, background)
+    return _Metered(model, background)
 
 
 def today() -> Day:

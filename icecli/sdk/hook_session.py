@@ -191,9 +191,8 @@ class HookSession:
     def compact_with_model(self, seconds: float) -> "CompactReport":
         from icecli.learning.compact import compact
         from icecli.models.catalog import open_model
-        from icecli.models.usage import metered
 
-        model = metered(open_model(None, self._store.reporter), background=True)
+        model = open_model(None, self._store.reporter)
         return compact(self._store, [self._id], model, background=True, seconds=seconds)
 
     @property
