@@ -17,7 +17,10 @@ _SHAPES = {
 _COPULAS = frozenset(("is", "are", "="))
 _NEGATIONS = frozenset(("not", "never", "no"))
 # These are matched against the words that lead up to a value.
-_EQUALS = re.compile(r"(?<!^this)(?<!^it)(?<!^that)(?<!^there) (?:is|=|(?:is|are) set to|defaults? to)$")
+_EQUALS = re.compile(
+    r"(?<!^this)(?<!^it)(?<!^that)(?<!^there) (?:is|=|(?:is|are) set to|defaults? to|costs|weighs|lasts"
+    r"|(?:starts|begins|ends|opens|closes) at|is due(?: on| at)?|expires (?:in|on))$"
+)
 _SETTING = re.compile(
     r"\b(?:port|version|timeout|limit|quota|budget|deadline|name|url|address|host|region|timezone|default \w+) is$"
 )
