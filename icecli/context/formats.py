@@ -132,7 +132,7 @@ def _code_lines(items: list[Item]) -> list[str]:
 
 
 def _bullet(text: str, indent: str = _QUOTE_INDENT) -> str:
-    if re.search(r"(?m)^\s*#", text):
+    if re.search(r"(?m)^[^\S\n]*#", text):
         indent = _QUOTE_INDENT
     return "- " + re.sub(r"^(?=#+ |```|~~~)", r"\\", text).replace("\n", indent)
 
