@@ -28,7 +28,7 @@ class Connection:
 def record_activity(vault: Path, agent: str, items: Sequence[Item]) -> None:
     """Only counts are kept, so there is nothing here to forget."""
     activity = _activity(vault, agent) | {"ran": to_second(now())}
-    if items:
+    if items := [item for item in items if item.kind != "guide"]:  # Our own advice is no memory.
         kinds = ", ".join(count(number, noun) for noun, number in Counter(map(_noun, items)).items())
         activity |= {"injected_at": activity["ran"], "injected": kinds}
     write_atomically(_path(vault, agent), json.dumps(activity).encode())
