@@ -8,7 +8,7 @@ _END = re.compile(
     r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)(?<!\bMs)(?<!\bMrs)(?<![.!?])[.!?]+[\"'’”)]?(\s+)|[。！？]()"
 )
 # A single quote may never close, so the search for its end is bounded.
-QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'‘’]|['’](?=\w)){0,500}['’](?!\w)")
+QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'‘’]|(?<=\w)['’](?=\w)){0,500}['’](?!\w)")
 
 
 def split_sentences(line: str) -> list[str]:
