@@ -7,12 +7,16 @@ from icecli.workspace import roles
 
 
 class OutlineEntry(NamedTuple):
-    """A place to cut, from line 0. `name` is qualified (`Class.method`); `end` is 0 when unknown."""
+    """A place to cut, from line 0. `name` is qualified (`Class.method`); `end` is 0 when unknown.
+
+    `line` takes in the comments and decorators above a definition; `head` is the line that has its name.
+    """
 
     line: int
     name: str
     end: int = 0
     is_symbol: bool = True
+    head: int = 0
 
 
 _MODIFIERS = (
@@ -55,7 +59,7 @@ def quick_outline(path: str, lines: list[str]) -> list[OutlineEntry]:
     for match in re.finditer(f"\n(?:{_PATTERNS[family]})", text):
         line, counted = line + text.count("\n", counted, match.start() + 1), match.start() + 1
         name = match[match.lastindex or 0].replace("::", ".")
-        entries.append(OutlineEntry(lead_in(lines, line), name, is_symbol=family != "sections"))
+        entries.append(OutlineEntry(lead_in(lines, line), name, is_symbol=family != "sections", head=line))
     return entries
 
 
@@ -87,8 +91,8 @@ def _headings(lines: list[str]) -> list[OutlineEntry]:
         elif fenced:
             continue
         elif heading := _HEADING.match(line):
-            entries.append(OutlineEntry(at, heading[1].strip("# ")[:100], is_symbol=False))
+            entries.append(OutlineEntry(at, heading[1].strip("# ")[:100], is_symbol=False, head=at))
         elif above and _UNDERLINE.match(line) and not _UNDERLINE.match(above):
             overlined = at > 1 and lines[at - 2] == line
-            entries.append(OutlineEntry(at - 1 - overlined, above[:100], is_symbol=False))
+            entries.append(OutlineEntry(at - 1 - overlined, above[:100], is_symbol=False, head=at - 1))
     return entries

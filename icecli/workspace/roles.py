@@ -12,12 +12,17 @@ _DATA = {"json", "jsonl", "ndjson", "csv", "tsv", "xml", "svg", "po", "pot", "lo
 _CONFIGURATION = {"yaml", "yml", "toml", "ini", "cfg", "conf", "properties"}
 _PROSE_NAME = re.compile(r"(?i)(readme|changes|changelog|news|history|authors|license|copying|notice)[^.]*$")
 _TEST = re.compile(
-    r"(^|/)(tests?|testing|specs?|__tests__|testdata|fixtures|e2e)/|(^|/)(test_|conftest\.)[^/]*$"
+    r"(^|/)([Tt]ests?|[\w.]+[a-z.]Tests|testing|specs?|__tests__|testdata|fixtures|e2e)/|(^|/)(test_|conftest\.)[^/]*$"
     r"|[._-](tests?|spec)\.\w+$|[a-z]Tests?\.\w+$"
 )
 _BUILT = re.compile(r"(^|/)(dist|_build|build/lib|target/(debug|release|classes)|\.next|site-packages)/")
 _HISTORY = re.compile(r"(?i)(^|/)(changes|changelog|news|history|releases?|release[_-]notes)(/|\.\w+$|$)")
 _SIDELINE = re.compile(r"(?i)(^|/)(vendor(ed)?|third[_-]?party|examples?|samples?|docs?|bench(es|marks?))/")
+
+_BOILERPLATE = re.compile(
+    r"(?i)(^|/)(licen[sc]es/[^/]+|((\w+-)?(un)?licen[sc]e|copying|copyright|notice|patents|code[_-]of[_-]conduct|authors"
+    r"|contributors|(issue|pull_request)_template)([._-][\w.-]+)?|issue_template/[^/]+)$"
+)
 
 _SECRET_NAME = re.compile(
     r"(?i)(^|/)(\.env(\.(?!example$|sample$|template$|dist$)[^/]+)?|[^/]+\.env|\.envrc|[._]netrc|\.npmrc|\.pypirc"
@@ -57,6 +62,13 @@ def role(path: str) -> str:
     if is_prose(path) or extension(path) in MARKUP:
         return HISTORY if _HISTORY.search(path) else DOC
     return OTHER if extension(path) in _DATA | _CONFIGURATION or _SIDELINE.search(path) else SOURCE
+
+
+def is_boilerplate(path: str) -> bool:
+    """A licence, a code of conduct, a list of authors or a form, but not code such as `license.py`."""
+    ending = extension(path)
+    is_text = not ending or ending in PROSE or not path.endswith(ending) or not ending.isalpha()
+    return bool(_BOILERPLATE.search(path)) and (is_text or "ISSUE_TEMPLATE/" in path or "LICENSE" in path)
 
 
 def kind(role: str) -> str:

@@ -20,12 +20,20 @@ _GRAMMARS = {
     "java": ("java", "language"),
     "c": ("c", "language"),
     **dict.fromkeys(("h", "cc", "cpp", "cxx", "hpp", "hh", "hxx"), ("cpp", "language")),
+    **dict.fromkeys(("rb", "rake"), ("ruby", "language")),
+    "cs": ("c_sharp", "language"),
+    "php": ("php", "language_php"),
+    **dict.fromkeys(("kt", "kts"), ("kotlin", "language")),
+    "swift": ("swift", "language"),
+    **dict.fromkeys(("sh", "bash"), ("bash", "language")),
 }
 # Definitions that hold other definitions.
 _CONTAINERS = {
     *("class_definition", "class_declaration", "abstract_class_declaration", "class_specifier"),
     *("interface_declaration", "enum_declaration", "record_declaration", "struct_specifier"),
     *("impl_item", "trait_item", "mod_item", "namespace_definition", "internal_module"),
+    *("class", "module", "namespace_declaration", "struct_declaration", "trait_declaration"),
+    *("object_declaration", "protocol_declaration"),
 }
 _DEFINITIONS = {
     *("function_definition", "function_declaration", "generator_function_declaration", "function_item"),
@@ -42,6 +50,9 @@ _DEFINITIONS = {
     *("const_item", "static_item", "const_spec", "var_spec", "variable_declarator", "init_declarator"),
     *("macro_definition", "preproc_def", "preproc_function_def", "annotation_type_declaration"),
     *("assignment", "assignment_expression", "public_field_definition"),
+    *("method", "singleton_method", "property_declaration", "delegate_declaration", "const_element"),
+    *("init_declaration", "deinit_declaration", "subscript_declaration", "secondary_constructor"),
+    *("protocol_function_declaration", "typealias_declaration", "variable_assignment"),
 }
 # Nodes to look through on the way to a definition.
 _WRAPPERS = {
@@ -56,8 +67,24 @@ _WRAPPERS = {
     ),
     *("declaration", "enum_body_declarations", "if_statement", "try_statement", "else_clause", "block"),
     *("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "ERROR"),
+    *("singleton_class", "body_statement", "call", "argument_list", "if", "unless", "then", "else", "begin"),
+    *("companion_object", "class_body", "declaration_command", "field_declaration"),
+}
+_NAMESPACES = {"namespace_definition", "namespace_declaration"}
+_CALLED = {
+    "init_declaration": "init",
+    "deinit_declaration": "deinit",
+    "subscript_declaration": "subscript",
+    "secondary_constructor": "constructor",
+}
+# Where a grammar has no field for the name: the kinds of child that hold it.
+_NAME_HOLDERS = {
+    "property_declaration": ("variable_declaration", "property_element"),
+    "const_element": ("name",),
+    "type_alias": ("identifier",),
 }
 _NEEDS_BODY = {"struct_specifier", "class_specifier", "enum_specifier", "union_specifier"}
+_AS_LETTERS = str.maketrans(".$-", "___")
 _DEEPEST = 40
 
 
@@ -68,8 +95,8 @@ def parsed_outline(path: str, lines: list[str]) -> list[OutlineEntry] | None:
         return None
     root = _parser(*grammar).parse("\n".join(lines).encode()).root_node
     entries = [
-        OutlineEntry(lead_in(lines, node.start_point[0]), name, _end(node), node.type != "impl_item")
-        for node, name in _definitions(root, "", 0)
+        OutlineEntry(lead_in(lines, node.start_point[0]), name, _end(node), not _extends(node), head)
+        for node, name, head in _definitions(root, "", 0)
     ]
     return entries or None
 
@@ -79,7 +106,8 @@ def _parser(package: str, function: str) -> Parser:
     return Parser(Language(getattr(import_module(f"tree_sitter_{package}"), function)()))
 
 
-def _definitions(parent: Node, scope: str, depth: int) -> Iterator[tuple[Node, str]]:
+def _definitions(parent: Node, scope: str, depth: int) -> Iterator[tuple[Node, str, int]]:
+    """Each with its qualified name, and the line that the name is on."""
     if depth >= _DEEPEST:
         return
     for node in parent.named_children:
@@ -87,26 +115,49 @@ def _definitions(parent: Node, scope: str, depth: int) -> Iterator[tuple[Node, s
         if kind in _WRAPPERS:
             yield from _definitions(node, scope, depth + 1)
         elif kind in _CONTAINERS or kind in _DEFINITIONS:
-            body = node.child_by_field_name("body")
-            if (kind in _NEEDS_BODY and body is None) or (scope and kind == "assignment") or _is_import(node):
+            body = _body(node) if kind in _CONTAINERS or kind in _NEEDS_BODY else None
+            if (kind in _NEEDS_BODY and body is None) or (scope and _is_attribute(node)) or _is_import(node):
                 continue
-            name = _name(node)
+            name, head = _name(node)
             if name:
-                yield node, f"{scope}.{name}" if scope else name
+                yield node, f"{scope}.{name}" if scope else name, head
             if body and kind in _CONTAINERS:
-                yield from _definitions(body, "" if kind == "namespace_definition" else name, depth + 1)
+                yield from _definitions(body, "" if kind in _NAMESPACES else name, depth + 1)
 
 
-def _name(node: Node) -> str:
+def _body(node: Node) -> Node | None:
+    unlabelled = (child for child in node.named_children if child.type.endswith("class_body"))  # As in Kotlin.
+    return node.child_by_field_name("body") or next(unlabelled, None)
+
+
+def _name(node: Node) -> tuple[str, int]:
+    if node.type in _CALLED:
+        return _CALLED[node.type], node.start_point[0]
     fields = ("type",) if node.type == "impl_item" else ("name", "declarator", "left")
     named = node
     while child := next(filter(None, map(named.child_by_field_name, fields)), None):
         named = child
         if named.type == "qualified_identifier":
             break
-    name = _text(named).split("<")[0].split("(")[0].replace("::", ".").replace(".prototype", "").strip("&*#~ ")
-    is_plain = named is not node and name.replace(".", "_").replace("$", "_").isidentifier()
-    return _receiver(node) + name if is_plain else ""
+    if named is node and (holders := _NAME_HOLDERS.get(node.type)):
+        named = next((child for child in node.named_children if child.type in holders), node)
+    name = _text(named).split("<")[0].split("(")[0].replace("::", ".").replace(".prototype", "")
+    name = name.partition(":")[0].partition("=")[0].strip("&*#~ ")
+    name = name.lstrip("$") if named.type == "property_element" else name
+    is_plain = named is not node and name.rstrip("?!").translate(_AS_LETTERS).isidentifier()
+    return _receiver(node) + name if is_plain else "", named.start_point[0]
+
+
+def _is_attribute(node: Node) -> bool:
+    """An assignment in a class, unless it is to one of Ruby's constants."""
+    left = node.child_by_field_name("left") if node.type == "assignment" else None
+    return left is not None and left.type != "constant"
+
+
+def _extends(node: Node) -> bool:
+    """Rust's `impl` and Swift's `extension` add to a type that is defined elsewhere."""
+    keyword = node.child_by_field_name("declaration_kind") if node.type == "class_declaration" else None
+    return node.type == "impl_item" or (keyword is not None and keyword.type == "extension")
 
 
 def _receiver(node: Node) -> str:

@@ -18,6 +18,12 @@ from icecli.workspace.syntax import parsed_outline
         ("A.java", "class A { A() {} int f() { return 1; } }", ["A", "A.A", "A.f"]),
         ("a.c", "#define N 1\nstruct s { int x; };\nstatic char *f(void) { return 0; }", ["N", "s", "f"]),
         ("a.cc", "namespace n { class A { void g() {} };\nint A::f() { return 1; } }", ["n", "A", "A.g", "A.f"]),
+        ("a.rb", "class A\n N = 1\n x = 2\n def self.f; end\n private def ok?; end\nend", ["A", "A.N", "A.f", "A.ok?"]),
+        ("a.cs", "namespace N { class A { int P { get; } void F() {} } }", ["N", "A", "A.P", "A.F"]),
+        ("a.php", "<?php\nclass A { const N = 1; public $p = 2; function f() {} }", ["A", "A.N", "A.p", "A.f"]),
+        ("a.kt", "val n: Int = 1\nclass A {\n companion object {\n  fun f() {}\n }\n}\n", ["n", "A", "A.f"]),
+        ("a.swift", "extension A {\n var p: Int { 1 }\n init() {}\n func f() {}\n}", ["A", "A.p", "A.init", "A.f"]),
+        ("a.sh", "export N=1\ndo-it() { local x=1; }\nfunction f { :; }", ["N", "do-it", "f"]),
     ],
 )
 def test_grammars_find_definitions(name, source, expected):
