@@ -1,7 +1,7 @@
 """Text to search terms. Index and query both come through here, so they always agree.
 
 `retryBackoff` and `retry_backoff` both give `retri backoff retrybackoff`. Scripts written without
-spaces give every character and every pair.
+spaces give every character and every pair. `1.20.8` gives its parts, and `1.20 1.20.8` for their order.
 """
 
 import re
@@ -14,6 +14,10 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
 VERSION = re.compile(r"\d+(?:\.\d+)+")
+_NUMBERS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*(?:[-.:/][0-9]+)+")
+_TICKET_NUMBER = re.compile(r"-(?<=[A-Za-z]-)([0-9]+)")  # It starts at the hyphen, which is quick to find.
+_TICKET_KEY = re.compile(r"[A-Za-z]+\Z")
+_MOST_NUMBERS = 6
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d\w*")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _ASCII_GAPS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
@@ -74,7 +78,19 @@ def words(text: str) -> list[str]:
 
 def index_terms(text: str) -> str:
     """All the terms of `text`, separated by spaces."""
-    return " ".join(map(_expansions.__getitem__, words(text)))
+    return " ".join([*map(_expansions.__getitem__, words(text)), *ordered_terms(text)])
+
+
+def ordered_terms(text: str) -> list[str]:
+    """Terms for versions, addresses, dates and tickets, whose parts mean something else in another order."""
+    terms = []
+    for found in _NUMBERS.findall(text):
+        parts = re.split("[-.:/]", found)[:_MOST_NUMBERS]
+        terms += [".".join(parts[:used]) for used in range(2, len(parts) + 1)]
+    for number in _TICKET_NUMBER.finditer(text):
+        if key := _TICKET_KEY.search(text, max(0, number.start() - 20), number.start()):
+            terms.append(f"{key[0].lower()}.{number[1]}")
+    return [term[:_LONGEST] for term in terms]
 
 
 def query_terms(word: str) -> list[str]:

@@ -108,6 +108,10 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def has_table(self, name: str) -> bool:
+        """A shared database lacks the newer tables until its administrator runs `ice db setup` again."""
+        return True
+
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None

@@ -27,6 +27,7 @@ class Index:
             if previous != name:
                 for vectors in (self.files.vectors, self.notes.vectors, self.turns.vectors):
                     vectors.clear()
+                self.turns.passages.clear_vectors()
                 self.put("encoder", name)
         return previous not in (None, name)
 
@@ -41,6 +42,7 @@ class Index:
                     self._covers(words, f"SELECT id FROM {table}") for words, table in zip(parts, rows, strict=True)
                 )
                 and all(part.vectors.is_sound() for part in (self.files, self.notes, self.turns))
+                and self.turns.passages.is_sound()
                 and self._db.value("SELECT coalesce(sum(chunks), 0) FROM files") == len(self.files.words)
             )
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from icecli.base.terms import index_terms
 from icecli.base.turn import RESULT, SPOKEN, Turn
 from icecli.index.database import IN_LIST, Database, id_list
+from icecli.index.passages import Passages
 
 
 class ConversationRow(NamedTuple):
@@ -46,6 +47,7 @@ class Turns:
         self._db = db
         self.words = db.words("turns", title_weight=0.5)
         self.vectors = db.vectors("turns")
+        self.passages = Passages(db)
 
     def spoken_count(self) -> int:
         return self._db.size("spoken")
@@ -187,6 +189,7 @@ class Turns:
         speakers = {(turn.speaker,) for _, spoken, turn, _ in rows if spoken and turn.speaker}
         self._db.many("INSERT INTO speakers VALUES (?) ON CONFLICT DO NOTHING", speakers)
         self._db.resize("spoken", sum(spoken > 0 for _, spoken, _, _ in rows))
+        self.passages.add((id_, turn.text) for id_, (_, spoken, turn, _) in numbered if spoken)
         self.words.add(
             [
                 (id_, "" if spoken else index_terms(t.speaker), index_terms(text))
@@ -200,3 +203,4 @@ class Turns:
             self._db.resize("spoken", -sum(spoken > 0 for (spoken,) in gone))
             self.vectors.remove(ids)
             self.words.remove(ids)
+            self.passages.remove(ids)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
-from icecli.base.terms import STOP_WORDS, VERSION, query_terms, symbol_term, words
+from icecli.base.terms import STOP_WORDS, VERSION, ordered_terms, query_terms, symbol_term, words
 
 _MOST_TERMS = 200
 _MOST_NAMES = 60
@@ -46,7 +46,7 @@ class Query:
 
 def read_query(text: str) -> Query:
     title, _, body = text.strip().partition("\n")
-    title_terms = _count_terms(title)
+    title_terms = _count_terms(title) + Counter(ordered_terms(title))
     counts = title_terms + _count_terms(body) or _count_terms(text, keep_stop_words=True)
     weights = {
         term: (1 + 0.5 * math.log(times)) * (_TITLE_WEIGHT if body and term in title_terms else 1)

@@ -24,6 +24,7 @@ class WordMatch:
     scores: dict[int, float] = field(default_factory=dict)
     full_score: float = 1.0  # What a row would get for one mention of each telling term.
     present: dict[int, float] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)  # What one mention of each term is worth.
 
     def coverage(self, id_: int) -> float:
         """How much of the query a row holds, rare words counting most. Comparable between collections."""
@@ -46,7 +47,7 @@ def match_words(
         return WordMatch()
     frequency = words.frequencies(weights, _COUNT_UP_TO)
     value = {term: weight * _idf(frequency[term], size) for term, weight in weights.items()}
-    match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())))
+    match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())), values=value)
     share = 1.0 if within is None else max(len(within) / size, 0.05)
     is_huge = size > _HUGE
     allowance = _POSTINGS_IF_HUGE if is_huge else _POSTINGS + _POSTINGS_PER_TERM * len(weights)

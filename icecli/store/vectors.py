@@ -28,6 +28,7 @@ _CARD_TOKENS = 48
 _NOTES_PER_READ = 2048
 _SHORT_TURN = 60
 _TURNS_PER_READ = 32
+_PASSAGES_PER_READ = 32
 _TURN_TOKENS = 160
 _RETRY_SECONDS = 3600
 
@@ -60,6 +61,7 @@ def seconds_for(folder: Folder, mode: str) -> float:
 def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: Callable[[], bool] = bool) -> None:
     """Embed for up to `seconds`: memory first, then source code, then tests and docs. Each batch is saved."""
     index = store.index
+    index.turns.passages.add_missing()
     loaded = store.encoder() if seconds and (_missing(index, files) or _has_other_encoder(index)) else None
     if not loaded:
         return
@@ -94,12 +96,18 @@ def embed_for_reading(store: Store, index: Index) -> None:
             batch = _turn_texts(index, 0, missing)
             encoded = encoder.encode([text for _, text in batch], _TURN_TOKENS)
             _save(index, identity, index.turns.vectors, batch, encoded, READER_WAIT_SECONDS)
+        passages = index.turns.passages
+        if 0 < (missing := len(passages) - len(passages.vectors)) <= _PASSAGES_PER_READ:
+            batch = passages.unembedded(0, missing)
+            encoded = encoder.encode([text for _, text in batch], _TURN_TOKENS)
+            _save(index, identity, passages.vectors, batch, encoded, READER_WAIT_SECONDS)
     except IndexUnwritable:
         return  # Readers never wait; words find those notes meanwhile.
 
 
 def _missing(index: Index, files: bool) -> int:
     memory = len(index.notes.words) - len(index.notes.vectors) + index.turns.spoken_count() - len(index.turns.vectors)
+    memory += len(index.turns.passages) - len(index.turns.passages.vectors)
     chunks = len(index.files.words) - len(index.files.vectors)
     return memory + chunks if files else memory
 
@@ -131,6 +139,8 @@ def _waiting(store: Store, files: bool) -> Iterator[tuple[Vectors, Batch, int]]:
     sources = [source.key for source in load_sources(store.folder) if files and source.embed != "none"]
     yield from ((index.notes.vectors, batch, 256) for batch in _pages(index.notes.unembedded))
     yield from ((index.turns.vectors, batch, _TURN_TOKENS) for batch in _pages(partial(_turn_texts, index)))
+    passages = index.turns.passages
+    yield from ((passages.vectors, batch, _TURN_TOKENS) for batch in _pages(passages.unembedded))
     for role in ROLES:
         for source in sources:
             for batch in _pages(partial(cards, source, role)):

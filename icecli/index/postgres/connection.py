@@ -47,7 +47,7 @@ def require_ready(connection: psycopg.Connection[Any]) -> None:
             "That database role bypasses row-level security, so ice will not use it.",
             "Run `ice db setup` with it, and set ICE_DATABASE_URL to the URL that this prints.",
         )
-    if version != len(STEPS):
+    if not 0 < version <= len(STEPS):  # An older schema works, without what the later steps add.
         remedy = "Upgrade ice." if version > len(STEPS) else "Run `ice db setup` as its administrator."
         raise IceError(f"The database has schema {version}, and this ice needs {len(STEPS)}.", remedy)
 

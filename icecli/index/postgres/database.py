@@ -46,6 +46,7 @@ class PostgresDatabase(Database):
         self._connection: psycopg.Connection[Any] | None = None
         self._is_writing = False
         self._set_scope = ""
+        self._tables_found: set[str] = set()
 
     def opened(self) -> "PostgresDatabase":
         self._cursor()
@@ -79,6 +80,11 @@ class PostgresDatabase(Database):
             if self._connection and self._connection.info.transaction_status:
                 self.close()  # That rolls it back, whatever state the connection is in.
 
+    def has_table(self, name: str) -> bool:
+        if name not in self._tables_found and self.value("SELECT to_regclass(?)", (name,)):
+            self._tables_found.add(name)
+        return name in self._tables_found
+
     def size(self, name: str) -> int:
         return super().size(self._counter(name))
 
@@ -106,7 +112,7 @@ class PostgresDatabase(Database):
         """The ledger stays, and so do other clones' notes."""
         kept = {"sizes": " WHERE name !~ '^(last |ledger )|@' OR name LIKE ?"}
         with self.writing():
-            for table in schema.INDEX_TABLES:
+            for table in filter(self.has_table, schema.INDEX_TABLES):
                 self.rows(f"DELETE FROM {table}{kept.get(table, '')}", (f"%@{self._scope.clone}",))
 
     def close(self) -> None:

@@ -32,7 +32,11 @@ _LEDGER_TABLES = {
     "ledger_lines": ("key number:n line", "key, number"),
     "ledger_blobs": ("kind key data:b", "kind, key"),
 }
-INDEX_TABLES = tuple(_INDEX_TABLES)
+_PASSAGE_TABLES = {
+    "passages": ("id:n turn:n start:n stop:n", "id", "turn"),
+    "passages_vectors": ("id:n vector:v", "id"),
+}
+INDEX_TABLES = (*_INDEX_TABLES, *_PASSAGE_TABLES)
 
 
 def is_per_clone(table: str) -> bool:
@@ -67,4 +71,5 @@ def _create(table: str, columns: str, primary: str, *indexes: str) -> Iterator[s
 # Append a step for each change, and leave released ones alone: the ledger's tables are users' data.
 STEPS = (
     ";\n".join(sql for table, about in (_INDEX_TABLES | _LEDGER_TABLES).items() for sql in _create(table, *about)),
+    ";\n".join(sql for table, about in _PASSAGE_TABLES.items() for sql in _create(table, *about)),
 )

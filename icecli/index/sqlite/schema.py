@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 6
+VERSION = 7
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
@@ -52,6 +52,9 @@ CREATE INDEX turns_by_time ON turns (time);
 CREATE TABLE speakers (name TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE VIRTUAL TABLE turns_words USING fts5 (title, body, {_FTS});
 CREATE TABLE turns_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+CREATE TABLE passages (id INTEGER PRIMARY KEY, turn INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL);
+CREATE INDEX passages_by_turn ON passages (turn);
+CREATE TABLE passages_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 
 INSERT INTO turns_words (turns_words, rank) VALUES ('hashsize', 16777216), ('automerge', 8);
 INSERT INTO files_words (files_words, rank) VALUES ('hashsize', 67108864), ('automerge', 8);
