@@ -21,6 +21,10 @@ _WHILE_IMPORTING = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1",
 _IMPORT_LOCK = threading.Lock()
 
 
+class GitFailed(Exception):
+    """The argument is git's own reason."""
+
+
 def run_git(
     arguments: list[str], cwd: Path, *, stdin: bytes = b"", env: dict[str, str] | None = None
 ) -> tuple[int, bytes, str]:
@@ -28,6 +32,25 @@ def run_git(
     with git_process(arguments, cwd, env or {}) as process:
         output, error = process.communicate(stdin)
     return process.returncode, output, error.decode("utf-8", "replace").strip()
+
+
+def read_git(arguments: list[str], cwd: Path, *, stdin: bytes = b"", settings: dict[str, str] | None = None) -> bytes:
+    """The output of a query in a user's repository. Nothing is written or fetched. Raises GitFailed."""
+    chosen = {"core.hooksPath": os.devnull, "log.showSignature": "false", **(settings or {})}
+    env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_COUNT": str(len(chosen))}
+    for number, (name, value) in enumerate(chosen.items()):  # Unlike -c, these take a name with `=` in it.
+        env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+    status, output, error = run_git(["--no-pager", *arguments], cwd, stdin=stdin, env=env)
+    if status:
+        raise GitFailed(error.partition("\n")[0].removeprefix("fatal: ").rstrip(".") or f"exit status {status}")
+    return output
+
+
+def filters_off(cwd: Path) -> dict[str, str]:
+    """Settings under which git compares files without running the filter programs that the repository names."""
+    names = os.fsdecode(read_git(["config", "--list", "--name-only", "-z"], cwd)).split("\0")
+    drivers = {name.rpartition(".")[0] for name in names if name.startswith("filter.")}
+    return {f"{driver}.{key}": "" for driver in drivers for key in ("clean", "smudge", "process", "required")}
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """The whole index: one database, and a part for each collection."""
 
+from icecli.index.commits import Commits
 from icecli.index.database import Database, Words
 from icecli.index.files import Files
 from icecli.index.notes import Notes
 from icecli.index.sqlite.database import SqliteDatabase
 from icecli.index.turns import Turns
+
+_INDEXED_COMMITS = "SELECT id FROM commits WHERE message != ''"
 
 
 class Index:
@@ -13,6 +16,7 @@ class Index:
         self.is_stand_in = is_stand_in
         self.is_shared = db.is_shared
         self.files = Files(db)
+        self.commits = Commits(db)
         self.notes = Notes(db)
         self.turns = Turns(db)
         self.writing = db.writing
@@ -43,6 +47,7 @@ class Index:
                 )
                 and all(part.vectors.is_sound() for part in (self.files, self.notes, self.turns))
                 and self.turns.passages.is_sound()
+                and (not self.commits.is_available() or self._covers(self.commits.words, _INDEXED_COMMITS))
                 and self._db.value("SELECT coalesce(sum(chunks), 0) FROM files") == len(self.files.words)
             )
 
@@ -50,7 +55,7 @@ class Index:
         """Leave no byte of deleted rows. Returns what could not be cleaned."""
         with self.writing():
             self.turns.drop_unused_speakers()
-            for words in (self.notes.words, self.turns.words):
+            for words in (self.notes.words, self.turns.words, self.commits.words):
                 words.merge()
         return self._db.scrub()
 

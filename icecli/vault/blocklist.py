@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
+from icecli.base.ids import make_id
 from icecli.vault.folder import Folder
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 
@@ -46,6 +47,10 @@ class Blocklist:
             if len(word) in self._by_opening
             for size, digests in self._by_opening[len(word)].items()
         )
+
+    def fingerprint(self) -> str:
+        """It changes whenever what is blocked does."""
+        return make_id(*sorted(self.ids), *(digest for id_, _, _, digest in self._entries if id_ in self.ids))
 
     def add(self, phrases: Iterable[tuple[str, str]]) -> None:
         """Each is the id that it is forgotten under, and its text. The caller holds the lock."""

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icecli.base.errors import IceError, require_choice
-from icecli.index.files import Files
 from icecli.index.index import Index
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault.folder import Folder
-from icecli.vault.sources import add_source, load_sources, remove_source
+from icecli.vault.sources import Source, add_source, load_sources, remove_source
+from icecli.workspace.commits import sync_commits
 from icecli.workspace.scan import Scan, scan_source
 
 
 @dataclass(frozen=True)
 class IngestReport:
-    """Files by outcome; `chunks` and `vectors` are the whole workspace's."""
+    """Files by outcome; `chunks`, `vectors` and `commits` are the whole workspace's."""
 
     indexed: int
     unchanged: int
@@ -27,6 +27,7 @@ class IngestReport:
     skipped: dict[str, int]
     chunks: int
     vectors: int
+    commits: int = 0
 
 
 def check_paths(paths: Sequence[Path]) -> None:
@@ -51,13 +52,15 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
     if paths:
         wanted = dict.fromkeys((source.key, part) for source, part in added if source.key in sources)
         scans = [scan_source(store, sources[key], part) for key, part in wanted]
+        for key in dict.fromkeys(key for key, _ in wanted):
+            sync_commits(store, sources[key])
     else:
         scans = scan_all(store)
     current_notes(store)
     sync_turns(store)
     fetch_models(store.reporter, encoder=embed != "none")
     embed_missing(store, seconds_for(store.folder, embed))
-    return _report(store.index.files, scans, removed)
+    return _report(store.index, scans, removed)
 
 
 def remove(store: Store, paths: Sequence[Path]) -> IngestReport:
@@ -67,16 +70,24 @@ def remove(store: Store, paths: Sequence[Path]) -> IngestReport:
         remove_source(store.folder, path)
     removed = _drop_unlisted(store.folder, store.index, before)
     partial = [s for s in load_sources(store.folder) if s.root.is_dir() and any(s.root in p.parents for p in paths)]
-    return _report(store.index.files, [scan_source(store, source) for source in partial], removed)
+    return _report(store.index, _scan(store, partial), removed)
 
 
 def scan_all(store: Store) -> list[Scan]:
-    scans = []
+    present = []
     for source in load_sources(store.folder):
         if source.root.is_dir():
-            scans.append(scan_source(store, source))
+            present.append(source)
         else:
             store.reporter.notice_once(source.missing_notice())
+    return _scan(store, present)
+
+
+def _scan(store: Store, sources: Sequence[Source]) -> list[Scan]:
+    """Files come first, so that they are searchable while the commits are read."""
+    scans = [scan_source(store, source) for source in sources]
+    for source in sources:
+        sync_commits(store, source)
     return scans
 
 
@@ -86,21 +97,24 @@ def _keys(folder: Folder) -> set[str]:
 
 def _drop_unlisted(folder: Folder, index: Index, before: set[str]) -> int:
     """A shared index also has other machines' folders."""
-    files, dropped = index.files, 0
+    files, commits, dropped = index.files, index.commits, 0
     with index.writing():
-        for key in (before if index.is_shared else set(files.sources())) - _keys(folder):
+        for key in (before if index.is_shared else {*files.sources(), *commits.sources()}) - _keys(folder):
+            if commits.is_available():
+                commits.drop(key)
             states = files.states(key)
             dropped += sum(not skipped for _, _, skipped in states.values())
             files.remove(key, states.keys())
     return dropped
 
 
-def _report(files: Files, scans: list[Scan], removed: int) -> IngestReport:
+def _report(index: Index, scans: list[Scan], removed: int) -> IngestReport:
     return IngestReport(
         indexed=sum(scan.indexed for scan in scans),
         unchanged=sum(scan.unchanged for scan in scans),
         removed=removed + sum(scan.removed for scan in scans),
         skipped=dict(sum((scan.skipped for scan in scans), Counter[str]()).most_common()),
-        chunks=len(files.words),
-        vectors=len(files.vectors),
+        chunks=len(index.files.words),
+        vectors=len(index.files.vectors),
+        commits=len(index.commits.words),
     )

@@ -36,7 +36,13 @@ _PASSAGE_TABLES = {
     "passages": ("id:n turn:n start:n stop:n", "id", "turn"),
     "passages_vectors": ("id:n vector:v", "id"),
 }
-INDEX_TABLES = (*_INDEX_TABLES, *_PASSAGE_TABLES)
+_COMMIT_TABLES = {
+    "commits": ("id:n source sha time message changed:n", "id", "sha"),
+    "commit_files": ("commit_id:n source path", "commit_id, path", "source, path"),
+    "commits_words": ("id:n terms:t length:n", "id"),
+    "uncommitted": ("source path", "source, path"),
+}
+INDEX_TABLES = (*_INDEX_TABLES, *_PASSAGE_TABLES, *_COMMIT_TABLES)
 
 
 def is_per_clone(table: str) -> bool:
@@ -72,4 +78,5 @@ def _create(table: str, columns: str, primary: str, *indexes: str) -> Iterator[s
 STEPS = (
     ";\n".join(sql for table, about in (_INDEX_TABLES | _LEDGER_TABLES).items() for sql in _create(table, *about)),
     ";\n".join(sql for table, about in _PASSAGE_TABLES.items() for sql in _create(table, *about)),
+    ";\n".join(sql for table, about in _COMMIT_TABLES.items() for sql in _create(table, *about)),
 )

@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 7
+VERSION = 8
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
@@ -23,6 +23,17 @@ CREATE INDEX chunks_by_file ON chunks (file);
 CREATE VIRTUAL TABLE files_words USING fts5 (title, body, {_FTS});
 CREATE VIRTUAL TABLE chunks_words USING fts5 (title, body, {_FTS});
 CREATE TABLE chunks_vectors (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+
+CREATE TABLE commits (
+    id INTEGER PRIMARY KEY, source TEXT NOT NULL, sha TEXT NOT NULL, time TEXT NOT NULL,
+    message TEXT NOT NULL, changed INTEGER NOT NULL, UNIQUE (sha, source)
+);
+CREATE TABLE commit_files (
+    commit_id INTEGER NOT NULL, source TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (commit_id, path)
+) WITHOUT ROWID;
+CREATE INDEX commit_files_by_path ON commit_files (source, path);
+CREATE VIRTUAL TABLE commits_words USING fts5 (title, body, {_FTS});
+CREATE TABLE uncommitted (source TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (source, path)) WITHOUT ROWID;
 
 CREATE TABLE note_files (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE notes (
