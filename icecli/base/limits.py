@@ -4,6 +4,10 @@ from icecli.base.errors import IceError
 
 FILE_BYTES = 4 * 2**20
 NOTEBOOK_BYTES = 64 * 2**20  # Mostly outputs, which are not indexed.
+DOCUMENT_BYTES = 64 * 2**20  # A PDF or Word file, and the XML in the latter once unpacked.
+DOCUMENT_CHARS = 8_000_000
+PARSER_BYTES = 2**30
+PARSER_SECONDS = 60
 VAULT_FILE_BYTES = 64 * 2**20
 RECORD_CHARS = 100_000_000  # One line of a transcript, or one conversation of an export.
 OUTPUT_BYTES = 64 * 2**20  # Of `ice run`. Past it, only the end is kept as well.
