@@ -7,6 +7,8 @@ from urllib.parse import quote, unquote
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t\xa0]+|$)")
+_NUMBER = re.compile(r"[ \t]*(\d{1,9})[.)](?:[ \t\xa0]|$)")
+_LONGEST_LIST = 4000  # Characters. A longer one would not fit a context, and goes on as another.
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
 _THEMATIC_BREAK = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
@@ -14,7 +16,7 @@ _OWN_ITEM = re.compile(r"- ([^\s<&](?:[^<&]*[^\s<&])?) <!-- ice((?: \w+=[^\s<>%]
 _CONFLICT_MARKER = re.compile(r"[<>|]{7}(?: |$)|={7}$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
-_NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
+_NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|(?<=%)%|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
 _UNSAFE_IN_MARK = re.compile(r"[\s<>%\x00-\x1f\x7f-\x9f]")
 _ESCAPE = re.compile(r"&#(\d{1,6});")
 
@@ -49,7 +51,7 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
         lines = ["" if _CONFLICT_MARKER.match(line) else line for line in lines]
     blocks: list[Block] = []
     headings: list[Heading] = []
-    at = _front_matter_end(lines)
+    at = front_matter_end(lines)
     while at < len(lines):
         line = lines[at]
         if line.endswith(" -->") and _ends_here(lines, at) and (own := _own_item(line)):  # Most lines of a large file.
@@ -70,6 +72,29 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
                 blocks.append(block)
             at = block.end
     return blocks, headings
+
+
+def item_number(line: str) -> int | None:
+    return int(found[1]) if (found := _NUMBER.match(line)) else None
+
+
+def numbered_lists(blocks: list[Block], lines: list[str]) -> list[list[Block]]:
+    """Each list's steps, with what stands between them, and the line before them if that ends in a colon."""
+    spans: list[list[int]] = []  # The first and last block of each.
+    last = size = 0
+    for at, block in enumerate(blocks):
+        size += len(block.text)
+        if not block.is_item or (number := item_number(lines[block.start])) is None:
+            continue
+        is_near = bool(spans) and blocks[spans[-1][1]].heading == block.heading and size <= _LONGEST_LIST
+        if is_near and (number == last + 1 or (spans[-1][1] == at - 1 and number >= last)):
+            spans[-1][1] = at
+        else:
+            is_free = at > (spans[-1][1] + 1 if spans else 0) and blocks[at - 1].heading == block.heading
+            spans.append([at - 1 if is_free and blocks[at - 1].text.endswith(":") else at, at])
+            size = len(block.text)
+        last = number
+    return [blocks[first : final + 1] for first, final in spans if final > first]
 
 
 def render_item(text: str, mark: dict[str, str]) -> list[str]:
@@ -103,7 +128,7 @@ def _is_underlined(line: str, below: str) -> bool:
     return not (_BULLET.match(line) or _FENCE.match(line) or "<!--" in line)
 
 
-def _front_matter_end(lines: list[str]) -> int:
+def front_matter_end(lines: list[str]) -> int:
     if len(lines) > 2 and lines[0].rstrip() == "---" and re.match(r"[\w-]+:", lines[1]):
         return next((at + 1 for at in range(1, len(lines)) if lines[at].rstrip() in ("---", "...")), 0)
     return 0

@@ -1,4 +1,4 @@
-"""Reads a file as the lines that may be indexed and shown. Line N here is line N of the file."""
+"""Reads a file as the lines that may be indexed and shown. Line N of a text file is line N here."""
 
 import hashlib
 import html
@@ -6,13 +6,16 @@ import json
 import os
 import re
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 
 from icecli.base import limits
 from icecli.base.encoding import decode, repair
 from icecli.base.secrets import redact
+from icecli.vault.obsidian import without_comments
 from icecli.workspace import roles
+from icecli.workspace.content import Content as Content
+from icecli.workspace.content import Skipped as Skipped
+from icecli.workspace.documents import tables
 
 _LONGEST_CODE_LINE = 2_000
 _LONGEST_PROSE_LINE = 20_000
@@ -25,33 +28,13 @@ _CELL_SOURCE = re.compile(r'(?<!\\)"source"\s*:\s*')
 _BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
 
 
-class Skipped(Exception):
-    """The file is not indexed; the argument is the reason."""
-
-
-@dataclass(frozen=True)
-class Content:
-    lines: list[str]
-    digest: str
-    is_extract: bool = False  # Markup was taken out, so many lines are blank.
-
-    def to_json(self) -> str:
-        return json.dumps([self.lines, self.digest, self.is_extract], ensure_ascii=False)
-
-    def text(self, start_line: int, end_line: int) -> str:
-        text = "\n".join(self.lines[start_line - 1 : end_line])
-        return re.sub(r"\n{3,}", "\n\n", text) if self.is_extract else text
-
-    def next_line(self, after: int) -> int:
-        """The first line past `after` that is not blank, or 0."""
-        return next((at + 1 for at in range(after, len(self.lines)) if self.lines[at].strip()), 0)
-
-
 def read_file(root: Path, path: str, known_digest: str = "") -> Content:
     """A digest says whether the file had secrets, so one that is known and had none is not searched for them again."""
     if reason := roles.reason_to_skip(path):
         raise Skipped(reason)
     ending = roles.extension(path)
+    if ending in roles.EXTRACTED:
+        return _read_document(root, path)
     data = _read_bytes(root / path, limits.NOTEBOOK_BYTES if ending == "ipynb" else limits.FILE_BYTES)
     text = decode(data)
     if text is None:
@@ -59,14 +42,35 @@ def read_file(root: Path, path: str, known_digest: str = "") -> Content:
     if "generated" in text[:1000].lower() and _GENERATED.search(text[:1000]):
         raise Skipped("generated")
     is_page = ending in roles.MARKUP and _is_page(text)
-    digest = hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
+    digest = _digest(data)
+    text = without_comments(text) if ending in roles.MARKDOWN else text
     parts = _notebook_lines(text) if ending == "ipynb" else [_page_text(text) if is_page else text]
     safe = parts if digest == known_digest else list(map(redact, parts))
     lines = safe if ending == "ipynb" else safe[0].removesuffix("\n").split("\n")
-    lines = _cut_long_lines(lines, prose=is_page or ending == "ipynb" or roles.is_prose(path))
+    lines = _cut_long_lines(lines, prose=is_page or ending in ("ipynb", *roles.TABLES) or roles.is_prose(path))
     if not any(map(str.strip, lines)):
         raise Skipped("empty")
-    return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb")
+    captions = tables.header(lines) if ending in roles.TABLES else []
+    return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb", captions)
+
+
+def document_digest(root: Path, path: str) -> str:
+    """Tells whether a PDF or Word file has changed, without parsing it."""
+    return _digest(_read_bytes(root / path, limits.DOCUMENT_BYTES))
+
+
+def _read_document(root: Path, path: str) -> Content:
+    from icecli.workspace.documents.extract import extract
+
+    data = _read_bytes(root / path, limits.DOCUMENT_BYTES)
+    text, captions = extract(roles.extension(path), data) if data else ("", [])
+    if not text.strip():
+        raise Skipped("empty")
+    return Content(_cut_long_lines(redact(text).split("\n"), prose=True), _digest(data), True, captions)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
 
 
 def _read_bytes(path: Path, limit: int) -> bytes:

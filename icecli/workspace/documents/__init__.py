@@ -1,0 +1,1 @@
+"""Files that are not code: PDF, Word, tables and markdown."""

@@ -1,0 +1,62 @@
+"""Finds the header and the rows of a CSV or TSV file."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from icecli.workspace.content import Caption
+
+_SEPARATORS = "\t;|,"  # The first wins a tie: commas may be decimal ones.
+_SAMPLE_ROWS = 50
+_LONGEST_ROW = 200  # Lines. A longer one comes of a stray quote.
+_EXCEL_HINT = re.compile(r"sep=(.)$")
+
+
+def header(lines: list[str]) -> list[Caption]:
+    """The first row that fills most columns. A title, comments or empty rows may stand above it."""
+    sample = _sample(lines, _separator(lines))
+    filled = [(span, sum(bool(cell.strip()) for cell in cells)) for span, cells in sample]
+    usual = Counter(cells for _, cells in filled).most_common(1)
+    return [span for span, cells in filled if 2 * cells >= usual[0][1] and cells >= min(2, usual[0][1] - 1)][:1]
+
+
+def rows(lines: list[str]) -> list[tuple[int, int]]:
+    """The lines of each row, from 0 and with the end exclusive. A quoted cell may have several."""
+    return [span for span, _ in _read(lines, _separator(lines))]
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that gives most rows the same number of cells. `csv.Sniffer` gives up on a title, and can be slow."""
+    if hint := _EXCEL_HINT.match(lines[0]):
+        return hint[1] if hint[1] != '"' else ","
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(cells) for _, cells in _sample(lines, separator) if len(cells) > 1)
+        return max(widths.values(), default=0)
+
+    return max(_SEPARATORS, key=agreement)
+
+
+def _sample(lines: list[str], separator: str) -> list[tuple[Caption, list[str]]]:
+    found = (
+        (span, cells)
+        for span, cells in _read(lines, separator)
+        if "".join(cells).strip() and not (_EXCEL_HINT.match(lines[span[0]]) or lines[span[0]].startswith("# "))
+    )
+    return list(islice(found, _SAMPLE_ROWS))
+
+
+def _read(lines: list[str], separator: str) -> Iterator[tuple[tuple[int, int], list[str]]]:
+    at = 0
+    while at < len(lines):
+        cells, length = lines[at].split(separator), 1
+        if '"' in lines[at]:
+            reader = csv.reader(lines[at : at + _LONGEST_ROW], delimiter=separator, skipinitialspace=True, strict=True)
+            try:
+                cells, length = next(reader), reader.line_num
+            except csv.Error:
+                length = 1  # The quote is only text, as in `"3 disk`.
+        yield (at, at + length), cells
+        at += length
