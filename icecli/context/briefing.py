@@ -1,7 +1,8 @@
 """What an agent should know before any question is asked."""
 
+import heapq
 from collections import Counter, defaultdict
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from icecli.base.report import count
 from icecli.context import pinned
@@ -11,6 +12,7 @@ from icecli.context.item import Item, from_hit
 from icecli.context.recall import vetted
 from icecli.index.notes import Notes
 from icecli.retrieval.filters import SearchFilter
+from icecli.retrieval.most_used import most_used
 from icecli.retrieval.notes import note_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
@@ -21,6 +23,9 @@ _NOTE_KINDS = ("preference", "decision", "fact", "procedure", "note")
 _NOTES_PER_KIND = 60
 _MAP_FOLDERS = 30
 _NAMES_PER_FOLDER = 6
+_MAP_DEFINITIONS = 50
+_DEFINITIONS_PER_FILE = 3
+_WEIGHED_CHUNKS = 6000
 
 
 def add_briefing(store: Store, packer: Packer, agent: str | None, current: str | None, *, with_last: bool) -> None:
@@ -52,21 +57,28 @@ def awaiting_review(notes: Notes) -> list[Item]:
 
 
 def workspace_map(store: Store) -> list[Item]:
-    """The folders that matter most, each with its size and its largest files."""
+    """The folders that matter most, each with its size, its chief files and their most used definitions."""
     workspace = Workspace(store)
     files = [
-        (workspace.prefix(workspace.sources[source]) + path, role, size)
-        for source, path, role, size in store.index.files.sizes()
-        if source in workspace.sources
+        (id_, workspace.prefix(workspace.sources[source]) + path, role, size)
+        for id_, source, path, role, size in store.index.files.sizes()
+        if source in workspace.sources and not roles.is_boilerplate(path)
     ]
+    used = most_used(store.index.files, _nearest_the_top(files))
+    uses = {id_: sum(weight for weight, _ in names[:_DEFINITIONS_PER_FILE]) for id_, names in used.items()}
+    # Taken together, use counts for three times as much as size.
+    per_use = 3 * sum(size for id_, _, _, size in files if id_ in uses) / (sum(uses.values()) or 1)
+    least = min(heapq.nlargest(_MAP_DEFINITIONS, (weight for names in used.values() for weight, _ in names)), default=0)
     weight: dict[str, float] = defaultdict(float)
     total: Counter[str] = Counter()
     direct = defaultdict(list)
-    for path, role, size in files:
+    for id_, path, role, size in files:
         *parents, name = path.split("/")
-        importance = size * {roles.SOURCE: 1.0, roles.BUILT: 0.0}.get(role, 0.02)
+        importance = size * {roles.SOURCE: 1.0, roles.BUILT: 0.0}.get(role, 0.02) + per_use * uses.get(id_, 0)
         readme_bonus = 1e6 if roles.stem(name) == "readme" and not parents else 0  # The top README is listed first.
-        direct["/".join(parents)].append((-importance - readme_bonus, name))
+        named = ", ".join([each for use, each in used.get(id_, [])[:_DEFINITIONS_PER_FILE] if use >= least])
+        place = (-readme_bonus, -uses.get(id_, 0), -importance)
+        direct["/".join(parents)].append((place, f"{name} ({named})" if named else name))
         for depth in range(len(parents) + 1):
             weight["/".join(parents[:depth])] += importance
             total["/".join(parents[:depth])] += 1
@@ -78,7 +90,14 @@ def workspace_map(store: Store) -> list[Item]:
     return [_folder_item(folder, total[folder], direct[folder]) for folder in top + deeper]
 
 
-def _folder_item(folder: str, files: int, direct: list[tuple[float, str]]) -> Item:
+def _nearest_the_top(files: list[tuple[int, str, str, int]]) -> list[int]:
+    """As many source files as can be weighed quickly."""
+    source = sorted((path.count("/"), path, id_, size) for id_, path, role, size in files if role == roles.SOURCE)
+    totals = accumulate(size for *_, size in source)
+    return [id_ for (_, _, id_, _), total in zip(source, totals, strict=True) if total <= _WEIGHED_CHUNKS]
+
+
+def _folder_item(folder: str, files: int, direct: list[tuple[tuple[float, float, float], str]]) -> Item:
     names = [name for _, name in sorted(direct)[:_NAMES_PER_FOLDER]]
     listed = f": {', '.join(names)}{', …' if len(direct) > len(names) else ''}" if names else ""
     return Item("workspace", "", "folder", f"{folder or '.'}/ ({count(files, 'file')}){listed}", "map", folder)

@@ -123,9 +123,9 @@ class Files:
     def under(self, source: str, path: str) -> list[FileRow]:
         return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND {_UNDER} ORDER BY path", (source, path))]
 
-    def sizes(self) -> list[tuple[str, str, str, int]]:
-        """Each file's source, path, role and number of chunks."""
-        return self._db.rows("SELECT source, path, role, chunks FROM files WHERE chunks > 0")
+    def sizes(self) -> list[tuple[int, str, str, str, int]]:
+        """Each file's id, source, path, role and number of chunks."""
+        return self._db.rows("SELECT id, source, path, role, chunks FROM files WHERE chunks > 0")
 
     def chunks(self, ids: Collection[int]) -> list[ChunkRow]:
         return [ChunkRow(*row) for row in self._db.rows(f"{_CHUNK} WHERE id {IN_LIST}", (id_list(ids),))]
