@@ -13,7 +13,8 @@ from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 
 FILE_KINDS = ("code", "doc")
 TURN_KINDS = ("turn", "tool")
-KINDS = (*MEMORY_KINDS, *FILE_KINDS, *TURN_KINDS)
+COMMIT = "commit"
+KINDS = (*MEMORY_KINDS, *FILE_KINDS, *TURN_KINDS, COMMIT)
 CURRENT_KINDS = frozenset(KINDS) - {"archive"}
 
 
