@@ -9,7 +9,7 @@ from icecli.vault.document import Memory
 SECTIONS = (
     *("global rules", "rules", "tasks", "instructions", "digest", "recent", "results"),
     *("global scoped rules", "scoped rules", "scopes"),
-    *("global notes", "notes", "unreviewed", "turns", "last", "code", "workspace", "keeping"),
+    *("global notes", "notes", "unreviewed", "turns", "last", "commits", "code", "workspace", "keeping"),
 )
 TURN_SECTIONS = ("recent", "results", "turns")
 
