@@ -65,6 +65,8 @@ def _json(value: object) -> str:
 def _fields(item: Item) -> dict[str, str]:
     if item.section == "code":
         return {"path": item.label, "lines": f"{item.start_line}-{item.end_line}"}
+    if item.section == "commits":
+        return {"id": item.id, "date": local_date(item.time), "files": item.label}
     fields = {
         "id": "" if item.kind == "rule" else item.id,
         "scope": "global" if item.section.startswith("global") else "",
@@ -131,12 +133,21 @@ def _code_lines(items: list[Item]) -> list[str]:
     return lines
 
 
+def _commit_lines(items: list[Item]) -> list[str]:
+    lines = []
+    for item in items:
+        subject, *body = item.text.split("\n")
+        files = f" [{one_line(item.label)}]" if item.label else ""
+        lines.append(_bullet("\n".join([f"{item.id} ({local_date(item.time)}) {subject}{files}", *body])))
+    return lines
+
+
 def _bullet(text: str, indent: str = _QUOTE_INDENT) -> str:
     if re.search(r"(?m)^[^\S\n]*#", text):
         indent = _QUOTE_INDENT
     return "- " + re.sub(r"^(?=#+ |```|~~~)", r"\\", text).replace("\n", indent)
 
 
-_SECTION_LINES = {"code": _code_lines}
+_SECTION_LINES = {"commits": _commit_lines, "code": _code_lines}
 _SECTION_LINES |= dict.fromkeys(("global rules", "rules", "global scoped rules", "scoped rules"), _rule_lines)
 _SECTION_LINES |= dict.fromkeys(TURN_SECTIONS, _turn_lines)
