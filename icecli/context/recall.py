@@ -16,8 +16,8 @@ from icecli.store.store import Store
 
 RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
-_FAIR = {"code": 0.18, "notes": 0.18, "turns": 0.12}
-_SHARE_OF_BEST = {"code": 0.28, "notes": 0.5, "turns": 0.2}
+_FAIR = {"commits": 0.36, "code": 0.18, "notes": 0.18, "turns": 0.12}
+_SHARE_OF_BEST = {"commits": 0.75, "code": 0.28, "notes": 0.5, "turns": 0.2}
 _TOKENS_PER_HIT = 25
 
 
@@ -78,6 +78,8 @@ def _is_copy(hit: Hit, shapes: list[tuple[str, set[str]]]) -> bool:
 def _section(store: Store, hit: Hit) -> str:
     if hit.kind in ("code", "doc"):
         return "code"
+    if hit.kind == "commit":
+        return "commits"
     if hit.session:
         return "turns"
     if hit.kind == "inbox":
