@@ -97,7 +97,7 @@ def enclosing_root(start: Path) -> Path | None:
 
 def common_dir(root: Path) -> Path:
     """The git folder that all worktrees of the repository at `root` share."""
-    folder = _git_dir(root)
+    folder = git_dir(root)
     pointer = folder / "commondir"
     if pointer.is_file():
         folder = folder / os.fsdecode(pointer.read_bytes()).strip()
@@ -106,12 +106,13 @@ def common_dir(root: Path) -> Path:
 
 def checked_out_branch(root: Path) -> str:
     """Empty if HEAD is detached, or is kept in a reftable, whose HEAD file names `.invalid`."""
-    head = _git_dir(root) / "HEAD"
+    head = git_dir(root) / "HEAD"
     name = os.fsdecode(head.read_bytes()).partition("ref: refs/heads/")[2].strip() if head.is_file() else ""
     return "" if name == ".invalid" else name
 
 
-def _git_dir(root: Path) -> Path:
+def git_dir(root: Path) -> Path:
+    """The git folder of the checkout at `root`, which holds its HEAD."""
     entry = root / ".git"
     return root / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip() if entry.is_file() else entry
 

@@ -97,9 +97,6 @@ class Commits:
         sql = f"{_COMMIT} AND sha >= ? AND sha < ? LIMIT 20"
         return [CommitRow(*row) for row in self._db.rows(sql, (prefix, f"{prefix}g"))]
 
-    def newest(self, limit: int) -> list[CommitRow]:
-        return [CommitRow(*row) for row in self._db.rows(f"{_COMMIT} ORDER BY time DESC, id DESC LIMIT ?", (limit,))]
-
     def paths(self, ids: Collection[int]) -> dict[int, list[str]]:
         """What each commit touched, whether or not it is still there."""
         found: dict[int, list[str]] = {id_: [] for id_ in ids}

@@ -31,18 +31,23 @@ from icecli.vault.scrub import GONE, rewrite_history, scrub
 
 @dataclass(frozen=True)
 class Forgetting:
-    """`turns` are ids. `unreachable` says where a purge could not look, or found copies that are not its to change."""
+    """`turns` and `commits` are ids.
+
+    `unreachable` says where a purge could not look, or found copies that are not its to change.
+    """
 
     memories: tuple[Memory, ...]
     turns: tuple[str, ...]
     purged: bool = False
     unreachable: tuple[str, ...] = ()
+    commits: tuple[str, ...] = ()
 
 
 def forget(
     store: Store, removal: Removal, *, purging: bool, approve: Callable[[Forgetting], bool] | None
 ) -> Forgetting:
-    outcome = Forgetting(tuple(removal.memories), tuple(turn.id for turn in removal.all_turns), purging)
+    commits = tuple(dict.fromkeys(commit.key for commit in removal.commits))
+    outcome = Forgetting(tuple(removal.memories), tuple(turn.id for turn in removal.all_turns), purging, (), commits)
     if approve and not approve(outcome):
         raise IceError("Nothing was forgotten.", "Run it again to go ahead.")
     headers = [header for id_ in removal.turns if (header := store.ledger.header(id_))]
@@ -51,6 +56,9 @@ def forget(
             _apply(store, change, removal, purging)
         current_notes(store)
         unreachable = purge(store, removal.ids, removal.pattern, headers) if purging else []
+    if purging and commits:
+        named = ", ".join(commits[:5]) + (f" and {len(commits) - 5:,} more" if len(commits) > 5 else "")
+        unreachable.append(f"the ingested repository's own history ({named})")
     return replace(outcome, unreachable=tuple(unreachable))
 
 
@@ -68,6 +76,9 @@ def _apply(store: Store, change: Change, removal: Removal, purging: bool) -> Non
     change.record_forgotten([*removal.ids, phrase_id] if phrases else [*removal.ids])
     change.subject = " ".join(sorted(removal.ids)[:5])
     _clean_ledger(store, removal)
+    with store.index.writing():
+        for commit in removal.commits:
+            store.index.commits.remove(commit.source, [commit.sha])
     if purging:
         erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, removal.pattern)
 

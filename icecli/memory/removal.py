@@ -13,6 +13,7 @@ from icecli.base.values import literals, names, stands_in
 from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.instructions import all_instructions
 from icecli.conversations.sessions import conversation_id
+from icecli.index.commits import CommitRow, Commits
 from icecli.index.turns import Turns
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
@@ -23,6 +24,7 @@ from icecli.vault.layout import digest_path
 from icecli.vault.scrub import GONE, holds, phrase_pattern
 
 _SHORTEST_PHRASE = 3
+_SHORTEST_HASH = 7
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Removal:
     phrases: list[str] = field(default_factory=list)  # What may not come back,
     pattern: re.Pattern[str] | None = None  # and how it is found.
     session: str | None = None
+    commits: list[CommitRow] = field(default_factory=list)  # They leave the index; their repository keeps them.
 
     @property
     def all_turns(self) -> list[Turn]:
@@ -52,6 +55,11 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
         removal = _by_phrase(store.ledger, memories, match)
     else:
         removal = _by_id(store, memories, id_) if id_ is not None else _by_session(store, memories, session or "")
+    if removal.pattern:
+        removal.commits = _commits_holding(store.index.commits, removal.pattern)
+        if removal.commits and not removal.phrases:  # A rebase would bring them back under other ids.
+            removal.phrases = [removal.memories[0].text]
+    removal.ids |= {commit.key for commit in removal.commits}
     gone = {turn.id for turn in removal.all_turns}
     removal.ids |= gone | {memory.id for memory in removal.memories}
     derived = [memory for memory in memories if _is_derived(memory, removal, gone)]
@@ -82,6 +90,8 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     rows = {row.turn.id: row for row in store.index.turns.by_key_prefix(prefix)}
     earlier = Blocklist(store.folder).ids  # It can still be purged.
     id_ = resolve_prefix(prefix, [*(memory.id for memory in memories), *rows]) or resolve_prefix(prefix, earlier)
+    if id_ is None and (commits := _commits_named(store.index.commits, prefix)):
+        return Removal(commits=commits)
     if id_ is None:
         raise NotFound(f"No memory has the id {prefix!r}.", "`ice list` shows the ids; add --global for that vault.")
     memory = next((memory for memory in memories if memory.id == id_), None)
@@ -98,6 +108,18 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     removal.remains = {id_: rest for id_, rest in rests.items() if rest}
     removal.phrases = [memory.text] if removal.turns and removal.pattern else []
     return removal
+
+
+def _commits_named(commits: Commits, prefix: str) -> list[CommitRow]:
+    rows = commits.by_prefix(prefix) if len(prefix) >= _SHORTEST_HASH and len(commits.words) else []
+    sha = resolve_prefix(prefix, [row.sha for row in rows])
+    return [row for row in rows if row.sha == sha]
+
+
+def _commits_holding(commits: Commits, pattern: re.Pattern[str]) -> list[CommitRow]:
+    rows = commits.all() if len(commits.words) else []
+    paths = commits.paths([row.id for row in rows]) if rows else {}
+    return [row for row in rows if pattern.search("\0".join([row.message, *paths[row.id]]))]
 
 
 def _source_and_echo(turn_index: Turns, memory: Memory) -> Iterator[tuple[str, Turn]]:

@@ -37,35 +37,37 @@ def repository_of(source: Source) -> Path | None:
     return root if (common_dir(root) / "HEAD").is_file() else None
 
 
-def sync_commits(store: Store, source: Source) -> int:
-    """Index the commits that HEAD has gained, and drop those that it has lost. Returns how many were indexed."""
-    index = store.index
+def sync_commits(store: Store, source: Source) -> None:
+    """Index the commits that HEAD has gained, drop those that it has lost, and note what is not committed."""
+    index, repository = store.index, repository_of(source)
     if not index.commits.is_available():
-        store.reporter.notice_once("Commits are not indexed until the database's administrator runs `ice db setup`.")
-        return 0
-    if repository := repository_of(source):
+        if repository:
+            store.reporter.notice_once("Commits are not indexed until an administrator runs `ice db setup` again.")
+        return
+    if repository:
         try:
             head, uncommitted = _status(source.root)
             if head:
                 with index.writing():
                     index.commits.set_uncommitted(source.key, uncommitted)
-                return _follow(store, source, repository, head)
+                _follow(store, source, repository, head)
+                return
         except GitFailed as error:
             store.reporter.notice_once(f"The commits of {source.root} cannot be read ({error}). Try `git log` there.")
-            return 0
+            return
     with index.writing():
         index.commits.drop(source.key)
     return 0
 
 
-def _follow(store: Store, source: Source, repository: Path, head: str) -> int:
+def _follow(store: Store, source: Source, repository: Path, head: str) -> None:
     index, key = store.index, f"history:{source.key}"
     blocklist = Blocklist(store.folder)
     state = index.get(key, {})
     folders = set(state.get("folders", ()))
     has_same_rules = state.get("rules") == _fingerprint(source, repository, blocklist, folders)
     if has_same_rules and state.get("head") == head:
-        return 0
+        return
     is_whole = source.root == repository and WHOLE in source.parts
     wanted = _ancestry(source.root, head, _MOST_COMMITS if is_whole else _MOST_FOR_A_SUBFOLDER)
     known = index.commits.hashes(source.key)
@@ -73,7 +75,7 @@ def _follow(store: Store, source: Source, repository: Path, head: str) -> int:
         index.put(key, state | {"head": ""})  # If this is cut short, the next scan goes on, wherever HEAD is then.
         index.commits.remove(source.key, known - wanted.keys() if has_same_rules else known)
     new = [sha for sha in reversed(wanted) if not has_same_rules or sha not in known]
-    scope, indexed = _Scope(source), 0
+    scope = _Scope(source)
     for start in range(0, len(new), _BATCH):
         store.reporter.progress("Reading commits", start, len(new))
         batch = {sha: NewCommit(sha) for sha in new[start : start + _BATCH]}
@@ -82,19 +84,13 @@ def _follow(store: Store, source: Source, repository: Path, head: str) -> int:
             is_bare_merge = len(wanted[sha]) > 1 and len(message.split("\n")) <= 3  # Its branch's commits say it all.
             if (kept or (is_whole and not paths)) and not is_bare_merge:
                 commit = _prepared(sha, seconds, message, kept)
-                if not is_forgotten(blocklist, sha, "\n".join([commit.message, *commit.paths])):
+                if sha[:ID_CHARS] not in blocklist.ids and not blocklist.blocks("\n".join([message, *commit.paths])):
                     batch[sha] = commit
-        indexed += sum(bool(commit.message) for commit in batch.values())
         with index.writing():
             index.commits.add(source.key, list(batch.values()))
     folders = {name for name in (*folders, *scope.folders) if not blocklist.blocks(name)}
     rules = _fingerprint(source, repository, blocklist, folders)
     index.put(key, {"head": head, "rules": rules, "folders": sorted(folders)})
-    return indexed
-
-
-def is_forgotten(blocklist: Blocklist, sha: str, text: str) -> bool:
-    return sha[:ID_CHARS] in blocklist.ids or blocklist.blocks(text)
 
 
 def _fingerprint(source: Source, repository: Path, blocklist: Blocklist, folders: set[str]) -> str:

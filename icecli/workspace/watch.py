@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from icecli.base.errors import IceError, from_os_error
+from icecli.base.git import git_dir
 from icecli.base.report import Reporter, count
 from icecli.store.notes import current_notes
 from icecli.store.recovery import with_index
@@ -20,6 +21,7 @@ from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.store.vectors import embed_missing, fetch_models
 from icecli.vault.sources import WHOLE, Source, load_sources
+from icecli.workspace.commits import repository_of, sync_commits
 from icecli.workspace.events import LOST, Events, cover
 from icecli.workspace.freshness import WATCHER_LOCK
 from icecli.workspace.ignore import IGNORE_FILES, IgnoreRules
@@ -99,15 +101,20 @@ class _Watcher:
     def _update(self, changed: set[str]) -> None:
         self._store.require_index()
         sources = load_sources(self._store.folder)
-        if LOST in changed or sources != [tree.source for tree in self._trees]:
+        is_afresh = LOST in changed or sources != [tree.source for tree in self._trees]
+        if is_afresh:
             self._trees = [Tree(self._store, source) for source in sources]
             scans = [scan for tree in self._trees for scan in tree.scan()]
         else:
             scans = [scan for tree in self._trees for scan in tree.update(changed)]
-        renewed = changed
+        renewed, seen = changed, set(changed)
         while new := self._rewatch(renewed):  # What was saved before its watch began sent no event.
             renewed = set()
+            seen.update(new)
             scans += [scan for tree in self._trees for scan in tree.update(new)]
+        for tree in self._trees:
+            if tree.source.root.is_dir() and (is_afresh or tree.may_have_moved(seen)):
+                sync_commits(self._store, tree.source)
         current_notes(self._store)
         self._store.refresh_agents_md()
         sync_turns(self._store, wait=5)
@@ -161,7 +168,19 @@ class Tree:
         """What to watch. The parent of a named file, or of a folder that is missing, will tell when it comes."""
         named = [self.source.root / part for part in self.source.parts]
         beside = [path.parent for path in named if not path.is_dir()] + [self.source.root / ".git" / "info"]
+        beside += self._git_folders()
         return {path.as_posix(): False for path in beside if path.is_dir()} | cover(self._folders, self._avoided)
+
+    def may_have_moved(self, paths: Collection[str]) -> bool:
+        """Whether changes at `paths` can mean another HEAD, or other uncommitted files."""
+        places = tuple(f"{place.as_posix().rstrip('/')}/" for place in (self.source.root, *self._git_folders()))
+        vault = f"{self._store.folder.root.as_posix()}/"
+        return any(f"{path}/".startswith(places) and not f"{path}/".startswith(vault) for path in paths)
+
+    def _git_folders(self) -> list[Path]:
+        """Git writes in one of these whenever HEAD moves."""
+        repository = repository_of(self.source)
+        return [(git_dir(repository) / name).resolve() for name in ("", "logs", "reftable")] if repository else []
 
     def scan(self) -> list[Scan]:
         if not self.source.root.is_dir():
