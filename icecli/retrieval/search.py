@@ -8,7 +8,8 @@ from icecli.base.encoding import repair
 from icecli.index.files import FileRow
 from icecli.index.index import Index
 from icecli.retrieval.code import code_hits
-from icecli.retrieval.filters import FILE_KINDS, TURN_KINDS, SearchFilter
+from icecli.retrieval.commit_hits import commit_hits
+from icecli.retrieval.filters import COMMIT, FILE_KINDS, TURN_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit, merged
 from icecli.retrieval.links import linked_notes
 from icecli.retrieval.notes import note_hits
@@ -49,6 +50,9 @@ def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_li
         for vault in (store, *reversed(store.parents)):
             if filters.path is None or vault is store:
                 hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, filters)
+    if COMMIT in filters.kinds:
+        for vault in (store, *reversed(store.parents)) if filters.path is None else (store,):
+            hits += commit_hits(vault, query, limit, filters)
     return hits
 
 
