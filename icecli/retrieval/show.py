@@ -10,6 +10,7 @@ from icecli.base.ids import resolve_prefix
 from icecli.base.turn import Turn
 from icecli.conversations.sessions import find_session
 from icecli.index.turns import TurnRow
+from icecli.retrieval.commit_hits import show_commit
 from icecli.retrieval.entity import entity
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hit
@@ -36,7 +37,7 @@ def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
     session = find_session(store, reference)
     id_ = resolve_prefix(reference, [*notes, *turns, *filter(None, [session])]) or session
     if id_ is None:
-        return _show_named(store, reference, agent)
+        return show_commit(store, reference) or _show_named(store, reference, agent)
     if id_ in notes:
         return note_hit(*notes[id_], 1.0, "")
     return (
