@@ -42,6 +42,8 @@ def forget_command(
         terminal.out_json(outcome)
         return
     what = f"{count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
+    if outcome.commits:
+        what += f", and took {count(len(outcome.commits), 'commit')} out of the index"
     terminal.out(f"Forgot {what}" + (", and purged the history." if purge else "."))
     if match:
         terminal.note("Turns that hold those words will not be recorded, until you `ice remember` exactly that text.")
@@ -56,6 +58,9 @@ def print_preview(preview: "Forgetting") -> None:
         terminal.out(f"  - {memory_line(memory)[:140]}")
     if len(preview.memories) > _PREVIEWED:
         terminal.out(f"  - and {len(preview.memories) - _PREVIEWED:,} more")
+    if preview.commits:
+        ids = ", ".join(preview.commits[:5]) + (", …" if len(preview.commits) > 5 else "")
+        terminal.out(f"  - {count(len(preview.commits), 'commit')}, from the index only: {ids}")
     if preview.turns:
         ids = ", ".join(preview.turns[:5]) + (", …" if len(preview.turns) > 5 else "")
         terminal.out(f"  - {count(len(preview.turns), 'turn')}, which `ice undo` cannot bring back: {ids}")
