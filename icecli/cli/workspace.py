@@ -46,6 +46,8 @@ def ingest_command(
     if report.skipped:
         terminal.out(f"Skipped: {', '.join(f'{n:,} {reason}' for reason, n in report.skipped.items())}.")
     terminal.out(f"{count(report.chunks, 'chunk')} searchable, {report.vectors:,} with vectors.")
+    if report.commits:
+        terminal.out(f"{count(report.commits, 'commit')} searchable.")
     if embed == "auto" and 0 < report.vectors < report.chunks and not remove:
         terminal.note("Search works now. `ice ingest --embed all` finishes the vectors.")
 
