@@ -19,7 +19,7 @@ AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Recall what was 
 def search_command(
     query: Annotated[list[str], typer.Argument(help="Words, a symbol, a path or a whole report; `-` reads stdin.")],
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most hits to print.")] = 10,
-    kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, turn, tool, note, rule, task…")] = None,
+    kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, commit, turn, note, rule, task…")] = None,
     within: Annotated[str | None, typer.Option("--in", metavar="PATH", help="Only files under this.")] = None,
     depth: Annotated[
         Literal["fast", "auto", "deep"], typer.Option(help="`fast` uses words only; `deep` follows links.")
