@@ -8,6 +8,13 @@ from typing import Any, NamedTuple
 from icecli.base.terms import index_terms
 from icecli.index.database import IN_LIST, Database, id_list
 
+# What the index adds to a memory's own `meta`. A space keeps these apart from any key of a mark.
+PAGE_NAMES = "page names"  # The file's name, and the title, aliases and tags of its front matter.
+LIST = "in list"  # Which of its file's numbered lists it is part of.
+STEP = "step number"
+UNBRIEFED = "not briefed"
+DERIVED = (PAGE_NAMES, LIST, STEP, UNBRIEFED)
+
 
 class NoteRow(NamedTuple):
     key: str
@@ -37,13 +44,14 @@ class Notes:
         """Bring one file's rows up to date; with no stamp, the file is gone."""
         known = defaultdict(list)
         for row in self._db.rows(f"{_NOTE} WHERE path = ? ORDER BY id DESC", (path,)):
-            known[row[3], row[9]].append(row)
+            known[row[3], _title_words(row[9], row[8])].append(row)
         added, moved = [], []
         for note in notes:
             values = (*note[:7], json.dumps(note.meta), note.title)
-            if not known[note.text, note.title]:
+            same = known[note.text, _title_words(note.title, values[7])]
+            if not same:
                 added.append(values)
-            elif (old := known[note.text, note.title].pop())[1:] != values:
+            elif (old := same.pop())[1:] != values:
                 moved.append((old[0], *values))
         self._remove([row[0] for rows in known.values() for row in rows])
         new = [(id_, *values) for id_, values in enumerate(added, self._db.first_new_id("notes", len(added)))]
@@ -52,7 +60,8 @@ class Notes:
         self._db.rows("DELETE FROM note_files WHERE path = ?", (path,))
         if stamp is not None:
             self._db.rows("INSERT INTO note_files VALUES (?, ?)", (path, stamp))
-        self.words.add([(row[0], index_terms(str(row[9])), index_terms(str(row[3]))) for row in new])
+        titles = [_title_words(str(row[9]), str(row[8])) for row in new]
+        self.words.add([(row[0], index_terms(t), index_terms(str(row[3]))) for row, t in zip(new, titles, strict=True)])
 
     def insert(self, note: NoteRow, shift: int, stamp: int) -> None:
         """One memory was put into a file, and `shift` lines with it."""
@@ -99,8 +108,24 @@ class Notes:
 
     def weightiest(self, kind: str, limit: int) -> list[NoteRow]:
         order = "coalesce(meta ->> 'weight', '6') DESC, coalesce(meta ->> 'at', '') DESC, path, start_line"
-        sql = f"{_NOTE} WHERE kind = ? ORDER BY {order} LIMIT ?"
-        return [_note(row) for row in self._db.rows(sql, (kind, limit))]
+        sql = f"{_NOTE} WHERE kind = ? AND meta ->> '{UNBRIEFED}' IS NULL ORDER BY {order} LIMIT ?"
+        return list(self.with_whole_lists({row[0]: _note(row) for row in self._db.rows(sql, (kind, limit))}).values())
+
+    def with_whole_lists(self, rows: dict[int, NoteRow]) -> dict[int, NoteRow]:
+        """The first of `rows` from each numbered list is given the whole list's text, and the others are left out."""
+        lists = defaultdict(list)
+        for path in {row.path for row in rows.values() if LIST in row.meta}:
+            sql = f"{_NOTE} WHERE path = ? AND meta ->> '{LIST}' IS NOT NULL ORDER BY start_line"
+            for step in map(_note, self._db.rows(sql, (path,))):
+                lists[path, step.meta[LIST]].append(step)
+        whole = {}
+        for id_, row in rows.items():
+            if LIST not in row.meta:
+                whole[id_] = row
+            elif steps := lists.pop((row.path, row.meta[LIST]), None):
+                text = _list_text(steps)
+                whole[id_] = row._replace(text=text, start_line=steps[0].start_line, end_line=steps[-1].end_line)
+        return whole
 
     def counts(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT kind, count(*) FROM notes GROUP BY kind"))
@@ -117,6 +142,21 @@ class Notes:
             self._db.rows(f"DELETE FROM notes WHERE id {IN_LIST}", (id_list(ids),))
             self.vectors.remove(ids)
             self.words.remove(ids)
+
+
+def _title_words(title: str, meta: str) -> str:
+    return f"{title} {json.loads(meta).get(PAGE_NAMES, '')}" if PAGE_NAMES in meta else title
+
+
+def _list_text(steps: list[NoteRow]) -> str:
+    lines, last = [], -1
+    for step in steps:
+        if STEP in step.meta:
+            last = max(last + 1, int(step.meta[STEP]))  # Markdown lets every step be written as `1.`.
+            lines.append(f"{last}. " + step.text.replace("\n", "\n   "))
+        else:
+            lines.append(step.text)
+    return "\n".join(lines)
 
 
 def _note(row: Any) -> NoteRow:

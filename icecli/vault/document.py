@@ -1,15 +1,16 @@
 """One markdown file of the vault: its memories, and edits that keep every other byte."""
 
 import codecs
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
 
 from icecli.base.encoding import detect, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.vault.layout import RULES, SCOPED_FILES, kind_of, topic
+from icecli.vault.layout import NOTES_FOLDER, RULES, SCOPED_FILES, kind_of, topic
 from icecli.vault.markdown import Block, Heading, parse, render_item, split_lines
+from icecli.vault.obsidian import comments, without_comments
 from icecli.vault.scope import SCOPE, split_scope, with_scope
 
 _UNENCODABLE = "ice-markdown"
@@ -85,14 +86,32 @@ class Document:
         ]
         return sorted(blocks + bare, key=lambda block: block.start)
 
-    def memories(self) -> list[Memory]:
-        """The memories as they may be shown: a secret that nobody allowed is blanked."""
+    def shown_blocks(self) -> list[Block]:
+        """Without a page's `%%` comments. Each block keeps its id and its lines."""
+        if not comments(whole := self._page_text()):
+            return self.blocks()
+        lines = without_comments(whole).split("\n")
+        headings, shown = parse(lines)[1], []
+        for block in self.blocks():
+            own = lines[block.start : block.end]
+            is_whole = own == [line.rstrip("\r\n") for line in self.lines[block.start : block.end]]
+            text = block.text if is_whole else "\n".join(part.text for part in parse(own)[0])
+            above = bisect_right(headings, block.start, key=lambda heading: heading.line)
+            heading = headings[above - 1].text if above else ""
+            if text:
+                shown.append(replace(block, text=text, heading=heading, mark=block.mark | {"id": block_id(block)}))
+        return shown
+
+    def memories(self, *, with_comments: bool = False) -> list[Memory]:
+        """The memories as they may be shown: a secret that nobody allowed is blanked. Forgetting needs the comments."""
         whole = "".join(self.lines)
         holds_secret = redact(whole) != whole
-        return [self._memory(block, holds_secret) for block in self.blocks()]
+        return [
+            self._memory(block, holds_secret) for block in (self.blocks() if with_comments else self.shown_blocks())
+        ]
 
     def memory(self, id_: str) -> Memory | None:
-        return next((self._memory(block, True) for block in self.blocks() if block_id(block) == id_), None)
+        return next((self._memory(block, True) for block in self.shown_blocks() if block_id(block) == id_), None)
 
     def append(self, text: str, mark: dict[str, str], heading: str = "") -> Memory:
         """Add a list item at the end of the section `heading`, or of the file."""
@@ -125,8 +144,12 @@ class Document:
         return at
 
     def remove(self, ids: set[str]) -> None:
+        whole = self._page_text()
+        edges = [whole.count("\n", 0, at) for start, end in comments(whole) for at in (start, end - 1)]
         for block in reversed([block for block in self.blocks() if block_id(block) in ids]):
-            self.splice(block.start, block.end, [])
+            # Where a longer comment opens or closes here, its mark stays, or the rest would come to light.
+            is_split = (bisect_left(edges, block.end) - bisect_left(edges, block.start)) % 2
+            self.splice(block.start, block.end, ["%%"] if is_split else [])
 
     def splice(self, start: int, end: int, new: list[str]) -> None:
         """Replace lines; the new ones get the file's own line end."""
@@ -139,6 +162,11 @@ class Document:
 
     def has_sections(self) -> bool:
         return any(heading.level > 1 for heading in self._parse()[1]) or len(self._parse()[1]) > 1
+
+    def _page_text(self) -> str:
+        """Empty outside `notes/`: in `ice`'s own files `%%` is only text."""
+        is_page = self.path.startswith(f"{NOTES_FOLDER}/")
+        return "\n".join(line.rstrip("\r\n") for line in self.lines) if is_page else ""
 
     def _parse(self) -> tuple[list[Block], list[Heading]]:
         if self._parsed is None:
