@@ -29,7 +29,7 @@ def scrub(document: Document, ids: set[str], pattern: re.Pattern[str] | None) ->
     """Returns the ids that it removed. In headings and comments, only the phrase itself goes."""
     found = {
         memory.id
-        for memory in document.memories()
+        for memory in document.memories(with_comments=True)
         if {memory.id, *asked_about(memory.meta)} & ids or (pattern and holds(memory, pattern))
     }
     document.remove(found)
