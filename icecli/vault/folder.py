@@ -65,9 +65,9 @@ class Folder:
     def memories(self, name: str) -> list[Memory]:
         return self.document(name).memories()
 
-    def all_memories(self) -> Iterator[Memory]:
+    def all_memories(self, *, with_comments: bool = False) -> Iterator[Memory]:
         for name in self.stamps():
-            yield from self.memories(name)
+            yield from self.document(name).memories(with_comments=with_comments)
 
     def stamps(self) -> dict[str, int]:
         """Every markdown file that holds memories, with a number that changes when it does."""
