@@ -47,7 +47,7 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
     if sum(each is not None for each in (id_, match, session)) != 1:
         raise IceError("Forgetting needs one thing to go by.", "Give an id, or --match TEXT, or --session ID.")
     sync_turns(store, wait=10)
-    memories = [*store.folder.all_memories(), *all_instructions(store.ledger)]
+    memories = [*store.folder.all_memories(with_comments=True), *all_instructions(store.ledger)]
     for memory in memories:
         if "heard" in memory.meta:
             memory.meta["from"] = source_turn_id(store.ledger, memory.meta)
