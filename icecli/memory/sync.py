@@ -148,7 +148,7 @@ class _Sync:
         return {name: blob for name, blob in blobs.items() if has_private or not is_private(name)}
 
     def _adopt_purges(self, purges: set[str], ids: set[str]) -> None:
-        going = [memory for memory in self._store.folder.all_memories() if memory.id in ids]
+        going = [memory for memory in self._store.folder.all_memories(with_comments=True) if memory.id in ids]
         if going:  # By id alone, since a notice may be logged.
             listed = ", ".join(memory.id for memory in going)
             self._store.reporter.notice(f"Purged on the remote, and still here: {listed}. `ice show ID` prints one.")
