@@ -25,8 +25,9 @@ def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: Sea
     )
     rows = {id_: row for id_, row in notes.by_id(evidence.candidates).items() if visible(store, row, filters)}
     scores = {id_: evidence.score(id_) * _standing(row) for id_, row in rows.items()}
-    best = sorted(rows, key=lambda id_: (-scores[id_], rows[id_].path, rows[id_].start_line))[:limit]
-    hits = [note_hit(store, rows[id_], scores[id_], evidence.why(id_)) for id_ in best]
+    ranked = sorted(rows, key=lambda id_: (-scores[id_], rows[id_].path, rows[id_].start_line))
+    best = list(notes.with_whole_lists({id_: rows[id_] for id_ in ranked}).items())[:limit]
+    hits = [note_hit(store, row, scores[id_], evidence.why(id_)) for id_, row in best]
     flags = doubts(notes) if hits else {}
     hits = [replace(hit, flag=hit.flag or flags.get(hit.id, "")) for hit in hits]
     return [replace(hit, kind="note") if filters.as_of and hit.kind == "archive" else hit for hit in hits]
