@@ -40,7 +40,7 @@ def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit],
             if row.key != seed.id and visible(store, row, filters)
         ]
         rows.sort(key=lambda pair: (-strength[pair[0]], pair[1].path, pair[1].start_line))
-        for n, row in rows[:_PER_SEED]:
+        for n, row in index.notes.with_whole_lists(dict(rows[:_PER_SEED])).items():
             score = _PASSED_ON * found[0].score * min(1.0, seed.score / found[0].score + 0.2)
             linked.append(note_hit(store, row, score * strength[n] / strength[rows[0][0]], f"linked from {seed.id}"))
     return linked
