@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 8
+VERSION = 9
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
@@ -15,6 +15,7 @@ CREATE TABLE files (
     chunks INTEGER NOT NULL, UNIQUE (source, path)
 );
 CREATE INDEX files_by_stem ON files (stem);
+CREATE TABLE texts (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
 CREATE TABLE chunks (
     id INTEGER PRIMARY KEY, file INTEGER NOT NULL,
     start_line INTEGER NOT NULL, end_line INTEGER NOT NULL, card TEXT NOT NULL
