@@ -1,4 +1,4 @@
-"""The index of the workspace: files and their chunks. Only a shared store has their text."""
+"""The index of the workspace: files and their chunks. Text is kept only of PDF and Word files, or if shared."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class NewFile:
     title_terms: str = ""
     body_terms: str = ""
     chunks: list[NewChunk] = field(default_factory=list)
-    text: str = ""  # For a shared store only.
+    text: str = ""  # For a shared store, or of a file that is slow to read.
 
 
 class FileRow(NamedTuple):
@@ -87,8 +87,7 @@ class Files:
             [(id_, file, c.start_line, c.end_line, c.card) for id_, (file, _, c) in chunks],
         )
         self.vectors.add([(id_, kept[path, c.card]) for id_, (_, path, c) in chunks if (path, c.card) in kept])
-        if self._db.is_shared:
-            self._db.many("INSERT INTO texts VALUES (?, ?)", [(id_, f.text) for id_, f in numbered if f.text])
+        self._db.many("INSERT INTO texts VALUES (?, ?)", [(id_, f.text) for id_, f in numbered if f.text])
         self.file_words.add([(id_, f.title_terms, f.body_terms) for id_, f in numbered if not f.skipped])
         self.words.add([(id_, c.title_terms, c.body_terms) for id_, (_, _, c) in chunks])
 
@@ -106,8 +105,7 @@ class Files:
             rows = self._db.rows(f"DELETE FROM chunks WHERE file {IN_LIST} RETURNING id", (id_list(files),))
             chunks = [id_ for (id_,) in rows]
             self.vectors.remove(chunks)
-            if self._db.is_shared:
-                self._db.rows(f"DELETE FROM texts WHERE id {IN_LIST}", (id_list(files),))
+            self._db.rows(f"DELETE FROM texts WHERE id {IN_LIST}", (id_list(files),))
             self.file_words.remove(files)
             self.words.remove(chunks)
 
@@ -115,7 +113,7 @@ class Files:
         return {row[0]: FileRow(*row) for row in self._db.rows(f"{_FILE} AND id {IN_LIST}", (id_list(ids),))}
 
     def text(self, id_: int) -> str | None:
-        return self._db.value("SELECT text FROM texts WHERE id = ?", (id_,)) if self._db.is_shared else None
+        return self._db.value("SELECT text FROM texts WHERE id = ?", (id_,))
 
     def by_stem(self, stem: str) -> list[FileRow]:
         return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND stem = ?", (stem,))]
