@@ -1,6 +1,7 @@
 """Reads ingested files as they are now, and names them for people."""
 
 import json
+import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -8,10 +9,13 @@ from icecli.base.errors import NotFound
 from icecli.index.database import IndexUnwritable
 from icecli.index.files import FileRow
 from icecli.index.index import Index
-from icecli.store.notes import READER_WAIT_SECONDS
 from icecli.store.store import Store
 from icecli.vault.sources import Source, load_sources
-from icecli.workspace.read import Content, Skipped, read_file
+from icecli.workspace import roles
+from icecli.workspace.read import Content, Skipped, document_digest, read_file
+
+_REFRESHED = "refreshed"  # Changes whenever a reader indexes a file again.
+_REFRESH_WAIT_SECONDS = 2.0  # Enough for other readers to take their turn, and not for an ingest.
 
 
 class NotIndexed(NotFound):
@@ -34,6 +38,7 @@ class Workspace:
         self.sources |= self._elsewhere
         self.stale: dict[int, FileRow] = {}
         self._contents: dict[int, Content | None] = {}
+        self._refreshed = store.index.get(_REFRESHED)
 
     def content(self, file: FileRow) -> Content | None:
         """None if the file is no longer what was indexed; it is then listed in `stale`."""
@@ -46,24 +51,18 @@ class Workspace:
         return self.content(file) or read_file(self.sources[file.source].root, file.path)
 
     def refresh_stale(self) -> bool:
-        """Index the stale files again. False if there are none, or the index is busy."""
-        if not self.stale:
-            return False
-        from icecli.workspace.analyse import FileJob, analyse
-
-        stale, self.stale = self.stale, {}
-        files = self._store.index.files
+        """Index the stale files again. True if a search should be repeated: this reader or another changed the index."""
+        stale, self.stale = list(self.stale.values()), {}
         try:
-            with self._store.index.writing(READER_WAIT_SECONDS):
-                for row in stale.values():
-                    root = self.sources[row.source].root
-                    if not (root / row.path).exists():
-                        files.remove(row.source, [row.path])
-                    elif new := analyse(FileJob(root, row.path, 0, "", True, self._store.index.is_shared)):
-                        files.put(row.source, [new])
+            for row in stale:
+                self._index_again(row)
         except IndexUnwritable:
             self._store.reporter.notice_once("Files that changed since the last ingest are left out.")
             return False
+        before, self._refreshed = self._refreshed, self._store.index.get(_REFRESHED)
+        if not stale and before == self._refreshed:
+            return False
+        self._contents.clear()
         return True
 
     def label(self, file: FileRow) -> str:
@@ -89,6 +88,24 @@ class Workspace:
                 return found
         raise NotIndexed(f"Nothing is indexed at {path}.", "Check the path, or run `ice ingest` on it.")
 
+    def _index_again(self, row: FileRow) -> None:
+        from icecli.workspace.analyse import FileJob, analyse
+
+        index, root = self._store.index, self.sources[row.source].root
+        new = analyse(FileJob(root, row.path, 0, "", True, index.is_shared)) if (root / row.path).exists() else None
+        with index.writing(_REFRESH_WAIT_SECONDS):
+            if index.files.by_id([row.id]).get(row.id) != row:
+                return  # Another process was first.
+            if new:
+                index.files.put(row.source, [new])
+            else:
+                index.files.remove(row.source, [row.path])
+            index.put(_REFRESHED, os.urandom(8).hex())
+
+    def _read_document(self, root: Path, file: FileRow) -> Content | None:
+        stored = self._store.index.files.text(file.id)
+        return Content(*json.loads(stored)) if stored and document_digest(root, file.path) == file.digest else None
+
     def _part(self, source: Source, absolute: Path, given: str, reading: str) -> str | None:
         if reading == "in source":
             return given
@@ -110,7 +127,10 @@ class Workspace:
             self._store.reporter.notice_once(source.missing_notice())
             return None
         try:
-            content = read_file(source.root, file.path, file.digest)
+            if roles.extension(file.path) in roles.EXTRACTED:
+                content = self._read_document(source.root, file)
+            else:
+                content = read_file(source.root, file.path, file.digest)
         except Skipped:
             content = None
         if content is None or content.digest != file.digest:

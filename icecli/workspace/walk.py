@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from icecli.base.files import stamp
+from icecli.vault.obsidian import is_template
 from icecli.workspace.ignore import IgnoreRule, IgnoreRules
 
-_NEVER = {".git", ".hg", ".svn", ".jj", ".icevault"}
+_NEVER = {".git", ".hg", ".svn", ".jj", ".icevault", ".obsidian"}
 _DEPENDENCIES = {"node_modules", "bower_components", "__pycache__", ".tox", ".nox", ".terraform"}
 _DEPENDENCY_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
@@ -69,12 +70,14 @@ class Walker:
             path = f"{folder.rstrip('/')}/{name}"
             if is_folder := entry.is_dir(follow_symlinks=False):
                 self.listing.avoided.add(path)
-            if name in _NEVER or path == self._vault:
+            if name in _NEVER or path == self._vault or (name == ".trash" and ".obsidian" in entries):
                 continue
             verdict = rules and rules.judge(path, name, is_folder)
             if isinstance(verdict, IgnoreRule):
                 self.listing.skipped["ignored"] += 1
                 self.listing.ignored_by[verdict] += top
+            elif is_folder and ".obsidian" in entries and is_template(f"{name}/"):
+                self.listing.skipped["templates"] += 1
             elif reason := self._take(entry, path, is_folder):
                 self.listing.skipped[reason] += 1
             elif is_folder:

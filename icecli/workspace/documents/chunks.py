@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from icecli.vault.markdown import numbered_lists, parse
+from icecli.vault.obsidian import page_names
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
 from icecli.workspace.content import Content
@@ -27,6 +28,11 @@ def document_chunks(path: str, content: Content, coarse: bool) -> list[Chunk]:
         pages = pairwise([*(at for at, _ in content.captions), len(lines)])
         return [Chunk(at + part.start, at + part.end) for at, end in pages for part in cut(lines[at:end], [], coarse)]
     return []
+
+
+def other_names(path: str, content: Content) -> str:
+    """What finds a markdown page besides its path: its title, aliases and tags."""
+    return page_names(content.lines)[1] if roles.extension(path) in roles.MARKDOWN else ""
 
 
 def _table_chunks(content: Content) -> list[Chunk]:
