@@ -9,8 +9,9 @@ from icecli.base.terms import VERSION, index_terms, symbol_term, words
 from icecli.index.files import NewChunk, NewFile
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
+from icecli.workspace.documents.chunks import document_chunks, other_names
 from icecli.workspace.outline import OutlineEntry, quick_outline
-from icecli.workspace.read import Skipped, read_file
+from icecli.workspace.read import Skipped, document_digest, read_file
 
 _PARSE_UP_TO_LINES = 20_000
 _CARD_CHARS = 160
@@ -31,7 +32,10 @@ class FileJob(NamedTuple):
 
 def analyse(job: FileJob) -> NewFile | None:
     """None if the file's bytes are the ones already indexed."""
+    is_extracted = roles.extension(job.path) in roles.EXTRACTED
     try:
+        if is_extracted and job.known_digest and document_digest(job.root, job.path) == job.known_digest:
+            return None
         content = read_file(job.root, job.path, job.known_digest)
     except Skipped as skip:
         return NewFile(job.path, job.stamp, skipped=str(skip))
@@ -39,9 +43,12 @@ def analyse(job: FileJob) -> NewFile | None:
         return None
     lines = content.lines
     path_terms = index_terms(job.path.rpartition(".")[0] if roles.extension(job.path) else job.path)
+    if names := other_names(job.path, content):
+        path_terms += f" {index_terms(names)}"
     prose = content.is_extract or roles.is_prose(job.path)
-    pieces = cut(lines, _outline(job, lines), coarse=not job.parse)
-    chunks = [_describe(chunk, lines, path_terms, prose) for chunk in pieces]
+    pieces = document_chunks(job.path, content, coarse=not job.parse)
+    pieces = pieces or cut(lines, _outline(job, lines), coarse=not job.parse)
+    chunks = [_describe(chunk, lines, path_terms, prose, content.caption(chunk.start + 1)) for chunk in pieces]
     chunks = chunks if job.parse else [chunk._replace(body_terms=_thinned(chunk.body_terms)) for chunk in chunks]
     body = " ".join(chunk.body_terms for chunk in chunks)
     body = body if job.parse else _thinned(body)
@@ -56,7 +63,7 @@ def analyse(job: FileJob) -> NewFile | None:
         path_terms,
         body,
         chunks,
-        content.to_json() if job.keep_text else "",
+        content.to_json() if job.keep_text or is_extracted else "",
     )
 
 
@@ -74,8 +81,8 @@ def _outline(job: FileJob, lines: list[str]) -> list[OutlineEntry]:
     return quick_outline(job.path, lines)
 
 
-def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool) -> NewChunk:
-    text = "\n".join(lines[chunk.start : chunk.end])
+def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool, caption: list[str]) -> NewChunk:
+    text = "\n".join(caption + lines[chunk.start : chunk.end])
     names = list(dict.fromkeys(filter(None, (chunk.inside, *(entry.name for entry in chunk.entries)))))
     is_table = len(names) > _MOST_NAMES  # Such as register definitions: the body has each name already.
     name_terms = "" if is_table else " ".join(dict.fromkeys(index_terms(" ".join(names)).split()))
