@@ -37,7 +37,7 @@ _GENERATED_NAME = re.compile(
     r"|\.pb\.(go|cc|h)|\.egg-info/[^/]+|(^|/)\.aider\.[^/]+)$"
 )
 _BINARY = {
-    *("png", "jpg", "jpeg", "gif", "ico", "webp", "pdf", "mp3", "mp4", "mov", "woff", "woff2", "ttf", "mo"),
+    *("png", "jpg", "jpeg", "gif", "ico", "webp", "mp3", "mp4", "mov", "woff", "woff2", "ttf", "mo"),
     *("zip", "gz", "xz", "bz2", "tar", "jar", "whl", "so", "o", "a", "dll", "exe", "class", "pyc", "wasm"),
 }
 
