@@ -13,7 +13,7 @@ from icecli.store.store import Store
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
 from icecli.workspace.files import Workspace
-from icecli.workspace.read import Skipped, read_file
+from icecli.workspace.read import Skipped, document_digest, read_file
 
 _PATH = re.compile(r"(?<![\w/:.@-])(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")
 _SYMBOL = re.compile(
@@ -87,6 +87,8 @@ def _state(workspace: Workspace, place: str) -> str:
         return ""
     for source in workspace.sources.values():
         with suppress(Skipped):
+            if roles.extension(path) in roles.EXTRACTED:
+                return document_digest(source.root, path)[:6]
             lines = read_file(source.root, path).lines
             text = _definition(path, lines, name) if name else "\n".join(lines)
             return make_id(*text.split())[:6] if text else ""
