@@ -29,6 +29,10 @@ _ASKS_FOR_HISTORY = re.compile(
     r"|(which|what|any|last|latest|recent) commits?|commits? (that|about|to|for)"
     r"|what('s| has| was| have we| did we)? changed?|(recent|latest|last) changes?)\b"
 )
+_ASKS_ABOUT_A_FAULT = re.compile(  # "Why is it failing?" is about today's code.
+    r"(?i)\bwhy (is|are|does|do|am|can|won|isn|doesn)\b(?!('t)? we\b).{0,80}"
+    r"\b(my|i|failing|fails?|crash\w*|hang(s|ing)?|broken|breaking|slow|flaky|wrong|work(ing)?|happen\w*)\b"
+)
 _ASKS_FOR_LATEST = re.compile(r"(?i)\b(last|latest|recent|recently|lately|history|changed?|changes|commits)\b")
 # Words that ask for history, and say nothing of its subject.
 _ASKING_TERMS = content_terms(
@@ -44,6 +48,9 @@ _LEAST_HELD = 0.35
 _UNASKED = 0.3  # The most that a commit scores when history is not the question.
 _UNASKED_HELD = 0.75
 _NO_REASON_GIVEN = 0.85  # For a commit that is only a subject.
+_OUTRIGHT = 1.4  # For commits that are asked for by hash, file or date: above a file that is named.
+_CLEAR_ANSWER = 0.55
+_NAMED_LIFT = 1.7  # A name in the question lifts its code, which must not crowd out a clear answer.
 _EXCERPT_CHARS = 420
 _NAMED_PATHS = 3
 
@@ -59,8 +66,11 @@ def commit_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -
     index, is_only_kind = store.index, set(filters.kinds) == {COMMIT}
     if not len(index.commits.words) or (filters.path is not None and not is_only_kind):
         return []
-    is_asked = is_only_kind or bool(_ASKS_FOR_HISTORY.search(query.text.partition("\n")[0]))
-    found = [_Found(row, 1.0, "commit named") for name in _HASH.findall(query.text)[:5] for row in _named(index, name)]
+    question = query.text.partition("\n")[0]
+    is_asked = is_only_kind or (_ASKS_FOR_HISTORY.search(question) and not _ASKS_ABOUT_A_FAULT.search(question))
+    found = [
+        _Found(row, _OUTRIGHT, "commit named") for name in _HASH.findall(query.text)[:5] for row in _named(index, name)
+    ]
     if is_asked:
         under = None if filters.path is None else [file.id for file in Workspace(store).under(filters.path)]
         loaded = store.encoder() if query.vector else None
@@ -123,7 +133,7 @@ def _answers(
         days = (str(period.start), str(period.end)) if period else ("", "~")
         rows = [row for row in rows if _was_made(row, filters) and days[0] <= local_date(row.time) < days[1]]
         rows.sort(key=lambda row: (row.time, row.id), reverse=True)
-        return [_Found(row, 0.8 * 0.99**age, "latest") for age, row in enumerate(rows[: wanted or _MOST_LATEST])]
+        return [_Found(row, _OUTRIGHT * 0.99**age, "latest") for age, row in enumerate(rows[: wanted or _MOST_LATEST])]
     match = match_words(commits.words, weights or (query.weights if wanted else {}), within)
     rows = [row for row in commits.by_id(match.best(max(wanted, _CANDIDATES))) if _was_made(row, filters)]
     held = {row.id: min(match.held(row.id), 1.0) for row in rows}
@@ -137,8 +147,10 @@ def _answers(
         score = 0.8 * words**2
         if cosines:
             score = 0.5 * words**2 + 0.7 * max(0.0, (cosine or 0.0) - 0.25)
-        prior = 1.0 if "\n" in row.message else _NO_REASON_GIVEN
-        found.append(_Found(row, prior * score, describe_match(held[row.id], cosine)))
+        score *= 1.0 if "\n" in row.message else _NO_REASON_GIVEN
+        if score >= _CLEAR_ANSWER and (files or 1.0 in query.symbols.values()):
+            score *= _NAMED_LIFT
+        found.append(_Found(row, score, describe_match(held[row.id], cosine)))
     return sorted(found, key=lambda each: -each.score)[: wanted or _MOST_SHOWN]
 
 

@@ -27,6 +27,7 @@ _LAST_SECOND = 253_402_300_799  # Of the year 9999.
 _TRAILER = re.compile(
     r"(?i)\s*(([\w-]+-(by|to|id|on)|cc):\s|\(cherry picked from commit |\W*generated with \[)|-{5,}\s*$"
 )
+_CONFLICTS = re.compile(r"\n(# ?)?Conflicts:\n+((#|\s).*(\n|$))*")
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}  # In `git status --porcelain=v2`, by the kind of entry.
 
 
@@ -57,7 +58,6 @@ def sync_commits(store: Store, source: Source) -> None:
             return
     with index.writing():
         index.commits.drop(source.key)
-    return 0
 
 
 def _follow(store: Store, source: Source, repository: Path, head: str) -> None:
@@ -145,7 +145,7 @@ def _read(folder: Path, parents: dict[str, list[str]]) -> Iterator[tuple[str, in
 def _without_trailers(message: str) -> str:
     subject, *body = message.strip().splitlines() or [""]
     text = "\n".join([subject, *(line.rstrip() for line in body if not _TRAILER.match(line))])
-    return re.sub(r"\n{3,}", "\n\n", text).strip()
+    return re.sub(r"\n{3,}", "\n\n", _CONFLICTS.sub("", text)).strip()
 
 
 def _prepared(sha: str, seconds: int, message: str, paths: list[str]) -> NewCommit:
