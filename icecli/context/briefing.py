@@ -12,8 +12,8 @@ from icecli.context.item import Item, from_hit
 from icecli.context.recall import vetted
 from icecli.index.notes import Notes
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.most_used import most_used
 from icecli.retrieval.notes import note_hit
+from icecli.retrieval.symbols.most_used import most_used
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.workspace import roles

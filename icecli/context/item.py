@@ -1,5 +1,6 @@
 """What a context is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from icecli.retrieval.hit import Hit
@@ -36,6 +37,8 @@ class Item:
     paths: str = ""  # A rule's scope.
     _source: str = field(default="", repr=False)  # The folder that `path` starts from.
     _rules: tuple["Item", ...] = field(default=(), repr=False)  # The scoped rules that a file may not appear without.
+    _lines: Sequence[str] = field(default=(), repr=False, compare=False)  # The whole file, if it is plain code.
+    _is_pointer: bool = field(default=False, repr=False)  # One line that stands for a definition or a call.
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Context:
 def from_hit(hit: Hit, section: str) -> Item:
     place = hit.path, hit.start_line, hit.end_line, hit.label
     fields = section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit.session, hit.flag
-    return Item(*fields, hit._next_line, _source=hit.source)
+    return Item(*fields, hit._next_line, _source=hit.source, _lines=hit._lines)
 
 
 def from_memory(memory: Memory, section: str) -> Item:

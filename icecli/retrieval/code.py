@@ -1,15 +1,20 @@
 """Ranks the workspace's chunks. Structure counts for more here than the encoder does."""
 
+import heapq
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
+from icecli.base.terms import index_terms
 from icecli.index.files import ChunkRow, FileRow, Files
+from icecli.retrieval.commits import FileSignals
 from icecli.retrieval.hit import Hit, describe_match
 from icecli.retrieval.names import named_definitions, named_files
 from icecli.retrieval.query import Query
-from icecli.retrieval.words import match_words
+from icecli.retrieval.words import WordMatch, match_words
 from icecli.workspace import roles
 from icecli.workspace.files import Workspace
 
@@ -18,14 +23,25 @@ _FILE_WEIGHT = 0.8
 _CARD_WEIGHT = 0.8
 _DEFINITION_WEIGHT = 1.4
 _PATH_WEIGHT = 1.4
-_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.75, roles.DOC: 0.6, roles.OTHER: 0.6, roles.HISTORY: 0.5, roles.BUILT: 0.3}
+_PRIOR = {roles.SOURCE: 1.0, roles.TEST: 0.55, roles.DOC: 0.6, roles.OTHER: 0.5, roles.HISTORY: 0.4, roles.BUILT: 0.3}
+_BOILERPLATE_PRIOR = 0.3
+_SUBJECTS_WEIGHT = 0.6
+_ACTIVITY_WEIGHT = 0.4
+_CO_CHANGE_WEIGHT = 0.3
+_FOLDER_WEIGHT = 0.4
+_COVERAGE_WEIGHT = 0.4
+_UNCOMMITTED_BOOST = 0.25
+_MENTIONED_BOOST = 0.3
 _PREAMBLE_PRIOR = 0.8  # A file's imports name much and say little.
 _LINE_WEIGHT = 0.3
-_TEST_PRIOR_FOR_REPORTS = 0.6  # The steps to reproduce a bug read like a test.
 _LIFTED = 1.05
 _MOST_LIFTED = 6
 _SAME_FILE_DECAY = 0.88
 _CARD_ALONE = 0.4  # The cosine at which a card counts without a word in common.
+_ASKS_FOR_BOILERPLATE = re.compile(
+    r"(?i)licen[sc]|copy(right|left|ing)|patent|warrant|liabil|redistribut|commercial|\b(mit|[al]?gpl|bsd|notice|legal)\b"
+    r"|conduct|harass|\bauthors?\b|contributor|who (wrote|made|maintains)|(issue|request|pr|report)[ _]template"
+)
 
 
 @dataclass
@@ -40,10 +56,10 @@ class _Ranked:
 
 
 def code_hits(
-    workspace: Workspace, files: Files, query: Query, limit: int, within: list[FileRow] | None
+    workspace: Workspace, files: Files, query: Query, signals: FileSignals, limit: int, within: list[FileRow] | None
 ) -> Iterator[Hit]:
     """Best first. Files are read only as hits are taken."""
-    ranked = _spread(_rank(files, query, max(limit, _CANDIDATES), within))
+    ranked = _spread(_rank(files, query, signals, max(limit, _CANDIDATES), within))
     confidence = max((entry.confidence for entry in ranked[:5]), default=0.0)
     for entry in ranked:
         if content := workspace.content(entry.file):
@@ -60,16 +76,23 @@ def code_hits(
                 why=entry.why,
                 label=label,
                 _defines=entry.defines,
+                _lines=()
+                if content.is_extract or content.captions or roles.is_prose(entry.file.path)
+                else content.lines,
                 _next_line=content.next_line(chunk.end_line),
             )
 
 
-def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | None) -> list[_Ranked]:
+def _rank(
+    files: Files, query: Query, signals: FileSignals, candidates: int, within: list[FileRow] | None
+) -> list[_Ranked]:
     file_scope = None if within is None else {file.id for file in within}
     scope = None if file_scope is None else set(files.chunk_ids(file_scope))
     definitions, paths = named_definitions(files, query), named_files(files, query)
     by_file = match_words(files.file_words, query.weights, file_scope)
-    named_chunks, in_best_files = {*definitions, *files.chunk_ids(paths)}, files.chunk_ids(by_file.best(20))
+    in_hand = [*islice(signals.uncommitted, 10), *signals.mentioned]
+    best_files = {*by_file.best(20), *heapq.nlargest(5, signals.subjects, key=signals.subjects.__getitem__), *in_hand}
+    named_chunks, in_best_files = {*definitions, *files.chunk_ids(paths)}, files.chunk_ids(best_files)
     by_chunk = match_words(files.words, query.weights, scope, also=[*named_chunks, *in_best_files])
 
     ids = {*by_chunk.best(candidates), *named_chunks} | by_chunk.scores.keys() & in_best_files
@@ -84,6 +107,8 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
     # One name in a short question is the answer; one among thirty in a traceback is a hint.
     named = len({name for _, name in definitions.values()}) + len(paths)
     focus = 1 / math.sqrt(max(1, named, len(query.weights) / 6))
+    likely = _likely_files(rows, query, signals, by_file)
+    unwanted = {id_ for id_, file in rows.items() if is_unwanted(file.path, query.text)}
     ranked = []
     for chunk in (chunk for chunk in chunks if chunk.file in rows):
         file, (defined, name) = rows[chunk.file], definitions.get(chunk.id, (0.0, ""))
@@ -94,17 +119,49 @@ def _rank(files: Files, query: Query, candidates: int, within: list[FileRow] | N
         card = cards.get(chunk.id, 0.8 * by_words if cards else 0.0)
         score = by_words + _FILE_WEIGHT * whole_file.get(file.id, 0.0) + _CARD_WEIGHT * card
         score += focus * (_DEFINITION_WEIGHT * defined + _PATH_WEIGHT * path)
+        score += likely[file.id]
         if at_line:
             score += path * (_LINE_WEIGHT + focus)
         is_sure = (path >= 0.7 or defined >= 0.95) and not query.is_report and file.role != roles.BUILT
         prior = 1.0 if is_sure else _prior(chunk, file.role, query)
+        prior *= _BOILERPLATE_PRIOR if file.id in unwanted else 1.0
+        prior *= 1 + _UNCOMMITTED_BOOST * signals.uncommitted.get(file.id, 0.0)
+        prior *= 1 + _MENTIONED_BOOST * signals.mentioned.get(file.id, 0.0)
         coverage, cosine = by_chunk.held(chunk.id), cosines.get(chunk.id)
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
         why = _why(name, at_line, path > 0, coverage, cosine)
         ranked.append(_Ranked(chunk, file, score * prior, confidence, why, name, path * focus > 0.9))
+    _lift_changed_together(ranked, signals)
     if not query.is_report:
         _lift_named(ranked, definitions, paths)
     return [entry for entry in ranked if entry.score > 0]
+
+
+def is_unwanted(path: str, question: str) -> bool:
+    """A licence or the like, when the question is about something else."""
+    return roles.is_boilerplate(path) and not _ASKS_FOR_BOILERPLATE.search(question.strip().partition("\n")[0])
+
+
+def _likely_files(rows: dict[int, FileRow], query: Query, signals: FileSignals, by_file: WordMatch) -> dict[int, float]:
+    """What speaks for each file as a whole: its history, its folder's name, and how much of the query it holds."""
+    activity = signals.activity(rows)
+    likely = {}
+    for id_, file in rows.items():
+        likely[id_] = _SUBJECTS_WEIGHT * signals.subjects.get(id_, 0.0) + _ACTIVITY_WEIGHT * activity.get(id_, 0.0)
+        if not query.is_report:  # A long text names some folder by chance, and only a long file holds most of it.
+            is_in_named_folder = not query.weights.keys().isdisjoint(index_terms(file.path.rpartition("/")[0]).split())
+            likely[id_] += _FOLDER_WEIGHT * is_in_named_folder + _COVERAGE_WEIGHT * min(by_file.held(id_), 1.0)
+    return likely
+
+
+def _lift_changed_together(ranked: list[_Ranked], signals: FileSignals) -> None:
+    best: dict[int, float] = {}
+    for entry in ranked:
+        best[entry.file.id] = max(best.get(entry.file.id, 0.0), entry.score)
+    seeds = heapq.nlargest(3, best.items(), key=lambda each: each[1])
+    together = signals.changed_with({id_: score for id_, score in seeds if score > 0})
+    for entry in ranked:
+        entry.score *= 1 + _CO_CHANGE_WEIGHT * together.get(entry.file.id, 0.0)
 
 
 def _lift_named(
@@ -126,8 +183,6 @@ def _lift_named(
 def _prior(chunk: ChunkRow, role: str, query: Query) -> float:
     if role == roles.SOURCE and chunk.start_line == 1 and chunk.card.startswith(";"):  # It defines nothing.
         return _PREAMBLE_PRIOR
-    if role == roles.TEST and query.is_report:
-        return _TEST_PRIOR_FOR_REPORTS
     return 1.1 if role in query.roles else _PRIOR[role]
 
 

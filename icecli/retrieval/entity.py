@@ -9,7 +9,7 @@ from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.links import WIKILINK
 from icecli.retrieval.search import search
-from icecli.retrieval.symbols import find_definitions, find_uses
+from icecli.retrieval.symbols.lookup import find_definitions, find_uses
 from icecli.store.store import Store
 from icecli.workspace.files import Workspace
 

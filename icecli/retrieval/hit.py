@@ -26,6 +26,7 @@ class Hit:
     flag: str = ""  # Why it may no longer be true.
     _defines: str = field(default="", repr=False)  # The name in the query that this chunk defines.
     _next_line: int = field(default=0, repr=False)  # The file's next line that is not blank.
+    _lines: Sequence[str] = field(default=(), repr=False, compare=False)  # The whole file, if it is plain code.
 
 
 def describe_match(coverage: float, cosine: float | None) -> str:

@@ -9,6 +9,7 @@ from icecli.index.files import FileRow
 from icecli.index.index import Index
 from icecli.retrieval.code import code_hits
 from icecli.retrieval.commit_hits import commit_hits
+from icecli.retrieval.commits import FileSignals
 from icecli.retrieval.filters import COMMIT, FILE_KINDS, TURN_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit, merged
 from icecli.retrieval.links import linked_notes
@@ -96,7 +97,8 @@ def _workspace_hits(store: Store, query: Query, limit: int, filters: SearchFilte
         return []
     workspace = Workspace(store)
     for _ in range(_REFRESH_ROUNDS):
-        hits = list(islice(code_hits(workspace, files, query, limit, _within(store, workspace, filters)), limit))
+        signals, within = FileSignals(store.index, query, filters.recent), _within(store, workspace, filters)
+        hits = list(islice(code_hits(workspace, files, query, signals, limit, within), limit))
         if not workspace.refresh_stale():
             break
     return hits

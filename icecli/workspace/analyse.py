@@ -9,11 +9,10 @@ from icecli.base.terms import VERSION, index_terms, symbol_term, words
 from icecli.index.files import NewChunk, NewFile
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
+from icecli.workspace.definitions import outline
 from icecli.workspace.documents.chunks import document_chunks, other_names
-from icecli.workspace.outline import OutlineEntry, quick_outline
 from icecli.workspace.read import Skipped, document_digest, read_file
 
-_PARSE_UP_TO_LINES = 20_000
 _CARD_CHARS = 160
 _MOST_NAMES = 12
 # Each choice starts with a plain character, which lets the engine skip ahead.
@@ -47,7 +46,7 @@ def analyse(job: FileJob) -> NewFile | None:
         path_terms += f" {index_terms(names)}"
     prose = content.is_extract or roles.is_prose(job.path)
     pieces = document_chunks(job.path, content, coarse=not job.parse)
-    pieces = pieces or cut(lines, _outline(job, lines), coarse=not job.parse)
+    pieces = pieces or cut(lines, outline(job.path, lines, job.parse), coarse=not job.parse)
     chunks = [_describe(chunk, lines, path_terms, prose, content.caption(chunk.start + 1)) for chunk in pieces]
     chunks = chunks if job.parse else [chunk._replace(body_terms=_thinned(chunk.body_terms)) for chunk in chunks]
     body = " ".join(chunk.body_terms for chunk in chunks)
@@ -70,15 +69,6 @@ def analyse(job: FileJob) -> NewFile | None:
 def _thinned(terms: str) -> str:
     """A huge tree's index would be as large as its text, and BM25 gains little from a term's later repeats."""
     return "".join([f"{term} " * times.bit_length() for term, times in Counter(terms.split()).items()])
-
-
-def _outline(job: FileJob, lines: list[str]) -> list[OutlineEntry]:
-    if job.parse and len(lines) <= _PARSE_UP_TO_LINES:
-        from icecli.workspace.syntax import parsed_outline
-
-        if outline := parsed_outline(job.path, lines):
-            return outline
-    return quick_outline(job.path, lines)
 
 
 def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool, caption: list[str]) -> NewChunk:

@@ -18,7 +18,10 @@ _TEST = re.compile(
     r"(^|/)([Tt]ests?|[\w.]+[a-z.]Tests|testing|specs?|__tests__|testdata|fixtures|e2e)/|(^|/)(test_|conftest\.)[^/]*$"
     r"|[._-](tests?|spec)\.\w+$|[a-z]Tests?\.\w+$"
 )
-_BUILT = re.compile(r"(^|/)(dist|_build|build/lib|target/(debug|release|classes)|\.next|site-packages)/")
+_BUILT = re.compile(
+    r"(^|/)(dist|_build|build/lib|target/(debug|release|classes)|\.next|site-packages|\.idea)/"
+    r"|\.(xcodeproj|xcworkspace|docset)/|\.sln$"
+)
 _HISTORY = re.compile(r"(?i)(^|/)(changes|changelog|news|history|releases?|release[_-]notes)(/|\.\w+$|$)")
 _SIDELINE = re.compile(r"(?i)(^|/)(vendor(ed)?|third[_-]?party|examples?|samples?|docs?|bench(es|marks?))/")
 

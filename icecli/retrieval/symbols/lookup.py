@@ -73,7 +73,7 @@ def find_uses(workspace: Workspace, files: Files, defined: Sequence[Defined], te
     def order(file: FileRow) -> tuple[int, bool, bool, int, str]:
         home = defined[0].file.path
         is_namesake = roles.stem(home) in roles.stem(file.path)
-        shared = len(os.path.commonprefix([file.path, home]))
+        shared = len(os.path.commonpath([file.path, home]))
         return _ROLE_ORDER[file.role], file.id not in with_owner, not is_namesake, -shared, file.path
 
     wanted = [file for file in rows if file.role in ((roles.TEST,) if tests_only else _ROLE_ORDER)]
