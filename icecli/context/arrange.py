@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from icecli.context.item import SECTIONS, TURN_SECTIONS, Item
+from icecli.context.passages import join_passages, of_one_turn
 
 
 def arrange(chosen: Sequence[Item]) -> list[Item]:
@@ -28,7 +29,9 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
 
     arranged: list[Item] = []
     for item in sorted([*chosen, *rules_brought(chosen)], key=place):
-        if arranged and _adjoins(arranged[-1], item):
+        if arranged and of_one_turn(arranged[-1], item):
+            arranged[-1] = join_passages(arranged[-1], item)
+        elif arranged and _adjoins(arranged[-1], item):
             arranged[-1] = _join(arranged[-1], item)
         else:
             arranged.append(item)

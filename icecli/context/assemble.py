@@ -15,7 +15,7 @@ from icecli.conversations.sessions import conversation_id
 from icecli.models.tokens import load_token_counter
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.query import is_small_talk
+from icecli.retrieval.query import changes_subject, is_small_talk
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.workspace.freshness import old_scans
@@ -74,7 +74,9 @@ def assemble(store: Store, request: ContextRequest) -> Context:
     # 3. Add where the work left off, if that is the question, and the conversation so far.
     if wants_handoff:
         packer.fill(handoff.left_off(store, topic=topic_words(request.query)))
-    if session:
+    if session and found and changes_subject(request.query, _just_said(recent), found[0].score):
+        packer.fill_in_order(recent[:2], share=0.1)
+    elif session:
         packer.fill_in_order(conversation.tool_results(store, session, _LATEST_RESULTS), share=0.3)
         packer.fill_in_order(recent, share=0.35 if request.recalls else 0.8)
         shown = one_line(" ".join(item.text for item in packer.chosen))
@@ -97,12 +99,16 @@ def assemble(store: Store, request: ContextRequest) -> Context:
     return packer.context()
 
 
+def _just_said(recent: list[Item]) -> list[str]:
+    return [item.text for item in recent[:3]]
+
+
 def _search(store: Store, request: ContextRequest, recent: list[Item]) -> list[Hit]:
     filters = SearchFilter(
         RECALLED_KINDS,
         vectors=request.depth != "fast",
         deep=request.depth == "deep",
-        recent=[item.text for item in recent[:3]],
+        recent=_just_said(recent),
         agent=request.agent,
         as_of=request.as_of,
     )

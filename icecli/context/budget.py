@@ -7,6 +7,7 @@ from icecli.base.errors import BudgetTooSmall
 from icecli.context.arrange import arrange, rules_brought
 from icecli.context.formats import Render
 from icecli.context.item import Context, Item
+from icecli.context.passages import of_one_turn
 from icecli.context.shorten import shorten, shorten_request
 from icecli.models.tokens import TokenCounter
 
@@ -84,6 +85,8 @@ class Packer:
                 item = replace(item, tokens=self._cost(item))
             for_rules = self._cost_of_rules(item) if item._rules and room > 3 else 0
             cost = item.tokens + for_rules
+            if item._spans and any(of_one_turn(other, item) for other in self.chosen):
+                cost = self.count_tokens(item.text) if room > 3 else cost  # Its speaker and id are there already.
             if _heading(item) not in opened:
                 cost += _HEADING_TOKENS + (6 if item.session else 0)
             if item.tokens and cost <= room:
@@ -103,6 +106,8 @@ class Packer:
             return None
         if item.session and item.tokens < self.budget // 4:
             return None  # A turn is whole or absent, unless it is a long one.
+        if item._spans and any(other.section == item.section for other in self.chosen):
+            return None  # A passage is cut further only when it would be all there is.
         room -= _HEADING_TOKENS + (12 if item.session else 0)
         keep = room / max(item.tokens, 1)
         while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (

@@ -120,8 +120,9 @@ def _turn_lines(items: list[Item]) -> list[str]:
     for (_, day), group in groupby(items, key=lambda item: (item.session, local_date(item.time))):
         lines.append(f"### {day or 'Undated'}")
         for item in group:
-            handle = f" (ice show {item.id})" if item.kind == "tool" else ""
-            lines.append(_bullet(f"{_flag(item)}{item.label}{handle}: {item.text}"))
+            handle = f" (ice show {item.id})" if item.kind == "tool" or item._spans else ""
+            text = re.sub(r"\n{2,}", "\n", item.text) if item._whole else item.text  # Blank lines cost tokens.
+            lines.append(_bullet(f"{_flag(item)}{item.label}{handle}: {text}"))
     return lines
 
 

@@ -37,6 +37,8 @@ class Item:
     paths: str = ""  # A rule's scope.
     _source: str = field(default="", repr=False)  # The folder that `path` starts from.
     _rules: tuple["Item", ...] = field(default=(), repr=False)  # The scoped rules that a file may not appear without.
+    _spans: tuple[tuple[int, int], ...] = field(default=(), repr=False)  # The parts of `_whole` that `text` shows.
+    _whole: str = field(default="", repr=False)  # A long turn's text.
     _lines: Sequence[str] = field(default=(), repr=False, compare=False)  # The whole file, if it is plain code.
     _is_pointer: bool = field(default=False, repr=False)  # One line that stands for a definition or a call.
 

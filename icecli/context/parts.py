@@ -8,6 +8,7 @@ from icecli.context import conversation, handoff, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
+from icecli.context.passages import shown_ids, turn_id
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.conversations.excerpt import digest
 from icecli.conversations.instructions import instructions
@@ -68,13 +69,13 @@ def recalled(
     close = [
         item for item in good if item.section == "code" or item.score >= _NEAR_BEST * best or item.section != "turns"
     ]
-    new = [item for item in close if item.id not in known and not _is_covered(item, known)]
+    new = [item for item in close if not _is_known(item, known)]
     return first + pinned.with_their_rules(store, agent, new, known)
 
 
 def held(items: Sequence[Item]) -> dict[str, str]:
     """A fingerprint of each item by its id, from which `still_holds` can later tell whether it has changed."""
-    return {item.id: _fingerprint(item) for item in items}
+    return {id_: _fingerprint(item) for item in items for id_ in shown_ids(item)}
 
 
 def _fingerprint(item: Item) -> str:
@@ -85,6 +86,7 @@ def _fingerprint(item: Item) -> str:
 
 def still_holds(store: Store, items: dict[str, str]) -> bool:
     """False once any of them has been forgotten, edited or corrected."""
+    items = {turn_id(id_): fingerprint for id_, fingerprint in items.items()}
     ids = [id_ for id_ in items if ":" not in id_]
     notes = current_notes(store).notes
     turns = mark_outdated(notes, [turn_hit(store.folder.root, row, 0.0, "") for row in store.index.turns.by_key(ids)])
@@ -96,6 +98,10 @@ def still_holds(store: Store, items: dict[str, str]) -> bool:
             if make_id(with_scope(scope, row.text)) == items[row.key]:
                 good.add(row.key)
     return good >= set(ids)
+
+
+def _is_known(item: Item, known: Collection[str]) -> bool:
+    return any(id_ in known for id_ in (item.id, *shown_ids(item))) or _is_covered(item, known)
 
 
 def _is_covered(item: Item, known: Collection[str]) -> bool:

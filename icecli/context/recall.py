@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from icecli.base.encoding import one_line
 from icecli.base.gist import gist
-from icecli.base.terms import words
+from icecli.base.terms import content_terms, words
 from icecli.context.item import Item, from_hit
+from icecli.context.passages import as_passages
+from icecli.context.repeats import Statements
 from icecli.retrieval.filters import CURRENT_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import doubts
@@ -18,6 +20,7 @@ RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have e
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
 _FAIR = {"commits": 0.36, "code": 0.18, "notes": 0.18, "turns": 0.12}
 _SHARE_OF_BEST = {"commits": 0.75, "code": 0.28, "notes": 0.5, "turns": 0.2}
+_SHARE_OF_BEST_PASSAGE = 0.5
 _TOKENS_PER_HIT = 25
 
 
@@ -39,14 +42,54 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
         top = best.setdefault(group, hit.score)
         if top < _GOOD or hit.score < max(_FAIR[group], top * _SHARE_OF_BEST[group]):
             left_out.append(replace(item, why="weak match"))
-        elif hit.kind == "digest" and (hit.flag or hit.text in spoken):
+        elif hit.kind == "digest" and (hit.flag or hit.text.rstrip("…") in spoken):
             left_out.append(replace(item, why=hit.flag or "repeat"))
         elif one_line(hit.text) in seen or (_is_copy(hit, shapes) if group == "code" else _is_said(item, notes)):
             left_out.append(replace(item, why="repeat"))
         else:
             seen.add(one_line(hit.text))
-            good.append(item)
-    return good, left_out
+            good += as_passages(item, hit._passages) or [item]
+    good, weak = _close_passages(sorted(good, key=lambda item: -item.score))
+    good, repeats = _said_once(good, request, shown)
+    return good, left_out + weak + repeats
+
+
+def _close_passages(items: list[Item]) -> tuple[list[Item], list[Item]]:
+    """In a chat of short turns an answer is spread over many weak matches. Among long turns, those are noise."""
+    turns = [item for item in items if item.session]
+    if not any(item._spans for item in turns[:10]):
+        least = turns[0].score * _SHARE_OF_BEST["turns"] if turns else 0.0
+    else:
+        least = turns[0].score * _SHARE_OF_BEST_PASSAGE
+    close = [item for item in items if not item.session or item.score >= least]
+    kept = {item.id for item in close}
+    weak = {item.id: replace(item, why="weak match") for item in reversed(turns) if item.id not in kept}
+    return close, list(reversed(weak.values()))
+
+
+def _said_once(items: list[Item], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:
+    """A note stands for the turn and the digest line that say the same, in the place of the best of them."""
+    in_view = Statements(item.text for item in shown)
+    notes = [item for item in items if item.kind in ("note", "inbox") and not in_view.cover(item.text)]
+    known, asked = Statements(item.text for item in (*shown, *notes)), content_terms(request)
+    kept: dict[Item, None] = {}
+    repeats, passages = [], set()
+    for item in items:
+        if item.kind in ("note", "inbox"):
+            is_repeat = not item.flag and item not in notes
+        elif item.kind in ("turn", "digest"):
+            is_repeat = one_line(item.text) in passages or known.cover(item.text, asked)
+            passages.add(one_line(item.text))
+            if is_repeat:
+                said = Statements([item.text])
+                kept |= dict.fromkeys(note for note in notes if said.cover(note.text))
+        else:
+            is_repeat = False
+        if is_repeat:
+            repeats.append(replace(item, why="repeat"))
+        else:
+            kept[item] = None
+    return list(kept), repeats
 
 
 def vetted(store: Store, items: Sequence[Item]) -> list[Item]:

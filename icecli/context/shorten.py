@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from icecli.base.terms import content_terms
 from icecli.context.item import Item
+from icecli.context.passages import GAP
 
 _CUT = "\n[…]\n"
 
@@ -27,11 +28,11 @@ def shorten(item: Item, request: str, keep: float) -> Item | None:
 
 
 def _shorten_turn(item: Item, request: str, keep: float) -> Item | None:
-    pieces = re.findall(r"(?s).{1,300}?(?:[.!?]\s+|\n|$)|.{300}", item.text)
+    pieces = re.findall(r"(?s).{1,300}?(?:[.!?]\s+|\n|$)|.{300}", item.text.removesuffix(GAP))
     start, end = _best_run(pieces, request, keep * len(item.text))
-    cut_before = "[…] " if start > 0 else ""
+    cut_before = f"{GAP} " if start > 0 else ""
     text = cut_before + "".join(pieces[start:end]).strip() + f" [… ice show {item.id}]"
-    return replace(item, text=text, why=f"{item.why}, shortened") if end > start else None
+    return replace(item, text=text, why=f"{item.why}, shortened", _spans=()) if end > start else None
 
 
 def _best_run(lines: list[str], request: str, chars: float) -> tuple[int, int]:

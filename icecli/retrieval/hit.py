@@ -2,6 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Passage(NamedTuple):
+    """A part of a long turn's text. In a hit, `score` is its share of the hit's score."""
+
+    start: int
+    end: int
+    score: float
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,7 @@ class Hit:
     flag: str = ""  # Why it may no longer be true.
     _defines: str = field(default="", repr=False)  # The name in the query that this chunk defines.
     _next_line: int = field(default=0, repr=False)  # The file's next line that is not blank.
+    _passages: tuple[Passage, ...] = field(default=(), repr=False)  # Of a long turn, best first.
     _lines: Sequence[str] = field(default=(), repr=False, compare=False)  # The whole file, if it is plain code.
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
-from icecli.base.terms import STOP_WORDS, VERSION, ordered_terms, query_terms, symbol_term, words
+from icecli.base.terms import STOP_WORDS, VERSION, content_terms, ordered_terms, query_terms, symbol_term, words
 
 _MOST_TERMS = 200
 _MOST_NAMES = 60
@@ -28,6 +28,8 @@ _BACKGROUND_CHARS = 1000
 _REFERS_BACK = re.compile(
     r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
 )
+_GOES_ON = re.compile(r"(?i)\s*(and|but|so|then|also|what about|how about)\b.{0,60}$")
+_ANSWERS_ALONE = 0.6  # A hit's score.
 _SMALL_TALK = """hi hello hey thanks thank thx ok okay yes yeah yep nope sure great cool nice good morning evening
 night bye goodbye cheers lol awesome perfect got sounds much lot alright fine well going continue go ahead"""
 _SMALL_TALK_WORDS = frozenset(_SMALL_TALK.split()) | STOP_WORDS
@@ -66,13 +68,21 @@ def read_query(text: str) -> Query:
 def readings(text: str, recent: Sequence[str]) -> list[Query]:
     """What the text may mean, likeliest first. A short question may follow up or change the subject."""
     query = read_query(text)
-    refers_back = bool(_REFERS_BACK.search(text))
-    if not recent or (len(query.weights) > _SELF_CONTAINED and not refers_back):
+    if not recent or (len(query.weights) > _SELF_CONTAINED and not _REFERS_BACK.search(text)):
         return [query]
     resolved = _with_background(query, recent)
     if is_small_talk(text):
         return [resolved]
-    return [resolved, query] if refers_back else [query, resolved]
+    return [resolved, query] if _REFERS_BACK.search(text) else [query, resolved]
+
+
+def changes_subject(text: str, recent: Sequence[str], best_score: float) -> bool:
+    """Whether it shares no word with what was just said, and finds a good answer without it."""
+    if not recent or best_score < _ANSWERS_ALONE or _REFERS_BACK.search(text) or _GOES_ON.match(text):
+        return False
+    terms = content_terms(text)
+    said = content_terms(" ".join(each[: 5 * _BACKGROUND_CHARS] for each in recent))
+    return len(terms) > 1 and not is_small_talk(text) and not terms & said
 
 
 def _with_background(query: Query, recent: Sequence[str]) -> Query:

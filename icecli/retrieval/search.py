@@ -15,7 +15,7 @@ from icecli.retrieval.hit import Hit, merged
 from icecli.retrieval.links import linked_notes
 from icecli.retrieval.notes import note_hits
 from icecli.retrieval.outdated import mark_outdated
-from icecli.retrieval.query import Query, readings
+from icecli.retrieval.query import Query, changes_subject, readings
 from icecli.retrieval.turns import turn_hits
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
@@ -36,8 +36,12 @@ def checked_query(text: str) -> str:
 
 def search(store: Store, text: str, limit: int, filters: SearchFilter, file_limit: int = 0) -> list[Hit]:
     """Best first. For each reading, up to `limit` hits a collection, or `file_limit` from files, which cost more."""
-    hits, *others = (_hits(store, query, limit, filters, file_limit) for query in readings(text, filters.recent))
-    for found in others:
+    first, *others = readings(text, filters.recent)
+    hits = _hits(store, first, limit, filters, file_limit)
+    if others and changes_subject(text, filters.recent, max((hit.score for hit in hits), default=0.0)):
+        others = []
+    for query in others:
+        found = _hits(store, query, limit, filters, file_limit)
         hits = merged(hits, [replace(hit, score=round(hit.score * _LESS_LIKELY, 4)) for hit in found])
     return sorted(hits, key=lambda hit: -hit.score)
 

@@ -1,6 +1,7 @@
 """Ranks the turns of conversations. What surrounds a turn, who said it and when count beside its own text."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -13,13 +14,17 @@ from icecli.models.encoder import blend
 from icecli.retrieval.dates import Period, find_period
 from icecli.retrieval.evidence import Evidence, freshness, gather
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.hit import Hit
+from icecli.retrieval.hit import Hit, Passage
+from icecli.retrieval.passages import rank_passages
 from icecli.retrieval.query import Query
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 
 _SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
+_SHARED_IF_LONG = 0.5  # A long turn stands more by itself: it gives and takes only this much of that.
 _CONVERSATION_WEIGHT = 0.25
+_READ_CLOSELY = 50  # At least so many turns have their passages ranked.
+_NEAR_PASSAGES = 30
 _SEEDS = 5
 _TOWARDS_SEEDS = 0.3
 _AROUND_IF_DEEP = 0.7
@@ -52,29 +57,29 @@ def turn_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> 
         query = _second_hop(turns, query, evidence)
     own = {id_: evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) for id_ in evidence.candidates}
     ids = own.keys() | in_period | turns.neighbours(sorted(own, key=own.__getitem__)[-max(40, limit // 2) :], 2)
+    near = turns.passages.nearest_turns(query.vector, _NEAR_PASSAGES) if query.vector else set()
+    ids |= near
     if query.vector:
         evidence.cosines |= turns.vectors.similarities(query.vector, ids - evidence.cosines.keys())
     places = {id_: place for id_, place in turns.places(ids).items() if _is_wanted(place, filters)}
     lifts = {id_: _lift(place, speakers, span) for id_, place in places.items()}
-    scores = _scores(evidence, places, lifts, filters.deep)
-    best = sorted((id_ for id_ in scores if scores[id_] > 0), key=lambda id_: (-scores[id_], places[id_]))[:limit]
+    likely = _best(_scores(evidence, places, lifts, filters.deep, ()), places, max(limit, _READ_CLOSELY))
+    rows = {row.id: row for row in turns.by_id({*likely, *(near & places.keys())})}
+    passages = rank_passages(turns.passages, rows.values(), query.vector, evidence, _WORD_WEIGHT)
+    scores = _scores(evidence, places, lifts, filters.deep, passages)
+    best = _best({id_: scores[id_] for id_ in rows}, places, limit)
     if not best:
         return []
     # The order comes from the surroundings; the scale, which notes and code share, from the best turn alone.
     confidence = max(_trust(places[id_]) * (evidence.score(id_) + lifts[id_][0]) for id_ in best[:5])
     confidence = max(confidence, 0.7) if in_period and not subject.weights else confidence
-    rows = {row.id: row for row in turns.by_id(best)}
     scale = _TURN_TRUST * min(confidence, 1.2) / scores[best[0]]
-    return [
-        _excerpted(
-            store.ledger,
-            turn_hit(store.folder.root, rows[id_], scale * scores[id_], _why(evidence, id_, lifts)),
-            rows[id_],
-            query,
-        )
-        for id_ in best
-        if id_ in rows
-    ]
+    hits = []
+    for id_ in best:
+        hit = turn_hit(store.folder.root, rows[id_], scale * scores[id_], _why(evidence, id_, lifts))
+        hit = replace(hit, _passages=_as_shares(passages.get(id_, ()), scores[id_]))
+        hits.append(_excerpted(store.ledger, hit, rows[id_], query))
+    return hits
 
 
 def turn_hit(root: Path, row: TurnRow, score: float, why: str) -> Hit:
@@ -92,6 +97,15 @@ def turn_hit(root: Path, row: TurnRow, score: float, why: str) -> Hit:
         time=row.turn.time or None,
         session=row.conversation,
     )
+
+
+def _best(scores: dict[int, float], places: dict[int, TurnPosition], limit: int) -> list[int]:
+    return sorted((id_ for id_ in scores if scores[id_] > 0), key=lambda id_: (-scores[id_], places[id_]))[:limit]
+
+
+def _as_shares(passages: Sequence[Passage], turn_score: float) -> tuple[Passage, ...]:
+    """Each has what its turn got from its surroundings, and falls behind the best by its own match."""
+    return tuple(each._replace(score=1 - (passages[0].score - each.score) / turn_score) for each in passages)
 
 
 def _second_hop(turns: Turns, query: Query, evidence: Evidence) -> Query:
@@ -114,16 +128,22 @@ def _is_wanted(place: TurnPosition, filters: SearchFilter) -> bool:
 
 
 def _scores(
-    evidence: Evidence, places: dict[int, TurnPosition], lifts: dict[int, tuple[float, str]], deep: bool
+    evidence: Evidence,
+    places: dict[int, TurnPosition],
+    lifts: dict[int, tuple[float, str]],
+    deep: bool,
+    long: Collection[int],
 ) -> dict[int, float]:
     own = {id_: max(0.0, evidence.score(id_, _WORD_WEIGHT, _WORD_POWER) - _NOISE) for id_ in places}
     received: dict[tuple[str, int], float] = defaultdict(float)
     best: dict[str, float] = defaultdict(float)
+    long_at = {(places[id_].conversation, places[id_].spoken) for id_ in long}
     for id_, place in places.items():
         if place.spoken:
             best[place.conversation] = max(best[place.conversation], own[id_])
             for distance, share in _SHARED_WITH.items():
-                received[place.conversation, place.spoken + distance] += share * own[id_]
+                other = place.conversation, place.spoken + distance
+                received[other] += share * own[id_] * (_SHARED_IF_LONG if id_ in long or other in long_at else 1)
     scores = {}
     for id_, place in places.items():
         around = received[place.conversation, place.spoken] + _CONVERSATION_WEIGHT * best[place.conversation]

@@ -17,6 +17,7 @@ from icecli.context import injection, pinned
 from icecli.context.budget import Packer
 from icecli.context.injection import Injection as Injection
 from icecli.context.injection import WindowRules
+from icecli.context.passages import shown_ids
 from icecli.context.paths import paths_named
 from icecli.conversations.branch import record_branch
 from icecli.conversations.hook_state import changing_hook_state, hook_state
@@ -100,7 +101,7 @@ class HookSession:
                 kept = [pair for pair in others if pair[0] == _MAIN or pair in others[-_MOST_WINDOWS:]]
                 state["told"] = dict([*kept, (self._window, given.told)])
                 if given.is_whole:
-                    shown = [item.id for item in given.items if item.id and item.kind != "rule"]
+                    shown = [id_ for item in given.items if item.id and item.kind != "rule" for id_ in shown_ids(item)]
                     known = list(dict.fromkeys([*state.get("known", ()), *shown]))[-_MOST_KNOWN:]
                     state.update(known=known, due=False, unanswered=False, compacted=False)
         if self._turn:
