@@ -4,8 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import TOKEN, eventually, every_byte, git, ice, write
-from test_watch import watching
+from helpers import TOKEN, every_byte, git, ice, write
 
 from icecli import NotFound, Vault
 from icecli.retrieval.commits import FileSignals
@@ -209,16 +208,6 @@ def test_signals(either, repo):
     assert named(either, signals.uncommitted).keys() == {"web/page.py", "new file.py"}
     assert named(either, signals.mentioned).keys() == {"api/fares.py"}
     assert named(either, signals.changed_with(signals.mentioned)).keys() == {"api/tax.py"}
-
-
-@pytest.mark.parametrize("part", ["", "api"])
-def test_watch_follows_commits(vault, repo, notices, part):
-    vault.ingest(repo / part, embed="none")
-    with watching(vault, notices):
-        git(repo, "commit", "--amend", "-qm", "Reworded")
-        eventually(lambda: "Reworded" in subjects(vault))
-        write(repo, {"api/tax.py": "RATE = 9\n"})
-        eventually(vault._store.index.commits.uncommitted)
 
 
 def test_reading_commits_imports_no_git(repo):

@@ -118,3 +118,18 @@ def test_one_watcher_a_vault_and_an_old_scan_is_mentioned_without_one(vault, ing
         watcher.send_signal(signal.SIGTERM)
         assert watcher.wait(PATIENCE) == 0
     assert "last scanned" not in ice("status").stdout and paths(vault.search("zebra")) == ["src/a.py"]
+
+
+@pytest.mark.parametrize("part", ["", "api"])
+def test_commits_and_uncommitted_changes_are_followed(vault, notices, tmp_path, part):
+    repo = tmp_path / "repo"
+    write(repo, {"api/tax.py": "RATE = 2\n"})
+    for command in ("init -q", "add .", "commit -qm Start"):
+        git(repo, *command.split())
+    vault.ingest(repo / part, embed="none")
+    commits = vault._store.index.commits
+    with watching(vault, notices):
+        git(repo, "commit", "--amend", "-qm", "Reworded")
+        eventually(lambda: [row.message for row in commits.all()] == ["Reworded"])
+        write(repo, {"api/tax.py": "RATE = 9\n"})
+        eventually(commits.uncommitted)
