@@ -3,10 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
-from icecli.workspace.content import Caption
+from icecli.base.terms import index_terms
+from icecli.workspace.content import Caption, Content
 
 _SEPARATORS = "\t;|,"  # The first wins a tie: commas may be decimal ones.
 _SAMPLE_ROWS = 50
@@ -25,6 +26,31 @@ def header(lines: list[str]) -> list[Caption]:
 def rows(lines: list[str]) -> list[tuple[int, int]]:
     """The lines of each row, from 0 and with the end exclusive. A quoted cell may have several."""
     return [span for span, _ in _read(lines, _separator(lines))]
+
+
+class RowFinder:
+    """Narrows the chunks of one table, best first, to the rows that a query asks for."""
+
+    def __init__(self, content: Content, terms: Collection[str]) -> None:
+        self._lines = content.lines
+        self._separator = _separator(content.lines)
+        self._header_end = content.captions[0][1] if content.captions else 0
+        self._terms = set(terms) - self._terms_in(0, self._header_end)  # A column's name picks no row.
+        self._found: list[set[str]] = []
+
+    def narrow(self, start_line: int, end_line: int) -> tuple[int, int] | None:
+        """None if rows already found hold all that these do, and more."""
+        first = max(start_line - 1, self._header_end)
+        spans = [(first + a, first + b) for (a, b), _ in _read(self._lines[first:end_line], self._separator)]
+        held = {span: self._terms & self._terms_in(*span) for span in spans}
+        self._found += [terms for terms in held.values() if terms and terms not in self._found]
+        best = [span for span, terms in held.items() if not any(terms < other for other in self._found)]
+        if not self._found:
+            return start_line, end_line
+        return (best[0][0] + 1, best[-1][1]) if best else None
+
+    def _terms_in(self, start: int, end: int) -> set[str]:
+        return set(index_terms("\n".join(self._lines[start:end])).split())
 
 
 def _separator(lines: list[str]) -> str:
