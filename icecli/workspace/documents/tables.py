@@ -18,9 +18,10 @@ _EXCEL_HINT = re.compile(r"sep=(.)$")
 def header(lines: list[str]) -> list[Caption]:
     """The first row that fills most columns. A title, comments or empty rows may stand above it."""
     sample = _sample(lines, _separator(lines))
-    filled = [(span, sum(bool(cell.strip()) for cell in cells)) for span, cells in sample]
-    usual = Counter(cells for _, cells in filled).most_common(1)
-    return [span for span, cells in filled if 2 * cells >= usual[0][1] and cells >= min(2, usual[0][1] - 1)][:1]
+    counts = Counter(_filled(cells) for _, cells in sample)
+    usual = max(counts, key=lambda count: (counts[count], count), default=0)
+    # A title is in the first cell. A header may leave that one empty, as pandas does.
+    return [span for span, cells in sample if 2 * (_filled(cells[1:]) + 1) > usual][:1]
 
 
 def rows(lines: list[str]) -> list[tuple[int, int]]:
@@ -45,12 +46,16 @@ class RowFinder:
         held = {span: self._terms & self._terms_in(*span) for span in spans}
         self._found += [terms for terms in held.values() if terms and terms not in self._found]
         best = [span for span, terms in held.items() if not any(terms < other for other in self._found)]
-        if not self._found:
+        if not self._found:  # Nothing tells the rows apart, so the chunk stays as it is.
             return start_line, end_line
         return (best[0][0] + 1, best[-1][1]) if best else None
 
     def _terms_in(self, start: int, end: int) -> set[str]:
         return set(index_terms("\n".join(self._lines[start:end])).split())
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
 
 
 def _separator(lines: list[str]) -> str:
