@@ -16,6 +16,7 @@ from icecli.retrieval.names import named_definitions, named_files
 from icecli.retrieval.query import Query
 from icecli.retrieval.words import WordMatch, match_words
 from icecli.workspace import roles
+from icecli.workspace.documents.tables import RowFinder
 from icecli.workspace.files import Workspace
 
 _CANDIDATES = 300
@@ -61,9 +62,16 @@ def code_hits(
     """Best first. Files are read only as hits are taken."""
     ranked = _spread(_rank(files, query, signals, max(limit, _CANDIDATES), within))
     confidence = max((entry.confidence for entry in ranked[:5]), default=0.0)
+    tables: dict[int, RowFinder] = {}
     for entry in ranked:
         if content := workspace.content(entry.file):
             chunk, label = entry.chunk, workspace.label(entry.file)
+            if roles.extension(entry.file.path) in roles.TABLES and not entry.is_asked_for:
+                if entry.file.id not in tables:
+                    tables[entry.file.id] = RowFinder(content, query.weights)
+                if not (rows := tables[entry.file.id].narrow(chunk.start_line, chunk.end_line)):
+                    continue
+                chunk = chunk._replace(start_line=rows[0], end_line=rows[1])
             yield Hit(
                 id=f"{label}:{chunk.start_line}-{chunk.end_line}",
                 kind=roles.kind(entry.file.role),
