@@ -6,6 +6,7 @@ from typing import NamedTuple
 from icecli.index.database import IN_LIST, Database, id_list
 
 ID_CHARS = 10  # How much of its hash names a commit.
+_SHORTEST_PREFIX = 7  # Git's own. A shorter one could be a word.
 
 
 class NewCommit(NamedTuple):
@@ -44,6 +45,7 @@ class Touch(NamedTuple):
 
 _COMMIT = "SELECT id, source, sha, time, message, changed FROM commits WHERE message != ''"
 _ITS_FILE = "files.source = commit_files.source AND files.path = commit_files.path"
+_FROM_FILES = f"files CROSS JOIN commit_files ON {_ITS_FILE} CROSS JOIN commits ON commit_id = commits.id"
 _TOUCH = "SELECT commits.id, files.id, changed, time FROM"
 
 
@@ -94,6 +96,8 @@ class Commits:
         return [CommitRow(*row) for row in self._db.rows(f"{_COMMIT} AND id {IN_LIST}", (id_list(ids),))]
 
     def by_prefix(self, prefix: str) -> list[CommitRow]:
+        if len(prefix) < _SHORTEST_PREFIX or not len(self.words):
+            return []
         sql = f"{_COMMIT} AND sha >= ? AND sha < ? LIMIT 20"
         return [CommitRow(*row) for row in self._db.rows(sql, (prefix, f"{prefix}g"))]
 
@@ -111,8 +115,15 @@ class Commits:
         return [Touch(*row) for row in self._db.rows(sql, (id_list(commits),))]
 
     def touches_of(self, files: Collection[int]) -> list[Touch]:
-        sql = f"{_TOUCH} files CROSS JOIN commit_files ON {_ITS_FILE} CROSS JOIN commits ON commit_id = commits.id"
-        return [Touch(*row) for row in self._db.rows(f"{sql} WHERE files.id {IN_LIST}", (id_list(files),))]
+        sql = f"{_TOUCH} {_FROM_FILES} WHERE files.id {IN_LIST}"
+        return [Touch(*row) for row in self._db.rows(sql, (id_list(files),))]
+
+    def counts(self, files: Collection[int], most_changed: int) -> dict[int, int]:
+        """How many commits touched each file, of those that changed at most `most_changed`."""
+        sql = (
+            f"SELECT files.id, count(*) FROM {_FROM_FILES} WHERE files.id {IN_LIST} AND changed <= ? GROUP BY files.id"
+        )
+        return dict(self._db.rows(sql, (id_list(files), most_changed)))
 
     def set_uncommitted(self, source: str, paths: Collection[str]) -> None:
         """Of `paths`, only indexed files are kept."""

@@ -24,7 +24,6 @@ from icecli.vault.layout import digest_path
 from icecli.vault.scrub import GONE, holds, phrase_pattern
 
 _SHORTEST_PHRASE = 3
-_SHORTEST_HASH = 7
 
 
 @dataclass
@@ -111,7 +110,7 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
 
 
 def _commits_named(commits: Commits, prefix: str) -> list[CommitRow]:
-    rows = commits.by_prefix(prefix) if len(prefix) >= _SHORTEST_HASH and len(commits.words) else []
+    rows = commits.by_prefix(prefix)
     sha = resolve_prefix(prefix, [row.sha for row in rows])
     return [row for row in rows if row.sha == sha]
 

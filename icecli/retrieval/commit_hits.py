@@ -18,7 +18,7 @@ from icecli.retrieval.filters import COMMIT, SearchFilter
 from icecli.retrieval.hit import Hit, describe_match
 from icecli.retrieval.names import named_files
 from icecli.retrieval.query import Query
-from icecli.retrieval.words import match_words
+from icecli.retrieval.words import WordMatch, match_words
 from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.workspace.files import Workspace
@@ -37,14 +37,14 @@ _ASKS_FOR_LATEST = re.compile(r"(?i)\b(last|latest|recent|recently|lately|histor
 # Words that ask for history, and say nothing of its subject.
 _ASKING_TERMS = content_terms(
     "come rationale reason behind point motivation since history commit change last latest recent lately "
-    "decide choose chose use made"
+    "decide choose chose use made get got rid instead rather need still like"
 )
 _HASH = re.compile(r"\b[0-9a-f]{7,64}\b")
 _CANDIDATES = 60
 _READ_BY_ENCODER = 10
 _MOST_SHOWN = 3  # Among other kinds of hit.
 _MOST_LATEST = 5
-_LEAST_HELD = 0.35
+_UNRELATED = 0.22  # A cosine that any two texts about software reach.
 _UNASKED = 0.3  # The most that a commit scores when history is not the question.
 _UNASKED_HELD = 0.75
 _NO_REASON_GIVEN = 0.85  # For a commit that is only a subject.
@@ -69,7 +69,9 @@ def commit_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -
     question = query.text.partition("\n")[0]
     is_asked = is_only_kind or (_ASKS_FOR_HISTORY.search(question) and not _ASKS_ABOUT_A_FAULT.search(question))
     found = [
-        _Found(row, _OUTRIGHT, "commit named") for name in _HASH.findall(query.text)[:5] for row in _named(index, name)
+        _Found(row, _OUTRIGHT, "commit named")
+        for name in _HASH.findall(query.text)[:5]
+        for row in index.commits.by_prefix(name)
     ]
     if is_asked:
         under = None if filters.path is None else [file.id for file in Workspace(store).under(filters.path)]
@@ -86,10 +88,10 @@ def commit_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -
 def show_commit(store: Store, reference: str) -> Hit | None:
     """The whole message and the files of the commit whose hash begins with `reference`."""
     prefix = reference.lower()
-    if not re.fullmatch(r"[0-9a-f]{4,64}", prefix):
+    if not _HASH.fullmatch(prefix):
         return None
     for vault in (store, *store.parents):
-        rows = {row.sha: row for row in _named(vault.index, prefix)}
+        rows = {row.sha: row for row in vault.index.commits.by_prefix(prefix)}
         if (sha := resolve_prefix(prefix, rows)) and (hits := _hits(vault, [_Found(rows[sha], 1.0, "")], Query(""))):
             row = rows[sha]
             paths = vault.index.commits.paths([row.id])[row.id]
@@ -97,10 +99,6 @@ def show_commit(store: Store, reference: str) -> Hit | None:
             parts = (f"commit {sha}  {local_date(row.time)}", row.message, "\n".join([*paths, *more]))
             return replace(hits[0], text="\n\n".join(filter(None, parts)))
     return None
-
-
-def _named(index: Index, prefix: str) -> list[CommitRow]:
-    return index.commits.by_prefix(prefix) if len(index.commits.words) else []
 
 
 def _was_made(row: CommitRow, filters: SearchFilter) -> bool:
@@ -136,32 +134,40 @@ def _answers(
         return [_Found(row, _OUTRIGHT * 0.99**age, "latest") for age, row in enumerate(rows[: wanted or _MOST_LATEST])]
     match = match_words(commits.words, weights or (query.weights if wanted else {}), within)
     rows = [row for row in commits.by_id(match.best(max(wanted, _CANDIDATES))) if _was_made(row, filters)]
+    is_lifted = bool(files) or 1.0 in query.symbols.values()
+    return _ranked(rows, match, encoder, query.vector, is_lifted)[: wanted or _MOST_SHOWN]
+
+
+def _ranked(
+    rows: list[CommitRow], match: WordMatch, encoder: Encoder | None, vector: bytes | None, is_lifted: bool
+) -> list[_Found]:
+    """By their words, and the best of them by their meaning too."""
     held = {row.id: min(match.held(row.id), 1.0) for row in rows}
-    rows = [row for row in rows if wanted or held[row.id] >= _LEAST_HELD]
     by_words = {row.id: 0.8 * held[row.id] + 0.2 * min(match.coverage(row.id) / 1.5, 1.0) for row in rows}
-    rows.sort(key=lambda row: (by_words[row.id], row.time), reverse=True)
-    cosines = _cosines(encoder, query.vector, rows[:_READ_BY_ENCODER]) if encoder and query.vector else {}
+    rows = sorted(rows, key=lambda row: (by_words[row.id], row.time), reverse=True)
+    cosines = _cosines(encoder, vector, rows[:_READ_BY_ENCODER]) if encoder and vector else {}
     found = []
     for row in rows:
         words, cosine = by_words[row.id], cosines.get(row.id)
-        score = 0.8 * words**2
-        if cosines:
-            score = 0.5 * words**2 + 0.7 * max(0.0, (cosine or 0.0) - 0.25)
-        score *= 1.0 if "\n" in row.message else _NO_REASON_GIVEN
-        if score >= _CLEAR_ANSWER and (files or 1.0 in query.symbols.values()):
-            score *= _NAMED_LIFT
+        score = 0.5 * words + 0.9 * ((cosine or 0.0) - _UNRELATED) if cosines else 0.8 * words**2
+        score = max(score, 0.1 * words) * (1.0 if "\n" in row.message else _NO_REASON_GIVEN)
+        score *= _NAMED_LIFT if is_lifted and score >= _CLEAR_ANSWER else 1.0
         found.append(_Found(row, score, describe_match(held[row.id], cosine)))
-    return sorted(found, key=lambda each: -each.score)[: wanted or _MOST_SHOWN]
+    return sorted(found, key=lambda each: -each.score)
 
 
 def _cosines(encoder: Encoder, asked: bytes, rows: Sequence[CommitRow]) -> dict[int, float]:
-    """Commits have no stored vectors: few are ever asked for, and an ingest would wait for thousands."""
-    query = memoryview(asked).cast("b")
-    vectors = (memoryview(each).cast("b") for each in encoder.encode([row.message for row in rows], max_tokens=80))
-    return {
-        row.id: sum(a * b for a, b in zip(query, vector, strict=True)) / (math.hypot(*query) * math.hypot(*vector))
-        for row, vector in zip(rows, vectors, strict=True)
-    }
+    """Of each commit's subject or its whole message, whichever is nearer.
+
+    Commits have no stored vectors: few are ever asked for, and an ingest would wait for thousands.
+    """
+    readings = {row.id: (row.message, row.message.partition("\n")[0]) for row in rows}
+    texts = sorted({text for both in readings.values() for text in both})
+    query, near = memoryview(asked).cast("b"), {}
+    for text, encoded in zip(texts, encoder.encode(texts, max_tokens=80), strict=True):
+        own = memoryview(encoded).cast("b")
+        near[text] = sum(a * b for a, b in zip(query, own, strict=True)) / (math.hypot(*query) * math.hypot(*own))
+    return {id_: max(near[text] for text in both) for id_, both in readings.items()}
 
 
 def _hits(store: Store, found: Sequence[_Found], query: Query) -> list[Hit]:

@@ -1,7 +1,7 @@
 """What the history and the work in hand say about which files a query means. Scores are by file id, from 0 to 1."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from icecli.index.index import Index
@@ -57,7 +57,7 @@ class FileSignals:
         """How much each of `files` is worked on, beside the busiest of them."""
         if not self._has_history:
             return {}
-        counts = Counter(touch.file for touch in self._commits.touches_of(files) if touch.changed <= _SWEEPING)
+        counts = self._commits.counts(files, _SWEEPING)
         most = max([10, *counts.values()])
         return {id_: math.log1p(count) / math.log1p(most) for id_, count in counts.items()}
 

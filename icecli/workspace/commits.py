@@ -27,7 +27,7 @@ _LAST_SECOND = 253_402_300_799  # Of the year 9999.
 _TRAILER = re.compile(
     r"(?i)\s*(([\w-]+-(by|to|id|on)|cc):\s|\(cherry picked from commit |\W*generated with \[)|-{5,}\s*$"
 )
-_CONFLICTS = re.compile(r"\n(# ?)?Conflicts:\n+((#|\s).*(\n|$))*")
+_CONFLICTS = re.compile(r"\n(# ?)?Conflicts:\n+([#\t ].*\n?)*")
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}  # In `git status --porcelain=v2`, by the kind of entry.
 
 
@@ -72,7 +72,8 @@ def _follow(store: Store, source: Source, repository: Path, head: str) -> None:
     wanted = _ancestry(source.root, head, _MOST_COMMITS if is_whole else _MOST_FOR_A_SUBFOLDER)
     known = index.commits.hashes(source.key)
     with index.writing():
-        index.put(key, state | {"head": ""})  # If this is cut short, the next scan goes on, wherever HEAD is then.
+        # If this is cut short, the next scan goes on from here, wherever HEAD is then.
+        index.put(key, state | {"head": ""} if has_same_rules else {})
         index.commits.remove(source.key, known - wanted.keys() if has_same_rules else known)
     new = [sha for sha in reversed(wanted) if not has_same_rules or sha not in known]
     scope = _Scope(source)
@@ -88,7 +89,7 @@ def _follow(store: Store, source: Source, repository: Path, head: str) -> None:
                     batch[sha] = commit
         with index.writing():
             index.commits.add(source.key, list(batch.values()))
-    folders = {name for name in (*folders, *scope.folders) if not blocklist.blocks(name)}
+    folders |= scope.folders
     rules = _fingerprint(source, repository, blocklist, folders)
     index.put(key, {"head": head, "rules": rules, "folders": sorted(folders)})
 
