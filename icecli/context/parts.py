@@ -97,6 +97,7 @@ def still_holds(store: Store, items: dict[str, str]) -> bool:
             scope = row.meta.get(SCOPE, "") if row.kind == "rule" else ""
             if make_id(with_scope(scope, row.text)) == items[row.key]:
                 good.add(row.key)
+        good |= {commit.key for id_ in set(ids) - good for commit in vault.index.commits.by_prefix(id_)}
     return good >= set(ids)
 
 
