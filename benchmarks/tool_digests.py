@@ -5,6 +5,7 @@ python benchmarks/tool_digests.py DATA/trajectories
 
 import argparse
 import re
+from collections import Counter
 from pathlib import Path
 
 from common import load_token_counter, print_table, scratch_vault, tool_outputs
@@ -23,6 +24,37 @@ def survivors(outputs: list[str], digests: list[str]) -> str:
     return f"{sum(kept)} of {len(kept)}"
 
 
+def first_lines(output: str) -> list[tuple[str, str]]:
+    """Each error's first line, and its line number if pytest gives one below. Its other `E` lines only go on with it."""
+    found = re.finditer(r"(?m)^(E {2,}\S.*)(?:\nE(?: .*)?$)*(?:\s+\S+(:\d+): \w+$)?|" + ERROR_LINE.pattern[4:], output)
+    return list(dict.fromkeys((error[1] or error[0], error[2] or "") for error in found))
+
+
+def errors_kept(outputs: list[str], digests: list[str]) -> str:
+    kept = [
+        " ".join(line.split())[:40] in " ".join(digest.split()) and place in digest
+        for output, digest in zip(outputs, digests, strict=True)
+        for line, place in first_lines(output)
+    ]
+    return f"{sum(kept)} of {len(kept)}"
+
+
+def print_misses(outputs: list[str], digests: list[str]) -> None:
+    misses: Counter[str] = Counter()
+    for output, digest in zip(outputs, digests, strict=True):
+        firsts = {line for line, _ in first_lines(output)}
+        for line in set(ERROR_LINE.findall(output)):
+            if " ".join(line.split())[:60] in " ".join(digest.split()):
+                continue
+            if line in firsts:
+                misses["an error's first line"] += 1
+            elif re.match(r"E +(and|with|fnmatch|nomatch|remains unmatched): ", line):
+                misses["a later line: pytest's log of matching a pattern against another run's output"] += 1
+            else:
+                misses["another later line"] += 1
+    print_table(["Error lines that ice left out", "Count"], misses.most_common())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -34,7 +66,15 @@ def main() -> None:
     tails = [output[-len(digest) :] for output, digest in zip(outputs, digests, strict=True)]
     whole = sum(map(count_tokens, outputs))
     print_table(
-        ["Method", "Outputs", "Times smaller", "Most tokens", "Error lines kept", "Paged back exactly"],
+        [
+            "Method",
+            "Outputs",
+            "Times smaller",
+            "Most tokens",
+            "Error lines kept",
+            "Errors with place",
+            "Paged back exactly",
+        ],
         (
             [
                 name,
@@ -42,11 +82,13 @@ def main() -> None:
                 whole / sum(map(count_tokens, cut)),
                 max(map(count_tokens, cut)),
                 survivors(outputs, cut),
+                errors_kept(outputs, cut),
                 back,
             ]
             for name, cut, back in (("The end, as long", tails, 0), ("ice", digests, exact))
         ),
     )
+    print_misses(outputs, digests)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,21 @@ _TROUBLE = re.compile(
     r"|denied|not found|no such|timed out|refused|segmentation fault|\b[1-9]\d* (?:failed|errors?)\b)"
     r"|\b[A-Z]\w*(?:Error|Exception)(?::|$)|\b(?:ERROR|FATAL|CRITICAL|FAIL(?:ED)?|ERR!)|^E {2,}|^not ok"
 )
-_MESSAGE = re.compile(r"(?i:error|exception|fatal|panic|failed)(?:\[\w+\])?: \S")  # It says what went wrong.
+_MESSAGE = re.compile(  # It says what went wrong.
+    r"(?i:error|exception|fatal|panic|failed)(?: ?\[\w+\]| [A-Z]+\d+)?: \S|\bundefined reference to |\bpanicked at "
+    r"|^\s*[\w./\\-]+\.\w+:\d+(?::\d+)?: (?!warning|note|in |\w+$)\S"
+)
+_EXPLAINED = re.compile(r"E(?: {2,}|$)")  # pytest marks every line of an error so.
+_ECHO = re.compile(r"""\s*(?:\d+ +\| |\| |["'>]|(?:raise|except|throw)\b)|FAILED \S+::""")  # Source, or a summary.
+_QUOTED_SOURCE = re.compile(r"\s*(?:\d*+ *+\||--> |[~^]+$)")
+_MARGIN = re.compile(r"^ ++\|[ |-]*+\^[\^~ ]*+(?=\w)")  # Before a compiler's remark under the source.
+_PLACE = re.compile(r"""(?<![^\s('"])([^\s()'"]{1,200}\.[A-Za-z]\w{0,5})(?::|\(|", line )(\d+)(?:[:,]\d+)?\)?""")
+_PLACE_BELOW = re.compile(r"\s*(?:--> |at |❯ )|\S+:\d+: \w*$")
+_PLACE_ABOVE = re.compile(r'\s*(?:File "|location: )|\S+:\d+:(?: in |$)')
+_LIBRARY = re.compile(r"site-packages|node_modules|node:|/lib/python")
+_NEAR = 6  # Lines between an error and its place.
+_MOST_ERRORS = 40
+_MOST_PLACES = 4
 _FIGURES = re.compile(
     r"(?i)\bexit(?:ed)? (?:code|status|with)|\b\d+ (?:passed|tests?|warnings?)\b"
     r"|\b(?:\w+_)?id\W{1,3}\w*\d|\btotal\b.*\d"
@@ -22,6 +37,14 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_CHARS = 160
 _LONGEST_JSON = 20_000_000
 _SHAPES = ((5, 80, 60, 6), (3, 60, 40, 5), (2, 48, 24, 4), (1, 48, 14, 4), (1, 40, 8, 3), (1, 40, 6, 2), (1, 40, 4, 1))
+
+
+@dataclass
+class _Error:
+    at: int
+    end: int
+    places: dict[str, None] = field(default_factory=dict)  # In order, each once.
+    times: int = 0
 
 
 def digest(text: str, tokens: int, count: Callable[[str], int]) -> str:
@@ -45,17 +68,113 @@ def excerpt(text: str, chars: int) -> str:
     lines = [line.rstrip().rpartition("\r")[2] for line in _COLOUR.sub("", text).split("\n")]
     filled = [at for at, line in enumerate(lines) if line.strip()]
     trouble, figures = (list(islice(_distinct(lines, filled, pattern), 40)) for pattern in (_TROUBLE, _FIGURES))
-    messages = list(islice(_distinct(lines, filled, _MESSAGE), 40))
-    order = [*messages[:1], *messages[-1:], *filled[-1:], *figures[-2:], *trouble[:1], *trouble[-1:], *messages[:8]]
-    order += [*filled[:1], *trouble[:6], *figures[:4], *messages, *trouble, *filled[-2:-4:-1], *filled[:6]]
+    errors = _errors(lines, filled)
+    width = max(60, min(chars - 4, _LINE_CHARS if len(filled) > 3 else chars // max(1, len(filled))))
+    # Where errors are many, each is cut shorter.
+    share = min(width, max(70, chars // (len(errors) + 1) - 20))
+    told = {error.at: _told(error, lines, share) for error in errors}
+    messages = list(told)
+    covered = {at for error in errors for at in range(error.at, error.end)}
+    details = [_details(error, lines) for error in errors]
+    said = {_message(lines[at]) for at in messages}
+    trouble = [at for at in trouble if at not in covered and _adds_to(lines[at], said)]
+    order = [*messages[:1], *messages[-1:], *filled[-1:], *figures[-2:], *messages, *trouble[:1], *trouble[-1:]]
+    order += [at for each in details for at in each[:1]]
+    order += [*filled[:1], *trouble[:6], *figures[:4], *trouble, *(at for each in details for at in each)]
+    order += [at for at in (*filled[-2:-4:-1], *filled[:6]) if not (errors and _QUOTED_SOURCE.match(lines[at]))]
     kept: dict[int, str] = {}
     for at in dict.fromkeys(order):
-        line = _clipped(lines[at], max(60, min(chars - 4, _LINE_CHARS if len(filled) > 3 else chars // len(filled))))
+        line = told.get(at) or _clipped(_MARGIN.sub("", lines[at]), width)
+        if at in told and len(line) + 3 > chars and not kept:
+            line = _clipped(lines[at], width)
         if len(line) + 3 <= chars:
             kept[at], chars = line, chars - len(line) - 3
     rank = {at: number for number, at in enumerate(filled)}
     gaps = {at for at in kept if rank[at] and filled[rank[at] - 1] not in kept}
     return "\n".join(f"…\n{kept[at]}" if at in gaps else kept[at] for at in sorted(kept))
+
+
+def _errors(lines: list[str], filled: list[int]) -> list[_Error]:
+    """Each distinct error with its places. Those that differ from an earlier one only in numbers come last."""
+    by_message: dict[str, _Error] = {}
+    by_shape: dict[tuple[str, str], _Error] = {}
+    first_of_shape: dict[str, _Error] = {}
+    end = 0
+    for at in filled:
+        line = lines[at][:2000]
+        if at < end or not (_EXPLAINED.match(line) or (_MESSAGE.search(line) and not _ECHO.match(line))):
+            continue
+        since, end = end, at + 1
+        if "panicked at " in line and line.endswith(":") and end < len(lines):  # Rust's message is on the next line.
+            end += 1
+        while _EXPLAINED.match(line) and end < len(lines) and _EXPLAINED.match(lines[end]):
+            end += 1
+        if _EXPLAINED.match(line) and _PLACE_ABOVE.match(line[1:]):  # A syntax error is named last.
+            at = end - 1
+        message, place = _message(lines[at]), _place(lines, since, at, end)
+        shape = re.sub(r"\d+", "", message)
+        error = by_message.get(message) or by_shape.get((shape, place)) or _Error(at, end)
+        by_message[message] = by_shape[shape, place] = error
+        first_of_shape.setdefault(shape, error)
+        error.places[place], error.times = None, error.times + 1
+    found = list({error.at: error for error in (*first_of_shape.values(), *by_message.values())}.values())
+    return found if len(found) <= _MOST_ERRORS else [*found[: _MOST_ERRORS - 1], found[-1]]
+
+
+def _message(line: str) -> str:
+    """What a line says, without the place that it opens with."""
+    line = line[:2000].removeprefix("E  ").strip()
+    return line[place.end() :] if (place := _PLACE.match(line)) else line
+
+
+def _place(lines: list[str], since: int, at: int, end: int) -> str:
+    """The file and line of an error: on its own line, or where Python, Rust, Java and Node put them."""
+    below = [line for line in lines[end : end + _NEAR] if _PLACE_BELOW.match(line[:300])]
+    frames = [n for n in range(at - 1, since - 1, -1) if _PLACE_ABOVE.match(lines[n][:300].removeprefix("E "))]
+    above = [lines[n] for n in frames if n >= at - _NEAR]
+    near = [*below, *above] if _EXPLAINED.match(lines[at]) else [*above, *below]
+    if _PLACE.match(lines[at].lstrip()):
+        near = [lines[at]]
+    elif near:  # An error in a library is placed where the project's own code called it.
+        near += [lines[n] for n in frames]
+    for line in sorted(near, key=lambda line: bool(_LIBRARY.search(line))):
+        if place := _PLACE.search(line[:2000]):
+            return f"{place[1]}:{place[2]}"
+    return ""
+
+
+def _details(error: _Error, lines: list[str]) -> list[int]:
+    """The error's later lines, or else the remark that a compiler wrote under the source."""
+    later = [at for at in range(error.at + 1, min(error.end, error.at + 20)) if lines[at].strip("E ")]
+    remarks = [at for at in range(error.end, min(error.end + _NEAR, len(lines))) if _MARGIN.match(lines[at])]
+    # pytest's `and:` lines list all that a pattern failed to match.
+    return [at for at in later if not lines[at].lstrip("E ").startswith("and: ")] or remarks[:1]
+
+
+def _told(error: _Error, lines: list[str], width: int) -> str:
+    """As in `E KeyError: 'price' [a.py:7, :31]`."""
+    line = re.sub(r"^E +", "E ", lines[error.at])
+    places = [place for place in error.places if place]
+    own = _PLACE.match(line.lstrip())
+    named, file = [], own[1] if own else ""
+    others = places[1:] if own else places
+    for place in others[:_MOST_PLACES]:
+        path, _, number = place.rpartition(":")
+        named.append(f":{number}" if path == file else place)
+        file = path
+    if error.times > max(1, min(len(places), _MOST_PLACES)):
+        named.append(f"{error.times} times")
+    text = _clipped(line, width)
+    if own:  # The place is never cut.
+        text = f"{own[0]}: {_clipped(_message(line).lstrip(':- '), width)}"
+    return f"{text} [{', '.join(named)}]" if named else text
+
+
+def _adds_to(line: str, said: set[str]) -> bool:
+    """False for source code that a compiler quotes, and for what is told with an error already. A test's name is new."""
+    if line.startswith("FAILED "):
+        return True
+    return not (_ECHO.match(line) or _EXPLAINED.match(line) or _PLACE_BELOW.match(line[:300]) or _message(line) in said)
 
 
 def _distinct(lines: list[str], filled: list[int], pattern: re.Pattern[str]) -> Iterator[int]:
