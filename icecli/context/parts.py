@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from icecli.base.ids import make_id
+from icecli.base.turn import USER
 from icecli.context import conversation, handoff, pinned
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
@@ -16,13 +17,17 @@ from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.models.tokens import TokenCounter
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.outdated import mark_outdated
-from icecli.retrieval.query import is_small_talk
+from icecli.retrieval.query import asks_to_be_told, is_only_a_request, is_small_talk
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.vault.scope import SCOPE, with_scope
 
 _NEAR_BEST = 0.6  # What is sent stays in the window for long, so only close matches are worth it.
+_ANSWERS_A_QUESTION = 0.45  # What the best turn must score for a hook to give any.
+_BEARS_ON_WORK = 0.7
+_MOST_FOR_A_QUESTION = 6  # Turns or passages.
+_MOST_FOR_WORK = 3
 _MOST_RESULTS = 60
 _LEAST_PER_RESULT = 40  # Tokens.
 
@@ -65,12 +70,25 @@ def recalled(
         return first
     found = candidates(store, request, budget, SearchFilter(RECALLED_KINDS, recent=recent, agent=agent))
     good, _ = choose(store, found, request, ())
-    best = max((item.score for item in good if item.section != "code"), default=0.0)
-    close = [
-        item for item in good if item.section == "code" or item.score >= _NEAR_BEST * best or item.section != "turns"
-    ]
+    turns = _close_turns(good) if agent is None else _turns_for_an_agent(good, request)
+    close = [item for item in good if item.section != "turns" or item in turns]
     new = [item for item in close if not _is_known(item, known)]
     return first + pinned.with_their_rules(store, agent, new, known)
+
+
+def _close_turns(items: Sequence[Item]) -> list[Item]:
+    best = max((item.score for item in items if item.section != "code"), default=0.0)
+    return [item for item in items if item.section == "turns" and item.score >= _NEAR_BEST * best]
+
+
+def _turns_for_an_agent(items: Sequence[Item], request: str) -> list[Item]:
+    """It has its own conversation and can search for more, so it gets only a few that clearly bear on the prompt."""
+    turns = _close_turns(items)
+    is_question = asks_to_be_told(request)
+    if not turns or turns[0].score < (_ANSWERS_A_QUESTION if is_question else _BEARS_ON_WORK):
+        return []
+    telling = [item for item in turns if not (item.label == USER and is_only_a_request(item.text))]
+    return telling[: _MOST_FOR_A_QUESTION if is_question else _MOST_FOR_WORK]
 
 
 def held(items: Sequence[Item]) -> dict[str, str]:

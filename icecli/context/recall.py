@@ -18,6 +18,7 @@ from icecli.store.store import Store
 
 RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
+_GOOD_AMONG_PASSAGES = 0.3  # A passage is scored with its whole turn, which dilutes it.
 _FAIR = {"commits": 0.36, "code": 0.18, "notes": 0.18, "turns": 0.12}
 _SHARE_OF_BEST = {"commits": 0.75, "code": 0.28, "notes": 0.5, "turns": 0.2}
 _SHARE_OF_BEST_PASSAGE = 0.5
@@ -36,11 +37,14 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
     seen = {one_line(request), *(one_line(item.text) for item in shown)}
     notes: set[tuple[str, ...]] = set()
     spoken = "\n".join(one_line(hit.text) for hit in hits if hit.session)
+    has_passages = any(hit._passages for hit in hits[:10])
     for hit in hits:
         item = from_hit(hit, _section(store, hit))
         group = item.section if item.section in _SHARE_OF_BEST else "notes"
         top = best.setdefault(group, hit.score)
-        if top < _GOOD or hit.score < max(_FAIR[group], top * _SHARE_OF_BEST[group]):
+        if top < (_GOOD_AMONG_PASSAGES if group == "turns" and has_passages else _GOOD) or hit.score < max(
+            _FAIR[group], top * _SHARE_OF_BEST[group]
+        ):
             left_out.append(replace(item, why="weak match"))
         elif hit.kind == "digest" and (hit.flag or hit.text.rstrip("…") in spoken):
             left_out.append(replace(item, why=hit.flag or "repeat"))

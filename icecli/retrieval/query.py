@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
+from icecli.base.sentences import split_sentences
 from icecli.base.terms import STOP_WORDS, VERSION, content_terms, ordered_terms, query_terms, symbol_term, words
 
 _MOST_TERMS = 200
@@ -29,6 +30,11 @@ _REFERS_BACK = re.compile(
     r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
 )
 _GOES_ON = re.compile(r"(?i)\s*(and|but|so|then|also|what about|how about)\b.{0,60}$")
+_ASKS_TO_BE_TOLD = re.compile(
+    r"(?i)^\W*(what|why|where|which|who|when (is|was|do|does|did)|how)\b(?! about)"
+    r"|\b((did|have) (we|i|you)|remind me|remember|last time|earlier|previously|yesterday)\b"
+)
+_REQUEST = re.compile(r"(?i)^(can|could|would) you\b|[?？]$")
 _ANSWERS_ALONE = 0.6  # A hit's score.
 _SMALL_TALK = """hi hello hey thanks thank thx ok okay yes yeah yep nope sure great cool nice good morning evening
 night bye goodbye cheers lol awesome perfect got sounds much lot alright fine well going continue go ahead"""
@@ -95,6 +101,16 @@ def _with_background(query: Query, recent: Sequence[str]) -> Query:
         paths = earlier.paths | paths
     text = " ".join([query.text, *(text[:200] for text in recent)])
     return replace(query, text=text, weights=weights, symbols=symbols, paths=paths)
+
+
+def asks_to_be_told(text: str) -> bool:
+    """A question of fact, or about the past. "Can you add a test?" asks for work."""
+    return bool(_ASKS_TO_BE_TOLD.search(text[:_BACKGROUND_CHARS]))
+
+
+def is_only_a_request(text: str) -> bool:
+    """One sentence that asks, and so tells nothing."""
+    return "\n" not in text.strip() and len(split_sentences(text)) == 1 and bool(_REQUEST.search(text.strip()))
 
 
 def is_small_talk(text: str) -> bool:
