@@ -195,7 +195,8 @@ def _excerpt(message: str, query: Query) -> str:
     sentences = [each for each in dict.fromkeys(sentences) if each.lstrip("-* ") not in subject]
     held = [len(content_terms(each) & query.weights.keys()) for each in sentences]
     worth = [own + 0.6 * before for own, before in zip(held, [1, *held], strict=False)]
-    kept, room = {}, _EXCERPT_CHARS
+    kept: dict[int, str] = {}
+    room = _EXCERPT_CHARS
     for at in sorted(range(len(sentences)), key=lambda at: -worth[at]):
         if len(sentences[at]) <= room or not kept:
             kept[at] = one_line(sentences[at], _EXCERPT_CHARS)

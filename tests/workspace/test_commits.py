@@ -7,6 +7,7 @@ import pytest
 from helpers import TOKEN, every_byte, git, ice, write
 
 from icecli import NotFound, Vault
+from icecli.context.parts import held, still_holds
 from icecli.retrieval.commits import FileSignals
 from icecli.retrieval.query import read_query
 from icecli.workspace import commits as reader
@@ -71,6 +72,11 @@ def test_a_why_brings_the_commit_that_says(either, repo):
 def test_other_contexts_have_no_commits(vault, repo, query):
     vault.ingest(repo)
     assert "## Commits" not in vault.context(query).text
+
+
+def test_a_why_in_other_words(vault, repo):
+    vault.ingest(repo)
+    assert "hid our losses" in vault.context("Why is a fare computed per leg instead of per trip?").text
 
 
 def test_a_long_message_gives_the_lines_that_matter(vault, repo):
@@ -191,7 +197,10 @@ def test_a_forgotten_phrase_goes_and_stays_away(either, repo):
 def test_a_commit_is_forgotten_by_its_id_until_undo(vault, repo):
     vault.ingest(repo, embed="none")
     id_ = vault.search(WHY, kind="commit")[0].id
+    injected = held([item for item in vault.context(WHY).items if item.kind == "commit"])
+    assert id_ in injected and still_holds(vault._store, injected)
     vault.forget(id_)
+    assert not still_holds(vault._store, injected)
     vault.ingest(embed="none")
     with pytest.raises(NotFound):
         vault.show(id_)
