@@ -41,8 +41,8 @@ class Tools:
             ).text
 
     def search(self, query: str, limit: int = 8, kind: str | None = None) -> str:
-        """Find notes, turns and code, best first, with ids for `show`. kind: code, doc, note, rule, task, turn or
-        tool.
+        """Find notes, turns and code, best first, with ids for `show`. kind: code, doc, note, rule, task, turn,
+        tool or commit.
         """
         with _opened() as (vault, _):
             hits = vault.search(query, limit=min(limit, 30), kind=kind, agent=self._agent)
