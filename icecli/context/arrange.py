@@ -20,7 +20,7 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
     def place(item: Item) -> tuple[int, str, int, int]:
         section = SECTIONS.index(item.section)
         if item.section == "code":
-            return section, "", first_seen[item.label], item.start_line
+            return section, "pointers" if item._is_pointer else "", first_seen[item.label], item.start_line
         if item.section in TURN_SECTIONS:
             return section, started[item.path] + item.path, 0, item.start_line
         folder = item.path if item.kind == "folder" else item.paths
@@ -47,7 +47,7 @@ def rules_brought(chosen: Sequence[Item]) -> list[Item]:
 
 def _adjoins(above: Item, below: Item) -> bool:
     same_file = above.section == below.section == "code" and above.label == below.label
-    return same_file and above.end_line < below.start_line == above._next_line
+    return same_file and not below._is_pointer and above.end_line < below.start_line == above._next_line
 
 
 def _join(above: Item, below: Item) -> Item:

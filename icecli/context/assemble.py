@@ -7,6 +7,7 @@ from icecli.base.encoding import one_line
 from icecli.base.errors import require_choice
 from icecli.context import briefing, conversation, handoff, pinned
 from icecli.context.budget import Packer
+from icecli.context.excerpts import excerpts
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
@@ -85,6 +86,7 @@ def assemble(store: Store, request: ContextRequest) -> Context:
     # 4. Fill the rest with the good hits, or with a briefing if nothing was asked.
     if request.recalls and request.query:
         good, weak = choose(store, found, request.query, packer.chosen)
+        good = excerpts(store, good, request.query, packer.budget - packer.used(), packer.count_tokens)
         packer.fill(pinned.with_their_rules(store, request.agent, good))
         packer.left_out += weak
     elif request.recalls:

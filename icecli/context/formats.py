@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from html import escape
 from itertools import groupby
 
@@ -127,6 +128,24 @@ def _turn_lines(items: list[Item]) -> list[str]:
 
 
 def _code_lines(items: list[Item]) -> list[str]:
+    pointers = [f"- {one_line(item.label)}:{item.start_line}: {item.text}" for item in items if item._is_pointer]
+    return _fenced(_with_gaps_marked([item for item in items if not item._is_pointer])) + pointers
+
+
+def _with_gaps_marked(items: list[Item]) -> list[Item]:
+    """The runs of one file of code become one block."""
+    blocks: list[Item] = []
+    for item in items:
+        if blocks and item._lines and blocks[-1].label == item.label:
+            first, last = blocks[-1].end_line + 1, item.start_line - 1
+            gap = f"[… line {first}]" if first == last else f"[… lines {first}-{last}]"
+            blocks[-1] = replace(blocks[-1], text=f"{blocks[-1].text}\n{gap}\n{item.text}", end_line=item.end_line)
+        else:
+            blocks.append(item)
+    return blocks
+
+
+def _fenced(items: list[Item]) -> list[str]:
     lines = []
     for item in items:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", item.text))])

@@ -72,6 +72,7 @@ def code_hits(
                 if not (rows := tables[entry.file.id].narrow(chunk.start_line, chunk.end_line)):
                     continue
                 chunk = chunk._replace(start_line=rows[0], end_line=rows[1])
+            is_document = content.is_extract or content.captions or roles.is_prose(entry.file.path)
             yield Hit(
                 id=f"{label}:{chunk.start_line}-{chunk.end_line}",
                 kind=roles.kind(entry.file.role),
@@ -84,9 +85,7 @@ def code_hits(
                 why=entry.why,
                 label=label,
                 _defines=entry.defines,
-                _lines=()
-                if content.is_extract or content.captions or roles.is_prose(entry.file.path)
-                else content.lines,
+                _lines=() if is_document else content.lines,
                 _next_line=content.next_line(chunk.end_line),
             )
 
@@ -147,7 +146,11 @@ def _rank(
 
 def is_unwanted(path: str, question: str) -> bool:
     """A licence or the like, when the question is about something else."""
-    return roles.is_boilerplate(path) and not _ASKS_FOR_BOILERPLATE.search(question.strip().partition("\n")[0])
+    return roles.is_boilerplate(path) and not asks_for_boilerplate(question)
+
+
+def asks_for_boilerplate(question: str) -> bool:
+    return bool(_ASKS_FOR_BOILERPLATE.search(question.strip().partition("\n")[0]))
 
 
 def _likely_files(rows: dict[int, FileRow], query: Query, signals: FileSignals, by_file: WordMatch) -> dict[int, float]:
