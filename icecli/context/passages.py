@@ -36,9 +36,8 @@ def turn_id(shown_id: str) -> str:
 def _showing(turn: Item, spans: Sequence[Span]) -> Item:
     whole, text, at = turn._whole, "", 0
     for start, end in spans:
-        between = whole[at:start]
-        text += f"\n{GAP} " if between.strip() else between
-        text, at = text + whole[start:end], end
+        text += f"\n{GAP} {whole[start:end].lstrip()}" if whole[at:start].strip() else whole[at:end]
+        at = end
     if whole[at:].strip():
         text += f" {GAP}"
     text = text.strip()

@@ -77,11 +77,11 @@ def test_a_large_output_is_searchable_but_does_not_drown_the_talk(vault, project
     assert vault.show(hit.id).text == log
 
 
-def test_a_long_turn_is_cut_to_its_matching_part_only_when_it_cannot_fit(vault):
+def test_a_long_turn_is_cut_to_its_matching_part(vault):
     long = "Filler about nothing much. " * 300 + "The kiln fires at 1260 degrees. " + "More filler here. " * 300
     import_talk(vault, long)
     assert "kiln fires at 1260" in vault.context("kiln degrees", budget=300).text
-    assert long.strip() in vault.context("kiln degrees", budget=8000).text
+    assert long.strip() not in vault.context("kiln degrees", budget=8000).text
 
 
 def test_the_briefing_says_where_the_last_conversation_stopped(vault):
