@@ -8,7 +8,7 @@ import subprocess
 import psycopg
 import pytest
 from fixtures import format_1
-from helpers import ice, import_talk, texts, write
+from helpers import filler, ice, import_talk, texts, write
 from postgres import programs
 from test_format_1 import (
     assert_has_the_held_prompt,
@@ -100,3 +100,15 @@ def test_ice_database_password(restored, monkeypatch):
     monkeypatch.setenv("ICE_DATABASE_PASSWORD", "chosen-for-this-test")
     role = f"app_{os.urandom(4).hex()}"
     assert f"//{role}:chosen-for-this-test@" in ice("db", "setup", restored, "--role", role).stdout
+
+
+def test_long_turns_from_before_the_setup_get_their_passages(restored, shop):
+    import_talk(shop, "".join(map(filler, range(4))) + "The crane needs oil.")
+    assert "The crane needs oil." in shop.context("crane oil", budget=400).text
+    ice("db", "setup", restored)
+    shop.ingest(embed="all")
+    passages = shop._store.index.turns.passages
+    assert len(passages) == len(passages.vectors) > 1 and shop.check() == []
+    assert "The crane needs oil." in shop.context("crane oil", budget=400).text
+    shop.forget(shop.search("crane oil")[0].id, purge=True)
+    assert len(shop._store.index.turns.passages.vectors) == 0
