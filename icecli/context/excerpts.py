@@ -20,14 +20,14 @@ from icecli.workspace import roles
 from icecli.workspace.definitions import definitions, signature_end
 from icecli.workspace.files import Workspace
 
-_FILES = 6  # To take apart, in a budget of up to 2,000 tokens.
+_FILES = 5  # To take apart, in a budget of up to 2,000 tokens.
 _MOST_LINES = 15_000  # In all of them, after the first.
-_WORTH_READING = 6.0  # How far a definition may score below the best.
+_WORTH_READING = 5.0  # How far a definition may score below the best.
 _WORTH_READING_BESIDE_USES = 1.5
 _SCALE = 7.0  # From a definition's score to that of a note or a turn.
 _FIRST_SHARE = 1.0  # Of the room, for a definition to come whole.
 _LATER_SHARE = 0.25
-_CUT_SHARE = 0.25  # For one that does not.
+_CUT_SHARE = 0.18  # For one that does not.
 _POINTERS_SHARE = 0.07
 _MOST_POINTERS = 8
 _SHORT_COMMENT = 2  # Lines.

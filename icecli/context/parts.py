@@ -7,6 +7,7 @@ from icecli.base.ids import make_id
 from icecli.base.turn import USER
 from icecli.context import conversation, handoff, pinned
 from icecli.context.budget import Packer
+from icecli.context.excerpts import excerpts
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
 from icecli.context.passages import shown_ids, turn_id
@@ -14,7 +15,7 @@ from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.conversations.excerpt import digest
 from icecli.conversations.instructions import instructions
 from icecli.conversations.requests import asks_where_we_left_off, topic_words
-from icecli.models.tokens import TokenCounter
+from icecli.models.tokens import TokenCounter, load_token_counter
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import asks_to_be_told, is_only_a_request, is_small_talk
@@ -70,6 +71,7 @@ def recalled(
         return first
     found = candidates(store, request, budget, SearchFilter(RECALLED_KINDS, recent=recent, agent=agent))
     good, _ = choose(store, found, request, ())
+    good = excerpts(store, good, request, budget, load_token_counter())
     turns = _close_turns(good) if agent is None else _turns_for_an_agent(good, request)
     close = [item for item in good if item.section != "turns" or item in turns]
     new = [item for item in close if not _is_known(item, known)]

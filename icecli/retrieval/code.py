@@ -35,6 +35,8 @@ _UNCOMMITTED_BOOST = 0.25
 _MENTIONED_BOOST = 0.3
 _PREAMBLE_PRIOR = 0.8  # A file's imports name much and say little.
 _LINE_WEIGHT = 0.3
+_SPELLS_CODE = 0.12
+_SPELLS_CODE_UP_TO = 0.45
 _LIFTED = 1.05
 _MOST_LIFTED = 6
 _SAME_FILE_DECAY = 0.88
@@ -61,7 +63,10 @@ def code_hits(
 ) -> Iterator[Hit]:
     """Best first. Files are read only as hits are taken."""
     ranked = _spread(_rank(files, query, signals, max(limit, _CANDIDATES), within))
-    confidence = max((entry.confidence for entry in ranked[:5]), default=0.0)
+    confidence = max((entry.confidence for entry in ranked[:20]), default=0.0)
+    if len(query.weights) > 1 and max(query.symbols.values(), default=0.0) >= 0.7:
+        # A request that spells an identifier is about code, even if that identifier is yet to be written.
+        confidence = max(confidence, min(confidence + _SPELLS_CODE, _SPELLS_CODE_UP_TO))
     tables: dict[int, RowFinder] = {}
     for entry in ranked:
         if content := workspace.content(entry.file):
