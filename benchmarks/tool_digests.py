@@ -25,7 +25,7 @@ def survivors(outputs: list[str], digests: list[str]) -> str:
 
 
 def first_lines(output: str) -> list[tuple[str, str]]:
-    """Each error's first line, and its line number if pytest gives one below. Its other `E` lines only go on with it."""
+    """Each error's first line, and its line number if pytest gives one below. Later `E` lines only continue it."""
     found = re.finditer(r"(?m)^(E {2,}\S.*)(?:\nE(?: .*)?$)*(?:\s+\S+(:\d+): \w+$)?|" + ERROR_LINE.pattern[4:], output)
     return list(dict.fromkeys((error[1] or error[0], error[2] or "") for error in found))
 

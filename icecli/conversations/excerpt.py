@@ -171,7 +171,7 @@ def _told(error: _Error, lines: list[str], width: int) -> str:
 
 
 def _adds_to(line: str, said: set[str]) -> bool:
-    """False for source code that a compiler quotes, and for what is told with an error already. A test's name is new."""
+    """False for quoted source code, and for what is told with an error already. A test's name is new."""
     if line.startswith("FAILED "):
         return True
     return not (_ECHO.match(line) or _EXPLAINED.match(line) or _PLACE_BELOW.match(line[:300]) or _message(line) in said)

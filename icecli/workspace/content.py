@@ -35,6 +35,10 @@ class Content:
         start, end = self.captions[above - 1]
         return self.lines[start : min(end, line - 1)]
 
+    def place(self, line: int) -> str:
+        """The page of a PDF, or the heading of a Word file, that a line stands under."""
+        return "".join(self.caption(line + 1)).strip("[]# ")[:100] if self.is_extract else ""
+
     def next_line(self, after: int) -> int:
         """The first line past `after` that is not blank. 0 if there is none, or if it would come under a caption."""
         if self.captions:

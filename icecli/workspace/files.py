@@ -51,7 +51,7 @@ class Workspace:
         return self.content(file) or read_file(self.sources[file.source].root, file.path)
 
     def refresh_stale(self) -> bool:
-        """Index the stale files again. True if a search should be repeated: this reader or another changed the index."""
+        """Index the stale files again. True if a search should be repeated: some reader changed the index."""
         stale, self.stale = list(self.stale.values()), {}
         try:
             for row in stale:

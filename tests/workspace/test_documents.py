@@ -70,6 +70,7 @@ def test_a_pdf_is_cited_by_page_and_parsed_once(vault, project, monkeypatch):
         (project / "manual.pdf").touch()
         vault.ingest(project)
         assert "[page 3]\nThe boiler pressure is 3 bar." in vault.context("boiler pressure").text
+        assert "page 3" in vault.search("boiler pressure")[0].why
     (project / "manual.pdf").write_bytes(pdf("The boiler pressure is 4 bar."))
     assert "[page 1]\nThe boiler pressure is 4 bar." in vault.context("boiler pressure").text
 
