@@ -87,7 +87,7 @@ def code_hits(
                 end_line=chunk.end_line,
                 text=content.text(chunk.start_line, chunk.end_line),
                 score=round(confidence * entry.score / ranked[0].score, 4),
-                why=entry.why,
+                why=", ".join(filter(None, (content.place(chunk.start_line), entry.why))),
                 label=label,
                 _defines=entry.defines,
                 _lines=() if is_document else content.lines,
