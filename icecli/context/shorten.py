@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from icecli.base.terms import content_terms
 from icecli.context.item import Item
+from icecli.workspace import roles
 from icecli.context.passages import GAP
 
 _CUT = "\n[…]\n"
@@ -17,6 +18,8 @@ def shorten(item: Item, request: str, keep: float) -> Item | None:
     lines = item.text.split("\n")
     if item.section != "code" or len(lines) != item.end_line - item.start_line + 1:
         return None  # A memory is whole or absent, and an extract's lines cannot be numbered.
+    if roles.extension(item.path) in roles.EXTRACTED | roles.TABLES:
+        return None  # It would lose its page, heading or header.
     start, end = _best_run(lines, request, keep * len(item.text))
     if start == end:
         return None
