@@ -6,8 +6,10 @@ MIRRORS holds each repository as OWNER+NAME/repo. WORK keeps the checkouts and t
 """
 
 import argparse
+import os
 import subprocess
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 from statistics import mean
 
@@ -38,11 +40,11 @@ def has_line(context: str, root: Path, gold: list[list]) -> bool:
     return any((root / path).read_text("utf-8").split("\n")[line - 1].strip() in context for path, line in gold)
 
 
-def run_project(root: Path, home: Path, rows: list[dict]) -> dict[str, list[float]]:
+def run_project(root: Path, folder: Path, rows: list[dict]) -> dict[str, list[float]]:
     paths, texts = zip(*text_chunks(root), strict=True)
     baseline, count_tokens = PlainBm25(texts), load_token_counter()
     scores = defaultdict(list)
-    with Vault.init(home) as vault:
+    with Vault.open(folder, create=True, on_notice=lambda _: None) as vault:
         vault.ingest(root, embed="all")
         for row in rows:
             plain = baseline.search(row["query"], 50)
@@ -65,6 +67,7 @@ def main() -> None:
     parser.add_argument("mirrors", type=Path)
     parser.add_argument("work", type=Path)
     options = parser.parse_args()
+    os.environ["ICE_HOME"] = str(options.work / "home")  # So that the user's global vault stays out.
     projects, scores = defaultdict(list), {}
     for row in read_jsonl(options.data):
         projects[row["repo"]].append(row)
@@ -74,15 +77,11 @@ def main() -> None:
         if not root.exists():
             check_out(options.mirrors / repo.replace("/", "+") / "repo", rows[0]["base"], root)
         scores[name] = run_project(root, options.work / "vaults" / name, rows)
-    projects_scores = list(scores.values())
-    print_table(
-        ["", *scores, "All"],
-        (
-            [measure, *(mean(each[measure]) for each in projects_scores)]
-            + [mean(score for each in projects_scores for score in each[measure])]
-            for measure in projects_scores[0]
-        ),
-    )
+    table = []
+    for measure in ("Files, BM25", "Files, ice", "Lines, BM25", "Lines, ice"):
+        columns = [each[measure] for each in scores.values()]
+        table.append([measure, *map(mean, columns), mean(chain(*columns))])
+    print_table(["", *scores, "All"], table)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ _REACH = 8  # Lines on each side of a match.
 _LEAST_EXCERPT = 60  # Tokens.
 _GAP_TOKENS = 12
 _FILE_TOKENS = 14
-_TOKENS_PER_USE = 70
+_TOKENS_PER_USE = 55
 
 
 def excerpts(store: Store, good: Sequence[Item], request: str, room: int, count: TokenCounter) -> list[Item]:
@@ -86,13 +86,15 @@ def _uses(store: Store, request: str, limit: int) -> list[Item]:
     name, tests_only = asked
     workspace = Workspace(store)
     defined = find_definitions(workspace, store.index.files, name)
-    found = islice(find_uses(workspace, store.index.files, defined, tests_only), limit) if defined else ()
+    found = islice(find_uses(workspace, store.index.files, defined, tests_only), limit + 1) if defined else ()
     items = []
     for file, line, text in found:
         label, root = workspace.label(file), str(workspace.sources[file.source].root)
         place = file.path, line, line, label
         item = Item("code", f"{label}:{line}-{line}", roles.kind(file.role), text, f"uses {name}", *place, score=1.0)
         items.append(replace(item, _source=root, _is_pointer=True))
+    if len(items) > limit:
+        items[-2:] = [replace(items[-2], text=f"{items[-2].text} [… more: ice show {name}]")]
     return items
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from icecli.index.database import IN_LIST, Database, id_list
 
 ROLES = ("source", "doc", "test", "other", "history", "built")  # What a file is for, in the order of embedding.
+CARD_NAME_CHARS = 90  # A chunk's card is the names that it defines, cut to this; a semicolon; and a summary.
 
 
 class NewChunk(NamedTuple):

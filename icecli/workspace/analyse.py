@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from icecli.base.terms import VERSION, index_terms, symbol_term, words
-from icecli.index.files import NewChunk, NewFile
+from icecli.index.files import CARD_NAME_CHARS, NewChunk, NewFile
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
 from icecli.workspace.definitions import outline
@@ -81,7 +81,7 @@ def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool, capt
     versions = VERSION.findall(" ".join(entry.name for entry in chunk.entries)) if prose else []
     symbols = " ".join(map(symbol_term, [name.rpartition(".")[2] for name in defined] + qualified + versions))
     summary = _first_words(text, names) if prose or not names else ""
-    card = f"{', '.join(names[:4])[:90]}; {summary if prose else _first_comment(text) or summary}"
+    card = f"{', '.join(names[:4])[:CARD_NAME_CHARS]}; {summary if prose else _first_comment(text) or summary}"
     title = f"{path_terms} {name_terms} {symbols}"
     return NewChunk(chunk.start + 1, chunk.end, card[:_CARD_CHARS], title, index_terms(text))
 

@@ -1,5 +1,6 @@
 """The definitions in a file, each from its first line to its last."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from icecli.workspace.outline import OutlineEntry, quick_outline
 
 _PARSE_UP_TO_LINES = 20_000
 _SIGNATURE_LINES = 8
+_CLOSER = re.compile(r"(end|\})[\s;,)]*$")
 
 
 class Definition(NamedTuple):
@@ -61,10 +63,12 @@ def signature_end(definition: Definition, lines: Sequence[str]) -> int:
 
 
 def _end(entries: list[OutlineEntry], at: int, lines: Sequence[str]) -> int:
-    """With no grammar, a definition lasts until the next one that is indented no deeper."""
+    """With no grammar, a definition lasts until a line closes it, or the next one that is indented no deeper."""
     head = entries[at].head
     later = (entries[n] for n in range(at + 1, len(entries)))
     end = next((each.line for each in later if _indent(lines[each.head]) <= _indent(lines[head])), len(lines))
+    closers = (n + 1 for n in range(head + 1, end) if _CLOSER.match(lines[n], _indent(lines[head])))
+    end = next((line for line in closers if _indent(lines[line - 1]) == _indent(lines[head])), end)
     while end > head + 1 and not lines[end - 1].strip():
         end -= 1
     return max(end, head + 1)

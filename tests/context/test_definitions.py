@@ -8,7 +8,7 @@ BIG = (
     "def settle(order):\n" + "".join(f"    step{n} = compute({n})\n" for n in range(200)) + "    return refund(order)\n"
 )
 LICENCE = (
-    "MIT License\n\nCopyright (c) 2020\n\nPermission is hereby granted, free of charge, to any person obtaining a copy\n"
+    "MIT License\n\nCopyright (c) 2020\n\nPermission is hereby granted, to any person obtaining a copy\n"
     "of this software and associated documentation files, to deal in the Software without restriction.\n"
 )
 SHOP = {

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from icecli.base.terms import index_terms, split_word
-from icecli.index.files import Files
+from icecli.index.files import CARD_NAME_CHARS, Files
 
 _COUNT_UP_TO = 300
 _MEMBER = 0.4  # A method's name is often a library's too.
@@ -17,7 +17,7 @@ def most_used(files: Files, among: Collection[int]) -> dict[int, list[tuple[floa
     defined = {
         (chunk.file, name)
         for chunk in files.chunks(files.chunk_ids(among))
-        for name in chunk.card.partition(";")[0].split(", ")
+        for name in _names(chunk.card)
         if _distinctness(name)
     }
     terms = {name: index_terms(name.rpartition(".")[2]).rpartition(" ")[2] for _, name in defined}
@@ -31,10 +31,16 @@ def most_used(files: Files, among: Collection[int]) -> dict[int, list[tuple[floa
     return {file: sorted(names, key=lambda each: (-each[0], each[1])) for file, names in used.items()}
 
 
+def _names(card: str) -> list[str]:
+    listed = card.partition(";")[0]
+    names = listed.split(", ")
+    return names[:-1] if len(listed) >= CARD_NAME_CHARS else names  # The last may be cut short.
+
+
 def _distinctness(qualified: str) -> float:
     """How far a file that has this name's term can be taken to use the definition."""
     owner, _, name = qualified.rpartition(".")
-    if len(name) < 3 or name.startswith("_") or not name.isidentifier():
+    if len(name) < 3 or name == owner or name.startswith("_") or not name.isidentifier():
         return 0.0
     if len(split_word(name)) > 1:
         return _MEMBER if owner and name[0].islower() else 1.0
