@@ -114,7 +114,8 @@ class Files:
         return {row[0]: FileRow(*row) for row in self._db.rows(f"{_FILE} AND id {IN_LIST}", (id_list(ids),))}
 
     def text(self, id_: int) -> str | None:
-        return self._db.value("SELECT text FROM texts WHERE id = ?", (id_,))
+        text: str | None = self._db.value("SELECT text FROM texts WHERE id = ?", (id_,))
+        return text
 
     def by_stem(self, stem: str) -> list[FileRow]:
         return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND stem = ?", (stem,))]
