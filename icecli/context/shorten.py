@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from icecli.base.terms import content_terms
 from icecli.context.item import Item
-from icecli.workspace import roles
 from icecli.context.passages import GAP
+from icecli.workspace import roles
 
 _CUT = "\n[…]\n"
 
