@@ -28,7 +28,10 @@ def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace) -> T:
         for each in stores:
             if each.index_path == error.path:
                 each.discard_index()
-            _build_if_new(each, scan)
+            try:
+                _build_if_new(each, scan)
+            except IndexBroken:  # After an upgrade, every one of them is outdated.
+                rebuild(each, scan)
         return work()
 
 
