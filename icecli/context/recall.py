@@ -61,10 +61,8 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
 def _close_passages(items: list[Item]) -> tuple[list[Item], list[Item]]:
     """In a chat of short turns an answer is spread over many weak matches. Among long turns, those are noise."""
     turns = [item for item in items if item.session]
-    if not any(item._spans for item in turns[:10]):
-        least = turns[0].score * _SHARE_OF_BEST["turns"] if turns else 0.0
-    else:
-        least = turns[0].score * _SHARE_OF_BEST_PASSAGE
+    among_long = 2 * sum(bool(item._spans) for item in turns) > len(turns)
+    least = turns[0].score * (_SHARE_OF_BEST_PASSAGE if among_long else _SHARE_OF_BEST["turns"]) if turns else 0.0
     close = [item for item in items if not item.session or item.score >= least]
     kept = {item.id for item in close}
     weak = {item.id: replace(item, why="weak match") for item in reversed(turns) if item.id not in kept}
