@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from icecli.base.terms import index_terms
+from icecli.base.terms import index_terms, split_word
 from icecli.index.files import ChunkRow, FileRow, Files
 from icecli.retrieval.commits import FileSignals
 from icecli.retrieval.hit import Hit, describe_match
@@ -29,7 +29,8 @@ _BOILERPLATE_PRIOR = 0.3
 _SUBJECTS_WEIGHT = 0.6
 _ACTIVITY_WEIGHT = 0.4
 _CO_CHANGE_WEIGHT = 0.3
-_FOLDER_WEIGHT = 0.4
+_FOLDER_WEIGHT = 0.3
+_FILE_NAME_WEIGHT = 0.3
 _COVERAGE_WEIGHT = 0.4
 _UNCOMMITTED_BOOST = 0.25
 _MENTIONED_BOOST = 0.3
@@ -159,7 +160,7 @@ def asks_for_boilerplate(question: str) -> bool:
 
 
 def _likely_files(rows: dict[int, FileRow], query: Query, signals: FileSignals, by_file: WordMatch) -> dict[int, float]:
-    """What speaks for each file as a whole: its history, its folder's name, and how much of the query it holds."""
+    """What speaks for each file as a whole: its history, its path, and how much of the query it holds."""
     activity = signals.activity(rows)
     likely = {}
     for id_, file in rows.items():
@@ -167,6 +168,9 @@ def _likely_files(rows: dict[int, FileRow], query: Query, signals: FileSignals, 
         if not query.is_report:  # A long text names some folder by chance, and only a long file holds most of it.
             is_in_named_folder = not query.weights.keys().isdisjoint(index_terms(file.path.rpartition("/")[0]).split())
             likely[id_] += _FOLDER_WEIGHT * is_in_named_folder + _COVERAGE_WEIGHT * min(by_file.held(id_), 1.0)
+            name = file.path.rpartition("/")[2].rpartition(".")[0]
+            if terms := index_terms(" ".join(split_word(name))).split():
+                likely[id_] += _FILE_NAME_WEIGHT * sum(term in query.weights for term in terms) / len(terms)
     return likely
 
 

@@ -15,7 +15,7 @@ from icecli.workspace.definitions import Definition, definitions
 # A score is the log of the odds that a line of the definition is wanted.
 _FILE_WEIGHT = 5.7
 _CHUNK_WEIGHT = 1.3
-_WORDS_WEIGHT = 3.0
+_WORDS_WEIGHT = 2.0
 _NAME_WEIGHT = 0.5
 _NAMED_WEIGHT = 1.4
 _SIZE_WEIGHT = 0.25
