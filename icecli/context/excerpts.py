@@ -116,7 +116,8 @@ class _Cutter:
     def choose(self, ranked: list[Candidate], others: list[Item], room: int) -> tuple[list[Item], list[Item]]:
         """What fits, best first, and the other files' hits that do not."""
         chosen: list[Item] = []
-        no_room, begun, left = [], [], room
+        begun: list[Candidate] = []
+        no_room, left = [], room
         entries: list[Sequence[Candidate | Item]] = [others, ranked]
         for each in heapq.merge(*entries, key=lambda each: -self._score(each)):
             if isinstance(each, Item):
