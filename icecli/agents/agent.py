@@ -77,6 +77,7 @@ class HookedAgent(CodingAgent):
     matchers: Mapping[Step, str] = {}  # Where only some of an event's occasions matter.
     takes_context_at = frozenset({Step.START, Step.PROMPT, Step.AFTER_TOOL, Step.SUBAGENT})
     names_subagents = True  # An event inside a subagent says so.
+    shows_warnings = True  # It shows its user a hook's `systemMessage`.
     shares_transcript = False  # One file holds all of its conversations.
     holds_rules_apart = False  # It keeps the rules in its system prompt, so a hook gives them whole each time.
     plugin_template = ""  # For an agent whose hooks file is a program, and not settings.

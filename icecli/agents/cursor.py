@@ -20,6 +20,7 @@ class Cursor(HookedAgent):
         "preCompact": Step.COMPACT,
         "sessionEnd": Step.END,
     }
+    shows_warnings = False
     takes_context_at = frozenset({Step.START, Step.AFTER_TOOL})
     advice = "Restart Cursor, and allow the ice tools when it asks."
     program = "cursor"

@@ -27,6 +27,7 @@ class OpenCode(OneShotAgent):
         "session.idle": Step.STOP,
         "session.compacted": Step.COMPACT,
     }
+    shows_warnings = False
     shares_transcript = True
     holds_rules_apart = True
     plugin_template = "opencode-plugin.js"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +13,8 @@ from icecli.base.errors import IceError
 from icecli.base.files import ice_home, write_atomically
 
 DEFAULT_GGUF = "hf:unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
+_LARGEST = 10**12
+_SWITCH = {"on": True, "1": True, "true": True, "yes": True, "off": False, "0": False, "false": False, "no": False}
 _USER_DEFAULTS = {
     "model": "local",
     "local_model": DEFAULT_GGUF,
@@ -37,9 +40,19 @@ def user_setting(name: str) -> str:
 
 def user_number(name: str) -> int:
     value = user_setting(name)
-    if not (value.isascii() and value.isdigit() and int(value)):
-        raise IceError(f"ICE_{name.upper()} is {value!r}.", "Set it to a number above zero.")
+    if not (re.fullmatch("[0-9]{1,20}", value) and 0 < int(value) <= _LARGEST):
+        raise IceError(
+            f"ICE_{name.upper()} is {reprlib.repr(value)}.", "Set it to a number above zero, of at most 12 digits."
+        )
     return int(value)
+
+
+def is_switched_on(variable: str) -> bool:
+    """It is, unless the environment says otherwise."""
+    value = os.environ.get(variable) or "on"
+    if (is_on := _SWITCH.get(value.strip().lower())) is None:
+        raise IceError(f"{variable} is {reprlib.repr(value)}.", "Set it to on or off.")
+    return is_on
 
 
 def save_user_settings(values: Mapping[str, str]) -> None:
@@ -58,7 +71,8 @@ def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
     """Each setting's value and line. A missing file has none."""
     if not path.is_file():
         return {}
-    text = decode(path.read_bytes()) or ""
+    data = path.read_bytes()
+    text = decode(data) or data.decode("utf-8", "replace")  # What looks binary gets an error with its line.
     if re.fullmatch(r"format: 1\n(?:(?:#.*)?\n)*", text):  # A new vault's, which is not worth importing yaml for.
         return {"format": (1, 1)}
     return _parsed(path, text)
@@ -68,22 +82,34 @@ def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
 def _parsed(path: Path, text: str) -> dict[str, tuple[Any, int]]:
     import yaml
 
-    loader = yaml.SafeLoader(text)
     try:
-        root = loader.get_single_node()
-        if root is None:
-            return {}
-        if not isinstance(root, yaml.MappingNode):
-            raise _bad(path, root.start_mark.line + 1, "expected `name: value`")
-        return {
-            str(key.value): (loader.construct_object(value, deep=True), key.start_mark.line + 1)
-            for key, value in root.value
-        }
+        root = yaml.compose(text, yaml.SafeLoader)
+    except yaml.reader.ReaderError as error:
+        raise _bad(path, text.count("\n", 0, error.position) + 1, "it holds a control character") from error
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark or error.problem_mark
         raise _bad(path, mark.line + 1 if mark else 1, str(error.problem)) from error
-    except (yaml.YAMLError, ValueError) as error:
-        raise _bad(path, 1, str(error)) from error
+    except (RecursionError, ValueError, OverflowError) as error:  # Endless brackets, or an escape past Unicode.
+        lines = enumerate(text.split("\n"), 1)
+        line = next((n for n, each in lines if re.search(r"\\U|[\[{]", each.partition("#")[0])), 1)
+        raise _bad(path, line, "that value cannot be read") from error
+    if root is None:
+        return {}
+    if not isinstance(root, yaml.MappingNode):
+        raise _bad(path, root.start_mark.line + 1, "expected `name: value`")
+    found = {}
+    for key, node in root.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise _bad(path, line, "expected `name: value`")
+        try:
+            value = yaml.SafeLoader("").construct_object(node, deep=True)
+        except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, ArithmeticError) as error:
+            raise _bad(path, line, f"the value of {key.value!r} cannot be read") from error  # Each tag fails its way.
+        if type(value) is int and abs(value) > _LARGEST:
+            raise _bad(path, line, f"the value of {key.value!r} is too large")
+        found[key.value] = value, line
+    return found
 
 
 def check_settings(path: Path, found: dict[str, tuple[Any, int]], defaults: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,7 +117,9 @@ def check_settings(path: Path, found: dict[str, tuple[Any, int]], defaults: Mapp
         if name not in defaults:
             raise _bad(path, line, f"unknown setting {name!r} (known: {', '.join(defaults)})")
         if type(value) is not type(defaults[name]) or (type(value) is int and value < 1):
-            raise _bad(path, line, f"{name} needs a value such as {defaults[name]!r}, not {value!r}")
+            raise _bad(path, line, f"{name} needs a value such as {defaults[name]!r}, not {reprlib.repr(value)}")
+        if type(value) is str and re.search(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]", value):
+            raise _bad(path, line, "it holds a control character")
     return {**defaults, **{name: value for name, (value, _) in found.items()}}
 
 

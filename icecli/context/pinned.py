@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from icecli.base.clock import has_expired
@@ -13,10 +14,13 @@ from icecli.context.paths import paths_named as paths_named
 from icecli.conversations.instructions import instructions as stored_instructions
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
-from icecli.vault.document import Memory
+from icecli.vault.accidents import conflict_warning
+from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.layout import INBOX, RULES, TASKS
 from icecli.vault.scope import matches, quoted
+
+_CONFLICT = "one side of a merge conflict: ask the user which holds"
 
 
 def rules(store: Store, agent: str | None) -> list[Item]:
@@ -63,14 +67,28 @@ def instructions(ledger: Ledger, conversation: str, agent: str | None) -> list[I
 def _all_rules(store: Store, agent: str | None) -> list[Item]:
     found = []
     for vault in (*store.parents, store):
-        memories = vault.folder.memories(RULES)
+        document = vault.folder.document(RULES)
+        memories = document.rules()
         flags = _doubts(vault.folder, {memory.id for memory in memories})
+        if warning := conflict_warning(vault.folder, document):
+            store.reporter.notice_once(warning)
+            flags |= dict.fromkeys(_in_conflict(document, memories), _CONFLICT)
         for memory in memories:
             section = "scoped rules" if memory.scope else "rules"
             if _applies(memory, agent):
                 item = from_memory(memory, f"global {section}" if vault.is_global and vault is not store else section)
                 found.append(replace(item, flag=flags.get(memory.id, "")))
     return found
+
+
+def _in_conflict(document: Document, memories: list[Memory]) -> list[str]:
+    markers = document.conflict_markers()
+    sides = [
+        range(start, end)
+        for start, end in pairwise(markers)
+        if not document.lines[start].startswith(">") and not document.lines[end].startswith("<")
+    ]
+    return [memory.id for memory in memories if any(memory.start_line - 1 in side for side in sides)]
 
 
 def _doubts(folder: Folder, rules: set[str]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from icecli.agents import AGENTS
 from icecli.agents.agent import Event, HookedAgent, Step
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
+from icecli.base.settings import is_switched_on
 from icecli.integrations import job
 from icecli.sdk import curation
 from icecli.sdk.connections import record_activity
@@ -38,6 +39,7 @@ class _Run:
     vault: Path | None = None
     session: HookSession | None = None
     injection: Injection = field(default_factory=Injection)  # The best that can be said so far.
+    warnings: list[str] = field(default_factory=list)
     wants_job: bool = False
     done: threading.Event = field(default_factory=threading.Event)
 
@@ -58,6 +60,11 @@ class _Run:
         return self.step == Step.START and self.event.get("source") == "resume"
 
     @property
+    def can_warn(self) -> bool:
+        """Not at each tool call, which would be too often."""
+        return self.agent.shows_warnings and self.step in (Step.START, Step.PROMPT)
+
+    @property
     def gives_context(self) -> bool:
         """A resume gets none, since a compaction may still follow it. The next prompt tells what has changed."""
         return self.step in self.agent.takes_context_at and not self.is_resume
@@ -76,6 +83,8 @@ def run_hook(arguments: Sequence[str]) -> NoReturn:
             output = run.agent.output(run.event, given.text)
             if given.system_rules is not None:
                 output["rules"] = given.system_rules
+            if run.warnings and run.can_warn:
+                output["systemMessage"] = "\n".join(f"ice: {warning}" for warning in run.warnings)
             if run.wants_job and run.vault:  # First, since an agent that is exiting may have closed our output.
                 job.start(run.vault)
             sys.stdout.write(to_json(output, compact=True) + "\n")
@@ -137,6 +146,8 @@ def _handle_and_log(run: _Run) -> None:
         if run.step:
             _handle(run)
     except Exception as error:  # noqa: BLE001 - logged; what was prepared is still given.
+        if isinstance(error, IceError):
+            run.warnings.append(str(error))
         log_fault(run.vault, f"{run.agent.name} {run.name}: {error!s} ({type(error).__name__})")
     finally:
         run.done.set()
@@ -164,10 +175,12 @@ def _handle(run: _Run) -> None:
     run.session = session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event))
     if run.gives_context and run.step != Step.AFTER_TOOL:
         run.injection = session.all_rules()
+    if run.can_warn:
+        run.warnings += session.warnings()
     _follow_window(run, session)
     transcript = agent.transcript_of(event)
     is_recorded = is_project and not session.is_subagent
-    captures = is_recorded and os.environ.get("ICE_CAPTURE") != "off"
+    captures = is_recorded and _may_capture(run)
     if captures and run.step == Step.PROMPT:
         session.note_prompt(prompt)
     if captures and run.step == Step.PROMPT and not transcript:
@@ -185,6 +198,15 @@ def _handle(run: _Run) -> None:
             session.capture(transcript)
     elif transcript and is_recorded and run.step in _CAPTURE_STEPS:
         session.pause(transcript)
+
+
+def _may_capture(run: _Run) -> bool:
+    try:
+        return is_switched_on("ICE_CAPTURE")
+    except IceError as error:  # Whoever set it most likely wanted a pause.
+        run.warnings.append(f"{error} Until then, nothing is recorded.")
+        log_fault(run.vault, run.warnings[-1])
+        return False
 
 
 def _follow_window(run: _Run, session: HookSession) -> None:

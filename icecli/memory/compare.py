@@ -30,7 +30,8 @@ _LIMIT = re.compile(
 )
 _AFFIX = re.compile(r"^(?:start|begin|end|prefix|suffix) .+ with$")
 _BEFORE_A_VALUE = re.compile(r"\b(?:is|are|uses?|in|on|at|to|with|under|every|after|port|version)$")
-_ROLE = re.compile(r"(?:is|owns|leads|maintains|manages) ")
+_ROLE = re.compile(r"(?:owns|leads|maintains|manages|is (?:on.call|in charge|responsible))\b")
+_THE_ONE = re.compile(r"(?i)\bis (?:now )?(?:the|our|my|\S+['’]s) ")  # Any number of things can be set, or ready.
 _NEWS = re.compile(
     r"(?i)\b(?:now|no longer|any ?more|instead|actually|switched|moved|changed|renamed|replaced|migrated|upgraded)\b"
 )
@@ -78,7 +79,7 @@ def compare(old_text: str, new_text: str) -> Verdict:
     if is_one_value and _NEGATIONS.isdisjoint(old + new):  # Prohibitions add up.
         if _has_only_one(difference, old_text, new_text):
             return Verdict.REPLACES
-        if _is_in_a_values_place(difference):
+        if _is_in_a_values_place(difference, new_text):
             return Verdict.UNSURE
     return Verdict.UNSURE if _is_news_of(old_text, new_text) else Verdict.APART
 
@@ -110,10 +111,13 @@ def _is_named(value: tuple[str, ...], text: str) -> bool:
     return len(value) == 1 and found is not None and bool(found[1] or found[2][0].isupper())
 
 
-def _is_in_a_values_place(difference: _Difference) -> bool:
+def _is_in_a_values_place(difference: _Difference, new_text: str) -> bool:
     """If the subject is what differs, the two are about different things, unless both claim one role."""
     if not difference.lead:
-        return len(difference.was) == len(difference.now) == 1 and bool(_ROLE.match(" ".join(difference.tail)))
+        is_role = _ROLE.match(" ".join(difference.tail)) or (
+            difference.tail[:1] == ("is",) and _THE_ONE.search(new_text)
+        )
+        return len(difference.was) == len(difference.now) == 1 and bool(is_role)
     if not _COPULAS.isdisjoint(difference.tail[:3]):
         return False
     is_counted = bool(difference.shape) and " " in difference.lead and len(difference.tail) == 1

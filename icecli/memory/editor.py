@@ -19,7 +19,7 @@ from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
 from icecli.vault.document import Memory, asked_about
-from icecli.vault.layout import ARCHIVE, INBOX, NOTE_KINDS, NOTES, RULES, SECTIONS, TASKS
+from icecli.vault.layout import ARCHIVE, GENERAL, INBOX, NOTE_KINDS, NOTES, RULES, SECTIONS, TASKS
 from icecli.vault.scope import SCOPE, same_scope
 
 _FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
@@ -164,7 +164,7 @@ class MemoryEditor:
         """Write the memory without checking for duplicates or contradictions."""
         document = self.change.document(_FILES.get(kind, NOTES))
         # A new rule must not fall under someone's "When releasing".
-        heading = topic or SECTIONS.get(kind) or ("General" if document.has_sections() else "")
+        heading = topic or SECTIONS.get(kind) or (GENERAL if document.has_sections() else "")
         memory = document.append(text, {"id": id_, **meta}, heading)
         self._added[id_] = memory, content_terms(text)
         self._moved.discard((memory.path, id_))

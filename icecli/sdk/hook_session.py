@@ -28,6 +28,8 @@ from icecli.models.tokens import TokenCounter, estimate, load_token_counter
 from icecli.sdk.operations import changes_memories, resolved, uses_index
 from icecli.sdk.vault import Vault
 from icecli.store.turns import sync_turns
+from icecli.vault import accidents
+from icecli.vault.layout import RULES
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -69,6 +71,14 @@ class HookSession:
         rules = WindowRules(pinned.rules(self._store, self._agent), {})
         packer = injection.rules_first(self._store, self._agent, estimate, rules.current)
         return replace(injection.finish(packer, rules, self._agent), told=None)
+
+    def warnings(self) -> list[str]:
+        """What the user must hear of, though no notice of a hook reaches them. A dropped memory is told once."""
+        folders = [vault.folder for vault in (*self._store.parents, self._store)]
+        found = [warning for folder in folders for warning in accidents.warnings(folder, (RULES,))]
+        for folder in folders:
+            accidents.clear_drops(folder)
+        return found
 
     def untold_rules(self, paths: Sequence[str | Path] = ()) -> Injection:
         """With no index or token counter to wait for. `paths` bring the rules that are scoped to them."""
@@ -181,6 +191,9 @@ class HookSession:
         """Record the conversation so far, and keep what extraction finds in it. A transcript may lag a moment."""
         from icecli.learning.compact import compact
 
+        if "recording" in self._state():
+            with self._store.folder.lock():
+                self._finish_recording()
         ids = self._import(transcript, paused=False) if transcript else ()
         if self._id in ids:
             record_branch(self._store, self._id)
@@ -211,6 +224,7 @@ class HookSession:
 
         store = self._store
         with store.folder.lock():
+            self._finish_recording()
             heard = self._state().get("said", [])
             said = [{"role": each["role"], "content": each["content"]} for each in heard]
             if only_the_reply:
@@ -218,12 +232,31 @@ class HookSession:
                 said = [
                     s for s in said[-1:] if s["role"] == "assistant" and one_line(s["content"])[-200:] not in recorded
                 ]
+            # Noted first, so that after a kill the next hook can tell whether the turns were written.
+            skip = [text_id("assistant", each["content"]) for each in said if only_the_reply]
+            recording = {"ids": [each["id"] for each in heard], "skip": skip, "turns": self._turn_count()}
             if said:
+                self._update(recording=recording)
                 History(store, session_header(store.ledger, self._name, self._agent)).add(*said)
-            if said and only_the_reply:
-                pass_over(store.ledger, self._id, [text_id("assistant", said[0]["content"])])
-            with self._changing() as state:  # More may have been said meanwhile.
-                state["said"] = [each for each in state.get("said", ()) if each not in heard]
+            self._mark_recorded(recording)
+
+    def _finish_recording(self) -> None:
+        """What a hook that was killed left half done. The caller holds the vault's lock."""
+        if recording := self._state().get("recording"):
+            was_written = self._turn_count() > recording["turns"]
+            self._mark_recorded(recording if was_written else {"ids": [], "skip": []})
+
+    def _mark_recorded(self, recording: dict[str, Any]) -> None:
+        if recording["skip"]:  # The transcript will have the reply too.
+            pass_over(self._store.ledger, self._id, recording["skip"])
+        with self._changing() as state:  # More may have been said meanwhile.
+            state["said"] = [each for each in state.get("said", ()) if each["id"] not in recording["ids"]]
+            state.pop("recording", None)
+
+    def _turn_count(self) -> int:
+        sync_turns(self._store, wait=10)
+        row = self._store.index.turns.conversation(self._id)
+        return row.turns if row else 0
 
     def _rules(self) -> WindowRules:
         store, agent = self._store, self._agent

@@ -7,13 +7,16 @@ from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX, write_atomically
 from icecli.base.report import Reporter
 from icecli.base.secrets import has_secret, redact
-from icecli.vault.document import Document, allows_secret
+from icecli.vault.accidents import announce_dropped, conflict_warning, dropped_memories, put_back
+from icecli.vault.document import Document, allows_secret, block_id
 from icecli.vault.folder import Folder
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER
+from icecli.vault.markdown import conflict_markers, split_lines
 from icecli.vault.repository import Repository
 
 HAND_EDIT = "hand edit"
+_PAGE_BYTES = 4096
 
 
 class Change:
@@ -55,41 +58,69 @@ class Change:
 def changing(folder: Folder, reporter: Reporter, operation: str) -> Iterator[Change]:
     folder.config()  # Nothing is written to a vault whose settings are not understood.
     with folder.lock():
-        commit_hand_edits(folder, reporter)
+        edited = _hand_edited(folder, reporter)
+        _commit_by_hand(folder, reporter, edited, HAND_EDIT)
         change = Change(folder)
         yield change
         if edits := change.edits():
             trailers = "".join(f"{key}: {value}\n" for key, value in change.trailers.items())
-            _save(folder, reporter, edits, f"{operation}: {change.subject}\n\n{trailers}")
+            _save(folder, reporter, edits, edited, f"{operation}: {change.subject}\n\n{trailers}")
 
 
 def commit_hand_edits(folder: Folder, reporter: Reporter, operation: str = HAND_EDIT) -> bool:
     """The caller holds the lock."""
+    return _commit_by_hand(folder, reporter, _hand_edited(folder, reporter), operation)
+
+
+def _hand_edited(folder: Folder, reporter: Reporter) -> list[str]:
+    """Makes the repository ready, and names the files that differ from its last commit."""
     repository = Repository(folder.root)
     repository.prepare()
+    if mended := repository.return_to_branch():
+        reporter.notice(mended)
     for leftover in folder.root.glob(f".*{TEMPORARY_SUFFIX}"):
         leftover.unlink()
-    names = [name for name in repository.changed_paths() if _is_versioned(folder, name)]
+    return [name for name in repository.changed_paths() if _is_versioned(folder, name)]
+
+
+def _commit_by_hand(folder: Folder, reporter: Reporter, names: list[str], operation: str) -> bool:
     if not names:
         return False
-    if deleted := _deleted_by_hand(folder, repository, names):
-        record = Forgotten.parse(folder.read(FORGOTTEN))
-        record.ids |= deleted
-        _write(folder, FORGOTTEN, record.to_bytes())
-        names.append(FORGOTTEN)
+    repository = Repository(folder.root)
+    pages = [name for name in names if name.lower().endswith((".md", ".markdown"))]
+    committed = {name: repository.file_at("HEAD", name) or b"" for name in pages}
+    before = [Document(name, data) for name, data in committed.items() if data]
+    after = [folder.document(name) for name in pages] if before else []
+    record = Forgotten.parse(folder.read(FORGOTTEN))
+    dropped = dropped_memories(before, after, record.ids)
     contents = {name: _committable(folder, reporter, name) for name in names}
-    return repository.commit(contents, f"{operation}: {len(names)} changed")
+    if dropped and operation == HAND_EDIT and _has_new_text(before, after):
+        # What was typed gets a commit of its own, so that undoing the loss does not undo that too.
+        whole = {old.path: put_back(dropped, old, contents[old.path] or b"") or None for old in before}
+        repository.commit(contents | whole, f"{operation}: {len(names)} changed")
+    if extracted := _extracted_and_gone(before, after):  # Compaction must not find them again.
+        record.ids |= extracted
+        _write(folder, FORGOTTEN, record.to_bytes())
+        contents[FORGOTTEN] = record.to_bytes()
+    is_new = repository.commit(contents, f"{operation}: {len(contents)} changed")
+    if dropped and is_new:
+        reporter.notice(announce_dropped(folder, dropped, repository.head()[:10]))
+    return is_new
 
 
-def _deleted_by_hand(folder: Folder, repository: Repository, names: list[str]) -> set[str]:
-    """Extracted memories that are in no file any more: compaction must not find them again."""
-    before = {name: repository.file_at("HEAD", name) or b"" for name in names if name.endswith(".md")}
-    old = [Document(name, data) for name, data in before.items() if b"from=" in data]
-    extracted = {memory.id for document in old for memory in document.memories() if "from" in memory.meta}
-    return extracted and extracted - {memory.id for name in before for memory in folder.memories(name)}
+def _has_new_text(before: list[Document], after: list[Document]) -> bool:
+    old, new = ({line.strip() for document in side for line in document.lines} for side in (before, after))
+    return bool(new - old - {""})
 
 
-def _save(folder: Folder, reporter: Reporter, edits: dict[str, tuple[bytes, bytes]], message: str) -> None:
+def _extracted_and_gone(before: list[Document], after: list[Document]) -> set[str]:
+    extracted = {block_id(block) for document in before for block in document.blocks() if "from" in block.mark}
+    return extracted and extracted - {block_id(block) for document in after for block in document.blocks()}
+
+
+def _save(
+    folder: Folder, reporter: Reporter, edits: dict[str, tuple[bytes, bytes]], hand_edited: list[str], message: str
+) -> None:
     for name, (old, _) in edits.items():
         if folder.read(name) != old:  # Editors do not take our lock.
             raise IceError(f"{name} was saved by another program just now.", "Run the command again.")
@@ -98,11 +129,30 @@ def _save(folder: Folder, reporter: Reporter, edits: dict[str, tuple[bytes, byte
         for name, (_, new) in edits.items():
             _write(folder, name, new)
             written.append(name)
-        Repository(folder.root).commit({name: _committable(folder, reporter, name) for name in edits}, message)
+        contents = {
+            name: new
+            if name not in hand_edited and _adds_plain_text(old, new)
+            else _committable(folder, reporter, name)
+            for name, (old, new) in edits.items()
+        }
+        Repository(folder.root).commit(contents, message)
     except (OSError, IceError):
         for name in reversed(written):
             _write(folder, name, edits[name][0])
         raise
+
+
+def _adds_plain_text(old: bytes, new: bytes) -> bool:
+    """Whether there is nothing to hold back near the change. It spares searching all of a large, committed file."""
+    size, start, tail = min(len(old), len(new)) - _PAGE_BYTES, 0, 0
+    while start < size and old[start : start + _PAGE_BYTES] == new[start : start + _PAGE_BYTES]:
+        start += _PAGE_BYTES
+    while start + tail < size and old.endswith(new[-tail - _PAGE_BYTES : len(new) - tail], 0, len(old) - tail):
+        tail += _PAGE_BYTES
+    near = new[max(0, start - _PAGE_BYTES) : len(new) - max(0, tail - _PAGE_BYTES)]
+    is_wide = b"\0" in near  # UTF-16 or UTF-32.
+    text = near.decode("utf-8", "replace")
+    return bool(new) and not (is_wide or conflict_markers(split_lines(text)) or has_secret(text))
 
 
 def _write(folder: Folder, name: str, data: bytes) -> None:
@@ -121,10 +171,14 @@ def _is_versioned(folder: Folder, name: str) -> bool:
 
 
 def _committable(folder: Folder, reporter: Reporter, name: str) -> bytes | None:
-    """The file less the lines that hold a secret; None if it is gone."""
+    """The file less conflict markers and the lines that hold a secret; None if it is gone."""
     if not (folder.root / name).is_file():
         return None
     document = folder.document(name)
+    if warning := conflict_warning(folder, document):
+        reporter.notice_once(warning)
+        for at in reversed(document.conflict_markers()):
+            document.splice(at, at + 1, [""])
     text = "".join(document.lines)
     if not has_secret(text):
         return document.to_bytes()

@@ -17,7 +17,10 @@ class Config:
 
 def load_config(path: Path) -> Config:
     found = read_settings(path)
-    version, _ = found.get("format", (FORMAT, 0))
+    version, line = found.get("format", (FORMAT, 0))
     if isinstance(version, int) and version > FORMAT:
-        raise IceError(f"{path} has format {version}, and this ice reads format {FORMAT}.", "Upgrade ice to open it.")
+        raise IceError(
+            f"{path}, line {line}: the vault has format {version}, and this ice reads format {FORMAT}.",
+            "Upgrade ice to open it.",
+        )
     return Config(**check_settings(path, found, asdict(Config())))

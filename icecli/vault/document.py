@@ -8,9 +8,10 @@ from icecli.base.encoding import detect, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.vault.layout import NOTES_FOLDER, RULES, SCOPED_FILES, kind_of, topic
-from icecli.vault.markdown import Block, Heading, parse, render_item, split_lines
+from icecli.vault.layout import NOTES_FOLDER, RULES, SCOPED_FILES, kind_of, says_nothing_of_rules, topic
+from icecli.vault.markdown import Block, Heading, conflict_markers, parse, render_item, skeleton, split_lines
 from icecli.vault.obsidian import comments, without_comments
+from icecli.vault.outline import ancestries, outlined, title
 from icecli.vault.scope import SCOPE, split_scope, with_scope
 
 _UNENCODABLE = "ice-markdown"
@@ -43,6 +44,8 @@ class Memory:
     @property
     def topic(self) -> str:
         """The heading, if it is not one of the standard ones. It can change what the text means."""
+        if self.kind == "rule":
+            return "" if says_nothing_of_rules(self.heading) else self.heading
         return topic(self.heading)
 
     @property
@@ -65,6 +68,8 @@ class Document:
             raise IceError(f"{path} is cut off in mid-character.", "Save it again, as UTF-8.") from error
         self._as_read = data, list(self.lines)
         self._parsed: tuple[list[Block], list[Heading]] | None = None
+        self._skeleton: tuple[list[Block], list[Heading]] | None = None
+        self._is_edited = False
 
     def to_bytes(self) -> bytes:
         """In the file's own encoding."""
@@ -75,16 +80,21 @@ class Document:
 
     def blocks(self) -> list[Block]:
         blocks, headings = self._parse()
-        if self.path != RULES:
-            return blocks
-        # A rule typed as a heading, with nothing under it, is a rule all the same.
-        used = {block.heading for block in blocks}
-        bare = [
-            Block(heading.line, heading.line + 1, heading.text, "", is_item=True)
-            for heading in headings
-            if heading.text not in used and len(heading.text.split()) > 2
-        ]
-        return sorted(blocks + bare, key=lambda block: block.start)
+        return outlined(blocks, headings) if self.path == RULES else blocks
+
+    def conflict_markers(self) -> list[int]:
+        """Their lines, from 0. On a page, a code block may be showing what they look like."""
+        found = conflict_markers(self.lines)
+        if found and self.path.startswith(f"{NOTES_FOLDER}/"):
+            code = [block for block in self.blocks() if block.text.lstrip().startswith(("```", "~~~"))]
+            shown = {at for block in code for at in range(block.start, block.end)}
+            return [at for at in found if at not in shown]
+        return found
+
+    def rules(self) -> list[Memory]:
+        """Its memories, less the lines that only lead in to a list: each item has those in its heading."""
+        lead_ins = {block.start + 1 for block in self.blocks() if block.is_lead_in}
+        return [memory for memory in self.memories() if memory.start_line not in lead_ins]
 
     def shown_blocks(self) -> list[Block]:
         """Without a page's `%%` comments. Each block keeps its id and its lines."""
@@ -118,17 +128,21 @@ class Document:
         if self.path in SCOPED_FILES:
             text = with_scope(mark.get(SCOPE, ""), text)
         at = self.insert(render_item(text, {key: value for key, value in mark.items() if key != SCOPE}), heading)
-        blocks = self._parse()[0]
+        blocks = self.blocks() if self.path == RULES else self._ends()[0]
         return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
 
     def insert(self, new: list[str], heading: str | None) -> int:
         """As `append`, for the lines of any memory; with None, before every heading. Returns where they went."""
-        blocks, headings = self._parse()
+        is_parsed = self._parsed is not None or self._is_edited
+        blocks, headings = self._parse() if is_parsed else self._ends()
         at = headings[0].line if heading is None and headings else len(self.lines)
         is_item, heading = new[0].startswith("- "), heading or ""
-        found = next((n for n, known in enumerate(headings) if known.text.lower() == heading.lower()), None)
+        chains = ancestries(headings) if self.path == RULES else [[known] for known in headings]
+        found = next((n for n, chain in enumerate(chains) if title(chain).lower() == heading.lower()), None)
         if heading and found is None:
-            new = [f"## {heading}", "", *new]
+            top = chains[-1][0] if chains and self.path == RULES else None
+            would_nest = top is not None and top.level == 1 and not says_nothing_of_rules(top.text)
+            new = [f"{'#' if would_nest else '##'} {heading}", "", *new]
         elif heading and found is not None and found + 1 < len(headings):
             at = headings[found + 1].line
             while not self.lines[at - 1].strip():
@@ -140,7 +154,8 @@ class Document:
             new.append("")
         self.splice(at, at, new)
         if is_item and len(new) <= 2 and (found is not None or not heading) and len(parse(new)[0]) == 1:
-            self._parsed = _with_item(blocks, headings, at, new)
+            updated = _with_item(blocks, headings, at, new)
+            self._parsed, self._skeleton = (updated, None) if is_parsed else (None, updated)
         return at
 
     def remove(self, ids: set[str]) -> None:
@@ -158,10 +173,15 @@ class Document:
         if new and start and not self.lines[start - 1].endswith(("\n", "\r")):
             self.lines[start - 1] += line_end
         self.lines[start:end] = [line + line_end for line in new]
-        self._parsed = None
+        self._parsed = self._skeleton = None
+        self._is_edited = True
 
     def has_sections(self) -> bool:
-        return any(heading.level > 1 for heading in self._parse()[1]) or len(self._parse()[1]) > 1
+        """Whether something added at the end could fall under a heading that says something."""
+        headings = self._ends()[1]
+        if self.path == RULES and not all(says_nothing_of_rules(heading.text) for heading in headings):
+            return True
+        return len(headings) > 1 or any(heading.level > 1 for heading in headings)
 
     def _page_text(self) -> str:
         """Empty outside `notes/`: in `ice`'s own files `%%` is only text."""
@@ -172,6 +192,12 @@ class Document:
         if self._parsed is None:
             self._parsed = parse(self.lines)
         return self._parsed
+
+    def _ends(self) -> tuple[list[Block], list[Heading]]:
+        """Enough to add one memory: every heading, and at least the blocks at each end of a list."""
+        if self._parsed is None and self._skeleton is None:
+            self._skeleton = skeleton(self.lines)
+        return self._parsed or self._skeleton or ([], [])
 
     def _memory(self, block: Block, holds_secret: bool) -> Memory:
         text, heading = repair(block.text), repair(block.heading)

@@ -19,6 +19,7 @@ SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions
 DIGEST_SECTIONS = ("Goal", "Decisions", "Open problems", "Files touched", "Exact values")
 HANDOFF_SECTIONS = ("Last request", "Done", "Open or next")  # In a digest too, once a model has read it.
 HANDOFF_UNTIL = "until"  # In the mark of a handoff's line: the last turn that it covers.
+GENERAL = "General"  # The heading of what must not fall under another.
 NOTE_KINDS = (*SECTIONS, "note")
 MEMORY_KINDS = ("rule", *NOTE_KINDS, "task", "inbox", "digest", "archive")
 
@@ -34,6 +35,10 @@ def kind_of(path: str, heading: str) -> str:
     if path == NOTES:
         return _SECTION_KINDS.get(heading.lower(), "note")
     return FILE_KINDS.get(path) or ("digest" if path.startswith(f"{DIGESTS_FOLDER}/") else "note")
+
+
+def says_nothing_of_rules(heading: str) -> bool:
+    return heading.lower() in ("constraints", "rules", "general", "")
 
 
 def topic(heading: str) -> str:

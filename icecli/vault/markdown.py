@@ -13,7 +13,7 @@ _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
 _THEMATIC_BREAK = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
 _OWN_ITEM = re.compile(r"- ([^\s<&](?:[^<&]*[^\s<&])?) <!-- ice((?: \w+=[^\s<>%]*)+) -->")
-_CONFLICT_MARKER = re.compile(r"[<>|]{7}(?: |$)|={7}$")
+_CONFLICT_MARKER = re.compile(r"(?:<{7}|>{7}|[|]{7})(?: |$)|={7}\s*$")
 _MARK = re.compile(r"<!-- ice ([^<>\n]*)-->")
 _CODE_OR_COMMENT = re.compile(r"(?s)(```.*?```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->")
 _NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|(?<=%)%|[\x00-\x08\x0b-\x1f\x7f-\x9f]|^-(?=[- \t]*(?:\n|$))")
@@ -31,6 +31,7 @@ class Block:
     heading: str
     is_item: bool
     mark: dict[str, str] = field(default_factory=dict)
+    is_lead_in: bool = False  # It is part of the heading of the rules after it.
 
 
 @dataclass(slots=True)
@@ -42,13 +43,15 @@ class Heading:
 
 def split_lines(text: str) -> list[str]:
     """Lines with their ends. `str.splitlines` would also split at form feeds and the like."""
-    return _LINE.findall(text)
+    if any(character in text for character in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
+        return _LINE.findall(text)
+    return text.splitlines(keepends=True)
 
 
 def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
     lines = [line.rstrip("\r\n") for line in raw_lines]
-    if any(line.startswith("<<<<<<< ") for line in lines):  # Left by someone's own `git pull`. Both sides are read.
-        lines = ["" if _CONFLICT_MARKER.match(line) else line for line in lines]
+    for marker in conflict_markers(lines):  # Both sides are read.
+        lines[marker] = ""
     blocks: list[Block] = []
     headings: list[Heading] = []
     at = front_matter_end(lines)
@@ -71,6 +74,24 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
             if block.text:
                 blocks.append(block)
             at = block.end
+    return blocks, headings
+
+
+def conflict_markers(lines: list[str]) -> list[int]:
+    """The lines that someone's own `git pull` left, also if they have deleted some. `=======` alone is markdown."""
+    found = [at for at, line in enumerate(lines) if line[:1] in "<=>|" and _CONFLICT_MARKER.match(line.rstrip("\r\n"))]
+    return found if any(lines[at][0] in "<>" for at in found) else []
+
+
+def skeleton(lines: list[str]) -> tuple[list[Block], list[Heading]]:
+    """As `parse`, but far quicker on long lists, of which it gives only the first and last items."""
+    plain = [False, *(line[:2] == "- " and line.count("-->") == ("<!-- ice " in line) for line in lines), False]
+    kept = [at for at in range(len(lines)) if not (plain[at] and plain[at + 1] and plain[at + 2])]
+    blocks, headings = parse([lines[at] for at in kept])
+    for block in blocks:
+        block.start, block.end = kept[block.start], kept[block.end - 1] + 1
+    for heading in headings:
+        heading.line = kept[heading.line]
     return blocks, headings
 
 

@@ -1,6 +1,8 @@
 """The vault's own git repository, proof against the user's git settings."""
 
 import os
+import re
+import shlex
 import time
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -22,6 +24,14 @@ _SETTINGS = (
 )
 _OPTIONS = [part for setting in _SETTINGS for part in ("-c", setting)]
 _STALE_LOCK_SECONDS = 2.0
+_UNFINISHED = {  # What git keeps while a command waits for its user.
+    "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
 
 
 class Repository:
@@ -73,6 +83,43 @@ class Repository:
             _, theirs, _ = run_git(["config", key], self.root.parent)
             self.git("config", key, os.fsdecode(theirs).strip() or default)
         (info / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+
+    def obstacle(self) -> IceError | None:
+        """Why a commit made now could be lost. It runs no git unless HEAD is detached."""
+        git = f"git -C {shlex.quote(str(self.root))}"
+        if command := next((name for sign, name in _UNFINISHED.items() if (self.git_dir / sign).exists()), None):
+            return IceError(
+                f"A git {command} is unfinished in {self.root}, so no memory can be saved.",
+                f"Resolve it and run `{git} {command} --continue`, or give it up with --abort.",
+            )
+        if self._is_detached() and self.attempt("merge-base", "--is-ancestor", self._branch(), "HEAD")[0]:
+            return IceError(
+                f"HEAD is detached in {self.root}, away from the latest memories, so none can be saved.",
+                f"Run `{git} checkout {self._branch()}`.",
+            )
+        return None
+
+    def return_to_branch(self) -> str | None:
+        """Mends a detached HEAD that has all that its branch has, and says so. The caller holds the vault's lock."""
+        if obstacle := self.obstacle():
+            raise obstacle
+        if not self._is_detached():
+            return None
+        branch = self._branch()
+        self.git("update-ref", f"refs/heads/{branch}", "HEAD")
+        self.git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        return f"HEAD was detached in {self.root}. It is back on {branch}, with every commit."
+
+    def head(self) -> str:
+        return self.git("rev-parse", "HEAD").decode().strip()
+
+    def _is_detached(self) -> bool:
+        head = self.git_dir / "HEAD"
+        return head.is_file() and bool(re.fullmatch(rb"[0-9a-f]{40,}\s*", head.read_bytes()))
+
+    def _branch(self) -> str:
+        names = os.fsdecode(self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")).split()
+        return names[0] if names and "main" not in names else "main"
 
     def changed_paths(self) -> list[str]:
         listing = self.git("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")

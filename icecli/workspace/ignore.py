@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -32,21 +32,23 @@ class IgnoreRule:
 
 
 class _RuleFile:
-    def __init__(self, path: Path, base: str) -> None:
+    def __init__(self, path: Path, base: str, ignores_case: bool) -> None:
+        self._flags = re.IGNORECASE | re.ASCII if ignores_case else re.NOFLAG  # Git folds no other letters.
         self.is_own = path.name == OWN_FILE
         self._prefix = len(base.rstrip("/")) + 1
         readable = path.is_file() and os.access(path, os.R_OK)
         lines = (decode(path.read_bytes()) or "").split("\n") if readable else []
         self._rules = [rule for n, line in enumerate(lines, 1) if (rule := _parse(str(path), n, line))][::-1]
         # Most paths match nothing, which one joined pattern finds out quickly.
-        self._any_name = _joined([rule for rule in self._rules if rule.by_name])
-        self._any_path = _joined([rule for rule in self._rules if not rule.by_name])
+        self._any_name = _joined([rule for rule in self._rules if rule.by_name], self._flags)
+        self._any_path = _joined([rule for rule in self._rules if not rule.by_name], self._flags)
 
     def match(self, path: str, name: str, is_folder: bool) -> IgnoreRule | None:
         relative = path[self._prefix :]
         if self._any_name(name) or self._any_path(relative):
             for rule in self._rules:
-                if (is_folder or not rule.folders_only) and re.match(rule.regex, name if rule.by_name else relative):
+                subject = name if rule.by_name else relative
+                if (is_folder or not rule.folders_only) and re.match(rule.regex, subject, self._flags):
                     return rule
         return None
 
@@ -72,6 +74,7 @@ class IgnoreRules:
     files: tuple[_RuleFile, ...] = ()
     tracked: _Tracked | None = None
     only_tracked: IgnoreRule | None = None  # Set inside an ignored folder that holds tracked files.
+    ignores_case: bool = False  # The repository's core.ignorecase.
 
     @classmethod
     def above(cls, folder: Path, source: Path) -> "IgnoreRules":
@@ -89,15 +92,19 @@ class IgnoreRules:
     def entering(self, folder: str, names: set[str]) -> "IgnoreRules":
         if names.isdisjoint((".git", *IGNORE_FILES)):
             return self
-        files, tracked = list(self.files), self.tracked
+        files, tracked, ignores_case = list(self.files), self.tracked, self.ignores_case
         if ".git" in names:
             root = Path(folder)
+            ignores_case = run_git(["config", "--type=bool", "core.ignorecase"], root)[1].strip() == b"true"
             shared = (_users_ignore_file(root), common_dir(root) / "info" / "exclude")
-            files = [*(_RuleFile(path, folder) for path in shared), *(file for file in files if file.is_own)]
+            files = [
+                *(_RuleFile(path, folder, ignores_case) for path in shared),
+                *(file for file in files if file.is_own),
+            ]
             tracked = _Tracked(root)
-        files += [_RuleFile(Path(folder, name), folder) for name in IGNORE_FILES if name in names]
+        files += [_RuleFile(Path(folder, name), folder, ignores_case) for name in IGNORE_FILES if name in names]
         only_tracked = None if ".git" in names else self.only_tracked
-        return IgnoreRules(tuple(sorted(files, key=lambda file: file.is_own)), tracked, only_tracked)
+        return IgnoreRules(tuple(sorted(files, key=lambda file: file.is_own)), tracked, only_tracked, ignores_case)
 
     def judge(self, path: str, name: str, is_folder: bool) -> "IgnoreRule | IgnoreRules":
         """The rule that ignores `path`, or else the rules to go on with beneath it."""
@@ -110,7 +117,7 @@ class IgnoreRules:
         rule = self.only_tracked or (rule if rule and not rule.negated else None)
         if rule is None:
             return self
-        return IgnoreRules(self.files, self.tracked, rule) if self.tracked and path in self.tracked.paths else rule
+        return replace(self, only_tracked=rule) if self.tracked and path in self.tracked.paths else rule
 
 
 def _parse(file: str, number: int, line: str) -> IgnoreRule | None:
@@ -128,8 +135,8 @@ def _parse(file: str, number: int, line: str) -> IgnoreRule | None:
     return IgnoreRule(file, number, pattern, regex, pattern[0] == "!", pattern.endswith("/"), "/" not in body)
 
 
-def _joined(rules: list[IgnoreRule]) -> Callable[[str], object]:
-    return re.compile("|".join(f"(?:{rule.regex})" for rule in rules) or "(?!)").match
+def _joined(rules: list[IgnoreRule], flags: re.RegexFlag) -> Callable[[str], object]:
+    return re.compile("|".join(f"(?:{rule.regex})" for rule in rules) or "(?!)", flags).match
 
 
 def _users_ignore_file(root: Path) -> Path:
