@@ -14,6 +14,9 @@ from icecli.store.notes import current_notes, rows_of
 from icecli.store.recovery import rebuild
 from icecli.store.store import Store
 from icecli.store.turns import sync_conversation, sync_turns
+from icecli.vault import accidents
+from icecli.vault.layout import FILE_KINDS
+from icecli.vault.repository import Repository
 from icecli.vault.sources import load_sources
 from icecli.workspace.freshness import old_scans
 from icecli.workspace.ingest import scan_all
@@ -67,6 +70,7 @@ def status(store: Store) -> Status:
     scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
     advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
     advice += [f"The ingest of {root} did not finish. Run `ice ingest`." for root, at in scanned.items() if not at]
+    advice += accidents.warnings(store.folder, FILE_KINDS)
     advice += old_scans(store.folder, store.index)
     memories = current_notes(store).notes.counts()
     if "inbox" in memories:
@@ -123,6 +127,18 @@ def _projects(project: Path | None) -> list[Path]:
 
 
 def check(store: Store) -> list[str]:
+    return [*_check_repository(store), *_check_index(store)]
+
+
+def _check_repository(store: Store) -> list[str]:
+    repository = Repository(store.folder.root)
+    if obstacle := repository.obstacle():
+        return [obstacle.problem]  # The advice has the remedy.
+    with store.folder.lock():
+        return list(filter(None, [repository.return_to_branch()]))
+
+
+def _check_index(store: Store) -> list[str]:
     store.require_index()
     store.reporter.progress("Checking the index", 0, 0)
     if not store.index.is_sound():
