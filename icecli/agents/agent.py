@@ -14,7 +14,7 @@ ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`
 
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path", "dir_path", "target_file")
 _COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
-_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$")
+_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
 _NOTICES = ("<task-notification>", "<subagent_notification>", "<teammate-message", "[SYSTEM NOTIFICATION")
 
 
