@@ -13,10 +13,10 @@ import Stemmer
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
-VERSION = re.compile(r"\d+(?:\.\d+)+")
+VERSION = re.compile(r"(?<!\d)\d+(?:\.\d+)+")
 _NUMBERS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*(?:[-.:/][0-9]+)+")
 _TICKET_NUMBER = re.compile(r"-(?<=[A-Za-z]-)([0-9]+)")  # It starts at the hyphen, which is quick to find.
-_TICKET_KEY = re.compile(r"[A-Za-z]+\Z")
+_TICKET_KEY = re.compile(r"[A-Za-z]{1,20}\Z")
 _MOST_NUMBERS = 6
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d\w*")
 _ACCENT = re.compile("[\u0300-\u036f]")
