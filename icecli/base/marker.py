@@ -7,10 +7,12 @@ import re
 TAG = "ice-context"
 OPEN, CLOSE = f"<{TAG}>", f"</{TAG}>"
 
-_XML = rf"(?s)<prompt>{OPEN}.*?{CLOSE}\s*(?:<request>(.*?)</request>)?</prompt>"
-_JSON = rf'(?s)\{{\s*"format":\s*"{TAG}".*?"request":\s*("(?:[^"\\]|\\.)*")\s*\}}'
-_MARKDOWN = rf"(?s){OPEN}(?:.*?{CLOSE}|\s*## .*)"  # An agent may have cut off the end.
-_LOOKALIKE = re.compile(rf"(?i)<(?=\s*/?\s*{TAG})")
+_INSIDE = rf"(?:(?!{OPEN}).)*?"  # A search for the end stops at the next start, or many starts would each read it all.
+_XML = rf"(?s)<prompt>{OPEN}{_INSIDE}{CLOSE}\s*(?:<request>({_INSIDE})</request>)?</prompt>"
+_JSON_OPEN = rf'\{{\s*"format":\s*"{TAG}"'
+_JSON = rf'(?s){_JSON_OPEN}(?:(?!{_JSON_OPEN}).)*?"request":\s*("(?:[^"\\]|\\.)*")\s*\}}'
+_MARKDOWN = rf"(?s){OPEN}(?:{_INSIDE}{CLOSE}|\s*## (?:.*?{CLOSE}|.*))"  # An agent may have cut off the end.
+_LOOKALIKE = re.compile(rf"(?i)<(?=\s*+/?\s*{TAG})")
 
 
 def defuse(text: str) -> str:
