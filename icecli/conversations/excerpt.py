@@ -18,7 +18,7 @@ _MESSAGE = re.compile(  # It says what went wrong.
 )
 _EXPLAINED = re.compile(r"E(?: {2,}|$)")  # pytest marks every line of an error so.
 _ECHO = re.compile(r"""\s*(?:\d+ +\| |\| |["'>]|(?:raise|except|throw)\b)|FAILED \S+::""")  # Source, or a summary.
-_QUOTED_SOURCE = re.compile(r"\s*(?:\d*+ *+\||--> |[~^]+$)")
+_QUOTED_SOURCE = re.compile(r"\s*+(?:\d*+ *+\||--> |[~^]+$)")
 _MARGIN = re.compile(r"^ ++\|[ |-]*+\^[\^~ ]*+(?=\w)")  # Before a compiler's remark under the source.
 _PLACE = re.compile(r"""(?<![^\s('"])([^\s()'"]{1,200}\.[A-Za-z]\w{0,5})(?::|\(|", line )(\d+)(?:[:,]\d+)?\)?""")
 _PLACE_BELOW = re.compile(r"\s*(?:--> |at |❯ )|\S+:\d+: \w*$")
@@ -29,8 +29,8 @@ _MOST_ERRORS = 40
 _MOST_PLACES = 4
 _FIGURES = re.compile(
     r"(?i)\bexit(?:ed)? (?:code|status|with)|\b\d+ (?:passed|tests?|warnings?)\b"
-    r"|\b(?:\w+_)?id\W{1,3}\w*\d|\btotal\b.*\d"
-    r"|\b[0-9a-f]{8}-[0-9a-f]{4}-|\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{12,64}\b|\b(?:created|deployed|listening)\b.*\d"
+    r"|\b(?:\w+_)?id\W{1,3}\w*\d|\btotal\b.{0,200}\d"
+    r"|\b[0-9a-f]{8}-[0-9a-f]{4}-|\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{12,64}\b|\b(?:created|deployed|listening)\b.{0,200}\d"
 )
 _KEY_FIELD = re.compile(r"(?i)(?:^|_|[a-z](?=I))id$|err|stat|code|message|reason|total|count|name|url|key|token|number")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
