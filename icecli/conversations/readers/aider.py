@@ -13,7 +13,7 @@ NAME = "aider"
 
 _START = re.compile(r"(?m)^# aider chat started at (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)")
 _PLAN_ACCEPTED = re.compile(r"(?im)^Edit the files\?.*: *(?:y|yes)?$")
-_THINKING = re.compile(r"(?s)<(think[\w-]*)>.*?</\1>")
+_THINKING = re.compile(r"(?s)<(think[\w-]*)>(?:(?!<think).)*?</\1>")
 _MODE = re.compile(r"/(?:architect|ask|code|context)\s+")
 
 
