@@ -17,7 +17,7 @@ _TOOL = r"^<tool-use\b.*?(?:</tool-use>|\Z)"
 _SPEAKER_OR_TOOL = re.compile(rf"(?ms){_SPEAKER}|^<tool-use\b(?:(?!^<tool-use\b).)*?</tool-use>")
 _ASIDE = re.compile(rf"(?ms)(^<think>.*?(?:</think>|\Z)|{_TOOL}|^<details>\s*<summary>.*?(?:</details>|\Z))")
 _TIME = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d(?::\d\d)?(?:Z|[+-]\d\d:?\d\d)?")
-_SESSION = re.compile(r"<!--[^\n]*?\bSession (\S+)")
+_SESSION = re.compile(r"<!--[^\n]{0,200}?\bSession (\S+)")
 _TITLE = re.compile(r"(?m)^##? (?!SpecStory$)(.*)")
 _TOOL_NAME = re.compile(r'data-tool-name="([^"]*)"|Tool use: \*\*([^*]+)')
 _EDITED = re.compile(r"Edit file: ([^<\n]+)")
