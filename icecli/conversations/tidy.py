@@ -30,7 +30,7 @@ _WRAPPED = re.compile(r"(?s)\A<(user_input|user_query)(?: [^<>]*)?>(.*)</\1>\Z")
 
 # What Cline sends to a model has tool results and its own prompts under the user's role, and tags what was typed.
 _CLINE_REPORT = re.compile(r"\[\w+(?: for .*)?\] Result:|\[TASK RESUMPTION\]|\[ERROR\] You did not use a tool")
-_CLINE_TYPED = re.compile(r"(?s)<(task|feedback|answer|user_message)>(.*?)</\1>")
+_CLINE_TYPED = re.compile(r"(?s)<(task|feedback|answer|user_message)>((?:(?!<\1>).)*?)</\1>")
 
 _ENTITY = re.compile('\ue200\\w*entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201')
 _CITATION = re.compile(
