@@ -17,10 +17,15 @@ _CLOSE, _RELATED = 0.7, 0.25  # The share of a rule's terms that are the user's.
 _MARKUP = re.compile(r"(?m)^[ \t]*(?:[-+•>]|#+|\d{1,2}[.)])[ \t]+|[*`\"'‘’‚“”„«»「」\u200b\ufeff]|(?<!\w)_+|_+(?!\w)")
 _DASH = re.compile("[\u2010-\u2015]")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
-_IN_QUOTES = re.compile(r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|「[^」]*」|(?<!\w)['‘].*?['’](?!\w)")
+# A quote may never close, so the search for its end stops where the next one opens.
+_IN_QUOTES = re.compile(
+    r"\"[^\"]*\"|“[^“”]*(?:”|(?=“))|„[^„“”]*(?:[“”]|(?=„))|«[^«»]*(?:»|(?=«))|「[^「」]*(?:」|(?=「))"
+    r"|(?<!\w)['‘].{0,500}?['’](?!\w)"
+)
 # What follows a speaker's label is a pasted conversation, whoever it names.
 _SPEAKER_LABEL = re.compile(
-    r"(?im)^\W*(?:(?:turn )?\d+\W+)?(?:user|human|assistant|system|curator)\W{0,3}:|\"role\"\s*:|</?(?:turn|user)\b"
+    r"(?im)^[^\w\n]*+(?:(?:turn )?\d++\W++)?(?:user|human|assistant|system|curator)\W{0,3}:"
+    r"|\"role\"\s*:|</?(?:turn|user)\b"
 )
 _CLAUSE_END = re.compile(r"[,;:.!?](?:\s|$)|[。、()\n]|\s-+\s|\b(?:but|because|so)\b")
 _NOT_A_BAN = re.compile(r"\b(?:dont|do not|never) forget\b")
