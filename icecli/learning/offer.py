@@ -53,7 +53,7 @@ def _take_front_matter(document: Document) -> str:
     if not found:
         return ""
     document.splice(0, found[0].count("\n"), [])
-    return re.sub(r"(?m)(?:^|[ \t]+)#.*", "", found[1])
+    return re.sub(r"(?m)(?:^|(?<![ \t])[ \t]+)#.*", "", found[1])
 
 
 def _globs_in(header: str) -> list[str]:
