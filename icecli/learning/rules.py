@@ -32,7 +32,7 @@ _ABSOLUTE = re.compile(
     rf"(?i){_OPENS}{_EVER}|\b(?:we|is to) (?:always|never) (?:{_HOW}|deploy|push|merge|commit|squash|rebase)\b"
     rf"|\b(?:and|but|so) (?:never|always) (?:{_HOW}|push|commit|touch|edit|do)\b"
     rf"|\b(?:we|you) (?:must|should) {_EVER}|\bunder no circumstances\b"
-    rf"|(?:{_OPENS}(?:{_DO_NOT}|no)|\b(?:must|should)(?: not|n'?t))\b[^.;]*\bever(?: again)?(?:[,.!]|$)"
+    rf"|(?:{_OPENS}(?:{_DO_NOT}|no)|\b(?:must|should)(?: not|n'?t))\b[^.;]{{0,500}}\bever(?: again)?(?:[,.!]|$)"
 )
 _STANDING = re.compile(
     r"(?i)\b(?:from (?:now|here|today) on|from this point|henceforth|(?:^|(?<=, ))(?:going|moving) forward)"
