@@ -12,7 +12,7 @@ _LONGEST_VALUE = 3  # Words.
 _SHAPES = {
     "time": re.compile(r"\d\d?(?::\d\d)?[ap]m|\d\d?:\d\d|\d{4}-\d\d-\d\d"),
     "number": re.compile(r"[-$€£v]?\d[\d.,]*[a-zA-Z%]{0,3}"),
-    "address": re.compile(r".*(?:/|\w\.\w).*"),
+    "address": re.compile(r"\A(?>.*(?:/|\w\.\w)).*"),
 }
 _COPULAS = frozenset(("is", "are", "="))
 _NEGATIONS = frozenset(("not", "never", "no"))
