@@ -10,7 +10,7 @@ from icecli.base.errors import IceError
 SCOPE = "paths"  # Its name in a memory's `meta`, where the globs are joined by commas.
 
 # The flag's own name, which nobody's prose begins with. Headings such as "In web/" stay what they were.
-_WRITTEN = re.compile(r"\[--in[ \t]+([^\n]+?)\]:?\s+(?=\S)")
+_WRITTEN = re.compile(r"\[--in[ \t]++([^\n]+?)\]:?\s+(?=\S)")
 _GLOB = re.compile(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|[^,])+")  # A comma inside braces does not end one.
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _MOST_ALTERNATIVES = 256
