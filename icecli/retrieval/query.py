@@ -20,7 +20,7 @@ _CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _ASKS_FOR = {
     "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
     "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide"
-    r"|(is|are|where) .* documented|how (do|can) (i|we))\b",
+    r"|(is|are|where) .{1,200} documented|how (do|can) (i|we))\b",
     "history": r"\b(changelog|release notes|what('s| is| has)? (changed|new)|(which|what) (version|release))\b",
     "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
 }
