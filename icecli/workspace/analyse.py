@@ -16,7 +16,7 @@ from icecli.workspace.read import Skipped, document_digest, read_file
 _CARD_CHARS = 160
 _MOST_NAMES = 12
 # Each choice starts with a plain character, which lets the engine skip ahead.
-_COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//+|##*:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
+_COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//|#:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
 _LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx")
 
 
