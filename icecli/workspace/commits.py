@@ -25,7 +25,7 @@ _MESSAGE_CHARS = 8_000
 _BATCH = 1_000
 _LAST_SECOND = 253_402_300_799  # Of the year 9999.
 _TRAILER = re.compile(
-    r"(?i)\s*(([\w-]+-(by|to|id|on)|cc):\s|\(cherry picked from commit |\W*generated with \[)|-{5,}\s*$"
+    r"(?i)\s*+(([\w-]+-(by|to|id|on)|cc):\s|\(cherry picked from commit |\W*generated with \[)|-{5,}\s*$"
 )
 _CONFLICTS = re.compile(r"\n(# ?)?Conflicts:\n+([#\t ].*\n?)*")
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}  # In `git status --porcelain=v2`, by the kind of entry.
