@@ -163,7 +163,7 @@ def _extends(node: Node) -> bool:
 def _receiver(node: Node) -> str:
     """`Server.` for Go's `func (s *Server) Close()`."""
     receiver = node.child_by_field_name("receiver")
-    found = receiver and re.search(r"(\w+)(\[.*\])?\s*\)$", _text(receiver))
+    found = receiver and re.search(r"\b(\w+)(\[[^\[\]]*\])?\s*\)$", _text(receiver))
     return f"{found[1]}." if found else ""
 
 
