@@ -36,11 +36,12 @@ _C_DEFINITION = (
     r"|[a-z][\w* \t]{0,120}[ *](\w+)(?:\[\w*\])* ="
 )
 _SECTION = r"\[+([\w. -]+)\]+[ \t]*(?=\n)|([A-Za-z_][\w.-]*):"
+# A leading newline, unlike `^`, lets the engine skip from line to line.
 _PATTERNS = {
-    "code": f"{_KEYWORD}|{_METHOD}|{_ASSIGNED}|{_SQL}",
-    "c": _C_DEFINITION,
-    "kconfig": r"(?:menu)?config[ \t]+(\w+)",
-    "sections": _SECTION,
+    "code": rf"\n(?:{_KEYWORD}|{_METHOD}|{_ASSIGNED}|{_SQL})",
+    "c": rf"\n(?:{_C_DEFINITION})",
+    "kconfig": r"\n(?:menu)?config[ \t]+(\w+)",
+    "sections": rf"\n(?:{_SECTION})",
 }
 _C_FAMILY = {"c", "h", "cc", "cpp", "cxx", "hpp", "hh", "hxx", "m", "mm", "cu"}
 _SECTIONED = {"toml", "ini", "cfg", "conf", "yaml", "yml", "mk"}
@@ -55,8 +56,7 @@ def quick_outline(path: str, lines: list[str]) -> list[OutlineEntry]:
     family = _family(path)
     text = "\n" + "\n".join(lines) + "\n"
     entries, line, counted = [], 0, 1
-    # A leading newline, unlike `^`, lets the engine skip from line to line.
-    for match in re.finditer(f"\n(?:{_PATTERNS[family]})", text):
+    for match in re.finditer(_PATTERNS[family], text):
         line, counted = line + text.count("\n", counted, match.start() + 1), match.start() + 1
         name = match[match.lastindex or 0].replace("::", ".")
         entries.append(OutlineEntry(lead_in(lines, line), name, is_symbol=family != "sections", head=line))
