@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ class ParsedMessage:
     call_id: str = ""
     status: str = ""
     key: str = ""  # Names this turn wherever it is copied or revised. Without one, its content does.
+    unredacted: str = field(default="", repr=False)  # Only for its id, which must outlast new rules for secrets.
 
 
 @dataclass

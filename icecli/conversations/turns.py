@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from icecli.base.encoding import repair
 from icecli.base.ids import make_id
 from icecli.base.marker import strip_contexts
-from icecli.base.secrets import redact
+from icecli.base.secrets import redact, redact_for_id
 from icecli.base.turn import CALL, RESULT, SPOKEN, Turn
 from icecli.conversations.parsed import ParsedMessage
 from icecli.conversations.times import read_time
@@ -22,6 +22,10 @@ _OPEN_CALLS = 10_000
 
 def clean(role: str, text: str) -> str:
     """Less what an agent injected, our own contexts, and secrets. A tool's output keeps its spacing."""
+    return redact(_without_injected(role, text))
+
+
+def _without_injected(role: str, text: str) -> str:
     text = strip_contexts(repair(text))
     if role in SPOKEN:
         text = _INJECTED.sub(_unless_mentioned, text).replace("\r\n", "\n").strip()
@@ -29,7 +33,7 @@ def clean(role: str, text: str) -> str:
         for tag in ("system-reminder", "hook_context"):
             if text.rstrip().endswith(f"</{tag}>"):
                 text = text.partition(f"<{tag}>")[0].rstrip()
-    return redact(text)
+    return text
 
 
 def _unless_mentioned(found: re.Match[str]) -> str:
@@ -42,7 +46,8 @@ def timed(parsed: Iterable[ParsedMessage], complain: Callable[[str], None]) -> I
     """Cleaned, with each time in one spelling or empty. What has nothing left to say is dropped."""
     tools: dict[str, str] = {}
     for each in parsed:
-        each.text = clean(each.role, each.text)
+        each.unredacted = _without_injected(each.role, each.text)
+        each.text = redact(each.unredacted)
         try:
             each.time = read_time(str(each.time)) if each.time else ""
         except ValueError as error:
@@ -58,7 +63,8 @@ def timed(parsed: Iterable[ParsedMessage], complain: Callable[[str], None]) -> I
 
 
 def fingerprint(parsed: ParsedMessage) -> str:
-    return make_id(parsed.role, parsed.speaker, str(parsed.time), parsed.call_id, " ".join(parsed.text.split()))
+    text = redact_for_id(parsed.unredacted) or parsed.text
+    return make_id(parsed.role, parsed.speaker, str(parsed.time), parsed.call_id, " ".join(text.split()))
 
 
 def numbered(conversation: str, parsed: Iterable[ParsedMessage], fallback_time: str) -> Iterator[Turn]:

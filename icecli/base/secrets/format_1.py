@@ -1,12 +1,7 @@
-"""Finds credentials in text, and blanks them without moving any line.
-
-The index notes which files have none, so a new pattern needs a new index version.
-"""
+"""What version 0.1 took for a secret. Keep it so: the ids of turns are made from text with these spans blanked."""
 
 import re
 from collections.abc import Iterator
-
-REDACTED = "[redacted]"
 
 # A plain substring test runs before each pattern: it is far quicker, and nearly always fails.
 _TOKENS = (
@@ -40,24 +35,15 @@ _PLACEHOLDER = r"(?i)^[$%<{\[]|^pass(word)?$|example|changeme|your[_-]|xxxx|\*\*
 _CODE = r"[(\[{]|->|::|^[&*]|^0x|^[A-Za-z_]\w*(\.[A-Za-z_]\w*)+\W*$|^/|://"
 
 
-def has_secret(text: str) -> bool:
-    return next(_spans(text), None) is not None
-
-
-def redact(text: str) -> str:
-    kept, position = [], 0
-    for start, end in sorted(_spans(text)):
-        if start >= position:
-            kept += [text[position:start], REDACTED]
-        kept.append("\n" * text.count("\n", max(start, position), end))
-        position = max(position, end)
-    return "".join(kept) + text[position:] if kept else text
-
-
-def _spans(text: str) -> Iterator[tuple[int, int]]:
+def token_spans(text: str, hinting: str) -> Iterator[tuple[int, int]]:
+    """`hinting` is the text, or as much of it as could hold a hint."""
     for hints, pattern in _TOKENS:
-        if any(hint in text for hint in hints):
+        if any(hint in hinting for hint in hints):
             yield from (match.span() for match in re.finditer(pattern, text))
+
+
+def spans(text: str) -> Iterator[tuple[int, int]]:
+    yield from token_spans(text, text)
     if "://" in text:
         matches = re.finditer(_URL_PASSWORD, text)
         yield from (match.span(1) for match in matches if not re.search(_PLACEHOLDER, match[1]))

@@ -1,0 +1,159 @@
+"""Secrets with no shape of their own, known by their place: in a command line, a connection string or an assignment.
+
+A pattern is compiled only for a text that has its keyword, and every repeat in it is bounded, so time is linear.
+"""
+
+import re
+from collections.abc import Iterator
+
+Span = tuple[int, int]
+
+_VALUE = (
+    r"""(?:\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote))[^\n]){3,300}+)\\?(?P=quote)"""
+    r"""|\\?["'`]?(?P<bare>[^\s"'`\\,;]{3,300}+))"""
+)
+_ARGUMENTS = r"(?:[^\n|;&]|(?<=\\)\n){0,200}?[ \t]"
+# What comes before a value that can be nothing but a password,
+_BEFORE_PASSWORD = {
+    "mysql": rf"mysql{_ARGUMENTS}-p",
+    "mariadb": rf"mariadb{_ARGUMENTS}-p",
+    "curl": rf"""curl{_ARGUMENTS}(?:-[a-zA-Z]{{0,4}}u ?|--(?:proxy-)?user[ =])["']?[^\s:"']{{1,80}}:""",
+    " pass:": r" -pass(?:in|out|word)? pass:",
+}
+# and before one that may as well be the next word of a sentence.
+_BEFORE_WORD = {
+    "sshpass": r"sshpass -p ?",
+    "redis-cli": rf"redis-cli{_ARGUMENTS}-a ",
+    " login ": rf"(?:(?:docker|podman|az|oc|registry) login{_ARGUMENTS}-p| login \S{{1,80}}\s{{1,9}}password) ",
+    "mongo": rf"mongo(?:sh|dump|restore|export|import)?(?= ){_ARGUMENTS}-p ",
+    "sqlcmd": rf"sqlcmd{_ARGUMENTS}-P ?",
+    "ldap": rf"ldap(?:search|add|modify|delete|whoami){_ARGUMENTS}-w ",
+    "htpasswd": r"htpasswd -\w{0,4}b\w{0,4} (?:\S{1,200} ){1,2}",
+    "identified ": r"(?i)\b(?:user|to) \S{1,100}\s{1,9}identified (?:with \w{1,40} )?by ",
+}
+_NAMES = {
+    "pass": r"pass(?:word|wd|phrase)?",
+    "pw": r"pw(?:d|(?<=_pw))",
+    "secret": r"secret(?:_key_base)?",
+    "token": "token",
+    "key": "key",
+}
+# A sign, a tag's end, "is", or the space after an option or a Dockerfile's ENV.
+_GIVEN = r"""(?:\\?["']\]?)?(?P<sign>[ \t]{0,40}(?::=|=>|=(?!=)|:(?!:))[ \t]{0,40}|>| is:? | (?=[^\s=]))"""
+_CHEAP_TEST = r"""(?=\\?["']|[ \t]{0,40}[:=>]| is| [^\s]{0,30}[^\sa-z.,]| [a-z]{12})"""
+_SECRET_KEY = r"(?i)(?:api|access|secret|private|encryption|signing|master|account|auth|license|subscription)[ _-]?key$"
+_OPEN_KEY = r"PUB|CACHE|IDEMPOTENCY|GPG|SORT|PARTITION|PRIMARY|FOREIGN|OBJECT|S3_KEY|SITE|HOST"
+_IN_URL = r"://[^\s/:@]{0,100}:([^\s/\"'<>]{3,200})@"
+_IN_GO_DSN = r":([^\s:\"'`]{3,200})@(?:tcp|unix)\("
+_IN_HEADER = r"(?:bearer|authorization\W{1,5}(?:basic|token)) ([\w.~+/=-]{12,})"
+_IN_WEBHOOK = r"/api/webhooks/\d{1,30}/([\w-]{30,})"
+
+_PLACEHOLDER = (
+    r"(?i)^(?:[<{\[(]|\$(?:[({]|[a-z_]+\d?\b)|%[\w(]|#\{|--?[a-z-]+$)|\$\{|\{\w*\}|^(.)\1*$"
+    r"|example|change[_-]?(?:me|it|this)|your[_ -]?[a-z]{2}|placeholder|xxxx|\*\*\*|redacted|forgotten|\.\.\.|…"
+    r"|^(?:my)?(?:pass|passwd|password|pwd|secret|token|true|false|none|null|nil|yes|off|required|optional|string)\W*$"
+)
+_CODE = r"^[\w.!?:>-]+[(\[{<]|->|::|^[&*]|^0x|^[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)+\W*$"
+_PATH = r"^(?:~|\.\.?)/|^/[a-z]+(?:/|$)|://"
+_NAMES_A_SECRET = r"(?i)^(?=.*(?:pass|pwd|secret|token|key))(?:[a-z ._-]+\W?|[a-z]+(?:_[a-z]+)+\d?|[a-z]+\d)$"
+_METHOD = r"(?i)^(?:argon|[bs]crypt|pbkdf|sha-?\d|md5|aes-?\d|base\d\d|utf-?\d|rsa-?\d|hmac|oauth|1password)"
+
+
+def spans(text: str, lowered: str) -> Iterator[Span]:
+    """`lowered` is `text` in lower case, at the same offsets."""
+    yield from _in_commands(text, lowered)
+    for keyword, pattern in (("://", _IN_URL), ("@tcp(", _IN_GO_DSN), ("@unix(", _IN_GO_DSN)):
+        if keyword in text:
+            yield from (m.span(1) for m in re.finditer(pattern, text) if not re.search(_PLACEHOLDER, m[1]))
+    for keyword, pattern in (("bearer ", _IN_HEADER), ("authorization", _IN_HEADER), ("/webhooks/", _IN_WEBHOOK)):
+        if keyword in lowered:
+            yield from (m.span(1) for m in re.finditer(pattern, lowered) if _is_key(text[slice(*m.span(1))], 12))
+    for keyword, name in _NAMES.items():
+        if keyword in lowered:
+            for match in re.finditer(name + _CHEAP_TEST, lowered):
+                yield from _assigned(text, match.end(), is_password=keyword in ("pass", "pw"))
+
+
+def _in_commands(text: str, lowered: str) -> Iterator[Span]:
+    for keyword, before in (*_BEFORE_PASSWORD.items(), *_BEFORE_WORD.items()):
+        if keyword not in lowered:
+            continue
+        for match in re.finditer(before + _VALUE, text):
+            group = "quoted" if match["quote"] else "bare"
+            is_certain = keyword in _BEFORE_PASSWORD or group == "quoted"
+            if not re.search(_PLACEHOLDER, match[group]) and (is_certain or _is_unlike_a_word(match[group])):
+                yield match.span(group)
+
+
+def _assigned(text: str, name_end: int, is_password: bool) -> Iterator[Span]:
+    """The value given to the name that ends there, if it is a secret."""
+    match = re.compile(_GIVEN + _VALUE).match(text, name_end)
+    if not match:
+        return
+    before = text[max(0, name_end - 120) : name_end].rpartition("\n")[2]
+    lead = before.rstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-")
+    name, sign, is_quoted = before[len(lead) :], match["sign"], bool(match["quote"])
+    start, end = match.span("quoted" if is_quoted else "bare")
+    is_sql = is_quoted and name.lower() == "password" and re.search(r"(?i)\b(?:create|alter) (?:user|role) ", lead)
+    is_option = name.startswith("-") or lead.endswith(("ENV ", "setx ", "set "))
+    if sign == " " and not (is_option or is_sql or (end - start >= 32 and name.lower() == "token")):
+        return
+    value = text[start:end] if is_quoted else _without_what_follows(text[start:end], lead, sign)
+    if len(value) < 4 or re.search(_PLACEHOLDER, value) or re.search(_PATH, value):
+        return
+    if not is_quoted and re.search(_CODE, value):
+        return
+    # In these places a bare word is a value; in code it would be a variable, and in prose a word.
+    is_variable = name.isupper() and (sign == "=" or (sign == ": " and "_" in name and value.islower()))
+    is_literal = is_variable or bool(is_sql) or (sign == "=" and (name[0] == "-" or lead.endswith((";", "&", "?"))))
+    if is_password:
+        is_secret = _is_password(name, value, sign, is_quoted, is_literal)
+    elif not name.lower().endswith("key") or re.search(_SECRET_KEY, before):
+        is_secret = _is_key(value, 10 if is_literal else 16)
+    else:
+        is_secret = name.isupper() and name.endswith("_KEY") and not re.search(_OPEN_KEY, name) and _is_key(value, 20)
+    if is_secret:
+        yield start, start + len(value)
+
+
+def _without_what_follows(value: str, lead: str, sign: str) -> str:
+    if sign == ">":
+        return value.partition("</")[0] if "</" in value else ""
+    if lead.endswith(("?", "&")):
+        value = value.partition("&")[0]
+    return value.rstrip(".)]}")
+
+
+def _is_password(name: str, value: str, sign: str, is_quoted: bool, is_literal: bool) -> bool:
+    if re.search(_NAMES_A_SECRET, value) or re.search(_METHOD, value):
+        return False
+    if name.lower().endswith("pass"):  # Not "bypass", nor the second pass over something.
+        is_short_for_password = re.search(r"(?i:[_.-]|db|pg|store|key|require|ssh)(?:pass|PASS)$|[a-z]Pass$", name)
+        if not (is_short_for_password or (name.lower() == "pass" and (is_quoted or sign == "="))):
+            return False
+    if is_literal:
+        return True
+    is_adjective = not is_quoted and re.search(r"-[a-z]{3,}$", value)
+    return " " not in value and len(value) >= 6 and _is_unlike_a_word(value) and not is_adjective
+
+
+def _is_unlike_a_word(value: str) -> bool:
+    has_digit_or_sign = re.search(r"\d|[!@#$%^&*+].", value) and re.search(r"[A-Za-z]", value)
+    return bool(has_digit_or_sign or _switches(value) >= 2) and not _is_camel_case(value)
+
+
+def _is_key(value: str, shortest: int) -> bool:
+    if len(value) < shortest or " " in value or re.search(_PLACEHOLDER, value):
+        return False
+    return _switches(value) >= 3 and not _is_camel_case(value)
+
+
+def _switches(value: str) -> int:
+    """Names switch between letters and digits once or twice; keys do it all the time."""
+    return len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})|[A-Z][a-z](?=[A-Z])", value))
+
+
+def _is_camel_case(value: str) -> bool:
+    """Such as the name of a type. A password made of words has its digits last."""
+    words = re.findall(r"(?:^|[A-Z])[a-z]{2,}", value)
+    return value.isalnum() and not value[-1].isdigit() and len(words) > 1 and len("".join(words)) > 0.7 * len(value)
