@@ -34,16 +34,22 @@ def init_command(yes: Yes = False) -> None:
 
 
 def status_command(
-    check: Annotated[bool, typer.Option("--check", help="Compare the index with the files, and repair it.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Repair the index, and look for stored secrets.")] = False,
+    purge_secrets: Annotated[bool, typer.Option("--purge-secrets", help="Purge what --check finds.")] = False,
+    yes: Yes = False,
     as_json: Json = False,
     use_global: Global = False,
 ) -> None:
     """Show what the vault holds, its health, and what to do next."""
     with open_vault(use_global=use_global) as vault:
+        unreachable = _purge_secrets(vault, yes) if purge_secrets else []
+        check = check or purge_secrets
         repairs = vault.check() if check else []
+        secrets = vault.find_secrets() if check else []
         status = vault.status()
     if as_json:
-        terminal.out_json({**plain(status), **({"repairs": repairs} if check else {})})
+        checked = {"repairs": repairs, "secrets": secrets} if check else {}
+        terminal.out_json({**plain(status), **checked, **({"unreachable": unreachable} if purge_secrets else {})})
         return
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
@@ -59,6 +65,8 @@ def status_command(
     rows += [("Check", line) for line in repairs]
     if check and not repairs:
         rows.append(("Check", "The index agrees with the files."))
+    rows += [("Secrets", line) for line in _secret_lines(secrets, use_global)] if check else []
+    rows += [("Secrets", f"Not reached: {place}.") for place in unreachable]
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
     for each in status.agents:
         ran = f"a hook last ran {each.last_ran}" if each.last_ran else "no hook has run yet"
@@ -70,6 +78,29 @@ def status_command(
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:
         terminal.out(f"{name:<9} {value}")
+
+
+def _purge_secrets(vault: Vault, yes: bool) -> list[str]:
+    secrets = vault.find_secrets()
+    if not secrets:
+        return []
+    for places in secrets:
+        terminal.note(f"  - {_where(places)}")
+    found = count(len(secrets), "secret")
+    confirm(f"Purge {found}, with the turns that hold one, and rewrite the history? This cannot be undone.", yes)
+    return vault.purge_secrets()
+
+
+def _secret_lines(secrets: list[list[str]], use_global: bool) -> list[str]:
+    if not secrets:
+        return ["None found in the vault's files, history or conversations."]
+    command = "ice status --purge-secrets" + (" --global" if use_global else "")
+    advice = f"{count(len(secrets), 'secret')} found. Revoke what is real, then run `{command}`."
+    return [*(f"One in {_where(places)}" for places in secrets), advice]
+
+
+def _where(places: list[str]) -> str:
+    return ", ".join(places[:4]) + (f" and {len(places) - 4:,} more" if len(places) > 4 else "")
 
 
 def _curator_lines(use: "CuratorUse") -> list[str]:

@@ -172,6 +172,22 @@ class Vault:
         return check(self._store)
 
     @uses_index
+    def find_secrets(self) -> list[list[str]]:
+        """For each secret in the vault's files, their history or its conversations, the places that hold it."""
+        from icecli.memory.leaks import find_leaks
+
+        return [leak.places for leak in find_leaks(self._store.folder, self._store.ledger)]
+
+    @uses_index
+    def purge_secrets(self) -> list[str]:
+        """Forget and purge what `find_secrets` finds. Returns the copies that are out of reach."""
+        from icecli.memory.leaks import find_leaks
+
+        leaks = find_leaks(self._store.folder, self._store.ledger)
+        outcomes = [self.forget(match=leak.phrase, purge=True) for leak in leaks]
+        return list(dict.fromkeys(place for outcome in outcomes for place in outcome.unreachable))
+
+    @uses_index
     def status(self) -> Status:
         from icecli.sdk.status import status
 
