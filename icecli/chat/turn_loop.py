@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
-from icecli.base.errors import REFUSALS
+from icecli.base.errors import REFUSALS, IceError
 from icecli.chat import messages
 from icecli.chat.prompt import Prompt, PromptBuilder
 from icecli.models.language import (
@@ -31,6 +32,7 @@ class TurnLoop:
     guarded: Callable[..., Any]
     prompt: Prompt | None = None
     sent: Sequence[Message] = ()
+    has_left: Callable[[], bool] = bool  # Whether the caller has stopped waiting for the reply.
 
     def reply(
         self, system: Sequence[Message], said: Sequence[Message], options: Options, continues: bool
@@ -44,7 +46,7 @@ class TurnLoop:
     def _stream(self, options: Options) -> Generator[Piece, None, None]:
         text, calls = "", []
         try:
-            for piece in without_thinking(self.model.stream(self.sent, options)):
+            for piece in without_thinking(self._while_wanted(options)):
                 text += piece if isinstance(piece, str) else ""
                 calls += [piece] if isinstance(piece, Call) else []
                 if piece:
@@ -56,6 +58,12 @@ class TurnLoop:
         finally:  # A reply that was stopped is part of the conversation too.
             if text or calls:
                 self.guarded(self.builder.record, reply_message(text, calls))
+
+    def _while_wanted(self, options: Options) -> Generator[Piece, None, None]:
+        if not self.has_left():
+            yield from takewhile(lambda _: not self.has_left(), self.model.stream(self.sent, options))
+        if self.has_left():
+            raise IceError("The reply was stopped, as its caller left.", "Ask again.")
 
 
 def prompt_limit(model: LanguageModel, reply_tokens: int) -> int:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from icecli.models.catalog import PROVIDERS
 from icecli.models.programs import is_program
-from icecli.sdk.gateway import Caller, Gateway, in_own_thread
+from icecli.sdk.gateway import Caller, Gateway
 from icecli.sdk.operations import AnyPath
 from icecli.sdk.vault import Vault
 
@@ -61,7 +61,7 @@ class Client:
         **options: Any,
     ) -> dict[str, Any] | AsyncIterator[dict[str, Any]]:
         body = {**options, "model": model, "messages": messages, "stream": stream}
-        events = in_own_thread(self._gateway.complete(body, Caller(x_user_id, x_session_id), model and _named(model)))
+        events = self._gateway.complete(body, Caller(x_user_id, x_session_id), model and _named(model))
         first = await anext(events)
 
         async def chunks() -> AsyncIterator[dict[str, Any]]:

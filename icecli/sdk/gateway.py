@@ -57,22 +57,23 @@ class Gateway:
         self._name = name
         self._users: dict[str, Vault] = {}
         self._models: dict[str | None, LanguageModel] = {}
-        self._lock = threading.Lock()
+        self._users_lock, self._models_lock = threading.Lock(), threading.Lock()
         fetch_models(vault._store.reporter, insist=False)
         vault.search("ready")  # Builds the index and loads the encoder, which the first request need not wait for.
 
     def vault_for(self, user: str | None) -> Vault:
         if user is None:
             return self.vault
-        with self._lock:
-            self._users[user] = vault = self._users.pop(user, None) or self.vault.for_user(user)
+        opened = self._users.get(user) or self.vault.for_user(user)  # Outside the lock: making a vault takes a while.
+        with self._users_lock:
+            self._users[user] = vault = self._users.pop(user, opened)
             idle = self._users.pop(next(iter(self._users))) if len(self._users) > _OPEN_VAULTS else None
         if idle:
-            idle.close()
+            threading.Thread(target=idle.close).start()  # It waits for any request that still uses that vault.
         return vault
 
     def model(self, name: str | None) -> LanguageModel:
-        with self._lock:
+        with self._models_lock:
             if name not in self._models:
                 self._models[name] = catalog.open_model(name, self.vault._store.reporter, self._limit + REPLY_TOKENS)
             return self._models[name]
@@ -100,8 +101,25 @@ class Gateway:
 
         return sent, record
 
-    def complete(self, body: Json, caller: Caller, model_name: str | None) -> Generator[Json, None, None]:
-        """Answer it ourselves: the events of a stream, or else the one whole reply."""
+    async def complete(self, body: Json, caller: Caller, model_name: str | None) -> AsyncGenerator[Json, None]:
+        """Answer it ourselves: the events of a stream, or else the one whole reply.
+
+        A model may keep its caller waiting for long, so it gets no thread of a shared pool. If the caller leaves,
+        the model is stopped at its next piece.
+        """
+        worker, loop, left = ThreadPoolExecutor(1), asyncio.get_running_loop(), threading.Event()
+        events = self._events(body, caller, model_name, left.is_set)
+        try:
+            while (event := await loop.run_in_executor(worker, next, events, None)) is not None:
+                yield event
+        finally:
+            left.set()
+            worker.submit(events.close)
+            worker.shutdown(wait=False)
+
+    def _events(
+        self, body: Json, caller: Caller, model_name: str | None, has_left: Callable[[], bool]
+    ) -> Generator[Json, None, None]:
         asked = body
         if caller.api == "responses":
             body = responses_wire.as_chat(asked)
@@ -115,7 +133,9 @@ class Gateway:
             self.vault._store.reporter.notice_once(f"These options are not passed to the model: {', '.join(unused)}.")
         limit = min(self._limit, prompt_limit(model, REPLY_TOKENS))
         builder = self._builder(caller, [system, said[0]], limit, model.count)
-        loop = TurnLoop(replace(builder, memory_first=True), model, partial(run_indexed, builder.store))
+        loop = TurnLoop(
+            replace(builder, memory_first=True), model, partial(run_indexed, builder.store), has_left=has_left
+        )
         with closing(loop.reply(system, said, options, _continues(caller, said))) as pieces:
             name = str(body.get("model") or model.name)
             if caller.api == "responses":
@@ -189,14 +209,3 @@ class Gateway:
 
 def _continues(caller: Caller, said: list[Message]) -> bool:
     return bool(caller.session) and not messages.is_whole_history(said)
-
-
-async def in_own_thread(events: Generator[Json, None, None]) -> AsyncGenerator[Json, None]:
-    """A model may keep its caller waiting for long, so it gets no thread of a shared pool."""
-    worker, loop = ThreadPoolExecutor(1), asyncio.get_running_loop()
-    try:
-        while (event := await loop.run_in_executor(worker, next, events, None)) is not None:
-            yield event
-    finally:
-        worker.submit(events.close)
-        worker.shutdown(wait=False)

@@ -1,14 +1,13 @@
 """The routes, and the one place where an error takes the provider's shape."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Route
 
 from icecli import IceError, NotFound
@@ -18,7 +17,8 @@ from icecli.base.report import OnNotice
 from icecli.integrations.proxy import memory_routes
 from icecli.integrations.proxy.access import Access, Refused, header
 from icecli.integrations.proxy.upstream import Upstream, error_body, error_event, event
-from icecli.sdk.gateway import Api, Caller, Gateway, in_own_thread
+from icecli.integrations.proxy.waiting import EventStream, in_thread, while_connected
+from icecli.sdk.gateway import Api, Caller, Gateway
 
 Json = dict[str, Any]
 Handler = Callable[[Request], Awaitable[Response]]
@@ -78,24 +78,25 @@ class Proxy:
     async def _complete(self, request: Request) -> Response:
         body, caller = await _body(request), _caller(request)
         if self._upstream is None:
-            return await self._answer(in_own_thread(self._gateway.complete(body, caller, self._model)), body, caller)
-        sent, record = await run_in_threadpool(self._gateway.prepare, body, caller)
+            return await while_connected(request, self._answer(body, caller))
+        sent, record = await in_thread(self._gateway.prepare, body, caller)
 
         async def keep(reply: Json | None) -> None:
             try:
-                await run_in_threadpool(record, reply)
+                await in_thread(record, reply)
             except (IceError, ValueError, LookupError, TypeError, AttributeError) as error:
                 self._log(f"A reply was relayed but not recorded: {error}")
 
         return await self._upstream.relay(request, sent, caller.api, keep)
 
-    async def _answer(self, events: AsyncGenerator[Json, None], body: Json, caller: Caller) -> Response:
+    async def _answer(self, body: Json, caller: Caller) -> Response:
+        events = self._gateway.complete(body, caller, self._model)
         first = await anext(events)
         if not body.get("stream"):
             await events.aclose()
             return _json(first)
 
-        async def stream() -> AsyncIterator[bytes]:
+        async def stream() -> AsyncGenerator[bytes, None]:
             sent = 1
             try:
                 yield event(first)
@@ -105,10 +106,8 @@ class Proxy:
                 yield b"data: [DONE]\n\n" if caller.api == "chat" else b""
             except IceError as error:
                 yield error_event(self._failure(error, caller.anthropic)[1], caller.api, sent)
-            finally:
-                await events.aclose()
 
-        return StreamingResponse(stream(), media_type="text/event-stream")
+        return EventStream(stream(), events.aclose)
 
     async def _pass_on(self, request: Request) -> Response:
         if self._upstream is None:
@@ -125,8 +124,8 @@ class Proxy:
 
     async def _memory(self, route: str, request: Request) -> Response:
         body = await _body(request)
-        vault = await run_in_threadpool(self._gateway.vault_for, request.state.user)
-        return _json(await run_in_threadpool(memory_routes.call, vault, route, body))
+        vault = await in_thread(self._gateway.vault_for, request.state.user)
+        return _json(await in_thread(memory_routes.call, vault, route, body))
 
 
 async def _health(_: Request) -> Response:

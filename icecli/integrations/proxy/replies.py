@@ -25,10 +25,13 @@ def whole_reply(data: bytes, api: Api) -> Json | None:
 class StreamedReply(ABC):
     def __init__(self) -> None:
         self.has_ended = False
-        self._unread = b""
+        self._unread = bytearray()
 
     def feed(self, data: bytes) -> None:
-        *lines, self._unread = (self._unread + data).split(b"\n")
+        self._unread += data
+        if b"\n" not in data:  # A long line is split once, and not again with each piece of it.
+            return
+        *lines, self._unread = self._unread.split(b"\n")
         for payload in (line[5:].strip() for line in lines if line.startswith(b"data:")):
             try:
                 self._read({"type": "message_stop"} if payload == b"[DONE]" else json.loads(payload))

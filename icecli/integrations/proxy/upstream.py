@@ -2,18 +2,19 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
 import httpx2
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from icecli.base.errors import REFUSALS, IceError
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
 from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, whole_reply
+from icecli.integrations.proxy.waiting import EventStream, while_connected
 from icecli.sdk.gateway import Api
 
 Json = dict[str, Any]
@@ -40,6 +41,9 @@ class Upstream:
         )
 
     async def relay(self, request: Request, body: Json | None, api: Api, record: Record | None = None) -> Response:
+        return await while_connected(request, self._relay(request, body, api, record))
+
+    async def _relay(self, request: Request, body: Json | None, api: Api, record: Record | None) -> Response:
         anthropic = api == "messages"
         content = None if body is None else json.dumps(body).encode()
         sent = self._client.build_request(
@@ -49,7 +53,7 @@ class Upstream:
             answer = await self._client.send(sent, stream=True)
             headers = {name: value for name, value in answer.headers.items() if name not in _NOT_RETURNED}
             if answer.is_success and "text/event-stream" in answer.headers.get("content-type", ""):
-                return StreamingResponse(_stream(answer, api, record), answer.status_code, headers)
+                return EventStream(_stream(answer, api, record), answer.aclose, answer.status_code, headers)
             data = await answer.aread()
         except httpx2.HTTPError as error:
             raise Refused(502, f"The upstream could not be reached ({error!r}).", "Check --upstream.") from error
@@ -73,7 +77,7 @@ class Upstream:
         return headers
 
 
-async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> AsyncIterator[bytes]:
+async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> AsyncGenerator[bytes, None]:
     reply = StreamedResponse() if api == "responses" else StreamedMessage()
     try:
         async for data in answer.aiter_bytes():
