@@ -1,11 +1,13 @@
 """`ice import`: reads transcripts into the ledger, a batch at a time."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from bisect import insort
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain, count, islice
+from heapq import merge
+from itertools import chain, islice
 from pathlib import Path
 
 from icecli.base.clock import to_second
@@ -17,15 +19,16 @@ from icecli.base.turn import Turn
 from icecli.conversations.histories import checkouts
 from icecli.conversations.inputs import Input, Unreadable, list_inputs
 from icecli.conversations.parsed import ParsedMessage, Transcript
-from icecli.conversations.recording import add_turns, pass_over
+from icecli.conversations.recording import PASSED_OVER, add_turns, pass_over, stored_form
 from icecli.conversations.sessions import session_header
 from icecli.conversations.sources import UnknownFormat, reading
 from icecli.conversations.tidy import tidied
 from icecli.conversations.turns import fingerprint, numbered, timed
-from icecli.store.ledger import Header, session_id
+from icecli.store.ledger import Header, Ledger, session_id
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.vault.layout import VAULT_NAME
+from icecli.vault.forgetting.scrub import GONE
 
 _BATCH_CHARS = 4_000_000
 _OPENING_TURNS = 8
@@ -41,6 +44,90 @@ class ImportReport:
     turns: int
     known: int
     problems: int
+
+
+class _SameOpening:
+    """The conversations that have no name and one first turn, numbered from 0.
+
+    Their openings are indexed by text, so that a new one is not compared with each.
+    """
+
+    def __init__(self, ledger: Ledger, fingerprint: str) -> None:
+        self._ledger, self._fingerprint = ledger, fingerprint
+        self._turn_ids: dict[int, list[str]] = {}
+        self._starting_with: dict[int, list[int]] = defaultdict(list)
+        self._ending_after: dict[int, list[int]] = defaultdict(list)
+        self._by_origin: dict[str, deque[int]] = defaultdict(deque)
+        self._scrubbed: list[int] = []  # Their text is no longer what the transcript has.
+        self.unread: int | None = None  # One that must be written, and read back, before the next is looked for.
+
+    def id_of(self, number: int) -> str:
+        return make_id(self._fingerprint, str(number))
+
+    def find(self, opening: list[ParsedMessage], origin: str, met: Container[str], is_paused: bool) -> str:
+        """The id of the first that agrees with `opening` as far as both go, or that its file rewound; or a new one."""
+        if self.unread is not None:
+            self._read(self.unread)
+            self.unread = None
+        while self._read(len(self._turn_ids)):
+            pass
+        own = self._by_origin[origin]
+        while own and self.id_of(own[0]) in met:
+            own.popleft()
+        rewound = own[0] if own else len(self._turn_ids)
+        candidates = (number for number in self._candidates(opening) if number < rewound)
+        number = next((number for number in candidates if self._agrees(number, opening)), rewound)
+        id_, turns = self.id_of(number), self._turns(number, opening)
+        if number in self._turn_ids:
+            if [turn.id for turn in turns] != self._turn_ids[number][: len(turns)]:
+                self.unread = number
+        elif is_paused or self._ledger.state(id_, PASSED_OVER):
+            self.unread = number
+        else:
+            self._add(number, [stored_form(turn) for turn in turns])
+        return id_
+
+    def _candidates(self, opening: list[ParsedMessage]) -> Iterable[int]:
+        if any(each.key for each in opening):  # Such a turn keeps its id when its text is revised.
+            return range(len(self._turn_ids))
+        prefixes = list(_prefixes(map(stored_form, self._turns(0, opening))))
+        shorter = (self._ending_after.get(prefix, ()) for prefix in prefixes)
+        return merge(self._scrubbed, self._starting_with.get(prefixes[-1], ()), *shorter)
+
+    def _agrees(self, number: int, opening: list[ParsedMessage]) -> bool:
+        pairs = zip(self._turns(number, opening), self._turn_ids[number], strict=False)
+        return all(turn.id == id_ for turn, id_ in pairs)
+
+    def _turns(self, number: int, opening: list[ParsedMessage]) -> list[Turn]:
+        return list(tidied(numbered(self.id_of(number), opening, "")))
+
+    def _read(self, number: int) -> bool:
+        id_ = self.id_of(number)
+        header = self._ledger.header(id_)
+        if header is None:
+            return False
+        kept = (turn for turn, _ in islice(self._ledger.read(id_), _OPENING_TURNS + 1) if turn)
+        self._add(number, list({turn.id: turn for turn in tidied(kept)}.values()))
+        self._by_origin[header.origin].append(number)
+        return True
+
+    def _add(self, number: int, turns: list[Turn]) -> None:
+        self._turn_ids[number] = [turn.id for turn in turns]
+        prefixes = list(_prefixes(turns))
+        for prefix in prefixes:
+            insort(self._starting_with[prefix], number)
+        insort(self._ending_after[prefixes[-1]], number)
+        if any(GONE in turn.text for turn in turns):
+            insort(self._scrubbed, number)
+
+
+def _prefixes(turns: Iterable[Turn]) -> Iterator[int]:
+    """A hash of none of the turns, of the first, of the first two, and so on. A long output counts by its size."""
+    prefix = 0
+    yield prefix
+    for turn in turns:
+        prefix = hash((prefix, turn.role, turn.call_id, turn.size or one_line(turn.text)))
+        yield prefix
 
 
 @dataclass
@@ -59,6 +146,7 @@ class _Importer:
     batch: list[tuple[Header, list[Turn]]] = field(default_factory=list)
     batch_chars: int = 0
     met: set[str] = field(default_factory=set)
+    openings: dict[str, _SameOpening] = field(default_factory=dict)
 
     def read(self, source: Input) -> None:
         problems: list[str] = []
@@ -136,21 +224,14 @@ class _Importer:
 
     def _id_by_opening(self, origin: str, opening: list[ParsedMessage]) -> str:
         """A conversation with no name is the one that opens the same way, unless another file's goes on otherwise."""
-        for number in count():
-            id_ = make_id(fingerprint(opening[0]), str(number))
-            if any(header.id == id_ for header, _ in self.batch):
-                self.flush()
-            header = self.store.ledger.header(id_)
-            if header is None:
-                return id_
-            kept = (turn for turn, _ in islice(self.store.ledger.read(id_), _OPENING_TURNS + 1) if turn)
-            theirs = list(dict.fromkeys(turn.id for turn in tidied(kept)))
-            ours = [turn.id for turn in tidied(numbered(id_, opening, ""))]
-            shared = sum(a == b for a, b in zip(ours, theirs, strict=False))
-            was_rewound = header.origin == origin and id_ not in self.met
-            if shared == min(len(ours), len(theirs)) or was_rewound:
-                break
-        return id_
+        first = fingerprint(opening[0])
+        alike = self.openings.get(first) or _SameOpening(self.store.ledger, first)
+        is_newly_shared = first not in self.openings and alike.id_of(0) in self.met
+        if is_newly_shared:  # Most openings are met once, and are not worth the memory.
+            self.openings[first] = alike
+        if is_newly_shared or alike.unread is not None:
+            self.flush()
+        return alike.find(opening, origin, self.met, self.is_paused)
 
 
 def import_transcripts(

@@ -126,3 +126,22 @@ def test_sessions_and_show(vault):
     assert ice("show", session[:6]).stdout.count("Turn") == 7
     shown = ice("show", ledger(vault)[0][3].id).stdout
     assert [n for n in range(7) if f"Turn {n}." in shown] == [1, 2, 3, 4, 5]
+
+
+def test_conversations_with_one_opening_are_told_apart_without_comparing_each_pair(vault, project, monkeypatch):
+    def chats(*talks):
+        turns = ([{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(each)] for each in talks)
+        return "".join(json.dumps({"messages": each}) + "\n" for each in turns)
+
+    ledger_type, reads = type(vault._store.ledger), []
+    read = ledger_type.read
+    monkeypatch.setattr(ledger_type, "read", lambda *given: reads.append(None) or read(*given))
+    talks = [("hi", f"answer {n}") for n in range(40)]
+    longer = [("hi", "answer 7", "and then?"), ("hi", "answer 7", "why?"), ("hi", "answer 7", "and then?")]
+    (project / "a.jsonl").write_text(chats(*talks, talks[3]))
+    (project / "b.jsonl").write_text(chats(*reversed(talks), *longer))
+    assert vault.import_transcripts("a.jsonl", embed="none").turns == 80
+    assert len(reads) < 3 * len(talks)
+    assert vault.import_transcripts("a.jsonl", embed="none").turns == 0
+    assert vault.import_transcripts("b.jsonl", embed="none").turns == 1 + 3
+    assert len(vault.sessions()) == 41
