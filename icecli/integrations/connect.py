@@ -16,7 +16,7 @@ from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import template, write_atomically
 
-_OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.{0,4096} )?hook [\w-]+(?: \|\| true)?$""")
+_OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.{0,1000} )?hook [\w-]+(?: \|\| true)?$""")
 
 
 @dataclass(frozen=True)
