@@ -22,7 +22,8 @@ _MARKS = {
     "fact": (
         r"(?:remember|(?:keep|bear) in mind|don'?t forget)\b(?! (?:to|when|how|what|the time)\b)"
         r"|(?:for the record|for future reference|note to self|note for (?:later|the future))\b"
-        r"|(?:.{0,500} )?(?:we (?:don'?t|do not)|there(?:'s| is) no) (?!need\b).{0,500} any ?more\b|we no longer\b"
+        r"|(?>(?:.{0,500}? )??(?:we (?:don'?t|do not)|there(?:'s| is) no) (?!need\b)).{0,500} any ?more\b"
+        r"|we no longer\b"
     ),
 }
 _NOTES = {kind: re.compile(rf"(?i)(?:^|[;—] ?| - ){rules.FILLER}(?:{mark})") for kind, mark in _MARKS.items()}
