@@ -31,7 +31,7 @@ _METHOD = r"[ \t]{0,8}(?:public|private|protected|internal) [\w<>\[\],.? ]{0,120
 _ASSIGNED = r"(?:export )?(?:const|let|var|val) +(\w+)|([A-Z][A-Z0-9_]{2,}) *[:?]?=|([\w-]+) *\(\) *\{"
 _SQL = r"(?i:create +(?:or replace +)?(?:table|view|function|procedure|index|type) +(?:if not exists +)?)([\w.]+)"
 _C_DEFINITION = (
-    r"# ?define[ \t]+(\w+)|(?:typedef )?(?:struct|union|enum|class) (\w+)[^;(\n]*\{"
+    r"# ?define[ \t]+(\w+)|(?:typedef )?(?:struct|union|enum|class) (\w++)[^;(\n]*\{"
     r"|(?:[A-Za-z_][\w:<>*& \t]{0,120}[ *&])?([A-Za-z_][\w:~]*)\([^;\n]*(?=\n)"
     r"|[a-z][\w* \t]{0,120}[ *](\w+)(?:\[\w*\])* ="
 )
