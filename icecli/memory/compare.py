@@ -26,7 +26,7 @@ _SETTING = re.compile(
 )
 _LIMIT = re.compile(
     r"\b(?:(?:capped|limited|pinned) (?:at|to)(?: version)?|at (?:most|least)|(?:expires?|times? out) after"
-    r"|(?:keep|stay)s?\b.* (?:under|below))$"
+    r"|(?:keep|stay)s?\b.{0,200} (?:under|below))$"
 )
 _AFFIX = re.compile(r"^(?:start|begin|end|prefix|suffix) .+ with$")
 _BEFORE_A_VALUE = re.compile(r"\b(?:is|are|uses?|in|on|at|to|with|under|every|after|port|version)$")
