@@ -25,7 +25,7 @@ EMBED_MODES = ("auto", "all", "none")
 
 _BATCH = 256
 _CARD_TOKENS = 48
-_NOTES_PER_READ = 2048
+_NOTES_PER_READ = 128  # A fraction of a second. Words find the rest, until later reads reach them.
 _SHORT_TURN = 60
 _TURNS_PER_READ = 32
 _PASSAGES_PER_READ = 32
