@@ -1,12 +1,10 @@
 """Speed, as ratios to baselines taken in the same run. Use a quiet machine.
 
 python benchmarks/speed.py tree FOLDER    ingest, re-ingest, search and cold start; needs ripgrep
-python benchmarks/speed.py growth DATA    remember and context, with ten times the notes and turns
 python benchmarks/speed.py watch FOLDER   from saving a file to finding it, in a copy of FOLDER; needs Linux
 """
 
 import argparse
-import json
 import os
 import random
 import resource
@@ -68,13 +66,6 @@ def search_rows(vault, root: Path, label: str) -> list[list]:
     return [row(f"Warm search, p95{label}", quantiles(times, n=20, method="inclusive")[-1], "rg -l", grep)]
 
 
-def fill_turn_vectors(vault) -> None:
-    index = vault._store.index
-    vault.search("load the encoder")
-    with index.writing():
-        index.turns.vectors.add([(id_, os.urandom(384)) for id_, _, _ in index.turns.unembedded(2**62, 10**6)])
-
-
 def fill_with_vectors(vault, total: int) -> None:
     """Random vectors under real and made-up chunk ids: a scan costs the same whatever they hold."""
     index = vault._store.index
@@ -110,42 +101,6 @@ def run_tree(root: Path, vectors: int) -> None:
     print(f"{QUERIES[0]} -> {', '.join(list(cited)[:8])}")
 
 
-def grown(vault, lines: list[str], notes: int, turns: int) -> list[float]:
-    chance = random.Random(1)
-    pick = lambda: f"{chance.choice(lines)[:70]} {chance.choice(lines)[-50:]}"  # noqa: E731
-    marked = (f"- {pick()} <!-- ice id=n{n:09} at=2026-01-01T00:00Z -->\n" for n in range(notes))
-    (vault.path / "NOTES.md").write_text("## Facts\n\n" + "".join(marked))
-    with tempfile.TemporaryDirectory() as folder:
-        for number in range(turns // 200):
-            said = [{"role": ("user", "assistant")[n % 2], "content": pick()} for n in range(200)]
-            Path(folder, f"{number}.json").write_text(json.dumps(said))
-        vault.import_transcripts(folder, embed="none")
-    fill_turn_vectors(vault)
-    vault.ingest(embed="all")
-    vault.remember("Warm up.")
-    ice, question = [*ICE, "--vault", vault.path], "When did Melanie paint a sunrise?"
-    return [
-        seconds(lambda: command(*ice, "remember", pick())(), 7),
-        seconds(command(*ice, "context", question), 7),
-        seconds(lambda: vault.remember(pick()), 7),
-        seconds(lambda: vault.context(question), 7),
-    ]
-
-
-def run_growth(data: Path) -> None:
-    talks = [sample["conversation"].values() for sample in json.loads((data / "locomo.json").read_text())]
-    lines = [
-        " ".join(turn["text"].split()) for talk in talks for part in talk if isinstance(part, list) for turn in part
-    ]
-    times = []
-    for notes, turns in ((1000, 10_000), (10_000, 100_000)):
-        with scratch_vault() as vault:
-            times.append(grown(vault, lines, notes, turns))
-    names = ("ice remember", "ice context", "Vault.remember", "Vault.context")
-    rows = ([name, small, large, f"{large / small:.2f}"] for name, small, large in zip(names, *times, strict=True))
-    print_table(["Work", "1,000 notes, 10,000 turns", "Ten times that", "Ratio"], rows)
-
-
 def processor_seconds(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -179,14 +134,14 @@ def run_watch(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("tree", "growth", "watch"))
+    parser.add_argument("what", choices=("tree", "watch"))
     parser.add_argument("path", type=Path)
     parser.add_argument("--vectors", type=int, default=0, help="also search with this many vectors")
     options = parser.parse_args()
     if options.what == "tree":
         run_tree(options.path, options.vectors)
     else:
-        {"growth": run_growth, "watch": run_watch}[options.what](options.path)
+        run_watch(options.path)
 
 
 if __name__ == "__main__":
