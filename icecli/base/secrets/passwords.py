@@ -24,13 +24,18 @@ _BEFORE_PASSWORD = {
 _BEFORE_WORD = {
     "sshpass": r"sshpass -p ?",
     "redis-cli": rf"redis-cli{_ARGUMENTS}-a ",
-    " login ": rf"(?:(?:docker|podman|az|oc|registry) login{_ARGUMENTS}-p| login \S{{1,80}}\s{{1,9}}password) ",
+    " login": rf" login(?:(?<=docker login)|(?<=podman login)|(?<=registry login)|(?<=az login)){_ARGUMENTS}-p ",
     "mongo": rf"mongo(?:sh|dump|restore|export|import)?(?= ){_ARGUMENTS}-p ",
     "sqlcmd": rf"sqlcmd{_ARGUMENTS}-P ?",
     "ldap": rf"ldap(?:search|add|modify|delete|whoami){_ARGUMENTS}-w ",
     "htpasswd": r"htpasswd -\w{0,4}b\w{0,4} (?:\S{1,200} ){1,2}",
-    "identified ": r"(?i)\b(?:user|to) \S{1,100}\s{1,9}identified (?:with \w{1,40} )?by ",
 }
+_BEFORE_WORD_WITHOUT_OPTIONS = {
+    "machine": r"machine \S{1,100}\s{1,9}login \S{1,80}\s{1,9}password ",
+    "identified by": r"(?i)\b(?:user|to) \S{1,100}\s{1,9}identified by ",
+    "identified with": r"(?i)identified with \w{1,40} by ",
+}
+_OPTION = r"-(?<=[ \t]-)-?[A-Za-z]"
 _NAMES = {
     "pass": r"pass(?:word|wd|phrase)?",
     "pw": r"pw(?:d|(?<=_pw))",
@@ -65,7 +70,7 @@ def spans(text: str, lowered: str) -> Iterator[Span]:
     for keyword, pattern in (("://", _IN_URL), ("@tcp(", _IN_GO_DSN), ("@unix(", _IN_GO_DSN)):
         if keyword in text:
             yield from (m.span(1) for m in re.finditer(pattern, text) if not re.search(_PLACEHOLDER, m[1]))
-    for keyword, pattern in (("bearer ", _IN_HEADER), ("authorization", _IN_HEADER), ("/webhooks/", _IN_WEBHOOK)):
+    for keyword, pattern in (("bearer", _IN_HEADER), ("authorization", _IN_HEADER), ("/webhooks/", _IN_WEBHOOK)):
         if keyword in lowered:
             yield from (m.span(1) for m in re.finditer(pattern, lowered) if _is_key(text[slice(*m.span(1))], 12))
     for keyword, name in _NAMES.items():
@@ -75,7 +80,8 @@ def spans(text: str, lowered: str) -> Iterator[Span]:
 
 
 def _in_commands(text: str, lowered: str) -> Iterator[Span]:
-    for keyword, before in (*_BEFORE_PASSWORD.items(), *_BEFORE_WORD.items()):
+    with_options = _BEFORE_PASSWORD | _BEFORE_WORD if re.search(_OPTION, text) else {}
+    for keyword, before in (with_options | _BEFORE_WORD_WITHOUT_OPTIONS).items():
         if keyword not in lowered:
             continue
         for match in re.finditer(before + _VALUE, text):
@@ -139,7 +145,8 @@ def _is_password(name: str, value: str, sign: str, is_quoted: bool, is_literal: 
 
 def _is_unlike_a_word(value: str) -> bool:
     has_digit_or_sign = re.search(r"\d|[!@#$%^&*+].", value) and re.search(r"[A-Za-z]", value)
-    return bool(has_digit_or_sign or _switches(value) >= 2) and not _is_camel_case(value)
+    has_inner_capitals = len(re.findall(r"[a-z][A-Z]", value)) >= 2
+    return bool(has_digit_or_sign or has_inner_capitals or _switches(value) >= 2) and not _is_camel_case(value)
 
 
 def _is_key(value: str, shortest: int) -> bool:

@@ -1,0 +1,41 @@
+import random
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from icecli.base.secrets import has_secret, redact
+
+SETS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/redaction.py"))
+
+
+def fill(form):
+    return SETS["fill"](form, random.Random(form))
+
+
+def test_real_forms_are_blanked_once_and_in_place():
+    assert [form for form in SETS["FORMS"] if not SETS["is_caught"](redact, form, random.Random(form))] == []
+    text = "\n".join(map(fill, SETS["FORMS"])).replace("«", "").replace("»", "")
+    blanked = redact(text)
+    assert blanked.count("\n") == text.count("\n")
+    assert not has_secret(blanked)
+
+
+def test_lookalikes_are_kept():
+    assert [text for text in map(fill, SETS["LOOKALIKES"]) if has_secret(text)] == []
+
+
+@pytest.mark.parametrize("before", ["", "İ é 語 ", "a\0b ", "\udcff ", "x\r\n", "y" * 5000 + " "])
+@pytest.mark.parametrize("form", ["use {} here", "DB_PASS={} make"])
+def test_only_the_secret_goes_whatever_comes_before(before, form):
+    assert redact(before + form.format(fill("gsk_<a52>"))) == before + form.format("[redacted]")
+
+
+def test_ordinary_text_does_not_load_the_rule_set():
+    text = fill(f"commit <h40> of {SETS['UUID']} in src/authentication/password_reset_tokens.py, DB_PASS=<h16>")
+    code = (
+        "import sys; from icecli.base.secrets import redact; redact(sys.argv[1]); print('betterleaks' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, text], text=True).strip() == "False"
