@@ -1,5 +1,6 @@
 """A log for what goes wrong where nobody is watching. `ice status` shows it."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
@@ -28,6 +29,14 @@ def log_fault(vault: Path | None, message: str) -> None:
 def recent_faults(vault: Path) -> list[str]:
     since = to_second(now() - _SHOWN_FOR)
     return sorted(line for path in _logs(vault) for line in _lines(path) if line >= since)[-5:]
+
+
+def erase_faults(vault: Path, holds: Callable[[str], bool]) -> None:
+    """A fault may quote what is being purged."""
+    for path in _logs(vault):
+        lines = _lines(path)
+        if (kept := [line for line in lines if not holds(line)]) != lines:
+            path.write_text("\n".join([*kept, ""]), "utf-8")
 
 
 def _logs(vault: Path | None) -> list[Path]:

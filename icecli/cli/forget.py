@@ -44,9 +44,12 @@ def forget_command(
     what = f"{count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
     if outcome.commits:
         what += f", and took {count(len(outcome.commits), 'commit')} out of the index"
-    terminal.out(f"Forgot {what}" + (", and purged the history." if purge else "."))
+    ending = (
+        ", and purged the history." if outcome.purged else ", but the vault still holds it. See below, and purge again."
+    )
+    terminal.out(f"Forgot {what}{ending if purge else '.'}")
     if match:
-        terminal.note("Turns that hold those words will not be recorded, until you `ice remember` exactly that text.")
+        terminal.note("Turns that hold that text will not be recorded, until you `ice remember` exactly that text.")
     for place in outcome.unreachable:
         terminal.out(f"Not reached: {place}.")
     if purge:

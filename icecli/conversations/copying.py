@@ -9,8 +9,8 @@ from icecli.store.ledger import Header, Ledger
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.vault.blocklist import Blocklist
+from icecli.vault.forgetting.phrase import GONE
 from icecli.vault.layout import USERS_FOLDER
-from icecli.vault.scrub import GONE
 
 _STATES = ("instructions", "compacted", PASSED_OVER)  # The others only save work.
 

@@ -1,6 +1,5 @@
 """What another agent's window holds, and what was said there that is not yet in the ledger."""
 
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +8,7 @@ from icecli.base.sentences import sentence_ids
 from icecli.base.turn import USER
 from icecli.store.ledger import Ledger
 from icecli.vault.folder import Folder
+from icecli.vault.forgetting.phrase import Phrase
 
 HOOK_STATE = "hook"
 
@@ -36,7 +36,7 @@ def source_turn_id(ledger: Ledger, meta: dict[str, str]) -> str:
     return next((turn.id for turn in typed if meta["quote"] in sentence_ids(turn.text)), "")
 
 
-def erase_told_rules(folder: Folder, ledger: Ledger, texts: Collection[str], pattern: re.Pattern[str] | None) -> None:
+def erase_told_rules(folder: Folder, ledger: Ledger, texts: Collection[str], pattern: Phrase | None) -> None:
     """A window's state keeps each rule's words, to say which one was withdrawn. A purge must reach them too."""
     for conversation in ledger.having(HOOK_STATE):
         with changing_hook_state(folder, ledger, conversation) as state:

@@ -27,7 +27,7 @@ from icecli.conversations.turns import fingerprint, numbered, timed
 from icecli.store.ledger import Header, Ledger, session_id
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
-from icecli.vault.forgetting.scrub import GONE
+from icecli.vault.forgetting.phrase import GONE
 from icecli.vault.layout import VAULT_NAME
 
 _BATCH_CHARS = 4_000_000

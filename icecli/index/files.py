@@ -117,6 +117,9 @@ class Files:
         text: str | None = self._db.value("SELECT text FROM texts WHERE id = ?", (id_,))
         return text
 
+    def with_text(self) -> list[FileRow]:
+        return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND id IN (SELECT id FROM texts)")]
+
     def by_stem(self, stem: str) -> list[FileRow]:
         return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND stem = ?", (stem,))]
 

@@ -1,5 +1,7 @@
 """The whole index: one database, and a part for each collection."""
 
+from collections.abc import Iterator
+
 from icecli.index.commits import Commits
 from icecli.index.database import Database, Words
 from icecli.index.files import Files
@@ -55,9 +57,22 @@ class Index:
         """Leave no byte of deleted rows. Returns what could not be cleaned."""
         with self.writing():
             self.turns.drop_unused_speakers()
-            for words in (self.notes.words, self.turns.words, self.commits.words):
+            for words in (
+                self.notes.words,
+                self.turns.words,
+                self.commits.words,
+                self.files.file_words,
+                self.files.words,
+            ):
                 words.merge()
         return self._db.scrub()
+
+    def stored_texts(self) -> Iterator[str]:
+        """What it keeps of notes, conversations and commits, for a purge to check."""
+        columns = {"notes": "text, heading, title", "turns": "text, speaker", "conversations": "name, title"}
+        columns |= {"commits": "message"} if self.commits.is_available() else {}
+        for table, names in columns.items():
+            yield from ("\0".join(row) for row in self._db.rows(f"SELECT {names} FROM {table}"))
 
     def tidy(self) -> None:
         """After a large change: merge the word indexes, and give free pages back."""

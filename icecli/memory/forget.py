@@ -1,17 +1,18 @@
 """`ice forget`: removes something with all that was derived from it, and keeps it from coming back."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass, replace
 
-from icecli.base.clock import now
 from icecli.base.errors import IceError
+from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.conversations.hook_state import HOOK_STATE, changing_hook_state, erase_told_rules, hook_state
 from icecli.conversations.instructions import remove_instructions
 from icecli.conversations.recording import PROMPT_STATE, pass_over
 from icecli.index.index import Index
-from icecli.memory.removal import Removal
+from icecli.memory.purge import purge
+from icecli.memory.removal import Removal, plan_rest
 from icecli.retrieval.filters import FILE_KINDS, SearchFilter
 from icecli.retrieval.search import search
 from icecli.store.ledger import Header, Ledger
@@ -19,14 +20,13 @@ from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_conversation
 from icecli.vault.blocklist import Blocklist
-from icecli.vault.change import Change
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
-from icecli.vault.forgotten import FORGOTTEN
-from icecli.vault.history import PURGE
+from icecli.vault.forgetting.phrase import Phrase, blank
+from icecli.vault.forgetting.scrub import scrub
+from icecli.vault.forgotten import PURGING
 from icecli.vault.layout import digest_path
-from icecli.vault.repository import Repository
-from icecli.vault.scrub import GONE, rewrite_history, scrub
+from icecli.workspace.forgotten import drop_documents
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Forgetting:
     """`turns` and `commits` are ids.
 
     `unreachable` says where a purge could not look, or found copies that are not its to change.
+    `purged` is true only if a search of the vault afterwards found none.
     """
 
     memories: tuple[Memory, ...]
@@ -52,35 +53,71 @@ def forget(
         raise IceError("Nothing was forgotten.", "Run it again to go ahead.")
     headers = [header for id_ in removal.turns if (header := store.ledger.header(id_))]
     with store.folder.lock():
-        with store.changing("forget") as change:
-            _apply(store, change, removal, purging)
-        current_notes(store)
-        unreachable = purge(store, removal.ids, removal.pattern, headers) if purging else []
-    if purging and commits:
+        if not purging:
+            _remove(store, removal, purging=False)
+            return outcome
+        ingested = list(_ingested_copies(store, removal))
+        plan = {"ids": sorted(removal.ids), "phrase": removal.phrase and astuple(removal.phrase)}
+        write_atomically(store.folder.inside(PURGING), json.dumps(plan | {"session": removal.session}).encode())
+        left, unreachable = _remove_and_purge(store, removal)
+    unreachable += [f"the original transcript {origin}" for origin in sorted({h.origin for h in headers if h.origin})]
+    if commits:
         named = ", ".join(commits[:5]) + (f" and {len(commits) - 5:,} more" if len(commits) > 5 else "")
         unreachable.append(f"the ingested repository's own history ({named})")
-    return replace(outcome, unreachable=tuple(unreachable))
+    return replace(outcome, purged=not left, unreachable=(*left, *unreachable, *ingested))
 
 
-def _apply(store: Store, change: Change, removal: Removal, purging: bool) -> None:
-    phrase_id = make_id("phrase", now().isoformat())
-    phrases = removal.phrases or [m.text for m in removal.memories[:1] if purging and removal.pattern]
-    Blocklist(store.folder).add((phrase_id, phrase) for phrase in phrases)
-    is_by_phrase = purging or not removal.remains
-    for name in store.folder.stamps():
-        is_named = phrases and removal.pattern and removal.pattern.search(name.partition("notes/")[2])
-        if is_named or name == digest_path(removal.session or ""):
-            change.replace(name, b"")
-        else:
-            scrub(change.document(name), removal.ids, removal.pattern if phrases and is_by_phrase else None)
-    change.record_forgotten([*removal.ids, phrase_id] if phrases else [*removal.ids])
-    change.subject = " ".join(sorted(removal.ids)[:5])
-    _clean_ledger(store, removal)
-    with store.index.writing():
-        for commit in removal.commits:
-            store.index.commits.remove(commit.source, [commit.sha])
-    if purging:
-        erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, removal.pattern)
+def finish_purge(store: Store) -> None:
+    """Of one that was cut off. If that fails too, other work goes on."""
+    with store.folder.lock():
+        if not (stored := store.folder.read(PURGING)):
+            return  # It was still running.
+        try:
+            plan = json.loads(stored)
+            ids, phrase, session = set(plan["ids"]), plan["phrase"] and Phrase(*plan["phrase"]), plan["session"]
+        except (ValueError, TypeError, KeyError):
+            store.folder.inside(PURGING).unlink()
+            store.reporter.notice("A purge was cut off, and its record is damaged. Run that purge again.")
+            return
+        try:
+            left, _ = _remove_and_purge(store, plan_rest(store, ids, phrase, session))
+        except IceError as error:
+            store.reporter.notice_once(f"A purge was cut off, and cannot be finished yet: {error}")
+            return
+    rest = f" It is still in {', '.join(left)}." if left else ""
+    store.reporter.notice(f"Finished a purge that was cut off.{rest}")
+
+
+def _remove_and_purge(store: Store, removal: Removal) -> tuple[list[str], list[str]]:
+    places = purge(store, _remove(store, removal, purging=True), removal.phrase)
+    store.folder.inside(PURGING).unlink()
+    return places
+
+
+def _remove(store: Store, removal: Removal, *, purging: bool) -> set[str]:
+    """Returns the ids that it recorded."""
+    phrase, ids = removal.phrase if purging or removal.is_blocked else None, set(removal.ids)
+    with store.changing("forget") as change:
+        if phrase:
+            ids.add(phrase_id := make_id("phrase", phrase.digest))
+            Blocklist(store.folder).add(phrase_id, phrase)
+        for name in store.folder.stamps():
+            if (phrase and phrase.search(name.partition("notes/")[2])) or name == digest_path(removal.session or ""):
+                change.replace(name, b"")
+            else:
+                ids |= scrub(change.document(name), removal.ids, phrase if purging or not removal.remains else None)
+        change.record_forgotten(ids)
+        change.subject = " ".join(sorted(removal.ids)[:5])
+        _clean_ledger(store, removal)
+        with store.index.writing():
+            for commit in removal.commits:
+                store.index.commits.remove(commit.source, [commit.sha])
+            if phrase:
+                drop_documents(store.index.files, phrase)
+        if purging:
+            erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, phrase)
+    current_notes(store)
+    return ids
 
 
 def _clean_ledger(store: Store, removal: Removal) -> None:
@@ -90,11 +127,11 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
         _void_injections(store.ledger, conversation, removal)
     for conversation in store.ledger.having(HOOK_STATE):
         _drop_heard(store.folder, store.ledger, conversation, removal)
-    conversations = store.ledger.extents() if removal.pattern else removal.turns
+    conversations = store.ledger.extents() if removal.phrase else removal.turns
     for id_ in conversations:
         header = store.ledger.header(id_) or Header(id_)
-        if id_ in removal.turns or _scrubbed(header, removal.pattern) != header:
-            _rewrite(store.index, store.ledger, _scrubbed(header, removal.pattern), removal)
+        if id_ in removal.turns or _scrubbed(header, removal.phrase) != header:
+            _rewrite(store.index, store.ledger, _scrubbed(header, removal.phrase), removal)
 
 
 def _drop_heard(folder: Folder, ledger: Ledger, conversation: str, removal: Removal) -> None:
@@ -106,16 +143,15 @@ def _drop_heard(folder: Folder, ledger: Ledger, conversation: str, removal: Remo
         with changing_hook_state(folder, ledger, conversation) as state:
             state["prompts"] = []  # They are copies of turns.
     for name in ("said", "prompts"):
-        if removal.pattern and hook_state(ledger, conversation).get(name):
+        if removal.phrase and hook_state(ledger, conversation).get(name):
             with changing_hook_state(folder, ledger, conversation) as state:
-                state[name] = [said for said in state[name] if not removal.pattern.search(said["content"])]
+                state[name] = [said for said in state[name] if not removal.phrase.search(said["content"])]
 
 
 def _void_injections(ledger: Ledger, conversation: str, removal: Removal) -> None:
     def is_void(injection: dict[str, str]) -> bool:
         return bool(
-            removal.ids.intersection(injection["held"])
-            or (removal.pattern and removal.pattern.search(injection["text"]))
+            removal.ids.intersection(injection["held"]) or (removal.phrase and removal.phrase.search(injection["text"]))
         )
 
     state = ledger.state(conversation, PROMPT_STATE)
@@ -125,10 +161,10 @@ def _void_injections(ledger: Ledger, conversation: str, removal: Removal) -> Non
     ledger.set_state(conversation, PROMPT_STATE, None if conversation == removal.session else state)
 
 
-def _scrubbed(header: Header, pattern: re.Pattern[str] | None) -> Header:
-    if pattern is None:
+def _scrubbed(header: Header, phrase: Phrase | None) -> Header:
+    if phrase is None:
         return header
-    scrubbed = {name: pattern.sub(GONE, getattr(header, name)) for name in ("name", "title", "origin", "branch")}
+    scrubbed = {name: blank(getattr(header, name), phrase.search) for name in ("name", "title", "origin", "branch")}
     return replace(header, **scrubbed)
 
 
@@ -147,31 +183,7 @@ def _rewrite(index: Index, ledger: Ledger, header: Header, removal: Removal) -> 
         sync_conversation(index.turns, ledger, header.id)
 
 
-def purge(store: Store, ids: set[str], pattern: re.Pattern[str] | None, sources: Sequence[Header]) -> list[str]:
-    """Returns what is out of reach. The caller holds the lock, and has removed it from the files."""
-    repository = Repository(store.folder.root)
-    found = rewrite_history(repository, ids, pattern)
-    with store.changing(PURGE) as change:
-        record = change.forgotten()
-        record.purged |= ids | found
-        record.ids |= found
-        record.purges.add(id_ := make_id("purge", now().isoformat()))
-        change.replace(FORGOTTEN, record.to_bytes())
-        change.subject = id_
-    unreachable = store.index.scrub()
-    unreachable += [f"the original transcript {origin}" for origin in sorted({h.origin for h in sources if h.origin})]
-    unreachable += [
-        f"the remote {name}, until `ice sync`, and its clones" for name in repository.git("remote").decode().split()
-    ]
-    return [*unreachable, *(_other_copies(store, pattern) if pattern else ())]
-
-
-def _other_copies(store: Store, pattern: re.Pattern[str]) -> Iterator[str]:
-    words = re.sub(r"\\s\+|\\", " ", pattern.pattern)
-    hits = search(store, words, 50, SearchFilter(FILE_KINDS, vectors=False))
-    yield from (f"the ingested file {label}" for label in sorted({h.label for h in hits if pattern.search(h.text)}))
-    for path in sorted(store.folder.root.rglob("*")):
-        inside = path.relative_to(store.folder.root)
-        is_ours = inside.parts[0] in (".git", "cache") or inside.parts[:2] in (("local", "turns"), ("local", "outputs"))
-        if not is_ours and path.is_file() and pattern.search(path.read_bytes().decode("utf-8", "replace")):
-            yield f"the file {path}"
+def _ingested_copies(store: Store, removal: Removal) -> Iterator[str]:
+    if phrase := removal.phrase:
+        hits = search(store, removal.wording, 50, SearchFilter(FILE_KINDS, vectors=False))
+        yield from (f"the ingested file {label}" for label in sorted({h.label for h in hits if phrase.search(h.text)}))

@@ -7,11 +7,12 @@ from itertools import product
 from icecli.base.ids import make_id
 from icecli.memory.compare import Verdict
 from icecli.memory.editor import MemoryEditor, judge
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Document, Memory
+from icecli.vault.forgetting.scrub import keep_out, scrub
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG
-from icecli.vault.merge import merge_lines, merge_markdown
-from icecli.vault.scrub import scrub
+from icecli.vault.sharing.merge import merge_lines, merge_markdown
 
 Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
 _MOST_COMPARED = 20_000
@@ -39,6 +40,7 @@ def bring_in(
         change.replace(name, merged.data)
     if FORGOTTEN in files:
         _forget(editor, files[FORGOTTEN], ours, theirs)
+    _keep_out(editor, pages, ours)
     now = _memories({name: change.document(name).to_bytes() for name in pages})
     rivals = [(now[a], now[b]) for merged in merges.values() for a, b in merged.rivals if a in now and b in now]
     rivals += _contradicting(
@@ -49,7 +51,9 @@ def bring_in(
     )
     editor.drop_settled_questions()
     incoming.raised = sum(editor.raise_pair(*pair) for pair in rivals if pair[0].id != pair[1].id)
-    for text in (text for merged in merges.values() for text in merged.orphans if not editor.is_forgotten(text)):
+    orphans = {id_: text for merged in merges.values() for id_, text in merged.orphans.items()}
+    forgotten = change.forgotten().ids
+    for text in (text for id_, text in orphans.items() if id_ not in forgotten and not editor.is_forgotten(text)):
         editor.write(text, "inbox", make_id("orphan", text), {"by": "sync"})
         incoming.raised += 1
     before, after = ({(m.path, m.text): m for m in side.values()} for side in (ours, now))
@@ -71,6 +75,17 @@ def _forget(editor: MemoryEditor, versions: Versions, ours: dict[str, Memory], t
     if gone := (mine.ids - was.ids - ours.keys()) | (other.ids - was.ids - theirs.keys()):
         for name in {*editor.store.folder.stamps(), *(memory.path for memory in theirs.values())}:
             scrub(editor.change.document(name), gone, None)
+
+
+def _keep_out(editor: MemoryEditor, pages: dict[str, Versions], ours: dict[str, Memory]) -> None:
+    """Others know what was forgotten only by its ids, so they may send the same words under another."""
+    blocklist = Blocklist(editor.store.folder, editor.change.forgotten().ids)
+    blocklist.ids = set()  # Those are settled: one that arrives now was remembered again on purpose.
+    for name, (_, before, _) in pages.items():
+        if keep_out(editor.change.document(name), Document(name, before), blocklist, ours):
+            editor.store.reporter.notice_once(
+                f"The remote's {name} held a phrase that was forgotten here. What held it is taken out, there too."
+            )
 
 
 def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:

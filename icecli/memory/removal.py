@@ -1,6 +1,5 @@
 """Works out all that goes with something that is to be forgotten."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -20,8 +19,9 @@ from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory, asked_about
+from icecli.vault.forgetting.phrase import GONE, Phrase, fold
+from icecli.vault.forgetting.scrub import holds
 from icecli.vault.layout import digest_path
-from icecli.vault.scrub import GONE, holds, phrase_pattern
 
 _SHORTEST_PHRASE = 3
 
@@ -32,8 +32,9 @@ class Removal:
     turns: dict[str, list[Turn]] = field(default_factory=dict)  # By conversation.
     remains: dict[str, str] = field(default_factory=dict)  # By turn: what stays of one that also said other things.
     ids: set[str] = field(default_factory=set)
-    phrases: list[str] = field(default_factory=list)  # What may not come back,
-    pattern: re.Pattern[str] | None = None  # and how it is found.
+    wording: str = ""  # Of the phrase. It is never stored.
+    phrase: Phrase | None = None
+    is_blocked: bool = False  # Whether the phrase may not come back.
     session: str | None = None
     commits: list[CommitRow] = field(default_factory=list)  # They leave the index; their repository keeps them.
 
@@ -54,10 +55,9 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
         removal = _by_phrase(store.ledger, memories, match)
     else:
         removal = _by_id(store, memories, id_) if id_ is not None else _by_session(store, memories, session or "")
-    if removal.pattern:
-        removal.commits = _commits_holding(store.index.commits, removal.pattern)
-        if removal.commits and not removal.phrases:  # A rebase would bring them back under other ids.
-            removal.phrases = [removal.memories[0].text]
+    if removal.phrase:
+        removal.commits = _commits_holding(store.index.commits, removal.phrase)
+        removal.is_blocked |= bool(removal.commits)  # A rebase would bring them back under other ids.
     removal.ids |= {commit.key for commit in removal.commits}
     gone = {turn.id for turn in removal.all_turns}
     removal.ids |= gone | {memory.id for memory in removal.memories}
@@ -70,11 +70,33 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
 
 def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
     shortest = _SHORTEST_PHRASE if phrase.isascii() else _SHORTEST_PHRASE - 1  # Two characters make a word in Chinese.
-    if len(phrase.strip()) < shortest:
+    if len(fold(phrase)) < shortest:
         raise IceError(f"{phrase!r} would match almost anything.", f"Give at least {_SHORTEST_PHRASE} characters.")
-    pattern = phrase_pattern([phrase])
-    turns = _turns_where(ledger, lambda turn: bool(pattern.search(f"{turn.speaker}\0{ledger.whole_text(turn)}")))
-    return Removal([memory for memory in memories if holds(memory, pattern)], turns, phrases=[phrase], pattern=pattern)
+    found = Phrase.of(phrase)
+    turns = _turns_where(ledger, lambda turn: found.search(f"{turn.speaker}\0{ledger.whole_text(turn)}"))
+    holding = [memory for memory in memories if holds(memory, found)]
+    return Removal(holding, turns, wording=phrase, phrase=found, is_blocked=True)
+
+
+def plan_rest(store: Store, ids: set[str], phrase: Phrase | None, session: str | None) -> Removal:
+    """What a purge that was cut off has yet to remove."""
+
+    def is_left(turn: Turn) -> bool:
+        is_holding = phrase and phrase.search(f"{turn.speaker}\0{store.ledger.whole_text(turn)}")
+        return bool(is_holding or (turn.id in ids and GONE not in turn.text))
+
+    sync_turns(store, wait=10)
+    memories = [*store.folder.all_memories(with_comments=True), *all_instructions(store.ledger)]
+    removal = Removal([m for m in memories if m.id in ids], _turns_where(store.ledger, is_left), session=session)
+    removal.ids = ids | {turn.id for turn in removal.all_turns}
+    left = {turn.id for turn in removal.all_turns}
+    trimmed = (
+        turn for id_ in removal.turns for turn in store.ledger.turns(id_) if turn.id in ids and turn.id not in left
+    )
+    removal.remains = {turn.id: turn.text for turn in trimmed}
+    removal.phrase, removal.is_blocked = phrase, bool(phrase)
+    removal.commits = _commits_holding(store.index.commits, phrase) if phrase else []
+    return removal
 
 
 def _by_session(store: Store, memories: list[Memory], name: str) -> Removal:
@@ -98,14 +120,15 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
         return Removal(turns={rows[id_].conversation: [rows[id_].turn]} if id_ in rows else {}, ids={id_})
     removal = Removal([memory])
     if len(content_terms(memory.text)) >= 3:
-        removal.pattern = pattern = phrase_pattern([memory.text])
-        removal.memories += [other for other in memories if other.kind == "digest" and pattern.search(other.text)]
-        removal.turns = _turns_where(store.ledger, lambda turn: bool(pattern.search(store.ledger.whole_text(turn))))
+        removal.wording = memory.text.rstrip(".!?")
+        removal.phrase = phrase = Phrase.of(removal.wording)
+        removal.memories += [other for other in memories if other.kind == "digest" and phrase.search(other.text)]
+        removal.turns = _turns_where(store.ledger, lambda turn: phrase.search(store.ledger.whole_text(turn)))
     for conversation, turn in _source_and_echo(store.index.turns, memory):
         removal.turns[conversation] = list(dict.fromkeys([*removal.turns.get(conversation, ()), turn]))
     rests = {turn.id: _without(turn, memory) for turn in removal.all_turns}
     removal.remains = {id_: rest for id_, rest in rests.items() if rest}
-    removal.phrases = [memory.text] if removal.turns and removal.pattern else []
+    removal.is_blocked = bool(removal.turns and removal.phrase)
     return removal
 
 
@@ -115,10 +138,10 @@ def _commits_named(commits: Commits, prefix: str) -> list[CommitRow]:
     return [row for row in rows if row.sha == sha]
 
 
-def _commits_holding(commits: Commits, pattern: re.Pattern[str]) -> list[CommitRow]:
+def _commits_holding(commits: Commits, phrase: Phrase) -> list[CommitRow]:
     rows = commits.all() if len(commits.words) else []
     paths = commits.paths([row.id for row in rows]) if rows else {}
-    return [row for row in rows if pattern.search("\0".join([row.message, *paths[row.id]]))]
+    return [row for row in rows if phrase.search("\0".join([row.message, *paths[row.id]]))]
 
 
 def _source_and_echo(turn_index: Turns, memory: Memory) -> Iterator[tuple[str, Turn]]:

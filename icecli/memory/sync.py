@@ -17,11 +17,12 @@ from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.vault.config import load_config
 from icecli.vault.document import Memory
+from icecli.vault.forgetting.rewrite import Rewrite, drop_leftovers
+from icecli.vault.forgetting.scrub import scrub
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG, RULES
-from icecli.vault.remote import BASE, PUSHING, Remote, is_private, is_shared
 from icecli.vault.repository import Repository
-from icecli.vault.scrub import drop_leftovers, rewrite_history, scrub
+from icecli.vault.sharing.remote import BASE, PUSHING, Remote, is_private, is_shared
 
 _ATTEMPTS = 10
 _SHARES, _BASE_SHARES = "ice.shareConversations", "ice.baseHasConversations"
@@ -161,7 +162,13 @@ class _Sync:
             with self._store.changing("forget") as change:
                 for name in self._store.folder.stamps():
                     scrub(change.document(name), ids, None)
-            rewrite_history(Repository(self._store.folder.root), ids, None)
+            rewrite = Rewrite(Repository(self._store.folder.root), ids, None)
+            rewrite.run()
+            if left := rewrite.objects_left():
+                raise IceError(
+                    f"The git object {left[0]} still holds what the remote has purged.",
+                    "Remove what keeps it in the vault's .git, such as a worktree or a .keep file, and sync again.",
+                )
             current_notes(self._store).scrub()
         self._adopted |= purges
         self.incoming.removed.extend(going)

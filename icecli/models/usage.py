@@ -1,7 +1,7 @@
 """How much the curator has used a model each day, over all vaults, and the daily cap on background runs."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -83,6 +83,13 @@ def record_failure(error: IceError) -> None:
 
 def last_failure() -> str | None:
     return _read().get("failure")
+
+
+def erase_failure(holds: Callable[[str], bool]) -> None:
+    """A failure may quote what is being purged."""
+    if holds(last_failure() or ""):
+        with _changing() as (saved, _):
+            saved.pop("failure", None)
 
 
 def _take_call(background: bool) -> None:

@@ -15,6 +15,7 @@ from icecli.store.notes import current_notes
 from icecli.store.recovery import with_index
 from icecli.store.store import Store
 from icecli.store.vectors import fetch_models
+from icecli.vault.forgotten import PURGING
 
 
 class HasStore(Protocol):
@@ -48,6 +49,10 @@ def run_indexed(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.k
     """If the index turns out to be damaged, it is rebuilt and `work` runs again."""
     with exclusive(store):
         store.folder.config()
+        if (store.folder.root / PURGING).exists():
+            store.reporter.notice_once(
+                "A purge has not ended. If it was cut off, the next change of memory finishes it."
+            )
         return with_index(store, functools.partial(work, *args, **kwargs), _scan_workspace)
 
 
@@ -79,6 +84,10 @@ def changes_memories(method: Callable[Concatenate[S, P], T]) -> Callable[Concate
     @functools.wraps(method)
     def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with exclusive(self._store):
+            if (self._store.folder.root / PURGING).exists():
+                from icecli.memory.forget import finish_purge
+
+                with_index(self._store, functools.partial(finish_purge, self._store), _scan_workspace)
             result = run_indexed(self._store, method, self, *args, **kwargs)
             run_indexed(self._store, current_notes, self._store)
             fetch_models(self._store.reporter, insist=False)

@@ -12,6 +12,7 @@ from icecli.index.notes import DERIVED, LIST, PAGE_NAMES, STEP, UNBRIEFED, NoteR
 from icecli.store.store import Store
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
+from icecli.vault.forgetting.scrub import without_forgotten
 from icecli.vault.layout import NOTES, NOTES_FOLDER, topic
 from icecli.vault.markdown import item_number, numbered_lists
 from icecli.vault.obsidian import is_scaffolding, is_template, page_names
@@ -74,7 +75,8 @@ def _sync(folder: Folder, reporter: Reporter, index: Index) -> None:
                 if known.get(path) == _by_content(data):
                     index.notes.restamp(path, stamp)
                     continue
-                rows = _rows(Document(path, data))
+                kept = without_forgotten(folder, reporter, path, data)
+                stamp, rows = stamp if kept == data else 0, _rows(Document(path, kept))
             except (IceError, OSError) as error:
                 reporter.notice_once(f"{path} is left out: {error}")
                 stamp, rows = 0, []

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from icecli.index.database import IndexBroken, IndexUnwritable
+from icecli.store.blocked import share_blocklist
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -22,6 +23,7 @@ def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace) -> T:
     try:
         for each in stores:
             each.reopen_if_replaced()
+            share_blocklist(each)
             _build_if_new(each, scan)
         return work()
     except IndexBroken as error:

@@ -10,6 +10,7 @@ from icecli.base.secrets import has_secret, redact
 from icecli.vault.accidents import announce_dropped, conflict_warning, dropped_memories, put_back
 from icecli.vault.document import Document, allows_secret, block_id
 from icecli.vault.folder import Folder
+from icecli.vault.forgetting.scrub import restored_record, without_forgotten
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER
 from icecli.vault.markdown import conflict_markers, split_lines
@@ -80,7 +81,13 @@ def _hand_edited(folder: Folder, reporter: Reporter) -> list[str]:
         reporter.notice(mended)
     for leftover in folder.root.glob(f".*{TEMPORARY_SUFFIX}"):
         leftover.unlink()
-    return [name for name in repository.changed_paths() if _is_versioned(folder, name)]
+    names = [name for name in repository.changed_paths() if _is_versioned(folder, name)]
+    if FORGOTTEN in names and (record := restored_record(folder, reporter)):
+        _write(folder, FORGOTTEN, record)
+    for name in (name for name in names if name.lower().endswith((".md", ".markdown"))):
+        if (kept := without_forgotten(folder, reporter, name, saved := folder.read(name))) != saved:
+            _write(folder, name, kept)
+    return names
 
 
 def _commit_by_hand(folder: Folder, reporter: Reporter, names: list[str], operation: str) -> bool:

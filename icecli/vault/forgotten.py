@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from icecli.base.encoding import decode
 
 FORGOTTEN = "forgotten.txt"
+PURGING = "local/purging"  # What a purge that has not ended is to remove, as ids and a hash.
 _HEADER = "# Ids of forgotten memories and turns. Import, compaction and sync do not bring them back."
 _FORGOT, _PURGED, _PURGE = "forgot", "purged", "purge"
 

@@ -8,9 +8,12 @@ from difflib import SequenceMatcher
 from icecli.base.clock import to_minute
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import HAND_EDIT, Change
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
+from icecli.vault.forgetting.scrub import keep_out
+from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.repository import Repository
 
 UNDOES = "Ice-Undoes"
@@ -63,11 +66,30 @@ def undo(change: Change, wanted: str | None) -> Operation:
             change.replace(name, before)
         else:
             _revert_lines(document, _lines(name, before), _lines(name, after))
+    _keep_forgotten_out(change, repository, commit)
     change.subject = commit.id
     change.trailers[UNDOES] = commit.id
     if not change.edits():
         raise IceError(f"Nothing is left of operation {commit.id} to undo.", "Pick another from `ice log`.")
     return _describe(repository, commit)
+
+
+def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit) -> None:
+    """Only the undoing of a forget brings back what it removed, and not what was forgotten again since."""
+    record = change.forgotten()
+    if commit.name == "forget":
+        record.ids -= Forgotten.parse(repository.file_at(commit.id, FORGOTTEN) or b"").ids - record.purged
+    if not record.ids:
+        return
+    pages = {
+        name: Document(name, old)
+        for name, (old, _) in change.edits().items()
+        if name.lower().endswith((".md", ".markdown"))
+    }
+    living = {memory.id for page in pages.values() for memory in page.memories(with_comments=True)}
+    blocklist = Blocklist(change.folder, record.ids)
+    for name, page in pages.items():
+        keep_out(change.document(name), page, blocklist, living)
 
 
 def _commits(repository: Repository, *options: str) -> list[_Commit]:

@@ -22,7 +22,7 @@ class _Version:
 class Merged:
     data: bytes
     rivals: list[tuple[str, str]] = field(default_factory=list)  # The ids of two edits of one memory.
-    orphans: list[str] = field(default_factory=list)  # The texts of edits to what the other side deleted.
+    orphans: dict[str, str] = field(default_factory=dict)  # By id, the texts of edits to what the other side deleted.
 
 
 def merge_markdown(name: str, base: bytes, ours: bytes, theirs: bytes) -> Merged:
@@ -67,7 +67,7 @@ def _choose(
         left = mine or other
         assert left
         if was and left.text != was.text:
-            merged.orphans.append(left.text)
+            merged.orphans[id_] = left.text
         return {} if was else {id_: left}
     if mine.text != other.text and not (was and was.text in (mine.text, other.text)) and mine.is_marked:
         own = make_id(id_, mine.text)

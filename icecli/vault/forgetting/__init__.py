@@ -1,0 +1,1 @@
+"""Finding forgotten text, and taking it out of files and history."""

@@ -1,0 +1,121 @@
+"""The one rule by which forgotten text is found, removed and blocked."""
+
+import hashlib
+import html
+import os
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from icecli.base.encoding import repair
+
+GONE = "[forgotten]"
+
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\u0307"  # The last is what `İ` leaves when it is folded.
+_ALIKE = str.maketrans("‘’“”‐–—ı", "''\"\"---i", _INVISIBLE)
+_UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"
+_SPACE_IN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_OPENER = r"(?:[ \t>]|(?:[-+*]|#{1,6}|//|\d{1,9}[.)]|\[[ xX]\])[ \t])*+"  # Of a quote, an item or a comment.
+_LINE_OPENER = re.compile(rf"(?<=[\r\n]){_OPENER}")
+_LINE = re.compile(rf"([\r\n]{_OPENER})?[^\r\n]*")
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt]|\\(?=\W)")
+_BREAK = re.compile(r"</?(?:br|p|div|li|td)\b[^<>]{0,200}>", re.I)
+_INLINE_MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>|\]\([^()\s]{0,500}\)|[*`~\[\]]")
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~«»„·、。]+")
+_FOUR_CLASSES = bytes(byte % 4 + ord("0") for byte in range(256))
+_SHAPE_BYTES = 8
+
+
+def fold(text: str) -> str:
+    """The same for every case, Unicode form and spacing."""
+    if text.isascii():
+        return " ".join(text.lower().split())
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", repair(text)).casefold()).translate(_ALIKE)
+    return _SPACE_IN_UNSPACED.sub("", " ".join(folded.split()))
+
+
+def readings(text: str) -> list[tuple[bytes, bytes]]:
+    """As written, without its wrapping, and without its punctuation too. Each is folded, and comes with its shape."""
+    text = text.replace(GONE, "\0")
+    decoded = _ESCAPES.sub(_unescaped, unquote(html.unescape(re.sub(r"&#\d{9,}", " ", text))))
+    bare = fold(_INLINE_MARKUP.sub("", _BREAK.sub(" ", _LINE_OPENER.sub("", decoded))))
+    plain = fold(decoded)
+    unpunctuated = (" ".join(_PUNCTUATION.sub(" ", each).split()) for each in (plain, bare))
+    found = (each.encode() for each in {fold(text), plain, bare, *unpunctuated})
+    return [(each, each.translate(_FOUR_CLASSES)) for each in found]
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    if match[0].startswith("\\u"):
+        return bytes.fromhex(match[0].replace("\\u", "")).decode("utf-16-be", "replace")
+    return "" if match[0] == "\\" else "\n"
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """Known by a salted hash, so that it can be stored. `shape`, 16 bits of it at most, says where to try the hash."""
+
+    size: int
+    shape: str
+    salt: str
+    digest: str
+
+    @classmethod
+    def of(cls, text: str) -> "Phrase":
+        data, salt = fold(text).encode(), os.urandom(16).hex()
+        return cls(len(data), data[:_SHAPE_BYTES].translate(_FOUR_CLASSES).decode(), salt, _hash(data, salt))
+
+    def is_exactly(self, text: str) -> bool:
+        """Whether `text` is this phrase, give or take a full stop."""
+        return any(_hash(fold(each).encode(), self.salt) == self.digest for each in (text, text.strip().rstrip(".!?")))
+
+    def search(self, text: str) -> bool:
+        return self.is_in(readings(text))
+
+    def is_in(self, read: list[tuple[bytes, bytes]]) -> bool:
+        wanted = self.shape.encode()
+        for data, shape in read:
+            at = -1
+            while (at := shape.find(wanted, at + 1)) >= 0:
+                if _hash(data[at : at + self.size], self.salt) == self.digest:
+                    return True
+        return False
+
+
+def _hash(data: bytes, salt: str) -> str:
+    return hashlib.blake2b(data, salt=bytes.fromhex(salt), digest_size=12).hexdigest()
+
+
+def blank(text: str, holds: Callable[[str], bool]) -> str:
+    """With `GONE` for each stretch that `holds` a phrase. Its lines stay, and so does what opens them."""
+    if not holds(text):
+        return text
+    parts, done = [], 0
+    for start, end in _stretches(text, holds):
+        lines = (line for line in _LINE.finditer(text[start:end]) if line[0])
+        parts += [text[done:start], *(line[0] if line[0] == line[1] else (line[1] or "") + GONE for line in lines)]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+def _stretches(text: str, holds: Callable[[str], bool]) -> Iterator[tuple[int, int]]:
+    """Folding loses positions, so each is found by halving. The window starts small, which keeps many of them cheap."""
+    done, width = 0, 64
+    while True:
+        window = text[done : done + width]
+        if holds(window):
+            start, end = _first_stretch(window, holds)
+            yield done + start, done + end
+            done, width = done + end, 64
+        elif done + width >= len(text):
+            return
+        else:
+            width *= 2
+
+
+def _first_stretch(text: str, holds: Callable[[str], bool]) -> tuple[int, int]:
+    end = bisect_left(range(len(text)), True, 1, key=lambda at: holds(text[:at]))
+    return bisect_left(range(end), True, 1, key=lambda at: not holds(text[at:end])) - 1, end

@@ -1,0 +1,1 @@
+"""What `ice sync` needs of git: the remote, and merging."""
