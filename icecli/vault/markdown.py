@@ -1,6 +1,7 @@
 """Splits markdown into memories, by line, so that an edit can leave every other byte alone."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import quote, unquote
@@ -10,7 +11,7 @@ _BULLET = re.compile(r"[ \t]*(?:[-*+]|\d{1,9}[.)])(?:[ \t\xa0]+|$)")
 _NUMBER = re.compile(r"[ \t]*(\d{1,9})[.)](?:[ \t\xa0]|$)")
 _LONGEST_LIST = 4000  # Characters. A longer one would not fit a context, and goes on as another.
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
-_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r" {0,3}(`{3,}+(?!.*`)|~{3,})")
 _THEMATIC_BREAK = re.compile(r" {0,3}([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
 _OWN_ITEM = re.compile(r"- ([^\s<&](?:[^<&]*[^\s<&])?) <!-- ice((?: \w+=[^\s<>%]*)+) -->")
 _CONFLICT_MARKER = re.compile(r"(?:<{7}|>{7}|[|]{7})(?: |$)|={7}\s*$")
@@ -41,6 +42,22 @@ class Heading:
     text: str
 
 
+class _Lines(list[str]):
+    """A text's lines, which are scanned from the top. What has no end below one line has none below a later one."""
+
+    def __init__(self, raw_lines: list[str]) -> None:
+        super().__init__([line.rstrip("\r\n") for line in raw_lines])
+        self._unclosed: set[str] = set()
+
+    def end_of(self, opening: str, start: int, closes: Callable[[str], object]) -> int:
+        """The line after the first from `start` that closes it, or 0."""
+        if opening not in self._unclosed:
+            if end := next((at + 1 for at in range(start, len(self)) if closes(self[at])), 0):
+                return end
+            self._unclosed.add(opening)
+        return 0
+
+
 def split_lines(text: str) -> list[str]:
     """Lines with their ends. `str.splitlines` would also split at form feeds and the like."""
     if any(character in text for character in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
@@ -49,7 +66,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
-    lines = [line.rstrip("\r\n") for line in raw_lines]
+    lines = _Lines(raw_lines)
     for marker in conflict_markers(lines):  # Both sides are read.
         lines[marker] = ""
     blocks: list[Block] = []
@@ -155,7 +172,7 @@ def front_matter_end(lines: list[str]) -> int:
     return 0
 
 
-def _read_block(lines: list[str], start: int, heading: str) -> Block:
+def _read_block(lines: _Lines, start: int, heading: str) -> Block:
     if end := _fence_end(lines, start):
         return Block(start, end, "\n".join(lines[start:end]), heading, is_item=False)
     if end := _comment_end(lines, start):
@@ -192,21 +209,21 @@ def _strip_comments(text: str) -> str:
     return _CODE_OR_COMMENT.sub(lambda match: match[1] or "", text) if "<!--" in text else text
 
 
-def _fence_end(lines: list[str], start: int) -> int:
+def _fence_end(lines: _Lines, start: int) -> int:
     """0 if no code block starts here. One that is never closed must not swallow the file."""
     if fence := _FENCE.match(lines[start]):
         closing = re.compile(rf" {{0,{fence.start(1) + 1}}}{fence[1]}+[ \t]*$")
-        return next((at + 1 for at in range(start + 1, len(lines)) if closing.match(lines[at])), 0)
+        return lines.end_of(closing.pattern, start + 1, closing.match)
     return 0
 
 
-def _comment_end(lines: list[str], start: int) -> int:
+def _comment_end(lines: _Lines, start: int) -> int:
     if not _MARK.sub("", lines[start]).lstrip().startswith("<!--"):
         return 0
-    return next((at + 1 for at in range(start, len(lines)) if "-->" in _MARK.sub("", lines[at])), 0)
+    return lines.end_of("<!--", start, lambda line: "-->" in _MARK.sub("", line))
 
 
-def _interrupts(lines: list[str], at: int) -> bool:
+def _interrupts(lines: _Lines, at: int) -> bool:
     line = lines[at]
     return not line.strip() or bool(
         _BULLET.match(line)
@@ -217,7 +234,7 @@ def _interrupts(lines: list[str], at: int) -> bool:
     )
 
 
-def _item_end(lines: list[str], start: int) -> int:
+def _item_end(lines: _Lines, start: int) -> int:
     depth = _indent(lines[start])
     end = start + 1
     for at in range(start + 1, len(lines)):
