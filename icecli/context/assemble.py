@@ -70,7 +70,7 @@ def assemble(store: Store, request: ContextRequest) -> Context:
         store.reporter.notice("The request does not fit the budget, so its middle is cut. Raise --budget.")
     if session:
         packer.fill(pinned.instructions(store.ledger, session, request.agent))
-    packer.fill(pinned.tasks(store.folder, request.agent), share=0.5)
+    packer.fill(pinned.tasks(store.folder, store.reporter, request.agent), share=0.5)
 
     # 3. Add where the work left off, if that is the question, and the conversation so far.
     if wants_handoff:

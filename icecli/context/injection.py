@@ -16,7 +16,6 @@ from icecli.context.formats import markdown
 from icecli.context.item import Item
 from icecli.models.tokens import TokenCounter
 from icecli.store.store import Store
-from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
 
 _BYTES_PER_TOKEN = 4
@@ -104,8 +103,8 @@ def rules_first(store: Store, agent: str, count_tokens: TokenCounter, rules: Seq
     return packer
 
 
-def add_tasks(folder: Folder, packer: Packer, agent: str, known: Collection[str]) -> None:
-    packer.fill([task for task in pinned.tasks(folder, agent) if task.id not in known], share=0.3)
+def add_tasks(store: Store, packer: Packer, agent: str, known: Collection[str]) -> None:
+    packer.fill([task for task in pinned.tasks(store.folder, store.reporter, agent) if task.id not in known], share=0.3)
 
 
 def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None:

@@ -39,7 +39,7 @@ def standing(store: Store, session: str, count: TokenCounter, budget: int, said:
     packer = Packer(markdown, count, budget)
     packer.pin(pinned.rules(store, None), "")
     packer.fill([item for item in pinned.instructions(store.ledger, session, None) if item.id not in others])
-    packer.fill(pinned.tasks(store.folder, None), share=0.25)
+    packer.fill(pinned.tasks(store.folder, store.reporter, None), share=0.25)
     return packer.context()
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from icecli.base.clock import has_expired
-from icecli.base.report import count
+from icecli.base.report import Reporter, count
 from icecli.context.item import Item, from_memory
 from icecli.context.paths import in_project
 from icecli.context.paths import paths_named as paths_named
@@ -17,6 +17,7 @@ from icecli.store.store import Store
 from icecli.vault.accidents import conflict_warning
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
+from icecli.vault.forgetting.scrub import shown_document
 from icecli.vault.layout import INBOX, RULES, TASKS
 from icecli.vault.scope import matches, quoted
 
@@ -55,8 +56,9 @@ def with_their_rules(store: Store, agent: str | None, items: Sequence[Item], kno
     return [replace(item, _rules=needed[item.label]) if item.section == "code" else item for item in items]
 
 
-def tasks(folder: Folder, agent: str | None) -> list[Item]:
-    live = [task for task in folder.memories(TASKS) if not task.text.lower().startswith("[x]")]
+def tasks(folder: Folder, reporter: Reporter, agent: str | None) -> list[Item]:
+    listed = shown_document(folder, reporter, TASKS).memories()
+    live = [task for task in listed if not task.text.lower().startswith("[x]")]
     return [from_memory(task, "tasks") for task in live if _applies(task, agent)]
 
 
@@ -67,7 +69,7 @@ def instructions(ledger: Ledger, conversation: str, agent: str | None) -> list[I
 def _all_rules(store: Store, agent: str | None) -> list[Item]:
     found = []
     for vault in (*store.parents, store):
-        document = vault.folder.document(RULES)
+        document = shown_document(vault.folder, store.reporter, RULES)
         memories = document.rules()
         flags = _doubts(vault.folder, {memory.id for memory in memories})
         if warning := conflict_warning(vault.folder, document):

@@ -96,7 +96,7 @@ class HookSession:
             self._update(since=(since := row.turns if row else 0))
         packer = self._rules_first(rules, paths, load_token_counter())
         known = [*state.get("known", ()), *rules.held_ids()]
-        injection.add_tasks(store.folder, packer, self._agent, known)
+        injection.add_tasks(store, packer, self._agent, known)
         if prompt:
             in_window = [row.turn.id for row in store.index.turns.between(id_, since + 1, 2**31 - 1)]
             injection.add_recall(store, packer, id_, self._agent, prompt, [*known, *in_window])

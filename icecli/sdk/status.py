@@ -154,7 +154,7 @@ def _check_index(store: Store) -> list[str]:
 
 def _check_notes(store: Store) -> int:
     notes = current_notes(store).notes
-    actual = {path: rows_of(store.folder, path) for path in store.folder.stamps()}
+    actual = {path: rows_of(store.folder, store.reporter, path) for path in store.folder.stamps()}
     wrong = [path for path, rows in actual.items() if notes.in_file(path) != rows]
     with store.index.writing():
         for path in wrong:

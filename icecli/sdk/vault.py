@@ -36,6 +36,7 @@ from icecli.store.store import Store
 from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault import agents_md, discovery, opening
 from icecli.vault.document import Memory
+from icecli.vault.forgetting.scrub import shown_document
 from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER, VAULT_NAME
 from icecli.vault.scope import checked_scope, split_scope
 
@@ -328,7 +329,9 @@ class Vault:
         if kind == "instruction":
             return all_instructions(self._store.ledger)
         require_choice("kind", kind or "note", (*MEMORY_KINDS, "instruction"))
-        return [memory for memory in self._store.folder.all_memories() if memory.kind in kinds_named(kind)]
+        folder, reporter = self._store.folder, self._store.reporter
+        documents = (shown_document(folder, reporter, name) for name in folder.stamps())
+        return [memory for each in documents for memory in each.memories() if memory.kind in kinds_named(kind)]
 
     @uses_index
     def why(self, id: str) -> Provenance:

@@ -12,7 +12,7 @@ from icecli.index.notes import DERIVED, LIST, PAGE_NAMES, STEP, UNBRIEFED, NoteR
 from icecli.store.store import Store
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.scrub import without_forgotten
+from icecli.vault.forgetting.scrub import as_shown, shown_document
 from icecli.vault.layout import NOTES, NOTES_FOLDER, topic
 from icecli.vault.markdown import item_number, numbered_lists
 from icecli.vault.obsidian import is_scaffolding, is_template, page_names
@@ -50,8 +50,8 @@ def _by_content(data: bytes) -> int:
     return int.from_bytes(hashlib.sha1(data, usedforsecurity=False).digest()[:7]) + 1
 
 
-def rows_of(folder: Folder, path: str) -> list[NoteRow]:
-    return _rows(folder.document(path))
+def rows_of(folder: Folder, reporter: Reporter, path: str) -> list[NoteRow]:
+    return _rows(shown_document(folder, reporter, path))
 
 
 def to_memory(row: NoteRow) -> Memory:
@@ -75,7 +75,7 @@ def _sync(folder: Folder, reporter: Reporter, index: Index) -> None:
                 if known.get(path) == _by_content(data):
                     index.notes.restamp(path, stamp)
                     continue
-                kept = without_forgotten(folder, reporter, path, data)
+                kept = as_shown(folder, reporter, path, data)
                 stamp, rows = stamp if kept == data else 0, _rows(Document(path, kept))
             except (IceError, OSError) as error:
                 reporter.notice_once(f"{path} is left out: {error}")

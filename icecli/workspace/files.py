@@ -90,6 +90,7 @@ class Workspace:
 
     def _index_again(self, row: FileRow) -> None:
         from icecli.workspace.analyse import FileJob, analyse
+        from icecli.workspace.forgotten import unless_forgotten
 
         index, root = self._store.index, self.sources[row.source].root
         new = analyse(FileJob(root, row.path, 0, "", True, index.is_shared)) if (root / row.path).exists() else None
@@ -97,7 +98,7 @@ class Workspace:
             if index.files.by_id([row.id]).get(row.id) != row:
                 return  # Another process was first.
             if new:
-                index.files.put(row.source, [new])
+                index.files.put(row.source, [unless_forgotten(new, self._store.folder)])
             else:
                 index.files.remove(row.source, [row.path])
             index.put(_REFRESHED, os.urandom(8).hex())

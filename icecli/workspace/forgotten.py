@@ -2,6 +2,7 @@
 
 from icecli.index.files import Files, NewFile
 from icecli.vault.blocklist import Blocklist
+from icecli.vault.folder import Folder
 from icecli.vault.forgetting.phrase import Phrase
 from icecli.workspace.roles import EXTRACTED, extension
 
@@ -13,6 +14,6 @@ def drop_documents(files: Files, phrase: Phrase) -> None:
             files.remove(file.source, [file.path])
 
 
-def unless_forgotten(file: NewFile, blocklist: Blocklist) -> NewFile:
-    is_blocked = extension(file.path) in EXTRACTED and blocklist.blocks(file.text)
+def unless_forgotten(file: NewFile, folder: Folder) -> NewFile:
+    is_blocked = extension(file.path) in EXTRACTED and Blocklist(folder).blocks(file.text)
     return NewFile(file.path, file.stamp, skipped="forgotten") if is_blocked else file

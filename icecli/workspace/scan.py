@@ -12,6 +12,7 @@ from icecli.index.index import Index
 from icecli.store.store import Store
 from icecli.vault.sources import WHOLE, Source
 from icecli.workspace.analyse import FileJob
+from icecli.workspace.forgotten import unless_forgotten
 from icecli.workspace.walk import Listing, Walker
 from icecli.workspace.workers import Results, analyse_all
 
@@ -35,8 +36,7 @@ class Scan:
 def scan_source(store: Store, source: Source, under: str = WHOLE) -> Scan:
     """Index what is new or changed in `source`, or in the part of it `under` a path."""
     scan = apply_listing(
-        store.index,
-        store.reporter,
+        store,
         source,
         _list(store.folder.root, store.reporter, source, under),
         store.index.files.states(source.key, under),
@@ -52,11 +52,9 @@ def mark_scanned(index: Index, source: Source) -> None:
     index.put(f"root:{source.key}", str(source.root))
 
 
-def apply_listing(
-    index: Index, reporter: Reporter, source: Source, listing: Listing, known: dict[str, tuple[int, str, str]]
-) -> Scan:
+def apply_listing(store: Store, source: Source, listing: Listing, known: dict[str, tuple[int, str, str]]) -> Scan:
     """Make the `known` files into the listed ones."""
-    files = index.files
+    index, reporter, files = store.index, store.reporter, store.index.files
     gone = known.keys() - listing.stamps.keys()
     scan = Scan(removed=sum(not known[path][2] for path in gone), skipped=listing.skipped, listing=listing)
     changed = []
@@ -76,7 +74,7 @@ def apply_listing(
     jobs = [
         FileJob(source.root, p, listing.stamps[p], digests.get(p, ""), parse, index.is_shared) for p in sorted(changed)
     ]
-    _index(index, reporter, source, jobs, listing.sizes, scan)
+    _index(store, source, jobs, listing.sizes, scan)
     if scan.indexed + scan.removed > max(_TIDY_AFTER_FILES, len(files.file_words) // 10):
         reporter.progress("Tidying the index", 0, 0)
         index.tidy()
@@ -118,13 +116,13 @@ def _warn_if_another_project(index: Index, reporter: Reporter, source: Source, s
         )
 
 
-def _index(
-    index: Index, reporter: Reporter, source: Source, jobs: list[FileJob], sizes: dict[str, int], scan: Scan
-) -> None:
+def _index(store: Store, source: Source, jobs: list[FileJob], sizes: dict[str, int], scan: Scan) -> None:
     """Commits as it goes, so that an interrupted pass resumes."""
+    index, reporter = store.index, store.reporter
     waiting: Results = []
     done = 0
-    for number, results in enumerate(analyse_all(list(_batches(jobs, sizes))), 1):
+    for number, analysed in enumerate(analyse_all(list(_batches(jobs, sizes))), 1):
+        results = [(job, file and unless_forgotten(file, store.folder)) for job, file in analysed]
         waiting += results
         done += len(results)
         for _, file in results:

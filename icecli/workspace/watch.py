@@ -212,7 +212,7 @@ class Tree:
         self._folders |= walker.listing.folders
         self._avoided |= walker.listing.avoided
         seen = {path: state for path, state in known.items() if not path.startswith(kept)}
-        return apply_listing(self._store.index, self._store.reporter, self.source, walker.listing, seen)
+        return apply_listing(self._store, self.source, walker.listing, seen)
 
     def _forget(self, folder: str, but: set[str]) -> None:
         kept = tuple(f"{path}/" for path in but)

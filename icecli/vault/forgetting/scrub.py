@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from icecli.base.encoding import decode, repair
+from icecli.base.errors import IceError
 from icecli.base.report import Reporter
 from icecli.vault.blocklist import Blocklist
-from icecli.vault.document import Document, Memory, asked_about
+from icecli.vault.document import Document, Memory, asked_about, block_id
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.phrase import Phrase, blank
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
@@ -89,9 +90,17 @@ def restored_record(folder: Folder, reporter: Reporter) -> bytes | None:
     return Forgotten(saved.ids, saved.purged | committed.purged, saved.purges | committed.purges).to_bytes()
 
 
+def as_shown(folder: Folder, reporter: Reporter, name: str, data: bytes) -> bytes:
+    """`without_forgotten` for readers, who leave the file as it is. No fault may cost them a rule."""
+    try:
+        return without_forgotten(folder, reporter, name, data)
+    except IceError as error:
+        reporter.notice_once(f"{name} was not checked for forgotten text: {error}")
+        return data
+
+
 def shown_document(folder: Folder, reporter: Reporter, name: str) -> Document:
-    """For readers, who leave the file as it is."""
-    return Document(name, without_forgotten(folder, reporter, name, folder.read(name)))
+    return Document(name, as_shown(folder, reporter, name, folder.read(name)))
 
 
 def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes) -> bytes:
@@ -100,7 +109,7 @@ def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes
         return data
     blocklist = Blocklist(folder)
     document = Document(name, data)
-    is_suspect = any(memory.id in blocklist.ids for memory in document.memories(with_comments=True))
+    is_suspect = any(block_id(block) in blocklist.ids for block in document.blocks())
     if not (is_suspect or blocklist.blocks(_MARK.sub("\0", "".join(document.lines)))):
         return data
     repository = Repository(folder.root)
