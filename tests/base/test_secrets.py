@@ -33,6 +33,19 @@ def test_only_the_secret_goes_whatever_comes_before(before, form):
     assert redact(before + form.format(fill("gsk_<a52>"))) == before + form.format("[redacted]")
 
 
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("**Password:** `{}`", "Tr0ub4dor&3"),
+        ("DB_PASSWORD={} make", "topsecret"),
+        ("redis://:{}@cache/0", "p@ss1"),
+        ('{{"cmd": "export DB_PASS=\\"{}\\""}}', "a8f3k2j9"),
+    ],
+)
+def test_passwords_as_people_write_them(text, secret):
+    assert redact(text.format(secret)) == text.format("[redacted]")
+
+
 def test_ordinary_text_does_not_load_the_rule_set():
     text = fill(f"commit <h40> of {SETS['UUID']} in src/authentication/password_reset_tokens.py, DB_PASS=<h16>")
     code = (

@@ -44,8 +44,10 @@ _NAMES = {
     "key": "key",
 }
 # A sign, a tag's end, "is", or the space after an option or a Dockerfile's ENV.
-_GIVEN = r"""(?:\\?["']\]?)?(?P<sign>[ \t]{0,40}(?::=|=>|=(?!=)|:(?!:))[ \t]{0,40}|>| is:? | (?=[^\s=]))"""
-_CHEAP_TEST = r"""(?=\\?["']|[ \t]{0,40}[:=>]| is| [^\s]{0,30}[^\sa-z.,]| [a-z]{12})"""
+_GIVEN = (
+    r"""(?:\\?["']\]?|\*\*)?(?P<sign>[ \t]{0,40}(?::=|=>|=(?!=)|:(?!:)(?:\*\* )?)[ \t]{0,40}|>| is:? | (?=[^\s=]))"""
+)
+_CHEAP_TEST = r"""(?=\\?["'*]|[ \t]{0,40}[:=>]| is| [^\s]{0,30}[^\sa-z.,]| [a-z]{12})"""
 _SECRET_KEY = r"(?i)(?:api|access|secret|private|encryption|signing|master|account|auth|license|subscription)[ _-]?key$"
 _OPEN_KEY = r"PUB|CACHE|IDEMPOTENCY|GPG|SORT|PARTITION|PRIMARY|FOREIGN|OBJECT|S3_KEY|SITE|HOST"
 _IN_URL = r"://[^\s/:@]{0,100}:([^\s/\"'<>]{3,200})@"
@@ -110,8 +112,10 @@ def _assigned(text: str, name_end: int, is_password: bool) -> Iterator[Span]:
     if not is_quoted and re.search(_CODE, value):
         return
     # In these places a bare word is a value; in code it would be a variable, and in prose a word.
-    is_variable = name.isupper() and (sign == "=" or (sign == ": " and "_" in name and value.islower()))
-    is_literal = is_variable or bool(is_sql) or (sign == "=" and (name[0] == "-" or lead.endswith((";", "&", "?"))))
+    is_in_yaml = sign == ": " and "_" in name and value.islower()
+    is_variable = name.isupper() and (is_in_yaml or (sign == "=" and (is_quoted or not lead.endswith(("(", ", ")))))
+    is_parameter = sign == "=" and (name.startswith("-") or lead.endswith((";", "&", "?")))
+    is_literal = is_variable or is_parameter or bool(is_sql) or (sign == ">" and lead.endswith("<"))
     if is_password:
         is_secret = _is_password(name, value, sign, is_quoted, is_literal)
     elif not name.lower().endswith("key") or re.search(_SECRET_KEY, before):
@@ -131,13 +135,14 @@ def _without_what_follows(value: str, lead: str, sign: str) -> str:
 
 
 def _is_password(name: str, value: str, sign: str, is_quoted: bool, is_literal: bool) -> bool:
-    if re.search(_NAMES_A_SECRET, value) or re.search(_METHOD, value):
+    is_weak_password = is_literal and value.isalnum() and value.islower()  # Such as "topsecret".
+    if re.search(_METHOD, value) or (re.search(_NAMES_A_SECRET, value) and not is_weak_password):
         return False
     if name.lower().endswith("pass"):  # Not "bypass", nor the second pass over something.
         is_short_for_password = re.search(r"(?i:[_.-]|db|pg|store|key|require|ssh)(?:pass|PASS)$|[a-z]Pass$", name)
         if not (is_short_for_password or (name.lower() == "pass" and (is_quoted or sign == "="))):
             return False
-    if is_literal:
+    if is_literal or (is_quoted and name.isupper() and value.isalnum()):
         return True
     is_adjective = not is_quoted and re.search(r"-[a-z]{3,}$", value)
     return " " not in value and len(value) >= 6 and _is_unlike_a_word(value) and not is_adjective
@@ -162,5 +167,5 @@ def _switches(value: str) -> int:
 
 def _is_camel_case(value: str) -> bool:
     """Such as the name of a type. A password made of words has its digits last."""
-    words = re.findall(r"(?:^|[A-Z])[a-z]{2,}", value)
+    words = [word for word in re.findall(r"(?:^|[A-Z])[a-z]{2,}", value) if re.search("(?i)[aeiouy]", word)]
     return value.isalnum() and not value[-1].isdigit() and len(words) > 1 and len("".join(words)) > 0.7 * len(value)
