@@ -174,22 +174,26 @@ def read_transcript(data: bytes, path: Path = Path("chat")) -> None:
             repair(transcript.name + transcript.title + transcript.branch + transcript.copy_of)
 
 
-def read_opencode(data: bytes) -> None:
+def write_opencode(path: Path, data: bytes) -> None:
     """Each line is a message and a part, with a tab between."""
+    with closing(apsw.Connection(str(path))) as database:
+        database.execute(
+            "PRAGMA synchronous = OFF; BEGIN;"
+            "CREATE TABLE session AS SELECT 's' id, 'Places' title, NULL parent_id, '/' directory, 1 time_created;"
+            "CREATE TABLE message (id PRIMARY KEY, session_id, time_created, data);"
+            "CREATE TABLE part (id, message_id, session_id, time_created, data)"
+        ).fetchall()
+        for at, line in enumerate(data.split(b"\n")[:50]):
+            message, _, part = line.partition(b"\t")
+            database.execute("INSERT INTO message VALUES (?, 's', 1772359200000, CAST(? AS TEXT))", (at, message))
+            database.execute("INSERT INTO part VALUES (?1, ?1, 's', 1772359200000, CAST(?2 AS TEXT))", (at, part))
+        database.execute("COMMIT")
+
+
+def read_opencode(data: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "chat.db")
-        with closing(apsw.Connection(str(path))) as database:
-            database.execute(
-                "PRAGMA synchronous = OFF; BEGIN;"
-                "CREATE TABLE session AS SELECT 's' id, 'Places' title, NULL parent_id, '/' directory, 1 time_created;"
-                "CREATE TABLE message (id PRIMARY KEY, session_id, time_created, data);"
-                "CREATE TABLE part (id, message_id, session_id, time_created, data)"
-            ).fetchall()
-            for at, line in enumerate(data.split(b"\n")[:50]):
-                message, _, part = line.partition(b"\t")
-                database.execute("INSERT INTO message VALUES (?, 's', 1772359200000, CAST(? AS TEXT))", (at, message))
-                database.execute("INSERT INTO part VALUES (?1, ?1, 's', 1772359200000, CAST(?2 AS TEXT))", (at, part))
-            database.execute("COMMIT")
+        write_opencode(path, data)
         read_transcript(path.read_bytes(), path)
 
 

@@ -13,7 +13,8 @@ Complain = Callable[[int, str], None]
 _WRAPPED = ("conversations", "messages")
 _READ_CHARS = 2**20
 _GAP = re.compile(r"[\s,:\ufeff]*")
-_decoder = json.JSONDecoder(strict=False)
+_MOST_DIGITS = 4300  # Python refuses to read a longer integer, so it is kept as text.
+_decoder = json.JSONDecoder(strict=False, parse_int=lambda text: int(text) if len(text) <= _MOST_DIGITS else text)
 
 
 def read_records(text: TextIO, head: str, complain: Complain) -> Iterator[tuple[int, dict[str, Any]]]:

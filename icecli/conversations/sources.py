@@ -41,6 +41,14 @@ _HEAD_BYTES = 2**18
 _RECORDS_TO_RECOGNISE = 200
 _WRAPPER_DEPTH = 3
 _BUSY_MILLISECONDS = 5000
+_DATABASE_FAULTS = (
+    apsw.SQLError,
+    apsw.CorruptError,
+    apsw.NotADBError,
+    apsw.CantOpenError,
+    apsw.BusyError,
+    UnicodeDecodeError,
+)
 _MANIFEST = re.compile(r'"(?:export|download)_url"|"data_files"')
 
 
@@ -90,7 +98,7 @@ def _database(path: Path, complain: Complain, project: Sequence[Path]) -> Iterat
             connection.set_busy_timeout(_BUSY_MILLISECONDS)
             connection.execute("BEGIN")
             yield Database(connection, project if is_shared else None, complain)
-    except (apsw.SQLError, apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.BusyError) as error:
+    except _DATABASE_FAULTS as error:
         raise Unreadable(
             f"The database {path} cannot be read ({error}).", "Close the program that writes it, and try again."
         ) from error

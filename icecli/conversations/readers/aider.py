@@ -39,7 +39,7 @@ def _session(started: str, lines: list[str]) -> Iterator[Transcript]:
     if started and opening:
         try:
             time = datetime.fromisoformat(started).astimezone().isoformat()  # It is local time.
-        except ValueError:
+        except (ValueError, OverflowError):
             time = started
         # Keyed by position, so that a reply which was still being written is revised, not repeated.
         parsed = [

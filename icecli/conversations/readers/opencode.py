@@ -11,7 +11,7 @@ from icecli.conversations.parsed import Database, ParsedMessage, Transcript, dat
 NAME = "OpenCode"
 
 _PARTS = """
-    SELECT part.id, message.time_created, message.data, part.data
+    SELECT part.id, message.time_created, CAST(message.data AS BLOB), CAST(part.data AS BLOB)
     FROM message JOIN part ON part.message_id = message.id
     WHERE message.session_id = ? ORDER BY message.time_created, message.id, part.id
 """
@@ -42,7 +42,7 @@ def _turns(database: Database, session: str, asker: str) -> Iterator[ParsedMessa
     for id_, time, message, part in database.connection.execute(_PARTS, (session,)):
         try:
             found = list(_parse(json.loads(message), json.loads(part), asker))
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             database.complain(0, f"part {id_} has an unexpected shape ({type(error).__name__}: {error})")
             continue
         for parsed in found:

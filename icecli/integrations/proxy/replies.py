@@ -7,7 +7,7 @@ from typing import Any
 from icecli.sdk.gateway import Api
 
 Json = dict[str, Any]
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def whole_reply(data: bytes, api: Api) -> Json | None:

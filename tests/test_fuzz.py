@@ -1,0 +1,46 @@
+"""A short run of the fuzzer, and each thing that a longer one has found."""
+
+import json
+import subprocess
+import sys
+
+import fuzz
+import pytest
+from helpers import ROOT, write
+from transcripts import said
+
+from icecli.integrations.proxy.replies import StreamedMessage
+from icecli.vault import markdown
+
+
+def test_damaged_input_gives_a_result_or_an_error_of_ours():
+    done = subprocess.run([sys.executable, ROOT / "tests/fuzz.py"], capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout.count(", 0 found") == len(fuzz.TARGETS), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("opening", ["```a", "<!--"])
+def test_what_never_closes_is_searched_for_once(opening, monkeypatch):
+    looks = []
+    monkeypatch.setattr(markdown._Lines, "__getitem__", lambda *given: looks.append(None) or list.__getitem__(*given))
+    blocks, _ = markdown.parse([f"{opening}\n"] * 500 + ["\n", "- Still a note.\n"])
+    assert blocks[-1].text == "Still a note." and len(looks) < 50 * 500
+
+
+def test_an_integer_too_long_for_python_loses_no_turn(vault, project):
+    write(project, {"t.json": f'[{{"role": "user", "content": "Hello.", "n": {"9" * 5000}}}]'})
+    vault.import_transcripts("t.json", embed="none")
+    assert said(vault) == [[("user", "Hello.")]]
+
+
+@pytest.mark.parametrize("part", [b'{"type": "text", "text": "\xff"}', b"[" * 100_000], ids=["not UTF-8", "too deep"])
+def test_a_damaged_part_of_a_database_is_skipped(vault, project, part):
+    rows = [b'{"role": "user"}\t' + each for each in (part, b'{"type": "text", "text": "Hello."}')]
+    fuzz.write_opencode(project / "chat.db", b"\n".join(rows))
+    assert vault.import_transcripts("chat.db", embed="none").problems == 1
+    assert said(vault) == [[("user", "Hello.")]]
+
+
+def test_a_stream_is_read_on_after_an_event_that_is_nested_too_deeply():
+    reply, event = StreamedMessage(), json.dumps({"choices": [{"delta": {"content": "Here."}}]})
+    reply.feed(f"data: {'[' * 100_000}\n\ndata: {event}\n\n".encode())
+    assert reply.so_far()["content"] == "Here."
