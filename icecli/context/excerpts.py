@@ -23,6 +23,7 @@ from icecli.workspace.files import Workspace
 _FILES = 5  # To take apart, in a budget of up to 2,000 tokens.
 _MOST_LINES = 15_000  # In all of them, after the first.
 _WORTH_READING = 5.0  # How far a definition may score below the best.
+_WORTH_READING_FOR_QUESTION = 2.5  # An answer is in few places, whereas a task may touch many.
 _WORTH_READING_BESIDE_USES = 1.5
 _SCALE = 7.0  # From a definition's score to that of a note or a turn.
 _FIRST_SHARE = 1.0  # Of the room, for a definition to come whole.
@@ -49,7 +50,8 @@ def excerpts(store: Store, good: Sequence[Item], request: str, room: int, count:
     ranked, values = rank_definitions(found, read_query(request))
     if not ranked:
         return [*uses, *good]
-    reach = _WORTH_READING_BESIDE_USES if uses else _WORTH_READING
+    reach = _WORTH_READING_FOR_QUESTION if request.endswith("?") else _WORTH_READING
+    reach = _WORTH_READING_BESIDE_USES if uses else reach
     ranked = [each for each in ranked if each.score >= ranked[0].score - reach]
     taken_apart = {hits[0].label for hits in files}
     others = [item for item in good if item.section != "code" or (item.label not in taken_apart and not uses)]
