@@ -1,6 +1,6 @@
 """Brings a remote's changes into the vault, and raises for review what two people changed differently."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -9,6 +9,7 @@ from icecli.memory.compare import Verdict
 from icecli.memory.editor import MemoryEditor, judge
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Document, Memory
+from icecli.vault.forgetting.phrase import Phrase, blank
 from icecli.vault.forgetting.scrub import keep_out, scrub
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG
@@ -52,8 +53,7 @@ def bring_in(
     editor.drop_settled_questions()
     incoming.raised = sum(editor.raise_pair(*pair) for pair in rivals if pair[0].id != pair[1].id)
     orphans = {id_: text for merged in merges.values() for id_, text in merged.orphans.items()}
-    forgotten = change.forgotten().ids
-    for text in (text for id_, text in orphans.items() if id_ not in forgotten and not editor.is_forgotten(text)):
+    for text in _without_forgotten(editor, orphans, was):
         editor.write(text, "inbox", make_id("orphan", text), {"by": "sync"})
         incoming.raised += 1
     before, after = ({(m.path, m.text): m for m in side.values()} for side in (ours, now))
@@ -86,6 +86,15 @@ def _keep_out(editor: MemoryEditor, pages: dict[str, Versions], ours: dict[str, 
             editor.store.reporter.notice_once(
                 f"The remote's {name} held a phrase that was forgotten here. What held it is taken out, there too."
             )
+
+
+def _without_forgotten(editor: MemoryEditor, edits: dict[str, str], was: dict[str, Memory]) -> Iterator[str]:
+    """An edit of a forgotten memory is someone's work, so it is kept less the old words. A purge takes it whole."""
+    record = editor.change.forgotten()
+    for id_, text in edits.items():
+        if id_ not in record.purged and not editor.is_forgotten(text):
+            old = was[id_].text.rstrip(".!?").strip() if id_ in record.ids and id_ in was else ""
+            yield blank(text, Phrase.of(old).search) if old else text
 
 
 def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:

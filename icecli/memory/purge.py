@@ -20,7 +20,8 @@ from icecli.vault.history import PURGE
 from icecli.vault.layout import USERS_FOLDER
 from icecli.vault.repository import Repository
 
-_ID_OR_TIME = re.compile(r"\b(?:[0-9a-f]{8,}|\d{4}-\d\d-\d\dT[\d:.+Z-]+)\b")
+_ID_OR_TIME = re.compile(r"(?=.*\d)[0-9a-z]{10}|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
+_SAID = ("text", "content")
 _OWN_FIELDS = ("role", "status", "agent", "call_id")  # Their values are ice's words or an agent's, never the user's.
 
 
@@ -83,15 +84,16 @@ def _texts(name: str, data: bytes) -> Iterator[str]:
             records = [json.loads(each) for each in (data.splitlines() if name.endswith(".jsonl") else [data])]
         except ValueError:
             return decodings(data)
-        return iter([_ID_OR_TIME.sub("\0", "\0".join(_strings(records)))])
+        return iter(["\0".join(_strings(records))])
     return decodings(data)
 
 
-def _strings(value: object) -> Iterator[str]:
+def _strings(value: object, key: str = "") -> Iterator[str]:
     if isinstance(value, dict):
-        value = [each for key, each in value.items() if key not in _OWN_FIELDS]
-    if isinstance(value, str):
-        yield value
+        for name, each in value.items():
+            yield from _strings(each, name)
     elif isinstance(value, list):
         for each in value:
-            yield from _strings(each)
+            yield from _strings(each, key)
+    elif isinstance(value, str) and key not in _OWN_FIELDS and (key in _SAID or not _ID_OR_TIME.fullmatch(value)):
+        yield value

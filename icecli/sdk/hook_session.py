@@ -29,6 +29,7 @@ from icecli.sdk.operations import changes_memories, resolved, uses_index
 from icecli.sdk.vault import Vault
 from icecli.store.turns import sync_turns
 from icecli.vault import accidents
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.layout import RULES
 
 if TYPE_CHECKING:
@@ -170,14 +171,17 @@ class HookSession:
 
     def hear(self, role: str, text: str) -> None:
         """Hold a turn until it is clear whether a transcript has it."""
-        if text.strip():
+        if self._may_hold(text):
             said = {"id": os.urandom(6).hex(), "role": role, "content": redact(repair(text))}
             with self._changing() as state:
                 state.update(said=[*state.get("said", ()), said][-50:], unanswered=role == "user")
 
+    def _may_hold(self, text: str) -> bool:
+        return bool(text.strip()) and not Blocklist(self._store.folder).blocks(text)
+
     def note_prompt(self, text: str) -> None:
         """The agent may quote it to `remember` before any transcript has it."""
-        if text.strip():
+        if self._may_hold(text):
             prompt = {"role": "user", "content": redact(repair(text))[:QUERY_CHARS]}
             with self._changing() as state:
                 state.update(prompts=[*state.get("prompts", ()), prompt][-_MOST_PROMPTS:], prompted=to_second(now()))

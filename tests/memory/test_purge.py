@@ -78,6 +78,12 @@ def test_a_purge_reaches_old_versions_of_any_page(vault):
     assert texts(vault.memories()).count("Kept.") == 3 and "format: A4 paper" in texts(vault.memories())
 
 
+def test_a_purge_reaches_the_names_of_pages_and_messages_written_by_hand(vault):
+    write(vault.path, {"notes/strawberry.md": "Plans.\n", "notes/On Strawberry/a.md": "More plans.\n"})
+    git(vault.path, "add", "notes"), git(vault.path, "commit", "-qm", "add: strawberry")
+    purge(vault, "strawberry", b"strawb")
+
+
 def test_both_unicode_forms_go(vault):
     vault.remember("The client is Zoe\u0308 Mu\u0308ller.")
     purge(vault, "Zoë Müller", b"the client is")
@@ -164,10 +170,13 @@ def test_a_sync_brings_nothing_back(tmp_path):
     with Vault.open(tmp_path / "a", create=True) as a, Vault.open(tmp_path / "b", create=True) as b:
         edited = a.remember("The gate opens with a walrus.")
         a.sync(str(tmp_path / "remote.git")), b.sync(str(tmp_path / "remote.git"))
-        write(b.path, {"NOTES.md": (b.path / "NOTES.md").read_text().replace("a walrus", "one walrus")})
+        write(b.path, {"NOTES.md": (b.path / "NOTES.md").read_text().replace("a walrus", "a walrus on Mondays")})
         b.remember(NOTE), b.remember("Lunch is at noon."), b.sync()
         a.forget(edited.id), a.forget(match="zebrafish"), a.sync()
-        assert texts([*a.memories(), *a.memories(kind="inbox")]) == ["Lunch is at noon."]
+        assert set(texts([*a.memories(), *a.memories(kind="inbox")])) == {
+            "Lunch is at noon.",
+            "[forgotten] on Mondays.",
+        }
 
 
 def test_a_phrase_is_blocked_on_each_machine_of_its_user(database, tmp_path):
@@ -212,6 +221,13 @@ def test_a_purge_reaches_what_hooks_hold_and_the_logs(vault):
     assert usage.last_failure() is None and [line.split(" ", 1)[1] for line in recent_faults(vault.path)] == [
         "Another fault."
     ]
+
+
+def test_hooks_hold_no_forgotten_phrase(vault):
+    purge(vault)
+    session = HookSession(vault, "talk", "codex")
+    session.note_prompt(NOTE), session.hear("user", NOTE)
+    assert b"zebraf" not in every_byte(vault.path)
 
 
 def test_the_answers_that_a_model_gave_are_kept_without_text(vault, provider):

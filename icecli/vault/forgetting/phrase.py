@@ -77,7 +77,7 @@ class Phrase:
 
     def is_in(self, read: list[tuple[bytes, bytes]]) -> bool:
         wanted = self.shape.encode()
-        for data, shape in read:
+        for data, shape in read if self.size else ():
             at = -1
             while (at := shape.find(wanted, at + 1)) >= 0:
                 if _hash(data[at : at + self.size], self.salt) == self.digest:

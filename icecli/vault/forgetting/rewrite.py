@@ -1,6 +1,7 @@
 """Takes memories and a phrase out of every commit of the vault, and checks that no git object has them."""
 
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Iterator
@@ -17,9 +18,11 @@ from icecli.vault.repository import Repository
 
 SETTINGS_FILES = (CONFIG, ".gitignore")
 _OWN_NAMES = (*FILE_KINDS, *SETTINGS_FILES, FORGOTTEN, NOTES_FOLDER, DIGESTS_FOLDER)
-_CUT = re.compile(rb"<!-- ice id=0[^\n]*-->\r?\n(?=- )")  # After one item in sixteen, the same in every version.
+_CUT = re.compile(rb"<!-- ice id=0[^\n]*-->\r?\n(?=- )")  # After one item in 32, the same in every version.
 _TREE_ENTRY = re.compile(rb"\d+ ([^\0]+)\0.{20}", re.S)
-_OWN_MESSAGE = re.compile(r"[a-z -]+:(?: [0-9a-f]{8,}| \d+ [a-z]+,?| shared files)*\s*(?:Ice-\w+: \w+\s*)*")
+_OPERATIONS = "init|remember|forget|purge|undo|sync|compact|dream|connect|learn|review|edit|hand edit"
+_OWN_MESSAGE = re.compile(rf"(?:{_OPERATIONS}):(?: \w{{10}}| \d+ [a-z]+,?| shared files)*\s*(?:Ice-\w+: \w+\s*)*")
+_DIGEST = re.compile(rf"{DIGESTS_FOLDER}/\w{{10}}\.md")
 _OF_A_KILLED_GIT = ("packed-refs.new", "gc.pid", "gc.log", "fast_import_crash_*", "objects/pack/tmp_*", "sync-index")
 
 
@@ -29,6 +32,7 @@ class Rewrite:
     def __init__(self, repository: Repository, ids: set[str], phrase: Phrase | None) -> None:
         self._repository, self._ids, self._phrase = repository, ids, phrase
         self._cleaned: dict[tuple[str, bytes], bytes] = {}
+        self._named: dict[str, bool] = {}
         self.found: set[str] = set()
 
     def run(self) -> None:
@@ -63,7 +67,7 @@ class Rewrite:
         if kind == "blob":
             return self._blob(name, data) != data
         if kind == "tree":
-            return any(self._is_named(os.fsdecode(entry)) for entry in _TREE_ENTRY.findall(data))
+            return any(self._is_named(posixpath.join(name, os.fsdecode(each))) for each in _TREE_ENTRY.findall(data))
         message = data.partition(b"\n\n")[2]
         return self._message(message) != message
 
@@ -91,14 +95,17 @@ class Rewrite:
                 line, in_blob = b"data %d\n%s" % (len(data), data), False
             elif line.startswith((b"M ", b"D ")):
                 path = os.fsdecode(line).split(" ", 3 if line.startswith(b"M") else 1)[-1].strip('"\n')
-                if self._is_named(path.removeprefix(f"{NOTES_FOLDER}/").removeprefix(f"{DIGESTS_FOLDER}/")):
+                if self._is_named(path):
                     continue
             in_blob |= line == b"blob\n"
             target.write(line)
 
-    def _is_named(self, name: str) -> bool:
-        is_own = name in _OWN_NAMES or re.fullmatch(r"[0-9a-f]{8,}\.md", name)
-        return bool(self._phrase and not is_own and self._phrase.search(name))
+    def _is_named(self, path: str) -> bool:
+        if not self._phrase or path in _OWN_NAMES or _DIGEST.fullmatch(path):
+            return False
+        if path not in self._named:
+            self._named[path] = self._phrase.search(path.removeprefix(f"{NOTES_FOLDER}/"))
+        return self._named[path]
 
     def _message(self, data: bytes) -> bytes:
         text = data.decode("utf-8", "surrogateescape")

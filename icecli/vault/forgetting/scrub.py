@@ -14,7 +14,7 @@ from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.markdown import split_lines
 from icecli.vault.repository import Repository
 
-_MARK = re.compile(r"(<!-- ice [^<\r\n]*-->)")  # Its ids and times may hold a short phrase by chance.
+_MARK = re.compile(r"(<!-- ice \w+=[^<\r\n]*-->)")  # Its ids and times may hold a short phrase by chance.
 
 
 def holds(memory: Memory, phrase: Phrase) -> bool:
