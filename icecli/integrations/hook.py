@@ -175,8 +175,7 @@ def _handle(run: _Run) -> None:
     run.session = session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event))
     if run.gives_context and run.step != Step.AFTER_TOOL:
         run.injection = session.all_rules()
-    if run.can_warn:
-        run.warnings += session.warnings()
+    run.warnings += session.warnings() if run.can_warn else []
     _follow_window(run, session)
     transcript = agent.transcript_of(event)
     is_recorded = is_project and not session.is_subagent

@@ -44,7 +44,7 @@ def test_a_new_rule_does_not_fall_under_a_ban(vault, heading):
     write(vault.path, {"CONSTRAINTS.md": f"{heading}\n- Force-push to main.\n"})
     vault.remember("Use cents.", rule=True)
     vault.remember("Sign each commit.", rule=True)
-    assert [rule.topic[:5] for rule in vault.memories()] == ["Never", "", ""]
+    assert [rule.label[:5] for rule in vault.context().items] == ["Never", "", ""]
 
 
 def test_a_replacement_stays_under_the_same_headings(vault):
