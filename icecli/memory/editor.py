@@ -46,6 +46,7 @@ class MemoryEditor:
         self.notices: list[str] = []
         self._notes = current_notes(store).notes
         self._added: dict[str, tuple[Memory, set[str]]] = {}
+        self._matches: dict[str, list[int]] = {}  # A text is looked up for its twin, and again for its rivals.
         self._moved: set[tuple[str, str]] = set()
 
     def is_forgotten(self, text: str, *ids: str) -> bool:
@@ -62,7 +63,9 @@ class MemoryEditor:
     def similar(self, text: str, meta: dict[str, str] | None = None) -> list[Memory]:
         """Best first. With `meta`, only those that have its scope."""
         wanted = content_terms(text)
-        ids = match_words(self._notes.words, dict.fromkeys(wanted, 1.0)).best(_CANDIDATES)
+        if text not in self._matches:
+            self._matches[text] = match_words(self._notes.words, dict.fromkeys(wanted, 1.0)).best(_CANDIDATES)
+        ids = self._matches[text]
         found = [(m, content_terms(m.text)) for m in map(to_memory, self._notes.by_id(ids).values())]
         found += [pair for pair in self._added.values() if not wanted.isdisjoint(pair[1])]
         found = [pair for pair in found if meta is None or same_scope(pair[0].meta, meta)]
