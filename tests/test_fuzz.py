@@ -9,7 +9,8 @@ import pytest
 from helpers import ROOT, write
 from transcripts import said
 
-from icecli.integrations.proxy.replies import StreamedMessage
+from icecli.conversations.times import read_time
+from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse
 from icecli.vault import markdown
 
 
@@ -44,3 +45,20 @@ def test_a_stream_is_read_on_after_an_event_that_is_nested_too_deeply():
     reply, event = StreamedMessage(), json.dumps({"choices": [{"delta": {"content": "Here."}}]})
     reply.feed(f"data: {'[' * 100_000}\n\ndata: {event}\n\n".encode())
     assert reply.so_far()["content"] == "Here."
+
+
+def test_a_stream_with_fields_of_the_wrong_type_keeps_the_rest():
+    calls = [{"index": index, "id": "c", "function": {"name": "sh"}} for index in (None, 1, "two")]
+    message, response = StreamedMessage(), StreamedResponse()
+    message.feed(f"data: {json.dumps({'choices': [{'delta': {'tool_calls': calls}}]})}\ndata: [DONE]\n".encode())
+    assert len(message.so_far()["tool_calls"]) == 2
+    response.feed(b'data: {"type": "response.output_text.delta", "delta": "Here."}\n')
+    response.feed(b'data: {"type": "response.completed", "response": {"output": 1}}\n')
+    assert response.so_far()["output"] == [{"role": "assistant", "content": "Here."}]
+
+
+@pytest.mark.filterwarnings("error")
+def test_odd_times_raise_no_error_or_warning_of_the_library():
+    assert read_time("8 May 2023 13:56 ZZ") == "2023-05-08T13:56:00Z"
+    with pytest.raises(ValueError, match="out of range"):
+        read_time(f"1:{'5' * 40} pm on 8 May, 2023")

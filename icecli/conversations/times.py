@@ -1,6 +1,7 @@
 """Reads the usual spellings of a time."""
 
 import re
+import warnings
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -23,7 +24,7 @@ def read_time(value: str) -> str:
         raise
     except ValueError as error:
         raise ValueError("it is no whole date; write it as YYYY-MM-DD HH:MM") from error
-    except (OverflowError, OSError) as error:
+    except (ArithmeticError, OSError) as error:
         raise ValueError("out of range") from error
 
 
@@ -42,7 +43,10 @@ def _moment(text: str) -> datetime:
 
     zones = {name: hours * 3600 for name, hours in _ZONES.items()}
     day_first = bool(re.match(r"\d{1,2}\.\d{1,2}\.", text))
-    moment = parser.parse(text, default=datetime(1, 1, 1), tzinfos=zones, dayfirst=day_first)
+    with warnings.catch_warnings(
+        action="ignore", category=parser.UnknownTimezoneWarning
+    ):  # Such a zone counts as none.
+        moment = parser.parse(text, default=datetime(1, 1, 1), tzinfos=zones, dayfirst=day_first)
     if moment.year == 1:
         raise ValueError("it has no year")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

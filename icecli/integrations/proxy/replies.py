@@ -70,7 +70,7 @@ class StreamedResponse(StreamedReply):
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self.has_ended = True
             if response.get("output"):  # Some providers do not repeat it here.
-                self._output, self._unfinished = response["output"], ""
+                self._output, self._unfinished = [dict(item) for item in response["output"]], ""
 
 
 class StreamedMessage(StreamedReply):
@@ -93,7 +93,7 @@ class StreamedMessage(StreamedReply):
             self._text += choice["delta"].get("content") or ""
             for part in choice["delta"].get("tool_calls") or ():
                 function = part.get("function") or {}
-                call = self._call(part.get("index", 0), part.get("id"), function.get("name"))
+                call = self._call(part.get("index") or 0, part.get("id"), function.get("name"))
                 call["arguments"] += function.get("arguments") or ""
             if choice.get("finish_reason"):
                 self.has_ended = True
@@ -114,7 +114,8 @@ class StreamedMessage(StreamedReply):
             self.has_ended = True
 
     def _call(self, index: int, id_: str | None, name: str | None) -> Json:
-        function: Json = self._calls.setdefault(index, {"id": id_, "function": {"name": name, "arguments": ""}})[
-            "function"
-        ]
+        if not isinstance(index, int):
+            raise TypeError("A call's index is no number.")
+        call = self._calls.setdefault(index, {"id": id_, "function": {"name": name, "arguments": ""}})
+        function: Json = call["function"]
         return function
