@@ -12,7 +12,6 @@ from icecli.vault.folder import Folder
 from icecli.vault.forgetting.phrase import Phrase, blank
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.markdown import split_lines
-from icecli.vault.repository import Repository
 
 _MARK = re.compile(r"(<!-- ice \w+=[^<\r\n]*-->)")  # Its ids and times may hold a short phrase by chance.
 
@@ -82,6 +81,8 @@ def keep_out(
 
 def restored_record(folder: Folder, reporter: Reporter) -> bytes | None:
     """The record of what is forgotten with its purges put back, if it was saved without them."""
+    from icecli.vault.repository import Repository
+
     committed = Forgotten.parse(Repository(folder.root).file_at("HEAD", FORGOTTEN) or b"")
     saved = Forgotten.parse(folder.read(FORGOTTEN))
     if committed.purged <= saved.purged and committed.purges <= saved.purges:
@@ -112,6 +113,8 @@ def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes
     is_suspect = any(block_id(block) in blocklist.ids for block in document.blocks())
     if not (is_suspect or blocklist.blocks(_MARK.sub("\0", "".join(document.lines)))):
         return data
+    from icecli.vault.repository import Repository  # Readers seldom get here, and start faster without it.
+
     repository = Repository(folder.root)
     names = {name, *(each for each in repository.changed_paths() if each.lower().endswith((".md", ".markdown")))}
     committed = {each: Document(each, repository.file_at("HEAD", each) or b"") for each in names}
