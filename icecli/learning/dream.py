@@ -92,4 +92,5 @@ def recurring(ledger: Ledger) -> list[tuple[str, str, dict[str, str]]]:
 
 
 def _is_alike(text: str, terms: set[str], other: str, others: set[str]) -> bool:
-    return len(terms & others) >= _OVERLAP * len(terms | others) and literals(text) == literals(other)
+    shared = len(terms & others)
+    return shared >= _OVERLAP * (len(terms) + len(others) - shared) and literals(text) == literals(other)
