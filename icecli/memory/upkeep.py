@@ -101,7 +101,8 @@ def near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
             earlier.update(holders[memory.topic, term])
             holders[memory.topic, term].append(at)
         if memory.path in (RULES, NOTES):
-            likeness = [(len(terms[at] & terms[n]) / len(terms[at] | terms[n]), n) for n in earlier]
+            shared = ((len(terms[at] & terms[n]), n) for n in earlier)
+            likeness = [(both / (len(terms[at]) + len(terms[n]) - both), n) for both, n in shared]
             nearest = (memories[n] for _, n in nlargest(_COMPARED, likeness))
             yield from ((old, memory) for old in nearest if old.id != memory.id and same_scope(old.meta, memory.meta))
 
