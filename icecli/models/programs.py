@@ -28,7 +28,9 @@ _AGENTS = {name: agent for name, agent in AGENTS.items() if isinstance(agent, On
 _PLAIN_SYSTEM = "Answer the user's message."  # With none, an agent would use its own, which is long and about coding.
 # Programs mostly report a refusal in words alone.
 _SIGNS = {
-    429: re.compile(r"(?i)\b429\b|rate.?limit|usage limit|hit your .{0,40}limit|quota|too many requests|credit balance"),
+    429: re.compile(
+        r"(?i)\b429\b|rate.?limit|usage limit|hit your .{0,40}limit|quota|too many requests|credit balance"
+    ),
     401: re.compile(r"(?i)\b40[13]\b|unauthori[sz]ed|authenticat|auth method|\blog(?:ged)? ?in\b|sign in|api.?key"),
 }
 
