@@ -20,7 +20,8 @@ from icecli.workspace.documents import tables
 _LONGEST_CODE_LINE = 2_000
 _LONGEST_PROSE_LINE = 20_000
 _GENERATED = re.compile(
-    r"(?im)^[^\w\n]*(@generated\b|(code |this file (is|was|has been) )?(auto-?|automatically )?generated\b.*do not edit)"
+    r"(?im)^[^\w\n]*(@generated\b|(code |this file (is|was|has been) )?"
+    r"(auto-?|automatically )?generated\b.*do not edit)"
 )
 _HIDDEN_HTML = re.compile(r"(?is)<(script|style|svg)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)")
 _TAG = re.compile(r"<(?:[hH]([1-6])\b|/?[a-zA-Z!])[^<>]*>")
