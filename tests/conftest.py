@@ -18,7 +18,7 @@ def pytest_addoption(parser):
     parser.addoption("--extras", action="store_true", help="also run the tests that need optional parts")
     parser.addoption("--agents", action="store_true", help="also run the tests that need the real coding agents")
     parser.addoption("--steps", type=int, help="about how many steps the state machine runs, with no shrinking")
-    parser.addoption("--seed", type=int, default=0, help="the state machine's seed")
+    parser.addoption("--seed", type=int, default=1, help="the state machine's seed")
 
 
 def pytest_sessionstart(session):

@@ -137,17 +137,22 @@ class VaultMachine(RuleBasedStateMachine):
 
     @initialize(form=forms, first_number=st.integers(0, 99))
     def start(self, form, first_number):
-        """A vault in use: a note, a rule, and an editor that has their files open."""
+        """A vault in use: a note and a rule, each since corrected, and an editor that has their files open."""
         assume(first_number)  # Hypothesis first tries all zeros, which would spend a whole run on the same two steps.
         self.first_number = first_number
         for file in (NOTES, RULES):
-            self.remember_new(file, form)
+            self.replace(self.remember_new(file, form), form)
         self.copies = {file: self.read(file) for file in (NOTES, RULES, PAGE)}
 
     def remember_new(self, file, form, replaces=None):
         statement = self.new_statement(file, form)
         self.vault.remember(statement.text, rule=file == RULES, replaces=replaces)
         statement.place = file
+        return statement
+
+    def replace(self, old, form):
+        self.remember_new(old.place, form, replaces=self.memory_of(old).id)
+        old.place = ARCHIVE
 
     @rule(file=st.sampled_from((NOTES, RULES)), form=forms)
     def remember(self, file, form):
@@ -158,9 +163,7 @@ class VaultMachine(RuleBasedStateMachine):
     @rule(pick=picks, form=forms)
     def correct(self, pick, form):
         self.begin("correct")
-        old = newest(self.held(NOTES, RULES), pick)
-        self.remember_new(old.place, form, replaces=self.memory_of(old).id)
-        old.place = ARCHIVE
+        self.replace(newest(self.held(NOTES, RULES), pick), form)
 
     @rule(file=files, layout=layouts, form=forms, commit=st.booleans())
     def type_by_hand(self, file, layout, form, commit):
@@ -185,8 +188,8 @@ class VaultMachine(RuleBasedStateMachine):
         assert not self.memory_of(statement), "A deletion by hand did not hold."
         statement.place = DELETED
 
-    @rule(file=files, layout=layouts, form=forms, take_back=st.booleans(), reopen=st.booleans())
-    def save_stale_copy(self, file, layout, form, take_back, reopen):
+    @rule(file=files, layout=layouts, form=forms, follow_advice=st.booleans(), reopen=st.booleans())
+    def save_stale_copy(self, file, layout, form, follow_advice, reopen):
         """An editor saves its old copy with one more line, and the next command finds that."""
         self.begin("stale save")
         memories = Folder(self.vault.path).memories(file)
@@ -206,10 +209,10 @@ class VaultMachine(RuleBasedStateMachine):
             remedy = re.search(r"`ice undo (\w+)`", said)
             unnamed = [each for each in dropped if before[each.tag].id not in said]
             assert remedy and (not unnamed or ", and more" in said), f"Went in silence: {dropped}. Notices: {said}"
-            if take_back:
+            if follow_advice:
                 self.vault.undo(remedy[1])
             for statement in dropped:
-                statement.place = file if take_back else DELETED
+                statement.place = file if follow_advice else DELETED
         added.place = file
         if reopen:
             self.copies[file] = self.read(file)
@@ -272,9 +275,19 @@ class VaultMachine(RuleBasedStateMachine):
 
     @rule(pick=picks)
     def undo(self, pick):
+        self.take_back(newest(self.commits()[1:], pick))
+
+    @precondition(lambda self: any(each.bans for each in self.statements))
+    @rule(pick=picks)
+    def undo_what_touched_the_forgotten(self, pick):
+        """These are the likeliest to bring it back, and chance alone seldom picks them."""
+        tags = "|".join(each.tag for each in self.statements if each.bans)
+        touching = git(self.vault.path, "log", "--reverse", "--format=%H", f"-G{tags}").split()
+        self.take_back(newest(touching or self.commits()[1:], pick))
+
+    def take_back(self, commit):
         self.begin("undo")
         commits = self.commits()
-        commit = newest(commits[1:], pick)
         try:
             undone = self.vault.undo(commit)
         except IceError as refusal:
