@@ -8,7 +8,6 @@ from icecli.base.files import write_atomically
 from icecli.base.report import count
 from icecli.vault.document import Document, Memory, block_id
 from icecli.vault.folder import Folder
-from icecli.vault.repository import Repository
 
 _UNTOLD = "local/dropped"  # For when a hook or its job found it, and nobody saw the notice. It holds no memory's text.
 _TOLD_FOR_SECONDS = 3 * 86400
@@ -17,6 +16,8 @@ _MOST_NAMED = 5
 
 def warnings(folder: Folder, names: Iterable[str]) -> list[str]:
     """All that waits for the user: in the repository, in the files `names`, and from saves of the last days."""
+    from icecli.vault.repository import Repository  # A context needs this module too, and no git.
+
     obstacle = Repository(folder.root).obstacle()
     conflicts = [conflict_warning(folder, folder.document(name)) for name in names]
     return [str(each) for each in (obstacle, *conflicts, *recent_drops(folder)) if each]
