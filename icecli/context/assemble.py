@@ -5,7 +5,7 @@ from datetime import datetime
 
 from icecli.base.encoding import one_line
 from icecli.base.errors import require_choice
-from icecli.context import briefing, conversation, handoff, pinned
+from icecli.context import conversation, pinned
 from icecli.context.budget import Packer
 from icecli.context.excerpts import excerpts
 from icecli.context.formats import FORMATS
@@ -74,6 +74,8 @@ def assemble(store: Store, request: ContextRequest) -> Context:
 
     # 3. Add where the work left off, if that is the question, and the conversation so far.
     if wants_handoff:
+        from icecli.context import handoff  # Imported on use, like the briefing: most calls need neither.
+
         packer.fill(handoff.left_off(store, topic=topic_words(request.query)))
     if session and found and changes_subject(request.query, _just_said(recent), found[0].score):
         packer.fill_in_order(recent[:2], share=0.1)
@@ -90,6 +92,8 @@ def assemble(store: Store, request: ContextRequest) -> Context:
         packer.fill(pinned.with_their_rules(store, request.agent, good))
         packer.left_out += weak
     elif request.recalls:
+        from icecli.context import briefing
+
         briefing.add_briefing(store, packer, request.agent, session, with_last=not recent)
     elif not request.query:
         packer.fill(pinned.scopes(store, request.agent))

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from icecli.agents import KNOWN_AGENTS
 from icecli.base.git import common_dir, enclosing_root, main_checkout
-from icecli.conversations.sources import holds_only_other_projects
 
 
 def find_histories(project: Path) -> dict[str, list[Path]]:
+    from icecli.conversations.sources import holds_only_other_projects  # It loads every reader.
+
     folders = checkouts(project)
     found = {}
     for agent in KNOWN_AGENTS:

@@ -20,6 +20,8 @@ _PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
     hidden = set(MEMORY_KINDS) - set(filters.kinds)
     is_narrow = hidden - {"archive", "rule", "task"} and not filters.as_of
+    if query.vector and 2 * len(notes.vectors) < len(notes.words):
+        query = replace(query, vector=None)  # The few notes that have a vector so far would crowd out the rest.
     evidence = gather(
         notes.words, notes.vectors, query, limit, notes.ids_of_kinds(filters.kinds) if is_narrow else None
     )

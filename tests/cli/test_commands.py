@@ -72,7 +72,7 @@ def test_a_fast_read_loads_nothing_heavy(repo):
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
     assert "apsw" in imported
-    assert not imported & {"numpy", "onnxruntime", "huggingface_hub", "rich", "tree_sitter", "icecli.vault.repository"}
+    assert not imported & {"numpy", "onnxruntime", "huggingface_hub", "rich", "pyzstd", "icecli.vault.repository"}
 
 
 @pytest.mark.parametrize("name", NAMES)
