@@ -38,6 +38,12 @@ def user_setting(name: str) -> str:
     return str(check_settings(path, read_settings(path), _USER_DEFAULTS)[name])
 
 
+def origin_of(name: str) -> str:
+    """Where the user has set it, for an error about its value."""
+    variable, path = f"ICE_{name.upper()}", ice_home() / "settings.yaml"
+    return variable if os.environ.get(variable) else f"{path}, line {read_settings(path)[name][1]}"
+
+
 def user_number(name: str) -> int:
     value = user_setting(name)
     if not (re.fullmatch("[0-9]{1,20}", value) and 0 < int(value) <= _LARGEST):

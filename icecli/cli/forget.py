@@ -24,7 +24,7 @@ def forget_command(
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
-    """Remove something, with all that was derived from it. It does not come back."""
+    """Remove something, with all that was derived from it. Importing again does not bring it back."""
     if sum(given is not None for given in (id, match, session)) != 1:
         raise typer.BadParameter("Give an id, or --match TEXT, or --session ID.")
 
@@ -40,7 +40,13 @@ def forget_command(
         outcome = vault.forget(id, match=match, session=session, purge=purge, approve=approve)
     if as_json:
         terminal.out_json(outcome)
-        return
+    else:
+        _print_outcome(outcome, purge, is_phrase=bool(match))
+    if purge and not outcome.purged:
+        raise typer.Exit(1)
+
+
+def _print_outcome(outcome: "Forgetting", purge: bool, is_phrase: bool) -> None:
     what = f"{count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
     if outcome.commits:
         what += f", and took {count(len(outcome.commits), 'commit')} out of the index"
@@ -48,7 +54,7 @@ def forget_command(
         ", and purged the history." if outcome.purged else ", but the vault still holds it. See below, and purge again."
     )
     terminal.out(f"Forgot {what}{ending if purge else '.'}")
-    if match:
+    if is_phrase:
         terminal.note("Turns that hold that text will not be recorded, until you `ice remember` exactly that text.")
     for place in outcome.unreachable:
         terminal.out(f"Not reached: {place}.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home
 from icecli.base.report import Reporter
-from icecli.base.settings import DEFAULT_GGUF, save_user_settings, user_number, user_setting
+from icecli.base.settings import DEFAULT_GGUF, origin_of, save_user_settings, user_number, user_setting
 from icecli.models import hub, llama, programs
 from icecli.models.language import LanguageModel
 
@@ -33,8 +33,11 @@ class ModelMissing(IceError):
 
 def resolve(name: str | None) -> str:
     """The full name, checked. None means the one in use."""
-    name = name or user_setting("model")
-    name = user_setting("local_model") if name == "local" else name
+    setting = ""
+    if not name:
+        name = user_setting(setting := "model")
+    if name == "local":
+        name = user_setting(setting := "local_model")
     kind, _, rest = name.partition(":")
     if programs.is_program(name):
         return programs.open_program(name).name
@@ -42,8 +45,9 @@ def resolve(name: str | None) -> str:
         return name
     if name.lower().endswith(".gguf") and kind != "hf":
         return str(Path(name).expanduser().absolute())
+    place = f"{origin_of(setting)}: " if setting else ""
     raise IceError(
-        f"{name!r} names no model.",
+        f"{place}{name!r} names no model.",
         "Give none, local, a .gguf path, hf:OWNER/REPO[/FILE.gguf], command:PROGRAM ARGS, or agent:, ollama:, "
         "openai:, anthropic: or gemini: and a name.",
     )

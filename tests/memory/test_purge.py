@@ -111,7 +111,7 @@ def test_a_purge_does_not_claim_what_it_has_not_done(vault):
     write(vault.path, {"notes/copy.txt": NOTE.encode("utf-16")})
     git(vault.path, "gc", "-q")
     (keep := next(vault.path.glob(".git/objects/pack/*.pack")).with_suffix(".keep")).touch()
-    said = ice("forget", "--match", "zebrafish", "--purge", "--yes").stdout
+    said = ice("forget", "--match", "zebrafish", "--purge", "--yes", status=1).stdout
     assert "purged the history" not in said and "copy.txt" in said and "the git object" in said
     keep.unlink(), (vault.path / "notes/copy.txt").unlink()
     purge(vault)

@@ -184,3 +184,9 @@ def test_connect_offers_the_curator_until_a_choice_is_made(vault, tmp_path, monk
     assert catalog.ready_name() is None
     ice("model", "use", "none")
     assert "model use" not in ice("connect", "codex").stdout
+
+
+def test_a_wrong_model_in_the_settings_is_named_with_its_line(vault):
+    write(os.environ["ICE_HOME"], {"settings.yaml": "window: 4000\nmodel: gpt\n"})
+    assert "settings.yaml, line 2: 'gpt' names no model" in ice("model", "list", status=1).stderr
+    assert "ICE_MODEL: 'big' names no model" in ice("model", "list", env={"ICE_MODEL": "big"}, status=1).stderr
