@@ -76,9 +76,13 @@ def undo(change: Change, wanted: str | None) -> Operation:
 
 def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit) -> None:
     """Only the undoing of a forget brings back what it removed, and not what was forgotten again since."""
+    lifted = Forgotten.parse(change.folder.read(FORGOTTEN)).ids - change.forgotten().ids
+    since = _forgotten_since(repository, commit) if lifted or commit.name == "forget" else set()
+    if again := lifted & since:
+        change.record_forgotten(again)
     record = change.forgotten()
     if commit.name == "forget":
-        record.ids -= Forgotten.parse(repository.file_at(commit.id, FORGOTTEN) or b"").ids - record.purged
+        record.ids -= Forgotten.parse(repository.file_at(commit.id, FORGOTTEN) or b"").ids - record.purged - since
     if not record.ids:
         return
     pages = {
@@ -90,6 +94,13 @@ def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit)
     blocklist = Blocklist(change.folder, record.ids)
     for name, page in pages.items():
         keep_out(change.document(name), page, blocklist, living)
+
+
+def _forgotten_since(repository: Repository, commit: _Commit) -> set[str]:
+    """The ids that later operations recorded. An undo only repeats an earlier one, so it does not count."""
+    later = (f"{commit.id}..HEAD", "--invert-grep", "--grep=^undo:")
+    patches = repository.git("log", *later, "--format=", "--patch", "--no-color", "--no-textconv", "--", FORGOTTEN)
+    return Forgotten.parse(b"\n".join(line[1:] for line in patches.splitlines() if line.startswith(b"+"))).ids
 
 
 def _commits(repository: Repository, *options: str) -> list[_Commit]:
