@@ -59,7 +59,7 @@ def _print_outcome(outcome: "Forgetting", purge: bool, is_phrase: bool) -> None:
     for place in outcome.unreachable:
         terminal.out(f"Not reached: {place}.")
     if purge:
-        terminal.out("Not reached: any remote or backup.")
+        terminal.out("Not reached: any remote or backup, and any other transcript that was imported.")
 
 
 def print_preview(preview: "Forgetting") -> None:

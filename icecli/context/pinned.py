@@ -70,7 +70,7 @@ def _all_rules(store: Store, agent: str | None) -> list[Item]:
     found = []
     for vault in (*store.parents, store):
         document = shown_document(vault.folder, store.reporter, RULES)
-        memories = document.rules()
+        memories = document.memories()
         flags = _doubts(vault.folder, {memory.id for memory in memories})
         if warning := conflict_warning(vault.folder, document):
             store.reporter.notice_once(warning)

@@ -19,6 +19,7 @@ from icecli.store.ledger import Header, Ledger
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_conversation
+from icecli.vault.accidents import clear_drops
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
@@ -90,6 +91,7 @@ def finish_purge(store: Store) -> None:
 
 def _remove_and_purge(store: Store, removal: Removal) -> tuple[list[str], list[str]]:
     places = purge(store, _remove(store, removal, purging=True), removal.phrase)
+    clear_drops(store.folder)  # The operations that they name have new ids now.
     store.folder.inside(PURGING).unlink()
     return places
 

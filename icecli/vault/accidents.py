@@ -41,8 +41,9 @@ def dropped_memories(before: Sequence[Document], after: Sequence[Document], forg
 
 
 def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
-    """`data` with those of the dropped memories that `old` had."""
+    """`data` with those of the dropped memories that `old` had, and without the values that they had replaced."""
     document = Document(old.path, data)
+    document.remove({id_ for memory in dropped for id_ in memory.meta.get("replaces", "").split(",") if id_})
     for memory in dropped:
         if memory.path == old.path:
             lines = [line.rstrip("\r\n") for line in old.lines[memory.start_line - 1 : memory.end_line]]
@@ -73,5 +74,9 @@ def recent_drops(folder: Folder) -> list[str]:
     return folder.read(_UNTOLD).decode("utf-8", "replace").splitlines() if is_recent else []
 
 
-def clear_drops(folder: Folder) -> None:
-    folder.inside(_UNTOLD).unlink(missing_ok=True)
+def clear_drops(folder: Folder, operation: str = "") -> None:
+    """All of them, or the one that `operation` made."""
+    if kept := [notice for notice in recent_drops(folder) if operation not in notice]:
+        write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
+    else:
+        folder.inside(_UNTOLD).unlink(missing_ok=True)

@@ -20,7 +20,9 @@ def with_block(folder: Folder, data: bytes, remove: bool) -> bytes:
     """Every byte outside the block stays."""
     document = Document("AGENTS.md", data)
     start, end = block_lines(document)
-    rules = [rule for rule in folder.document(RULES).rules() if "agent" not in rule.meta and not has_expired(rule.meta)]
+    rules = [
+        rule for rule in folder.document(RULES).memories() if "agent" not in rule.meta and not has_expired(rule.meta)
+    ]
     titled = [f"{rule.topic}: {rule.text}" if rule.topic else rule.text for rule in rules]
     titled = [f"In {quoted(r.scope)}: {text}" if r.scope else text for r, text in zip(rules, titled, strict=True)]
     texts = [printable(text).replace("<!--", "&lt;!--") for text in titled]

@@ -91,15 +91,10 @@ class Document:
             return [at for at in found if at not in shown]
         return found
 
-    def rules(self) -> list[Memory]:
-        """Its memories, less the lines that only lead in to a list: each item has those in its heading."""
-        lead_ins = {block.start + 1 for block in self.blocks() if block.is_lead_in}
-        return [memory for memory in self.memories() if memory.start_line not in lead_ins]
-
     def shown_blocks(self) -> list[Block]:
         """Without a page's `%%` comments. Each block keeps its id and its lines."""
         if not comments(whole := self._page_text()):
-            return self.blocks()
+            return self._memory_blocks()
         lines = without_comments(whole).split("\n")
         headings, shown = parse(lines)[1], []
         for block in self.blocks():
@@ -116,9 +111,12 @@ class Document:
         """The memories as they may be shown: a secret that nobody allowed is blanked. Forgetting needs the comments."""
         whole = "".join(self.lines)
         holds_secret = redact(whole) != whole
-        return [
-            self._memory(block, holds_secret) for block in (self.blocks() if with_comments else self.shown_blocks())
-        ]
+        blocks = self._memory_blocks() if with_comments else self.shown_blocks()
+        return [self._memory(block, holds_secret) for block in blocks]
+
+    def _memory_blocks(self) -> list[Block]:
+        """A line that leads in to rules is their heading. As a memory, it could be removed from above them."""
+        return [block for block in self.blocks() if not block.is_lead_in]
 
     def memory(self, id_: str) -> Memory | None:
         return next((self._memory(block, True) for block in self.shown_blocks() if block_id(block) == id_), None)

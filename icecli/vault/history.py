@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from icecli.base.clock import to_minute
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
+from icecli.vault.accidents import clear_drops
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import HAND_EDIT, Change
 from icecli.vault.document import Document, Memory
@@ -69,6 +70,7 @@ def undo(change: Change, wanted: str | None) -> Operation:
     _keep_forgotten_out(change, repository, commit)
     change.subject = commit.id
     change.trailers[UNDOES] = commit.id
+    clear_drops(change.folder, commit.id)
     if not change.edits():
         raise IceError(f"Nothing is left of operation {commit.id} to undo.", "Pick another from `ice log`.")
     return _describe(repository, commit)

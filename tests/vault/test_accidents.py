@@ -31,6 +31,17 @@ def test_a_stale_save_names_what_it_dropped_and_the_undo_keeps_what_was_typed(va
     assert any(wiki.id in advice for advice in vault.status().advice)
     vault.undo(re.search(r"ice undo (\w+)", notice)[1])
     assert sorted(texts(vault.memories())) == ["Tea is free.", "The wiki is on Confluence.", "Typed by hand."]
+    assert not any(wiki.id in advice for advice in vault.status().advice)
+
+
+def test_undoing_a_stale_save_takes_away_the_replaced_value_that_it_brought_back(vault, notices):
+    vault.remember("The API port is 8080.")
+    copy = (vault.path / "NOTES.md").read_text()
+    vault.remember("The API port is 9090.")
+    write(vault.path, {"NOTES.md": copy})
+    vault.remember("Docs use Hugo.")
+    vault.undo(re.search(r"ice undo (\w+)", notices[-1])[1])
+    assert sorted(texts(vault.memories())) == ["Docs use Hugo.", "The API port is 9090."]
 
 
 def test_deleting_by_hand_still_deletes_and_moving_is_no_loss(vault, notices):

@@ -29,7 +29,14 @@ from icecli.vault.markdown import parse, skeleton, split_lines
     ],
 )
 def test_each_rule_has_all_its_headings(text, expected):
-    assert [(rule.topic, rule.text) for rule in Document("CONSTRAINTS.md", text.encode()).rules()] == expected
+    assert [(rule.topic, rule.text) for rule in Document("CONSTRAINTS.md", text.encode()).memories()] == expected
+
+
+def test_a_lead_in_is_no_rule_that_could_be_removed_from_above_its_list(vault):
+    write(vault.path, {"CONSTRAINTS.md": "Never do these:\n- Force-push.\n"})
+    assert [rule.text for rule in vault.memories()] == ["Force-push."]
+    vault.forget(match="these")
+    assert "Never do [forgotten]" in vault.context().text
 
 
 def test_every_output_has_the_headings(vault):
