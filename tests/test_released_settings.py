@@ -64,7 +64,9 @@ def test_window(choose, vault, provider):
 
 @pytest.mark.extra
 def test_local_window(choose, vault, gguf):
-    choose(local_window=64)
+    vault.remember("Know this list: " + "apple pear plum " * 200, rule=True)
+    list(vault.chat(model=str(gguf)).say("Hello.", max_tokens=1))
+    choose(local_window=512)  # llama.cpp rounds a window up to a multiple of 256.
     with pytest.raises(IceError, match="window"):
         list(vault.chat(model=str(gguf)).say("Hello."))
 
