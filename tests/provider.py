@@ -1,6 +1,7 @@
 """A loopback server that stands in for the paid providers, and for their faults."""
 
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,6 +21,11 @@ class Provider(ThreadingHTTPServer):
         self.paths = []
         self.thinks = False
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """A client may hang up before its reply. That traceback would be taken for one of `ice`'s."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
     @property
     def last(self):
