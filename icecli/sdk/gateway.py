@@ -22,6 +22,7 @@ from icecli.chat.wire import Api as Api
 from icecli.conversations.sessions import session_header
 from icecli.models import catalog
 from icecli.models.language import LanguageModel, Message
+from icecli.models.providers.cancellation import Cancellation
 from icecli.models.tokens import TokenCounter, load_token_counter
 from icecli.sdk.chat import REPLY_TOKENS
 from icecli.sdk.operations import positive, run_indexed
@@ -105,15 +106,16 @@ class Gateway:
         """Answer it ourselves: the events of a stream, or else the one whole reply.
 
         A model may keep its caller waiting for long, so it gets no thread of a shared pool. If the caller leaves,
-        the model is stopped at its next piece.
+        a provider's call is closed at once, and any other model is stopped at its next piece.
         """
-        worker, loop, left = ThreadPoolExecutor(1), asyncio.get_running_loop(), threading.Event()
-        events = self._events(body, caller, model_name, left.is_set)
+        cancellation = Cancellation()
+        worker, loop = ThreadPoolExecutor(1, initializer=cancellation.attach), asyncio.get_running_loop()
+        events = self._events(body, caller, model_name, cancellation.is_cancelled)
         try:
             while (event := await loop.run_in_executor(worker, next, events, None)) is not None:
                 yield event
         finally:
-            left.set()
+            cancellation.cancel()
             worker.submit(events.close)
             worker.shutdown(wait=False)
 

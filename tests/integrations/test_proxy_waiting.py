@@ -4,6 +4,7 @@ import json
 import select
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -11,10 +12,21 @@ import provider as providers
 import pytest
 from helpers import PATIENCE, ask, eventually, ledger, serving
 
-from icecli import Vault
+from icecli import IceError, Vault
+from icecli.base.report import Reporter
+from icecli.models import catalog
+from icecli.models.language import Options
+from icecli.models.providers.cancellation import Cancellation
 from icecli.sdk.gateway import Gateway
 
-CHUNK = providers.openai("word word ", None)[1][1].encode()
+WORDS = "word word "
+OPENINGS = {  # Of each provider's stream, up to its first words.
+    "openai": providers.openai(WORDS, None)[1][1],
+    "anthropic": "".join(providers.anthropic(WORDS, None, None)[1][:4]),
+    "gemini": providers.gemini(WORDS, None)[1][0],
+    "ollama": providers.ollama(WORDS, None)[1][0],
+}
+SILENCES = [(False, "nothing"), (False, "one word"), (True, "nothing"), (True, "one word")]
 
 
 def send(url, stream=False, user=None):
@@ -27,36 +39,35 @@ def send(url, stream=False, user=None):
 
 
 @pytest.mark.parametrize(
-    ("option", "stream", "upstream_says"),
+    ("model", "stream", "upstream_says"),
     [
-        ("--upstream", False, "nothing"),
-        ("--upstream", False, "its headers"),
-        ("--upstream", True, "nothing"),
-        ("--upstream", True, "one word"),
-        ("--upstream", True, "words without end"),
-        ("--model", False, "words without end"),
-        ("--model", True, "words without end"),
+        *((model, *silence) for model in (None, *OPENINGS) for silence in SILENCES),
+        (None, True, "words without end"),
+        ("openai", False, "words without end"),
+        ("openai", True, "words without end"),
     ],
 )
-def test_a_client_that_hangs_up_closes_its_upstream_call(vault, provider, monkeypatch, option, stream, upstream_says):
+def test_a_client_that_hangs_up_closes_its_upstream_call(vault, provider, monkeypatch, model, stream, upstream_says):
     called, closed, test_ended = threading.Event(), threading.Event(), threading.Event()
+    chunk = OPENINGS[model or "openai"].encode()
 
     def never_finish(handler):
-        is_stream = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))["stream"]
+        is_stream = json.loads(handler.rfile.read(int(handler.headers["Content-Length"]))).get("stream", True)
         if upstream_says != "nothing":
             kind = "text/event-stream" if is_stream else "application/json"
-            handler.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n".encode() + CHUNK)
+            handler.wfile.write(f"HTTP/1.0 200 OK\r\nContent-Type: {kind}\r\n\r\n".encode() + chunk)
         called.set()
         while not select.select([handler.connection], [], [], 0.02)[0]:
             if test_ended.is_set():
                 return
             if upstream_says == "words without end":
-                handler.wfile.write(CHUNK)
+                handler.wfile.write(chunk)
         closed.set()
 
     monkeypatch.setattr(providers.Handler, "do_POST", never_finish)
     is_mid_stream = stream and "word" in upstream_says
-    with serving(option, provider.url if option == "--upstream" else "openai:big") as url, ExitStack() as ending:
+    option = ("--model", f"{model}:big") if model else ("--upstream", provider.url)
+    with serving(*option) as url, ExitStack() as ending:
         ending.callback(test_ended.set)
         with send(url, stream) as client, client.makefile("rb") as reply:
             assert called.wait(PATIENCE)
@@ -65,6 +76,37 @@ def test_a_client_that_hangs_up_closes_its_upstream_call(vault, provider, monkey
         assert closed.wait(PATIENCE)
         if is_mid_stream:
             assert eventually(lambda: ledger(vault)[0][1:])[0].text.startswith("word")
+
+
+@pytest.mark.parametrize("name", OPENINGS)
+def test_a_cancelled_call_ends_untried_again_though_the_provider_keeps_connections(provider, monkeypatch, name):
+    """The first answer invites the client to use its connection again."""
+
+    def stream(handler, events):
+        data = "".join(events).encode()
+        head = f"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Length: {len(data)}\r\n\r\n"
+        handler.wfile.write(head.encode() + data)
+        handler.close_connection = False
+
+    def call(cancellation):
+        with ThreadPoolExecutor(1, initializer=cancellation.attach) as worker:
+            return worker.submit(list, model.stream([{"role": "user", "content": "Count."}], Options())).result()
+
+    def cancel_and_stay_silent(_):
+        second.cancel()
+        has_ended.wait(PATIENCE)
+        return "Late."
+
+    monkeypatch.setattr(providers.Handler, "stream", stream)
+    model, first, second = catalog.open_model(f"{name}:big", Reporter()), Cancellation(), Cancellation()
+    has_ended = threading.Event()
+    provider.replies = ["Early.", cancel_and_stay_silent]
+    call(first)
+    with pytest.raises(IceError):
+        call(second)
+    has_ended.set()
+    first.cancel()
+    assert len(provider.requests) == 2
 
 
 @pytest.mark.parametrize("slow_at", ["making the vault", "the prompt", "the provider"])

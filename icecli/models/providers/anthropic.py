@@ -10,6 +10,7 @@ import httpx2
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
 from icecli.models.providers import ProviderModel
+from icecli.models.providers.cancellation import EVENT_HOOKS
 
 _KEY = "ANTHROPIC_API_KEY"
 _UNSUPPORTED = ("maxItems", "maxLength")  # Its structured outputs refuse these.
@@ -19,7 +20,7 @@ class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
         self._key(_KEY, "ANTHROPIC_AUTH_TOKEN")
-        self._client = anthropic.Anthropic()
+        self._client = anthropic.Anthropic(http_client=anthropic.DefaultHttpxClient(event_hooks=EVENT_HOOKS))
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         system, rest = language.split_system(messages)

@@ -13,6 +13,7 @@ from google.genai import errors
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
 from icecli.models.providers import ProviderModel
+from icecli.models.providers.cancellation import EVENT_HOOKS
 
 _KEY = "GEMINI_API_KEY"
 
@@ -20,7 +21,8 @@ _KEY = "GEMINI_API_KEY"
 class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
-        self._client = genai.Client(api_key=self._key(_KEY, "GOOGLE_API_KEY"))
+        key = self._key(_KEY, "GOOGLE_API_KEY")
+        self._client = genai.Client(api_key=key, http_options={"client_args": {"event_hooks": EVENT_HOOKS}})
         self._signatures: dict[str, bytes] = {}  # A call must come back with the signature of its thinking.
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:

@@ -11,12 +11,13 @@ import ollama
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
 from icecli.models.providers import ProviderModel
+from icecli.models.providers.cancellation import EVENT_HOOKS
 
 
 class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
-        self._client = ollama.Client(timeout=httpx.Timeout(600, connect=5))
+        self._client = ollama.Client(timeout=httpx.Timeout(600, connect=5), event_hooks=EVENT_HOOKS)
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         try:

@@ -9,6 +9,7 @@ import openai
 
 from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
 from icecli.models.providers import ProviderModel
+from icecli.models.providers.cancellation import EVENT_HOOKS
 
 _KEY = "OPENAI_API_KEY"
 
@@ -17,7 +18,8 @@ class Model(ProviderModel):
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
         is_keyless = os.environ.get("OPENAI_BASE_URL") and not os.environ.get(_KEY)
-        self._client = openai.OpenAI(api_key="none" if is_keyless else self._key(_KEY))
+        key = "none" if is_keyless else self._key(_KEY)
+        self._client = openai.OpenAI(api_key=key, http_client=openai.DefaultHttpxClient(event_hooks=EVENT_HOOKS))
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         schema = {"type": "json_schema", "json_schema": {"name": "reply", "schema": options.schema}}

@@ -1,0 +1,60 @@
+"""Ends a call to a provider from another thread, however silent the provider is.
+
+No SDK's blocking client can do that, but each is built on httpx, whose `trace` extension hands over the socket.
+"""
+
+import socket
+import threading
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any
+
+from icecli.base.errors import IceError
+
+
+class Cancellation:
+    """Covers the calls, one at a time, of the thread that runs `attach`. It holds a socket until `cancel`."""
+
+    def __init__(self) -> None:
+        self._is_cancelled = False
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+
+    def attach(self) -> None:
+        _current.set(self)
+
+    def is_cancelled(self) -> bool:
+        return self._is_cancelled
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._is_cancelled = True
+            self._disconnect()
+
+    def trace(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(".connect_tcp.complete"):
+            with self._lock:
+                self._disconnect()  # Of an earlier try.
+                self._socket = details["return_value"].get_extra_info("socket").dup()  # TLS takes the original over.
+                if self._is_cancelled:
+                    self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._socket:
+            with self._socket, suppress(OSError):  # The provider may have hung up first.
+                self._socket.shutdown(socket.SHUT_RDWR)  # Unlike closing, this wakes the thread that reads.
+            self._socket = None
+
+
+_current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
+
+
+def _make_cancellable(request: Any) -> None:
+    if cancellation := _current.get():
+        if cancellation.is_cancelled():  # The SDK takes the closed socket for a fault, and tries again.
+            raise IceError("The call was cancelled.", "Ask again.")
+        request.headers["Connection"] = "close"  # Only a new connection is traced, so none is kept for the next call.
+        request.extensions["trace"] = cancellation.trace
+
+
+EVENT_HOOKS = {"request": [_make_cancellable]}  # For each provider's httpx client.
