@@ -42,15 +42,16 @@ def status_command(
 ) -> None:
     """Show what the vault holds, its health, and what to do next."""
     with open_vault(use_global=use_global) as vault:
-        unreachable = _purge_secrets(vault, yes) if purge_secrets else []
+        purged, unreachable = _purge_secrets(vault, yes) if purge_secrets else (True, ())
         check = check or purge_secrets
         repairs = vault.check() if check else []
         secrets = vault.find_secrets() if check else []
         status = vault.status()
     if as_json:
         checked = {"repairs": repairs, "secrets": secrets} if check else {}
-        terminal.out_json({**plain(status), **checked, **({"unreachable": unreachable} if purge_secrets else {})})
-        return
+        outcome = {"purged": purged, "unreachable": unreachable} if purge_secrets else {}
+        terminal.out_json({**plain(status), **checked, **outcome})
+        raise typer.Exit(0 if purged else 1)
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
     rows += [("Folder", f"{root} (scanned {at or 'in part'})") for root, at in status.sources.items()]
@@ -66,6 +67,7 @@ def status_command(
     if check and not repairs:
         rows.append(("Check", "The index agrees with the files."))
     rows += [("Secrets", line) for line in _secret_lines(secrets, use_global)] if check else []
+    rows += [] if purged else [("Secrets", "The vault still holds one. Clear the places below, and purge again.")]
     rows += [("Secrets", f"Not reached: {place}.") for place in unreachable]
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
     for each in status.agents:
@@ -78,17 +80,21 @@ def status_command(
     rows += [("Next", advice) for advice in status.advice]
     for name, value in rows:
         terminal.out(f"{name:<9} {value}")
+    if not purged:
+        raise typer.Exit(1)
 
 
-def _purge_secrets(vault: Vault, yes: bool) -> list[str]:
+def _purge_secrets(vault: Vault, yes: bool) -> tuple[bool, tuple[str, ...]]:
+    """Whether the vault is rid of them, and the copies that were not reached."""
     secrets = vault.find_secrets()
     if not secrets:
-        return []
+        return True, ()
     for places in secrets:
         terminal.note(f"  - {_where(places)}")
     found = count(len(secrets), "secret")
     confirm(f"Purge {found}, with the turns that hold one, and rewrite the history? This cannot be undone.", yes)
-    return vault.purge_secrets()
+    outcome = vault.purge_secrets()
+    return outcome.purged, outcome.unreachable
 
 
 def _secret_lines(secrets: list[list[str]], use_global: bool) -> list[str]:

@@ -28,6 +28,12 @@ def changing_hook_state(folder: Folder, ledger: Ledger, conversation: str) -> It
         ledger.set_state(conversation, HOOK_STATE, state or None)
 
 
+def kept_texts(state: dict[str, Any]) -> list[str]:
+    """The words in a state: what was said, and the rules that each window was told."""
+    said = [each["content"] for name in ("said", "prompts") for each in state.get(name, ())]
+    return [*said, *(text for told in state.get("told", {}).values() for text in told.values())]
+
+
 def source_turn_id(ledger: Ledger, meta: dict[str, str]) -> str:
     """The turn that a memory came from. If only a hook had heard it then, it is found by its quoted sentence."""
     if "from" in meta or not ("heard" in meta and "quote" in meta):

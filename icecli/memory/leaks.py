@@ -1,11 +1,13 @@
-"""Finds the secrets that a vault already holds: in its files, their history and its conversations."""
+"""Finds the secrets that a vault already holds: in its files, their history, its conversations and what hooks keep of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from icecli.base.encoding import repair
 from icecli.base.secrets import secret_spans
+from icecli.conversations.hook_state import HOOK_STATE, hook_state, kept_texts
+from icecli.memory.forget import Forgetting
 from icecli.store.ledger import Ledger
 from icecli.vault.document import Document, allows_secret
 from icecli.vault.folder import Folder
@@ -35,6 +37,16 @@ def find_leaks(folder: Folder, ledger: Ledger) -> list[Leak]:
         if value not in allowed:
             places.setdefault(phrase, {})[place] = None
     return [Leak(phrase, list(each)) for phrase, each in places.items()]
+
+
+def combined(purges: Sequence[Forgetting]) -> Forgetting:
+    return Forgetting(
+        memories=tuple({memory.id: memory for each in purges for memory in each.memories}.values()),
+        turns=tuple(dict.fromkeys(turn for each in purges for turn in each.turns)),
+        purged=all(each.purged for each in purges),
+        unreachable=tuple(dict.fromkeys(place for each in purges for place in each.unreachable)),
+        commits=tuple(dict.fromkeys(commit for each in purges for commit in each.commits)),
+    )
 
 
 def _in_document(document: Document) -> list[tuple[int, str, str]]:
@@ -85,3 +97,6 @@ def _said(ledger: Ledger) -> Iterator[tuple[str, str]]:
                 yield f"turn {turn.id}", turn.text
                 if turn.size:
                     yield f"turn {turn.id}", ledger.whole_text(turn)
+    for id_ in ledger.having(HOOK_STATE):
+        for text in kept_texts(hook_state(ledger, id_)):
+            yield f"what hooks keep of conversation {id_}", text

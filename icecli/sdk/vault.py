@@ -180,13 +180,12 @@ class Vault:
         return [leak.places for leak in find_leaks(self._store.folder, self._store.ledger)]
 
     @uses_index
-    def purge_secrets(self) -> list[str]:
-        """Forget and purge what `find_secrets` finds. Returns the copies that are out of reach."""
-        from icecli.memory.leaks import find_leaks
+    def purge_secrets(self) -> Forgetting:
+        """Forget and purge what `find_secrets` finds. `purged` is true only if the vault holds none of it now."""
+        from icecli.memory.leaks import combined, find_leaks
 
         leaks = find_leaks(self._store.folder, self._store.ledger)
-        outcomes = [self.forget(match=leak.phrase, purge=True) for leak in leaks]
-        return list(dict.fromkeys(place for outcome in outcomes for place in outcome.unreachable))
+        return combined([self.forget(match=leak.phrase, purge=True) for leak in leaks])
 
     @uses_index
     def status(self) -> Status:

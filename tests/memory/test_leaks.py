@@ -8,6 +8,7 @@ from helpers import every_byte, git, ice, jsonl, ledger, talk, texts, write
 
 from icecli import IceError
 from icecli.base.secrets import format_1
+from icecli.conversations.hook_state import changing_hook_state
 
 FORMS = ["DB_PASS={}", "mysql -u root -p{}", "curl -u admin:{} localhost"]
 RULE = "Every password is argon2id-hashed"
@@ -71,3 +72,33 @@ def test_check_names_old_secrets_and_its_command_purges_them(vault, project):
     assert not any(secret.encode() in left for secret in (noted, deleted, said, "PGPASSWORD=postgres"))
     kept = ice("list").stdout
     assert allowed in kept and "We store orders in postgres" in kept
+
+
+@pytest.mark.parametrize("field", ["said", "prompts", "told"])
+def test_a_secret_that_only_a_hook_kept_is_found_and_purged(vault, field):
+    secret = new_secret()
+    text = f"Run DB_PASS={secret} make"
+    with changing_hook_state(vault._store.folder, vault._store.ledger, "0123456789") as state:
+        state[field] = {"": {"rule": text}} if field == "told" else [{"id": "1", "role": "user", "content": text}]
+    assert vault.find_secrets() == [["what hooks keep of conversation 0123456789"]]
+    assert vault.purge_secrets().purged
+    assert secret.encode() not in every_byte(vault.path)
+
+
+@pytest.mark.parametrize("is_in_vault", [True, False])
+def test_a_failed_purge_of_secrets_is_told_from_a_copy_out_of_reach(vault, project, is_in_vault):
+    def leak():
+        text = f"Run DB_PASS={new_secret()} make"
+        write(project, {"t.jsonl": jsonl(talk(text, "Done."))})
+        with as_released():
+            vault.import_transcripts("t.jsonl")
+        if is_in_vault:
+            write(vault.path, {"local/copy.txt": text})
+
+    leak()
+    outcome = vault.purge_secrets()
+    assert outcome.purged is not is_in_vault
+    assert outcome.turns and any("t.jsonl" in place for place in outcome.unreachable)
+    leak()
+    report = ice("status", "--purge-secrets", "--yes", status=int(is_in_vault)).stdout
+    assert ("still holds" in report) is ("copy.txt" in report) is is_in_vault
