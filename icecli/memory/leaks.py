@@ -1,4 +1,4 @@
-"""Finds the secrets that a vault already holds: in its files, their history, its conversations and what hooks keep of them."""
+"""Finds the secrets that a vault already holds: in its files, their history, its conversations and its hooks' state."""
 
 import re
 from collections.abc import Iterator, Sequence
