@@ -16,7 +16,8 @@ from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import template, write_atomically
 
-_OURS = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? (?:.{0,1000} )?hook [\w-]+(?: \|\| true)?$""")
+_PROGRAM = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? """)
+_HOOK_CALL = re.compile(r" hook [\w-]+(?: \|\| true)?$")
 
 
 @dataclass(frozen=True)
@@ -156,9 +157,17 @@ def _take_out(table: MutableMapping[str, Any], keys: tuple[str, ...], setting: S
         del table[key]
 
 
+def _is_ours(command: str) -> bool:
+    call = _HOOK_CALL.search(command)
+    if call is None:
+        return False
+    line_start = command.rfind("\n", 0, call.start()) + 1
+    return bool(_PROGRAM.search(command, line_start, call.start() + 1))
+
+
 def _without_ours(entry: dict[str, Any]) -> dict[str, Any] | None:
     if not entry.get("hooks"):
-        return None if _OURS.search(str(entry.get("command", ""))) else entry
+        return None if _is_ours(str(entry.get("command", ""))) else entry
     others = list(filter(_without_ours, entry["hooks"]))
     return {**entry, "hooks": others} if others else None
 

@@ -17,7 +17,7 @@ _ASKS = (
     r"|(?:make|be) sure (?:to|you)|(?:remember|don'?t forget) to|(?:can|could|would) you(?: please)?)"
 )
 # Where an order can begin: no subject stands before its verb.
-_OPENS = rf"(?:(?:^|[,:;(—–]|\s-+\s|\b(?:please|pls|btw)\b)[* ]*{FILLER}(?:remember )?|\b{_ASKS} )"
+_OPENS = rf"(?:(?:^|[,:;(—–]|\s-+\s|\b(?:please|pls|btw)\b)[* ]*+{FILLER}(?:remember )?|\b{_ASKS} )"
 _DO_NOT = r"(?:don'?t|do not)(?! (?:worry|know|think|see|get|understand|care|mind|like|have|need|want|forget|bother)\b)"
 _HOW = r"(?:use|prefer|avoid|keep|write|name|start|end|prefix|indent|follow|run|ask|put|add|include|answer|update)"
 _ORDER = re.compile(rf"(?i)\b{_ASKS}\b|{_OPENS}(?:{_HOW}|{_DO_NOT}|skip|stop|stick|only|leave|always|never|no)\b")

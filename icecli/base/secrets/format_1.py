@@ -18,16 +18,15 @@ _TOKENS = (
     (("npm_",), r"\bnpm_[A-Za-z0-9]{36}"),
     (("pypi-Ag",), r"\bpypi-Ag[\w-]{50,}"),
     (("eyJ",), r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
-    (
-        ("PRIVATE KEY",),
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----"
-        r"(?:[\s\S]{20,12000}?-----END [A-Z ]{0,40}-----|(?:(?:\s|\\n)+[A-Za-z0-9+/=]{16,})+)",
-    ),
 )
+_KEY_BEGIN = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----")
+_KEY_END = re.compile(r"-----END [A-Z ]{0,40}-----")
+_KEY_LINES = re.compile(r"(?:(?:\s|\\n)+[A-Za-z0-9+/=]{16,})+")
+_SHORTEST_KEY, _LONGEST_KEY = 20, 12000
 _URL_PASSWORD = r"://[^\s/:@]{0,100}:([^\s/@]{3,200})@"
 _BEARER = r"(?:Bearer|Authorization: Basic) ([\w.~+/=-]{20,})"
 _KEY_NAMES = ("passw", "secret", "token", "api_key", "apikey", "api-key", "api key", "access_key")
-_ASSIGNED = (
+_ASSIGNED = re.compile(
     r"""(?i)[\w -]{4,10}?(?:ord|_?key|_access_key)?\\?["']?[ \t]*(?:[:=]=?|=>|\bis\b)[ \t]*"""
     r"""(?P<quote>\\?["'`])?(?P<value>[^\s"'`\\,;]{8,200})"""
 )
@@ -40,6 +39,20 @@ def token_spans(text: str, hinting: str) -> Iterator[tuple[int, int]]:
     for hints, pattern in _TOKENS:
         if any(hint in hinting for hint in hints):
             yield from (match.span() for match in re.finditer(pattern, text))
+    if "PRIVATE KEY" in hinting:
+        yield from _private_key_spans(text)
+
+
+def _private_key_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Up to a key's END line or, with none in reach, its last line of base64. No stretch is searched twice for one."""
+    position, end = 0, _KEY_END.search(text)
+    while begin := _KEY_BEGIN.search(text, position):
+        if end and end.start() < begin.end() + _SHORTEST_KEY:
+            end = _KEY_END.search(text, begin.end() + _SHORTEST_KEY)
+        last = end if end and end.start() <= begin.end() + _LONGEST_KEY else _KEY_LINES.match(text, begin.end())
+        if last:
+            yield begin.start(), last.end()
+        position = last.end() if last else begin.start() + 1
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
@@ -58,7 +71,7 @@ def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
     for name in _KEY_NAMES:
         at = lowered.find(name)
         while at >= 0:
-            match = re.compile(_ASSIGNED).match(text, at)
+            match = _ASSIGNED.match(text, at)
             if match and _is_credential(match["value"], bool(match["quote"]), name == "passw"):
                 yield match.span("value")
             at = lowered.find(name, at + 1)
