@@ -15,7 +15,6 @@ ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path", "dir_path", "target_file")
 _COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
-_NOTICES = ("<task-notification>", "<subagent_notification>", "<teammate-message", "[SYSTEM NOTIFICATION")
 
 
 class Step(StrEnum):
@@ -82,6 +81,8 @@ class HookedAgent(CodingAgent):
     holds_rules_apart = False  # It keeps the rules in its system prompt, so a hook gives them whole each time.
     plugin_template = ""  # For an agent whose hooks file is a program, and not settings.
     context_tokens = 2400  # The most that one hook may give it.
+    # How the prompts open that it sends to itself.
+    notices: tuple[str, ...] = ("<task-notification>", "<teammate-message", "[SYSTEM NOTIFICATION")
     mcp_key = "mcpServers"
     advice: str  # What the user must still do after `ice connect`.
     program: str  # Its command.
@@ -148,7 +149,7 @@ class HookedAgent(CodingAgent):
     def prompt_of(self, event: Event) -> str:
         """The user's words. A machine's notice, or a task that is given to a subagent, has none."""
         prompt = str(event.get("prompt") or "")
-        return "" if self.subagent_of(event) or prompt.lstrip().startswith(_NOTICES) else prompt
+        return "" if self.subagent_of(event) or prompt.lstrip().startswith(self.notices) else prompt
 
     def tool_use_of(self, event: Event) -> ToolUse:
         given = event.get("tool_input")

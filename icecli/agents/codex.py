@@ -8,6 +8,16 @@ from icecli.agents.agent import Setting, folder_from
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 
+# What Codex itself says in the user's role, as hooks, the proxy and imports all meet it.
+NOTICE_TAGS = (
+    *("subagent_notification", "hook_prompt", "user_shell_command", "recommended_plugins"),
+    *("codex_internal_context", "goal_context"),
+)
+NOTICES = tuple(f"<{tag}{after}" for tag in NOTICE_TAGS for after in "> ")
+INSTRUCTION_OPENINGS = ("# AGENTS.md instructions", "<INSTRUCTIONS>", "<skill>")
+COMPACTION_OPENING = "You are performing a CONTEXT CHECKPOINT COMPACTION"
+SUMMARY_OPENING = "Another language model started to solve this problem"
+
 _FEATURES = (
     *("hooks", "shell_tool", "unified_exec", "multi_agent", "view_image", "goals", "apps", "plugins"),
     *("shell_snapshot", "model_catalog_lookup", "memories", "sleep_tool"),
@@ -29,6 +39,7 @@ class Codex(OneShotAgent):
     title = "Codex"
     instruction_files = ("AGENTS.md",)
     context_tokens = 2400  # It takes about 2,500 by its own count.
+    notices = (*OneShotAgent.notices, *NOTICES)
     mcp_key = "mcp_servers"
     advice = "Codex skips new or changed hooks, in silence, until you trust them: run /hooks in it."
     program = "codex"

@@ -6,6 +6,7 @@ A message carries its item, so whatever the window does not edit goes upstream e
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from icecli.agents import codex
 from icecli.base.errors import IceError
 from icecli.base.turn import USER
 from icecli.chat import messages
@@ -17,18 +18,7 @@ from icecli.models.language import Call, Message, reply_message
 Json = dict[str, Any]
 OPAQUE = "opaque_content"  # A part that is counted, but never edited or recorded.
 _TEXT = ("input_text", "output_text", "text")
-# Codex sends these in the user's role.
-_FROM_CODEX = (
-    "# AGENTS.md instructions",
-    "<INSTRUCTIONS>",
-    "<skill>",
-    "<subagent_notification>",
-    "<user_shell_command>",
-    "<recommended_plugins>",
-    "<hook_prompt",
-    "You are performing a CONTEXT CHECKPOINT COMPACTION",
-    "Another language model started to solve this problem",
-)
+_FROM_CODEX = (*codex.NOTICES, *codex.INSTRUCTION_OPENINGS, codex.COMPACTION_OPENING, codex.SUMMARY_OPENING)
 
 
 class BadInput(IceError):

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from icecli.agents import codex
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
 
 _NOTICE_TAGS = (
     "system[_-]instructions?|system-reminder|task[_-]notification|agent-message|teammate-message|cross-session-message"
-    "|subagent_notification|background-task-notification|bash-notification|state_snapshot|hook_prompt|hook_context"
-    "|user_shell_command|recommended_plugins|codex_internal_context|goal_context|environment_details"
+    "|background-task-notification|bash-notification|state_snapshot|hook_context|environment_details"
+    f"|{'|'.join(codex.NOTICE_TAGS)}"
 )
 # Only at the start of a line: in a sentence, the user is talking about the tag.
 _NOTICE = re.compile(rf"(?ms)^[ \t]*<({_NOTICE_TAGS})(?: [^<>]*)?>.*?(?:</\1>|\Z)")
@@ -20,7 +21,7 @@ _WHOLE_NOTICES = (
     "[SYSTEM NOTIFICATION",
     "[Request interrupted",
     "This session is being continued from a previous conversation",
-    "Another language model started to solve this problem",
+    codex.SUMMARY_OPENING,
     "System: Please continue.",
 )
 _REFERENCED_FILES = re.compile(r"(?ms)^--- Content from referenced files ---$.*?(?:^--- End of content ---$|\Z)")

@@ -9,6 +9,7 @@ from icecli.conversations.parsed import ParsedMessage, Records, Transcript, data
 
 NAME = "Codex"
 
+# Keep it so: turns get their ids from what is left. Codex's other notices are listed in `agents/codex.py`.
 _INJECTED = ("# AGENTS.md", "<environment_context>", "<INSTRUCTIONS>", "<skill>", "<subagent_notification>")
 _CALLS = ("function_call", "custom_tool_call", "tool_call", "local_shell_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output", "tool_result")
