@@ -63,7 +63,9 @@ def undo(change: Change, wanted: str | None) -> Operation:
         raise IceError("A purge cannot be undone.", "To undo something earlier, give its id from `ice log`.")
     for name, before, after in _versions(repository, commit):
         document = change.document(name)
-        if document.to_bytes() == after:
+        if name == FORGOTTEN:
+            _revert_record(change, Forgotten.parse(before), Forgotten.parse(after))
+        elif document.to_bytes() == after:
             change.replace(name, before)
         else:
             _revert_lines(document, _lines(name, before), _lines(name, after))
@@ -74,6 +76,14 @@ def undo(change: Change, wanted: str | None) -> Operation:
     if not change.edits():
         raise IceError(f"Nothing is left of operation {commit.id} to undo.", "Pick another from `ice log`.")
     return _describe(repository, commit)
+
+
+def _revert_record(change: Change, before: Forgotten, after: Forgotten) -> None:
+    """It is a set, so the order of its lines means nothing. A purge is never taken back."""
+    record = change.forgotten()
+    ids = (record.ids - (after.ids - before.ids)) | (before.ids - after.ids) | record.purged
+    if ids != record.ids:
+        change.replace(FORGOTTEN, Forgotten(ids, record.purged, record.purges).to_bytes())
 
 
 def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit) -> None:
@@ -101,8 +111,13 @@ def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit)
 def _forgotten_since(repository: Repository, commit: _Commit) -> set[str]:
     """The ids that later operations recorded. An undo only repeats an earlier one, so it does not count."""
     later = (f"{commit.id}..HEAD", "--invert-grep", "--grep=^undo:")
-    patches = repository.git("log", *later, "--format=", "--patch", "--no-color", "--no-textconv", "--", FORGOTTEN)
-    return Forgotten.parse(b"\n".join(line[1:] for line in patches.splitlines() if line.startswith(b"+"))).ids
+    log = repository.git("log", *later, "--format=%x00", "--patch", "--no-color", "--no-textconv", "--", FORGOTTEN)
+    # A line that only moved is both added and removed.
+    return {id_ for patch in log.split(b"\0") for id_ in _ids_in(patch, b"+") - _ids_in(patch, b"-")}
+
+
+def _ids_in(patch: bytes, sign: bytes) -> set[str]:
+    return Forgotten.parse(b"\n".join(line[1:] for line in patch.splitlines() if line.startswith(sign))).ids
 
 
 def _commits(repository: Repository, *options: str) -> list[_Commit]:
@@ -168,14 +183,16 @@ def _revert_lines(document: Document, before: list[str], after: list[str]) -> No
     current = [line.rstrip("\r\n") for line in document.lines]
     blocks = SequenceMatcher(None, after, current).get_matching_blocks()
     place = {a + n: b + n for a, b, size in blocks for n in range(size)}
-    for tag, old_start, old_end, start, end in reversed(SequenceMatcher(None, before, after).get_opcodes()):
-        if tag == "equal":
-            continue
+    hunks = [spans for tag, *spans in SequenceMatcher(None, before, after).get_opcodes() if tag != "equal"]
+    added = (at for _, _, start, end in hunks for at in range(start, end) if at in place)
+    # Later memories may stand under a heading that this operation made.
+    going = {place[at] for at in added if after[at].strip() and not after[at].startswith("#")}
+    staying = {line for at, line in enumerate(current) if at not in going}  # A moved line goes, and is restored.
+    for old_start, old_end, start, end in reversed(hunks):
         for at in reversed(range(start, end)):
-            # Later memories may stand under a heading that this operation made.
-            if at in place and after[at].strip() and not after[at].startswith("#"):
+            if place.get(at) in going:
                 document.splice(place[at], place[at] + 1, [])
         anchor = next((place[at] + 1 for at in reversed(range(start)) if at in place), 0)
         restored = before[old_start:old_end]
-        if not set(restored) <= set(current):
+        if not set(restored) <= staying:
             document.splice(anchor, anchor, restored)
