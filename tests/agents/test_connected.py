@@ -178,6 +178,25 @@ def test_a_scoped_rule_arrives_when_a_tool_first_touches_its_paths(agent, mock, 
     assert [request.text.count(RULE) for request in mock.requests] == [1, 1, 1, 1]
 
 
+def test_a_hook_that_warns_of_a_merge_conflict_still_gives_the_rules(agent, mock, memory):
+    agent.connect()
+    conflict = f"- {RULE}\n<<<<<<< HEAD\n- {OTHER_RULE}\n=======\n- {WEB_RULE}\n>>>>>>> theirs\n"
+    write(memory.path, {"CONSTRAINTS.md": conflict})
+    flags = ("--output-format", "stream-json", "--verbose") if agent.name == "claude-code" else ()
+    done = agent.prompt("Good morning.", *flags)
+
+    request = mock.requests[-1]
+    assert [request.text.count(rule) for rule in (RULE, OTHER_RULE, WEB_RULE)] == [1, 1, 1]
+    assert "<<<<<<<" not in request.text
+    warning = "CONSTRAINTS.md, line 2: a merge conflict"
+    assert warning not in request.text
+    if agent.name == "claude-code":  # It also echoes a hook's raw output, which shows nothing.
+        events = map(json.loads, done.stdout.splitlines())
+        assert any(warning in event["content"] for event in events if event.get("subtype") == "informational")
+    elif agent.name == "gemini":  # `codex exec` prints no hook's message, and OpenCode is given none.
+        assert warning in done.stderr
+
+
 def test_a_broken_ice_does_not_stop_the_agent(agent, mock, memory):
     agent.ice("connect", agent.name)
     installed, broken = str(Path(sysconfig.get_path("scripts"), "ice")), agent.home / "broken-ice"
