@@ -65,6 +65,7 @@ def assemble(store: Store, request: ContextRequest) -> Context:
     # 2. Pin the rules and the request, then the conversation's instructions and the tasks.
     packer = Packer(FORMATS[request.format], load_token_counter(), request.budget)
     named = pinned.scoped_rules(store, request.agent, pinned.paths_named(request.query))
+    pinned.warn_of_drops(store)
     packer.pin([*pinned.rules(store, request.agent), *named], request.query)
     if packer.request != request.query:
         store.reporter.notice("The request does not fit the budget, so its middle is cut. Raise --budget.")

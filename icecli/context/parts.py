@@ -37,6 +37,7 @@ def standing(store: Store, session: str, count: TokenCounter, budget: int, said:
     """Rules, this conversation's instructions, and tasks. With `said`, only instructions from those turns."""
     others = {m.id for m in instructions(store.ledger, session) if said is not None and m.meta.get("from") not in said}
     packer = Packer(markdown, count, budget)
+    pinned.warn_of_drops(store)
     packer.pin(pinned.rules(store, None), "")
     packer.fill([item for item in pinned.instructions(store.ledger, session, None) if item.id not in others])
     packer.fill(pinned.tasks(store.folder, store.reporter, None), share=0.25)

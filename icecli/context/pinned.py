@@ -14,7 +14,7 @@ from icecli.context.paths import paths_named as paths_named
 from icecli.conversations.instructions import instructions as stored_instructions
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
-from icecli.vault.accidents import conflict_warning
+from icecli.vault.accidents import conflict_warning, uncommitted_drop
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.scrub import shown_document
@@ -29,6 +29,13 @@ def rules(store: Store, agent: str | None) -> list[Item]:
     if not store.folder.inside(RULES).exists():
         store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
     return [rule for rule in _all_rules(store, agent) if not rule.paths]
+
+
+def warn_of_drops(store: Store) -> None:
+    """A context must not lack a memory in silence because no command has written since it was saved over."""
+    for vault in (*store.parents, store):
+        if warning := uncommitted_drop(vault.folder):
+            store.reporter.notice_once(warning)
 
 
 def scoped_rules(store: Store, agent: str | None, paths: Iterable[str | Path]) -> list[Item]:

@@ -76,10 +76,7 @@ class HookSession:
     def warnings(self) -> list[str]:
         """What the user must hear of, though no notice of a hook reaches them. A dropped memory is told once."""
         folders = [vault.folder for vault in (*self._store.parents, self._store)]
-        found = [warning for folder in folders for warning in accidents.warnings(folder, (RULES,))]
-        for folder in folders:
-            accidents.clear_drops(folder)
-        return found
+        return [warning for folder in folders for warning in accidents.warnings(folder, (RULES,), once=True)]
 
     def untold_rules(self, paths: Sequence[str | Path] = ()) -> Injection:
         """With no index or token counter to wait for. `paths` bring the rules that are scoped to them."""

@@ -1,26 +1,44 @@
 """What a hand edit may have done by accident: left a merge conflict in a file, or saved an old copy over it."""
 
+import hashlib
+import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from icecli.base.encoding import one_line
+from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
+from icecli.base.ids import make_id
 from icecli.base.report import count
 from icecli.vault.document import Document, Memory, block_id
 from icecli.vault.folder import Folder
+from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.layout import NOTES, RULES, TASKS
 
 _UNTOLD = "local/dropped"  # For when a hook or its job found it, and nobody saw the notice. It holds no memory's text.
+_UNCOMMITTED = "cache/uncommitted"  # The state of the files, and the notice for it. Every writer deletes it.
+_UNCOMMITTED_TOLD = "cache/uncommitted-told"
 _TOLD_FOR_SECONDS = 3 * 86400
 _MOST_NAMED = 5
+_MOST_VERSIONS = 20
+_MOST_COMPARED = 2000
+_REWORDED = 0.85  # How alike two texts are, at least, if one is an edit of the other.
 
 
-def warnings(folder: Folder, names: Iterable[str]) -> list[str]:
-    """All that waits for the user: in the repository, in the files `names`, and from saves of the last days."""
+def warnings(folder: Folder, names: Iterable[str], *, once: bool = False) -> list[str]:
+    """All that waits for the user: in the repository, in the files `names`, and from saves of the last days.
+
+    With `once`, what a save dropped is not told again.
+    """
     from icecli.vault.repository import Repository  # A context needs this module too, and no git.
 
     obstacle = Repository(folder.root).obstacle()
     conflicts = [conflict_warning(folder, folder.document(name)) for name in names]
-    return [str(each) for each in (obstacle, *conflicts, *recent_drops(folder)) if each]
+    drops, uncommitted = recent_drops(folder), uncommitted_drop(folder)
+    if once:
+        clear_drops(folder)
+        uncommitted = uncommitted and _unless_told(folder, uncommitted)
+    return [str(each) for each in (obstacle, *conflicts, *drops, uncommitted) if each]
 
 
 def conflict_warning(folder: Folder, document: Document) -> str | None:
@@ -32,12 +50,126 @@ def conflict_warning(folder: Folder, document: Document) -> str | None:
     )
 
 
-def dropped_memories(before: Sequence[Document], after: Sequence[Document], forgotten: set[str]) -> list[Memory]:
-    """Those that `ice` had confirmed. Nothing in a file tells a stale save from a deliberate deletion."""
-    left = {block_id(block) for document in after for block in document.blocks()} | forgotten
-    gone = {block.mark.get("id") for document in before for block in document.blocks()} - left - {None}
-    memories = (memory for document in before for memory in document.memories()) if gone else ()
-    return [memory for memory in memories if memory.id in gone and memory.kind != "archive"]
+def dropped_memories(folder: Folder, before: Sequence[Document], after: Sequence[Document]) -> list[Memory]:
+    """All that `ice` had confirmed, and those typed by hand that went because an old copy was saved."""
+    saved = {document.path: document for document in after}
+    left = {id_ for document in after for id_ in _ids(document)} | Forgotten.parse(folder.read(FORGOTTEN)).ids
+    dropped = []
+    for old in before:
+        missing = _ids(old) - left
+        gone = missing & _marked(old)
+        if missing - gone and saved[old.path].lines:
+            gone |= missing & _lost_to_old_copy(folder, old, saved[old.path])
+        dropped += [memory for memory in old.memories() if memory.id in gone] if gone else []
+    return [memory for memory in dropped if memory.kind != "archive"]
+
+
+def _lost_to_old_copy(folder: Folder, committed: Document, saved: Document) -> set[str]:
+    """An old copy lacks all that was added since it was made.
+
+    So does a file whose newest line was deleted on purpose. It takes a second sign: several commits are undone, or a
+    confirmed memory went too, or something that had been removed is back.
+    """
+    from difflib import get_close_matches
+
+    had, has = _ids(committed), _ids(saved)
+    copied, losses = had, set()
+    for version in map(_ids, _earlier_versions(folder, committed.path)):
+        if (had - version) & has:
+            break
+        if not had - copied <= had - version:
+            continue  # It only shows that something was removed for a while.
+        copied = version
+        losses.add(len(had - version))
+    lost = had - copied
+    is_rewritten = len((had & copied) - has) > len(had & copied & has)
+    if is_rewritten or not (len(losses - {0}) > 1 or lost & _marked(committed) or (copied - had) & has):
+        return set()
+    typed = [block.text for block in saved.blocks() if block_id(block) not in had and block_id(block) not in copied]
+    if len(lost) * len(typed) > _MOST_COMPARED:
+        return lost
+    blocks = (block for block in committed.blocks() if block_id(block) in lost)
+    return {block_id(block) for block in blocks if not get_close_matches(block.text, typed, 1, _REWORDED)}
+
+
+def _earlier_versions(folder: Folder, name: str) -> Iterator[Document]:
+    """Newest first, without the one that is committed now."""
+    from icecli.vault.repository import Repository
+
+    repository = Repository(folder.root)
+    for commit in repository.git("rev-list", "--skip=1", f"--max-count={_MOST_VERSIONS}", "HEAD", "--", name).split():
+        yield Document(name, repository.file_at(commit.decode(), name) or b"")
+
+
+def _ids(document: Document) -> set[str]:
+    return {block_id(block) for block in document.blocks()}
+
+
+def _marked(document: Document) -> set[str]:
+    return {block_id(block) for block in document.blocks() if "id" in block.mark}
+
+
+def uncommitted_drop(folder: Folder) -> str | None:
+    """For readers: what a save has dropped since the last write. Git runs once after each save, and else not at all."""
+    try:
+        state = _uncommitted_state(folder)
+        if not state:
+            return None
+        known, _, notice = folder.read(_UNCOMMITTED).decode("utf-8", "replace").partition("\n")
+        return (notice if known == state else _compare_with_commit(folder, state)) or None
+    except (IceError, OSError) as error:  # No fault may cost a reader its rules.
+        return f"{folder.root} was not checked for memories that a save dropped: {error}"
+
+
+def _uncommitted_state(folder: Folder) -> str:
+    """Empty if rules, notes and tasks are as committed. Git's index holds each one's hash, so no clock is trusted."""
+    path = folder.root / ".git" / "index"
+    if not (path.is_file() and os.access(folder.root, os.W_OK)):
+        return ""
+    index, changed = path.read_bytes(), []
+    for name in (RULES, NOTES, TASKS):
+        data = folder.read(name)
+        blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False)
+        if name.encode() in index and blob.digest() not in index:
+            changed.append(blob.hexdigest())
+    if not changed:
+        return ""
+    pages = {name: stamp for name, stamp in folder.stamps().items() if "/" in name}  # A memory may have moved to one.
+    return make_id(*changed, index[-20:].hex(), str(pages))
+
+
+def _compare_with_commit(folder: Folder, state: str) -> str:
+    from filelock import FileLock, Timeout
+
+    from icecli.vault.repository import Repository
+
+    repository, present = Repository(folder.root), folder.stamps()
+    try:
+        with FileLock(folder.private("local") / "lock", timeout=0):
+            names = [name for name in repository.changed_paths() if name in present or name in (RULES, NOTES, TASKS)]
+            before = [Document(name, repository.file_at("HEAD", name) or b"") for name in names]
+            dropped = dropped_memories(folder, before, [folder.document(name) for name in names])
+            notice = _notice(dropped, '"hand edit"', with_words=True) if dropped else ""
+            folder.private("cache")
+            write_atomically(folder.inside(_UNCOMMITTED), f"{state}\n{notice}".encode())
+            return notice
+    except Timeout:
+        return ""  # A writer is half way. It names what was dropped itself.
+
+
+def _unless_told(folder: Folder, notice: str) -> str | None:
+    if folder.read(_UNCOMMITTED_TOLD) == (digest := make_id(notice).encode()):
+        return None
+    folder.private("cache")
+    write_atomically(folder.inside(_UNCOMMITTED_TOLD), digest)
+    return notice
+
+
+def clear_uncommitted(folder: Folder) -> None:
+    """The caller holds the lock, and is about to commit the hand edits."""
+    for name in (_UNCOMMITTED, _UNCOMMITTED_TOLD):
+        if folder.inside(name).is_file():
+            folder.inside(name).unlink()
 
 
 def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
@@ -53,19 +185,19 @@ def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
 
 def announce_dropped(folder: Folder, dropped: Sequence[Memory], operation: str) -> str:
     """Returns the notice, and keeps it, less the memories' words, for `ice status` and the next hook."""
-
-    def notice(names: list[str]) -> str:
-        files = ", ".join(sorted({memory.path for memory in dropped})[:_MOST_NAMED])
-        more = ", and more" if len(dropped) > _MOST_NAMED else ""
-        return (
-            f"A save of {files} dropped {count(len(dropped), 'memory', 'memories')}: {', '.join(names)}{more}. "
-            f"If that was not meant, run `ice undo {operation}`."
-        )
-
-    named = dropped[:_MOST_NAMED]
-    kept = [*recent_drops(folder)[-_MOST_NAMED:], notice([memory.id for memory in named])]
+    kept = [*recent_drops(folder)[-_MOST_NAMED:], _notice(dropped, operation, with_words=False)]
     write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
-    return notice([f"{memory.id} ({one_line(memory.text, 80)})" for memory in named])
+    return _notice(dropped, operation, with_words=True)
+
+
+def _notice(dropped: Sequence[Memory], operation: str, *, with_words: bool) -> str:
+    files = ", ".join(sorted({memory.path for memory in dropped})[:_MOST_NAMED])
+    names = (f"{m.id} ({one_line(m.text, 80)})" if with_words else m.id for m in dropped[:_MOST_NAMED])
+    more = ", and more" if len(dropped) > _MOST_NAMED else ""
+    return (
+        f"A save of {files} dropped {count(len(dropped), 'memory', 'memories')}: {', '.join(names)}{more}. "
+        f"If that was not meant, run `ice undo {operation}`."
+    )
 
 
 def recent_drops(folder: Folder) -> list[str]:

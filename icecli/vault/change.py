@@ -7,7 +7,7 @@ from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX, write_atomically
 from icecli.base.report import Reporter
 from icecli.base.secrets import has_secret, redact
-from icecli.vault.accidents import announce_dropped, conflict_warning, dropped_memories, put_back
+from icecli.vault.accidents import announce_dropped, clear_uncommitted, conflict_warning, dropped_memories, put_back
 from icecli.vault.document import Document, allows_secret, block_id
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.scrub import restored_record, without_forgotten
@@ -79,6 +79,7 @@ def _hand_edited(folder: Folder, reporter: Reporter) -> list[str]:
     repository.prepare()
     if mended := repository.return_to_branch():
         reporter.notice(mended)
+    clear_uncommitted(folder)
     for leftover in folder.root.glob(f".*{TEMPORARY_SUFFIX}"):
         leftover.unlink()
     names = [name for name in repository.changed_paths() if _is_versioned(folder, name)]
@@ -99,7 +100,7 @@ def _commit_by_hand(folder: Folder, reporter: Reporter, names: list[str], operat
     before = [Document(name, data) for name, data in committed.items() if data]
     after = [folder.document(name) for name in pages] if before else []
     record = Forgotten.parse(folder.read(FORGOTTEN))
-    dropped = dropped_memories(before, after, record.ids)
+    dropped = dropped_memories(folder, before, after)
     contents = {name: _committable(folder, reporter, name) for name in names}
     if dropped and operation == HAND_EDIT and _has_new_text(before, after):
         # What was typed gets a commit of its own, so that undoing the loss does not undo that too.

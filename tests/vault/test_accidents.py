@@ -2,16 +2,25 @@
 
 import json
 import re
+import shlex
 import subprocess
 
 import pytest
-from helpers import commits, git, ice, ice_process, texts, write
+from helpers import commits, every_byte, git, ice, ice_process, texts, write
 
 from icecli import IceError
 from icecli.base.settings import user_number
 from icecli.sdk.hook_session import HookSession
 
 CONFLICT = "- Be brief.\n<<<<<<< HEAD\n- Indent with tabs.\n=======\n- Indent with spaces.\n>>>>>>> theirs\n"
+TYPED = {
+    "a": "Be brief.",
+    "b": "Indent with tabs, in every language.",
+    "c": "Write prices in cents, never as floats.",
+    "d": "Ask before deploying.",
+    "B": "Indent with tabs in every language.",
+    "C": "Write all prices in cents, never as floats.",
+}
 AS_A_PERSON = ("-c", "user.name=A", "-c", "user.email=a@localhost")
 
 
@@ -42,6 +51,96 @@ def test_undoing_a_stale_save_takes_away_the_replaced_value_that_it_brought_back
     vault.remember("Docs use Hugo.")
     vault.undo(re.search(r"ice undo (\w+)", notices[-1])[1])
     assert sorted(texts(vault.memories())) == ["Docs use Hugo.", "The API port is 9090."]
+
+
+@pytest.mark.parametrize(("name", "rule"), [("NOTES.md", False), ("CONSTRAINTS.md", True)])
+def test_readers_name_what_a_stale_save_dropped_before_anything_writes(vault, project, name, rule):
+    copy = (vault.path / name).read_text()
+    wiki = vault.remember("The wiki is on Confluence.", rule=rule)
+    write(vault.path, {name: copy + "\n- Typed by hand.\n"})
+    before, named = commits(vault), f"{wiki.id} (The wiki is on Confluence.)"
+    assert named in start_hook(project)["systemMessage"]
+    assert "systemMessage" not in start_hook(project)
+    assert any(named in advice for advice in vault.status().advice)
+    said = " ".join(ice("context", "wiki", "--depth", "fast").stderr.split())
+    assert named in said
+    assert commits(vault) == before
+    ice(*shlex.split(re.search("`ice (undo .*)`", said)[1]))
+    assert sorted(texts(vault.memories())) == ["The wiki is on Confluence.", "Typed by hand."]
+    assert wiki.id not in ice("context", "wiki", "--depth", "fast").stderr
+
+
+def test_readers_run_git_only_once_after_a_save(vault, notices, monkeypatch):
+    def read_without_git():
+        with monkeypatch.context() as patch:
+            patch.setattr("icecli.base.git.git_process", lambda *_: pytest.fail("git ran"))
+            vault.context("tea", depth="fast")
+
+    vault.remember("Tea is free.")
+    read_without_git()
+    write(vault.path, {"NOTES.md": (vault.path / "NOTES.md").read_text() + "- Typed by hand.\n"})
+    assert vault.context("tea", depth="fast").items
+    read_without_git()
+    assert notices == []
+
+
+def test_a_reader_says_nothing_of_a_move_or_of_a_write_that_is_half_way(vault, notices):
+    vault.remember("Tea is free.")
+    notes = (vault.path / "NOTES.md").read_text()
+    with vault._store.folder.lock():
+        write(vault.path, {"NOTES.md": "# Notes\n"})
+        vault.context("tea", depth="fast")
+    write(vault.path, {"notes/a.md": notes})
+    vault.context("tea", depth="fast")
+    assert notices == []
+
+
+def test_a_purge_leaves_nothing_of_what_a_reader_named(vault):
+    vault.remember("The zebra is fed at noon.")
+    write(vault.path, {"NOTES.md": "# Notes\n"})
+    vault.context("tea", depth="fast")
+    assert vault.forget(match="zebra", purge=True).purged
+    assert b"zebra" not in every_byte(vault.path)
+
+
+def save_in_turn(vault, name, versions):
+    """Each letter of a version stands for a line typed by hand."""
+    for version in versions.split():
+        write(vault.path, {name: "".join(f"- {TYPED[letter]}\n" for letter in version)})
+        vault.commit_edits()
+
+
+@pytest.mark.parametrize("name", ["CONSTRAINTS.md", "notes/office.md"])
+@pytest.mark.parametrize(
+    ("versions", "saved", "named"),
+    [
+        ("a ab abc", "ad", "bc"),  # Two commits are undone.
+        ("ab ac", "abd", "c"),  # What was removed is back.
+        ("a ab abc", "ab", ""),  # The newest line is deleted.
+        ("a ab abc", "acd", ""),  # An older one is.
+        ("a abc", "ad", ""),
+        ("a ab abc", "d", ""),  # It is written anew.
+        ("a ab abc", "aBC", ""),  # Both are reworded.
+    ],
+)
+def test_typed_lines_are_named_where_an_old_copy_dropped_them(vault, notices, name, versions, saved, named):
+    save_in_turn(vault, name, versions)
+    notices.clear()
+    write(vault.path, {name: "".join(f"- {TYPED[letter]}\n" for letter in saved)})
+    vault.remember("Docs use Hugo.")
+    assert "".join(letter for letter, text in TYPED.items() if text in str(notices)) == named
+    if named:
+        vault.undo(re.search(r"ice undo (\w+)", notices[0])[1])
+        assert {TYPED[letter] for letter in saved + named} <= set(texts(vault.memories()))
+
+
+def test_a_typed_line_is_named_with_the_confirmed_one_that_went_too(vault, notices):
+    copy = (vault.path / "NOTES.md").read_text()
+    write(vault.path, {"NOTES.md": copy + "\n- Typed by hand.\n"})
+    vault.remember("Tea is free.")
+    write(vault.path, {"NOTES.md": copy})
+    vault.context("tea", depth="fast")
+    assert all(text in notices[0] for text in ("Typed by hand.", "Tea is free."))
 
 
 def test_deleting_by_hand_still_deletes_and_moving_is_no_loss(vault, notices):
