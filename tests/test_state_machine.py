@@ -1,10 +1,12 @@
 """Everyday operations and accidents in any order, on a real vault, against a model of what it must hold.
 
 A longer run: `pytest tests/test_state_machine.py --steps 2000 --seed 7`. A failure prints the steps that led to it.
+The seed also settles the clock and every id, so a run ends in the same commits on any machine.
 """
 
 import functools
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -14,16 +16,20 @@ import unicodedata
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import chardet
 from helpers import git, jsonl, talk, write
-from hypothesis import HealthCheck, Phase, assume, seed, settings
+from hypothesis import HealthCheck, Phase, assume, seed, settings, stateful
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
 from icecli import IceError, Vault
+from icecli.base.git import git_process
+from icecli.base.ids import make_id
 from icecli.base.report import Reporter
 from icecli.index.index import stand_in
 from icecli.store.notes import current_notes
@@ -42,6 +48,7 @@ LAYOUTS = {"item": "- {} {}\n", "wrapped item": "- {}\n  {}\n", "paragraph": "{}
 forms = st.sampled_from(("NFC", "NFD"))
 files = st.sampled_from((NOTES, RULES, PAGE))
 layouts = st.sampled_from(tuple(LAYOUTS))
+# Keep integers under 100: from there on, Hypothesis also draws constants from whichever modules are imported.
 picks = st.integers(0, 5)  # Counted from the newest, so that steps often meet on one statement.
 
 
@@ -82,10 +89,65 @@ def newest(candidates, pick):
     return candidates[-1 - pick % len(candidates)]
 
 
+class Chance:
+    """The clock and the salts. Ids are made from them, and how ids sort can change what an operation does."""
+
+    def __init__(self, monkeypatch, chosen_seed):
+        self.seed = chosen_seed
+        self.restart(0)
+
+        class Clock(datetime):
+            now = staticmethod(lambda _: self.time)
+
+        def dated_git(arguments, cwd, env):
+            dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), self.time.isoformat())
+            return git_process(arguments, cwd, env | dates)
+
+        monkeypatch.setattr("icecli.base.clock.datetime", Clock)
+        monkeypatch.setattr("icecli.base.git.git_process", dated_git)
+        monkeypatch.setattr("icecli.vault.forgetting.phrase.os", SimpleNamespace(urandom=self.salt))
+
+    def restart(self, number):
+        self.random = random.Random(f"{self.seed} {number}")
+        self.time = datetime(2026, 1, 1, tzinfo=UTC)
+        self.tick()
+
+    def tick(self):
+        """Steps fall in the same second, the same minute, or apart."""
+        self.time += timedelta(seconds=self.random.choice((0, 5, 90)), microseconds=self.random.randint(1, 9999))
+
+    def salt(self, size):
+        return self.random.randbytes(size)
+
+
+@dataclass
+class Record:
+    """What the runs of one test have done."""
+
+    steps: Counter = field(default_factory=Counter)
+    last_commits: list[str] = field(default_factory=list)
+    first_failure: list[str] = field(default_factory=list)  # Hypothesis prints the steps only if they fail again.
+
+
+def logged(step):
+    @functools.wraps(step)
+    def logging_step(self, **arguments):
+        listed = ", ".join(f"{name}={value!r}" for name, value in sorted(arguments.items()))
+        self.log.append(f"state.{step.__name__}({listed})")
+        step(self, **arguments)
+
+    return logging_step
+
+
+def rule(**strategies):
+    return lambda step: stateful.rule(**strategies)(logged(step))
+
+
 class VaultMachine(RuleBasedStateMachine):
-    def __init__(self, blank, count_tokens, steps):
+    def __init__(self, blank, count_tokens, chance, record):
         super().__init__()
-        self.count_tokens, self.steps = count_tokens, steps
+        self.count_tokens, self.chance, self.record = count_tokens, chance, record
+        self.log = []
         self.root = Path(tempfile.mkdtemp(dir=blank.parent))
         shutil.copytree(blank, self.root, dirs_exist_ok=True)
         self.notices, self.last_step = [], None
@@ -100,13 +162,17 @@ class VaultMachine(RuleBasedStateMachine):
         return Vault.open(self.root / "ours", on_notice=self.notices.append)
 
     def teardown(self):
+        if self.statements and isinstance(sys.exc_info()[1], Exception):
+            self.record.first_failure = self.record.first_failure or self.log
+        self.record.last_commits += self.commits()[-1:]
         self.vault.close()
         self.teammate.close()
         shutil.rmtree(self.root)
 
     def begin(self, step):
         """Each step opens the vault anew, as a command does, so a notice that is given once is given again."""
-        self.steps[step] += 1
+        self.record.steps[step] += 1
+        self.chance.tick()
         self.last_step = step
         self.notices.clear()
         self.vault.close()
@@ -136,10 +202,12 @@ class VaultMachine(RuleBasedStateMachine):
     # Steps
 
     @initialize(form=forms, first_number=st.integers(0, 99))
+    @logged
     def start(self, form, first_number):
         """A vault in use: a note and a rule, each since corrected, and an editor that has their files open."""
         assume(first_number)  # Hypothesis first tries all zeros, which would spend a whole run on the same two steps.
         self.first_number = first_number
+        self.chance.restart(first_number)
         for file in (NOTES, RULES):
             self.replace(self.remember_new(file, form), form)
         self.copies = {file: self.read(file) for file in (NOTES, RULES, PAGE)}
@@ -240,6 +308,7 @@ class VaultMachine(RuleBasedStateMachine):
     def import_talk(self, said):
         self.transcripts.append(path := self.root / f"talk-{len(self.transcripts)}.jsonl")
         path.write_text(jsonl(talk(said, "I will look into it.")))
+        os.utime(path, (self.chance.time.timestamp(),) * 2)  # Its turns are dated by this.
         self.vault.import_transcripts(path, embed="none")
 
     @precondition(lambda self: self.transcripts and self.last_step != "compact")
@@ -260,11 +329,11 @@ class VaultMachine(RuleBasedStateMachine):
         self.vault.forget(self.memory_of(statement).id, purge=purge)
         self.ban(statement, Ban(len(self.commits()), by_phrase=False, purged=purge))
 
-    @rule(pick=picks, form=forms, spell=st.sampled_from((str, str.lower, str.upper)), purge=st.booleans())
+    @rule(pick=picks, form=forms, spell=st.sampled_from(("strip", "lower", "upper")), purge=st.booleans())
     def forget_by_phrase(self, pick, form, spell, purge):
         self.begin("purge" if purge else "forget")
         statement = newest(self.statements, pick)
-        self.vault.forget(match=unicodedata.normalize(form, spell(statement.name)), purge=purge)
+        self.vault.forget(match=unicodedata.normalize(form, getattr(statement.name, spell)()), purge=purge)
         self.ban(statement, Ban(len(self.commits()), by_phrase=True, purged=purge))
 
     def ban(self, statement, ban):
@@ -423,12 +492,12 @@ def test_promises_hold_through_any_order_of_operations(tmp_path, monkeypatch, co
     # Vectors, and detecting the encoding of the same bytes again, would take most of the time.
     monkeypatch.setattr(Store, "encoder", lambda _: None)
     monkeypatch.setattr(chardet, "detect", functools.lru_cache(chardet.detect))
+    wanted, chosen_seed = pytestconfig.getoption("--steps"), pytestconfig.getoption("--seed")
+    chance, record = Chance(monkeypatch, chosen_seed), Record()
     blank = tmp_path / "blank"
     for name in ("ours", "theirs"):
         Vault.open(blank / name, create=True).close()
     git(blank, "init", "--quiet", "--bare", "--template=", "remote.git")
-    wanted, chosen_seed = pytestconfig.getoption("--steps"), pytestconfig.getoption("--seed")
-    steps = Counter()
     options = settings(
         max_examples=max(1, (wanted or CI_STEPS) // STEPS_A_VAULT),
         stateful_step_count=STEPS_A_VAULT + 1,  # `start` counts as one.
@@ -439,8 +508,11 @@ def test_promises_hold_through_any_order_of_operations(tmp_path, monkeypatch, co
         suppress_health_check=list(HealthCheck),
     )
     try:
-        run_machine(seed(chosen_seed)(lambda: VaultMachine(blank, count_tokens, steps)), settings=options)
+        run_machine(seed(chosen_seed)(lambda: VaultMachine(blank, count_tokens, chance, record)), settings=options)
     finally:
+        if record.first_failure:
+            sys.stdout.write("\n".join(["The steps of the first failure:", *record.first_failure, ""]))
+        steps, ending = record.steps, make_id(*record.last_commits)
         kinds = ", ".join(f"{step} {number}" for step, number in steps.most_common())
         with capsys.disabled():
-            sys.stdout.write(f"\nSeed {chosen_seed} ran {steps.total()} steps: {kinds}\n")
+            sys.stdout.write(f"\nSeed {chosen_seed} ran {steps.total()} steps, to {ending}: {kinds}\n")
