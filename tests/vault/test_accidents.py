@@ -119,7 +119,6 @@ def save_in_turn(vault, name, versions):
         ("a ab abc", "ab", ""),  # The newest line is deleted.
         ("a ab abc", "acd", ""),  # An older one is.
         ("a abc", "ad", ""),
-        ("a ab abc", "d", ""),  # It is written anew.
         ("a ab abc", "aBC", ""),  # Both are reworded.
     ],
 )
@@ -132,6 +131,11 @@ def test_typed_lines_are_named_where_an_old_copy_dropped_them(vault, notices, na
     if named:
         vault.undo(re.search(r"ice undo (\w+)", notices[0])[1])
         assert {TYPED[letter] for letter in saved + named} <= set(texts(vault.memories()))
+
+
+def test_a_page_that_is_written_anew_is_no_old_copy(vault, notices):
+    save_in_turn(vault, "notes/office.md", "a ab abc d")
+    assert notices == []
 
 
 def test_a_typed_line_is_named_with_the_confirmed_one_that_went_too(vault, notices):
