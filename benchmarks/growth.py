@@ -77,6 +77,13 @@ def purge(vault: Vault, size: int) -> Work:
     return partial(vault.forget, match="plum orchard", purge=True)
 
 
+def purge_of_commits(vault: Vault, size: int) -> Work:
+    vault.remember("The door code is plum orchard.")
+    for n in range(size):
+        vault.remember(sentence(n))
+    return partial(vault.forget, match="plum orchard", purge=True)
+
+
 def remember(vault: Vault, size: int) -> Work:
     marked_notes(vault, size)
     return lambda: [vault.remember(sentence(size + n)) for n in range(5)]
@@ -117,10 +124,12 @@ CASES: list[tuple[str, Callable[[Vault, int], Work], int]] = [
     ("`compact`: conversations of 20 turns", compact, 10),
     ("`dream`: notes, and as many turns", dream, 200),
     ("`forget --purge`: notes, and as many turns", purge, 100),
+    ("`forget --purge`: commits of one growing file", purge_of_commits, 200),
     ("`Vault.remember`, five times: notes", remember, 1000),
     ("`Vault.context`, five times: notes, and as many turns", context, 100),
     ("`compact` and `context`: newlines in one turn", partial(run_of, "\n"), 10_000),
-    ("`compact` and `context`: backticks in one turn", partial(run_of, "`"), 10_000),
+    # A shorter run has so few passages that the first read embeds them, which a longer one leaves to `ice ingest`.
+    ("`compact` and `context`: backticks in one turn", partial(run_of, "`"), 40_000),
     ("`import`: conversations with one opening", partial(openings, "hi"), 100),
     ("`import`: conversations with different openings", partial(openings, "hi {}"), 100),
     ("`dream`: notes that differ only in their numbers", dream_of_lookalikes, 200),

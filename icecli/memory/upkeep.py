@@ -18,6 +18,7 @@ from icecli.vault.scope import same_scope
 
 _COMPARED = 6
 _HOLDERS = 20
+_ENOUGH = 2 * _HOLDERS + 1  # So that at least three words are tried.
 _MOST_WAITING = 10  # Pairs, so that the inbox stays short.
 
 
@@ -88,21 +89,24 @@ def _raise_pairs(editor: MemoryEditor) -> int:
 
 
 def near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
-    """Each memory after an earlier one that resembles it. Only a word's latest holders are tried, to stay linear."""
+    """Each memory after an earlier one like it. To stay linear, it tries its rarest words' latest holders."""
     pages = [name for name in sorted(editor.store.folder.stamps()) if name.startswith("notes/")]
     memories = [memory for name in (*pages, RULES, NOTES) for memory in editor.change.document(name).memories()]
     memories.sort(key=lambda memory: memory.meta.get("at", ""))
     terms = [content_terms(memory.text) for memory in memories]
+    sizes = [len(each) for each in terms]
+    frequency = Counter(term for each in terms for term in each)
     holders: dict[tuple[str, str], deque[int]] = defaultdict(lambda: deque(maxlen=_HOLDERS))
     for at, memory in enumerate(memories):
         editor.store.reporter.progress("Comparing", at, len(memories))
         earlier: set[int] = set()
-        for term in terms[at]:
-            earlier.update(holders[memory.topic, term])
+        for term in sorted(terms[at], key=lambda term: (frequency[term], term)):
+            if len(earlier) < _ENOUGH:
+                earlier.update(holders[memory.topic, term])
             holders[memory.topic, term].append(at)
         if memory.path in (RULES, NOTES):
-            shared = ((len(terms[at] & terms[n]), n) for n in earlier)
-            likeness = [(both / (len(terms[at]) + len(terms[n]) - both), n) for both, n in shared]
+            own, size = terms[at], sizes[at]
+            likeness = [((both := len(own & terms[n])) / (size + sizes[n] - both), n) for n in earlier]
             nearest = (memories[n] for _, n in nlargest(_COMPARED, likeness))
             yield from ((old, memory) for old in nearest if old.id != memory.id and same_scope(old.meta, memory.meta))
 

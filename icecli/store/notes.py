@@ -39,7 +39,8 @@ def index_addition(index: Index, memory: Memory, before: bytes, after: bytes, st
         return  # The rest of a page bears on how its items are read.
     try:
         with index.writing(READER_WAIT_SECONDS):
-            if is_plain and notes.stamps().get(memory.path) in (stamp or -1, _by_content(before)):
+            known = notes.stamps().get(memory.path)
+            if is_plain and (known == (stamp or -1) or known == _by_content(before)):
                 notes.insert(_row(memory), shift, _by_content(after))
     except IndexUnwritable:
         return  # The next reader does it the long way.

@@ -102,8 +102,12 @@ def conflict_markers(lines: list[str]) -> list[int]:
 
 def skeleton(lines: list[str]) -> tuple[list[Block], list[Heading]]:
     """As `parse`, but far quicker on long lists, of which it gives only the first and last items."""
-    plain = [False, *(line[:2] == "- " and line.count("-->") == ("<!-- ice " in line) for line in lines), False]
-    kept = [at for at in range(len(lines)) if not (plain[at] and plain[at + 1] and plain[at + 2])]
+    plain = bytes([line[:2] == "- " and line.count("-->") == ("<!-- ice " in line) for line in lines])
+    kept, done = list[int](), 0
+    for run in re.finditer(b"\1{3,}", plain):
+        kept += range(done, run.start() + 1)
+        done = run.end() - 1
+    kept += range(done, len(lines))
     blocks, headings = parse([lines[at] for at in kept])
     for block in blocks:
         block.start, block.end = kept[block.start], kept[block.end - 1] + 1

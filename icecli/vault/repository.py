@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from subprocess import Popen
 
@@ -51,10 +51,7 @@ class Repository:
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
         status, output, error = self.attempt(*arguments, stdin=stdin)
         if status:
-            raise IceError(
-                f"git {arguments[0]} failed in {self.root}: {error.rstrip('.')}.",
-                "Check free disk space and permissions. If .git there is damaged, move it away and run `ice init`.",
-            )
+            raise self._failure(arguments[0], error)
         return output
 
     def attempt(self, *arguments: str, stdin: bytes = b"") -> tuple[int, bytes, str]:
@@ -129,7 +126,7 @@ class Repository:
         """Commit exactly these contents (None deletes). False if HEAD has them already."""
         entries = []
         for path, data in contents.items():
-            blob = b"0" * 40 if data is None else self.git("hash-object", "-w", "--stdin", stdin=data).strip()
+            blob = b"0" * 40 if data is None else self._store(data)
             entries.append(b"%s %s\t%s\0" % (b"0" if data is None else b"100644", blob, os.fsencode(path)))
         self.git("update-index", "-z", "--index-info", stdin=b"".join(entries))
         if self.attempt("diff-index", "--cached", "--quiet", "HEAD")[0] == 0:
@@ -140,6 +137,23 @@ class Repository:
     def file_at(self, revision: str, path: str) -> bytes | None:
         status, data, _ = self.attempt("cat-file", "blob", f"{revision}:{path}")
         return None if status else data
+
+    def _store(self, data: bytes) -> bytes:
+        """The id of a new blob. It goes in one write, where `communicate` would send it a page at a time."""
+        with self.start("hash-object", "-w", "--stdin") as process:
+            assert process.stdin
+            with suppress(BrokenPipeError):  # Git has stopped, and says why below.
+                process.stdin.write(data)
+            output, error = process.communicate()
+        if process.returncode:
+            raise self._failure("hash-object", error.decode("utf-8", "replace").strip())
+        return output.strip()
+
+    def _failure(self, command: str, error: str) -> IceError:
+        return IceError(
+            f"git {command} failed in {self.root}: {error.rstrip('.')}.",
+            "Check free disk space and permissions. If .git there is damaged, move it away and run `ice init`.",
+        )
 
     def _clear_stale_locks(self) -> None:
         """A git that was killed leaves its lock; a live one frees it within moments."""

@@ -106,6 +106,14 @@ def test_a_list_of_like_notes_raises_no_question(vault):
     assert vault.dream().diff == ""
 
 
+def test_a_dream_finds_a_rival_far_back_among_notes_with_the_same_words(vault):
+    old, new = (f"The search service of the billing team listens on port {port}." for port in (5433, 6432))
+    words = ("search", "service", "team", "listens", "port")
+    between = [f"Ticket T{n} mentions {words[n % len(words)]}, as did T{n + 1}." for n in range(200)]
+    write(vault.path, {"NOTES.md": "".join(f"- {text}\n" for text in (old, *between, new))})
+    assert vault.dream().raised == 1 and f"“{old}” and “{new}”" in vault.memories(kind="inbox")[0].text
+
+
 def test_in_doubt_both_stay_and_the_user_decides(vault):
     old, new = vault.remember("Mara owns billing."), vault.remember("Tom owns billing.")
     (question,) = vault.memories(kind="inbox")

@@ -5,6 +5,7 @@ import pytest
 from helpers import ICE, TOKEN, commits, every_byte, git, ice, texts, write
 
 from icecli import IceError, NotFound, Vault
+from icecli.vault.repository import Repository
 
 
 def test_remember_files_each_kind_in_one_commit_each(vault):
@@ -77,6 +78,11 @@ def test_hostile_git_settings_change_nothing(vault, project, tmp_path):
     ice("remember", "Saved.", env={"GIT_DIR": f"{project}/.git", "GIT_INDEX_FILE": f"{project}/.git/index"})
     assert "Saved." in git(vault.path, "show", "HEAD:NOTES.md")
     assert git(project, "rev-list", "--all") == git(project, "status", "--porcelain") == ""
+
+
+def test_a_git_that_stops_before_reading_a_large_file_says_why(tmp_path):
+    with pytest.raises(IceError, match=r"git hash-object failed in .*not a git repository"):
+        Repository(tmp_path).commit({"NOTES.md": b"- A note.\n" * 100_000}, "remember")
 
 
 def test_secrets_are_refused_unless_allowed(vault):

@@ -42,7 +42,7 @@ CREATE TABLE notes (
     path TEXT NOT NULL, start_line INTEGER NOT NULL, end_line INTEGER NOT NULL,
     heading TEXT NOT NULL, meta TEXT NOT NULL, title TEXT NOT NULL
 );
-CREATE INDEX notes_by_path ON notes (path);
+CREATE INDEX notes_by_path ON notes (path, start_line);
 CREATE INDEX notes_by_key ON notes (key);
 CREATE INDEX notes_by_kind ON notes (kind);
 CREATE VIRTUAL TABLE notes_words USING fts5 (title, body, {_FTS});
