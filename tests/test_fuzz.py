@@ -62,3 +62,11 @@ def test_odd_times_raise_no_error_or_warning_of_the_library():
     assert read_time("8 May 2023 13:56 ZZ") == "2023-05-08T13:56:00Z"
     with pytest.raises(ValueError, match="out of range"):
         read_time(f"1:{'5' * 40} pm on 8 May, 2023")
+
+
+@pytest.mark.parametrize("damage", ["a string", {"id": ["unhashable"]}])
+def test_a_damaged_list_of_nodes_costs_no_other_conversation(vault, project, damage):
+    node = {"message": {"author": {"role": "user"}, "content": {"content_type": "text", "parts": ["Hello."]}}}
+    write(project, {"conversations.json": json.dumps([{"mapping": [damage, node]}, {"mapping": [node]}])})
+    assert vault.import_transcripts("conversations.json", embed="none").problems == 1
+    assert said(vault) == [[("user", "Hello.")]]

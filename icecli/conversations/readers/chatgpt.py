@@ -19,7 +19,8 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def is_conversation(record: dict[str, Any]) -> bool:
-    return bool(_nodes(record))
+    """By shape alone: a damaged node is for `read` to complain of."""
+    return bool(_tree(record) or list_in(record, _is_node) or list_in(record, _is_message))
 
 
 def read(records: Records) -> Iterator[Transcript]:
@@ -41,12 +42,16 @@ def _conversation(record: dict[str, Any]) -> Iterator[Transcript]:
 
 def _nodes(record: dict[str, Any]) -> dict[Any, dict[str, Any]]:
     """The tree of messages by id. It is told by its shape, and may also come as a list of nodes or of messages."""
-    for value in record.values():
-        if isinstance(value, dict) and any(map(_is_node, value.values())):
-            return value
+    if tree := _tree(record):
+        return tree
     if nodes := list_in(record, _is_node):
         return {node.get("id", number): node for number, node in enumerate(nodes)}
     return {number: {"message": message} for number, message in enumerate(list_in(record, _is_message))}
+
+
+def _tree(record: dict[str, Any]) -> dict[Any, dict[str, Any]]:
+    mappings = (value for value in record.values() if isinstance(value, dict))
+    return next((mapping for mapping in mappings if any(map(_is_node, mapping.values()))), {})
 
 
 def _is_node(value: Any) -> bool:
