@@ -2,8 +2,11 @@
 
 import codecs
 import dataclasses
+import hashlib
 import json
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -14,6 +17,7 @@ _MARKED_CODECS = {
     "utf-32": {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"},
 }
 _UNICODE = (*_MARKED_CODECS, *(codec for marks in _MARKED_CODECS.values() for codec in marks.values()))
+_MEMO_BYTES = 16_384
 
 
 def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
@@ -35,9 +39,28 @@ def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
     return "utf-8" if codec == "ascii" else codec  # So that any text can be added to it.
 
 
-def decode(data: bytes) -> str | None:
-    """The text of a file with LF line ends, or None if it is binary."""
+def detect_once(data: bytes, memo: Path | None) -> str | None:
+    """`detect`, for files that every call reads: chardet takes as long to load as the rest of a quick call.
+
+    `memo` holds the hashes of what it has found to be UTF-8. Losing it, or any part of it, only costs time.
+    """
+    if memo is None:
+        return detect(data)
+    digest, known = hashlib.blake2b(data, digest_size=16).digest(), b""
+    with suppress(OSError):
+        known = memo.read_bytes()
+    if digest in known:
+        return "utf-8"
     codec = detect(data)
+    if codec == "utf-8":
+        with suppress(OSError), memo.open("ab" if len(known) < _MEMO_BYTES else "wb") as file:
+            file.write(digest)
+    return codec
+
+
+def decode(data: bytes, codec: str | None = None) -> str | None:
+    """The text of a file with LF line ends, or None if it is binary. `codec` is what `detect` found, if known."""
+    codec = codec or detect(data)
     if codec is None:
         return None
     text = data.decode(codec, "replace")

@@ -26,7 +26,10 @@ class Blocklist:
     def __init__(self, folder: Folder, ids: set[str] | None = None) -> None:
         """`ids` stand in for that record."""
         self._folder = folder
-        self.ids = Forgotten.parse(folder.read(FORGOTTEN)).ids if ids is None else ids
+        if ids is None:
+            record = folder.read(FORGOTTEN)
+            ids = Forgotten.parse(record, folder.codec(record)).ids
+        self.ids = ids
         name = OWN_FILE
         try:
             stored = json.loads(folder.read(name) or "{}")

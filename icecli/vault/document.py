@@ -55,10 +55,10 @@ class Memory:
 
 
 class Document:
-    def __init__(self, path: str, data: bytes) -> None:
+    def __init__(self, path: str, data: bytes, codec: str | None = None) -> None:
         self.path = path
         # A page is text even if control characters make it look binary.
-        codec = detect(data) or "utf-8"
+        codec = codec or detect(data) or "utf-8"
         if not codec.startswith("utf") and _has_items_in_utf8(data):
             codec = "utf-8"
         self._bom, self._codec = split_bom(data, codec)

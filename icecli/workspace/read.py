@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 from icecli.base import limits
-from icecli.base.encoding import decode, repair
+from icecli.base.encoding import decode, detect, repair
 from icecli.base.secrets import redact
 from icecli.vault.obsidian import without_comments
 from icecli.workspace import roles
@@ -30,20 +30,23 @@ _BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
 
 
 def read_file(root: Path, path: str, known_digest: str = "") -> Content:
-    """A digest says whether the file had secrets, so one that is known and had none is not searched for them again."""
+    """A digest says whether the file had secrets, and whether it was UTF-8. A known one spares finding that again."""
     if reason := roles.reason_to_skip(path):
         raise Skipped(reason)
     ending = roles.extension(path)
     if ending in roles.EXTRACTED:
         return _read_document(root, path)
     data = _read_bytes(root / path, limits.NOTEBOOK_BYTES if ending == "ipynb" else limits.FILE_BYTES)
-    text = decode(data)
+    digest = _digest(data)
+    codec = "utf-8" if known_digest == f"{digest}-utf8" else detect(data)
+    if codec == "utf-8" and known_digest != digest:  # Earlier versions did not mark it, and the file has not changed.
+        digest += "-utf8"
+    text = decode(data, codec) if codec else None
     if text is None:
         raise Skipped("binary")
     if "generated" in text[:1000].lower() and _GENERATED.search(text[:1000]):
         raise Skipped("generated")
     is_page = ending in roles.MARKUP and _is_page(text)
-    digest = _digest(data)
     text = without_comments(text) if ending in roles.MARKDOWN else text
     parts = _notebook_lines(text) if ending == "ipynb" else [_page_text(text) if is_page else text]
     safe = parts if digest == known_digest else list(map(redact, parts))
@@ -52,7 +55,8 @@ def read_file(root: Path, path: str, known_digest: str = "") -> Content:
     if not any(map(str.strip, lines)):
         raise Skipped("empty")
     captions = tables.header(lines) if ending in roles.TABLES else []
-    return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb", captions)
+    digest = digest if safe == parts else f"{_digest(data)}-redacted"
+    return Content(lines, digest, is_page or ending == "ipynb", captions)
 
 
 def document_digest(root: Path, path: str) -> str:

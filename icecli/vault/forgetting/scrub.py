@@ -101,7 +101,8 @@ def as_shown(folder: Folder, reporter: Reporter, name: str, data: bytes) -> byte
 
 
 def shown_document(folder: Folder, reporter: Reporter, name: str) -> Document:
-    return Document(name, as_shown(folder, reporter, name, folder.read(name)))
+    data = as_shown(folder, reporter, name, folder.read(name))
+    return Document(name, data, folder.codec(data))
 
 
 def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes) -> bytes:
@@ -109,7 +110,7 @@ def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes
     if not folder.read(FORGOTTEN):
         return data
     blocklist = Blocklist(folder)
-    document = Document(name, data)
+    document = Document(name, data, folder.codec(data))
     is_suspect = any(block_id(block) in blocklist.ids for block in document.blocks())
     if not (is_suspect or blocklist.blocks(_MARK.sub("\0", "".join(document.lines)))):
         return data
