@@ -1,9 +1,9 @@
 """Cuts a file's lines into chunks along its outline."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
+from operator import add
 
 from icecli.workspace.outline import OutlineEntry
 
@@ -22,28 +22,25 @@ class Chunk:
 
 def cut(lines: list[str], outline: list[OutlineEntry], coarse: bool = False) -> list[Chunk]:
     small = _LARGEST - 300 if coarse else _SMALL
-    offsets = [0, *accumulate([len(line) + 1 for line in lines])]
+    offsets = [0, *accumulate(map(add, map(len, lines), repeat(1)))]
+    starting: dict[int, list[OutlineEntry]] = {}
+    for entry in outline:
+        starting.setdefault(entry.line, []).append(entry)
+    ends = [end for end in {entry.end for entry in outline} if end < len(lines)]
     chunks: list[Chunk] = []
-    for piece in _pieces(lines, outline):
-        size = offsets[piece.end] - offsets[piece.start]
+    for start, end in pairwise(sorted({0, len(lines), *starting, *ends})):
+        size = offsets[end] - offsets[start]
+        entries = starting.get(start, [])
         last = chunks[-1] if chunks else None
         held = offsets[last.end] - offsets[last.start] if last else 0
         if last and (held + size <= small or (held < _TINY and held + size <= _LARGEST) or size < 8):
-            last.end = piece.end
-            last.entries += piece.entries
+            last.end = end
+            last.entries += entries
         elif size > _LARGEST:
-            chunks += _split(piece, lines, offsets)
+            chunks += _split(Chunk(start, end, entries), lines, offsets)
         else:
-            chunks.append(piece)
+            chunks.append(Chunk(start, end, entries))
     return [chunk for chunk in chunks if _trim(chunk, lines)]
-
-
-def _pieces(lines: list[str], outline: list[OutlineEntry]) -> list[Chunk]:
-    starting = defaultdict(list)
-    for entry in outline:
-        starting[entry.line].append(entry)
-    cuts = sorted({0, len(lines), *starting, *(min(entry.end, len(lines)) for entry in outline)})
-    return [Chunk(start, end, starting.get(start, [])) for start, end in pairwise(cuts)]
 
 
 def _split(piece: Chunk, lines: list[str], offsets: list[int]) -> list[Chunk]:

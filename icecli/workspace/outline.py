@@ -32,20 +32,21 @@ _ASSIGNED = r"(?:export )?(?:const|let|var|val) +(\w+)|([A-Z][A-Z0-9_]{2,}) *[:?
 _SQL = r"(?i:create +(?:or replace +)?(?:table|view|function|procedure|index|type) +(?:if not exists +)?)([\w.]+)"
 _C_DEFINITION = (
     r"# ?define[ \t]+(\w+)|(?:typedef )?(?:struct|union|enum|class) (\w++)[^;(\n]*\{"
-    r"|(?:[A-Za-z_][\w:<>*& \t]{0,120}[ *&])?([A-Za-z_][\w:~]*)\([^;\n]*(?=\n)"
-    r"|[a-z][\w* \t]{0,120}[ *](\w+)(?:\[\w*\])* ="
+    r"|(?=[\w:<>*&~ \t]*+\()(?:[A-Za-z_][\w:<>*& \t]{0,120}[ *&])?([A-Za-z_][\w:~]*+)\([^;\n]*+(?=\n)"
+    r"|(?=[^=\n]*+=)[a-z][\w* \t]{0,120}[ *](\w++)(?:\[\w*\])* ="
 )
 _SECTION = r"\[+([\w. -]+)\]+[ \t]*(?=\n)|([A-Za-z_][\w.-]*):"
-# A leading newline, unlike `^`, lets the engine skip from line to line.
+# A leading newline, unlike `^`, lets the engine skip from line to line. A lookahead spares it lines that cannot match.
 _PATTERNS = {
     "code": rf"\n(?:{_KEYWORD}|{_METHOD}|{_ASSIGNED}|{_SQL})",
-    "c": rf"\n(?:{_C_DEFINITION})",
+    "c": rf"\n(?=[#A-Za-z_])(?:{_C_DEFINITION})",
     "kconfig": r"\n(?:menu)?config[ \t]+(\w+)",
     "sections": rf"\n(?:{_SECTION})",
 }
 _C_FAMILY = {"c", "h", "cc", "cpp", "cxx", "hpp", "hh", "hxx", "m", "mm", "cu"}
 _SECTIONED = {"toml", "ini", "cfg", "conf", "yaml", "yml", "mk"}
 _LEAD_IN = ("#", "//", "/*", "*", "@", "--", ";", "[")
+_DIRECTIVES = ("#define", "#include", "#endif", "# define")
 _UNDERLINE = re.compile(r"([=~^*#+`-])\1{2,}\s*$")
 _HEADING = re.compile(r"(?:#{1,6}|={1,5}) +(\S.*)")
 
@@ -55,19 +56,21 @@ def quick_outline(path: str, lines: list[str]) -> list[OutlineEntry]:
         return _headings(lines)
     family = _family(path)
     text = "\n" + "\n".join(lines) + "\n"
-    entries, line, counted = [], 0, 1
+    entries, line, counted, is_symbol = [], 0, 0, family != "sections"
     for match in re.finditer(_PATTERNS[family], text):
-        line, counted = line + text.count("\n", counted, match.start() + 1), match.start() + 1
+        start = match.start()
+        line, counted = line + text.count("\n", counted, start), start
         name = match[match.lastindex or 0].replace("::", ".")
-        entries.append(OutlineEntry(lead_in(lines, line), name, is_symbol=family != "sections", head=line))
+        entries.append(OutlineEntry(lead_in(lines, line), name, 0, is_symbol, line))
     return entries
 
 
 def lead_in(lines: list[str], line: int) -> int:
     """Where the comments and decorators right above `line` begin."""
     start = line
-    while start and line - start < 60 and lines[start - 1].lstrip().startswith(_LEAD_IN):
-        if lines[start - 1].startswith(("#define", "#include", "#endif", "# define")):
+    while start and line - start < 60:
+        above = lines[start - 1]
+        if above.startswith(_DIRECTIVES) or not above.lstrip().startswith(_LEAD_IN):
             break
         start -= 1
     return start

@@ -71,8 +71,10 @@ def apply_listing(store: Store, source: Source, listing: Listing, known: dict[st
             files.remove(source.key, gone)
     parse = sum(listing.sizes[path] for path in changed) <= _PARSE_UP_TO_BYTES
     digests = {path: known[path][1] for path in changed if path in known}
+    pack = not parse and not index.is_shared
     jobs = [
-        FileJob(source.root, p, listing.stamps[p], digests.get(p, ""), parse, index.is_shared) for p in sorted(changed)
+        FileJob(source.root, p, listing.stamps[p], digests.get(p, ""), parse, index.is_shared, pack)
+        for p in sorted(changed)
     ]
     _index(store, source, jobs, listing.sizes, scan)
     if scan.indexed + scan.removed > max(_TIDY_AFTER_FILES, len(files.file_words) // 10):
@@ -120,8 +122,9 @@ def _index(store: Store, source: Source, jobs: list[FileJob], sizes: dict[str, i
     """Commits as it goes, so that an interrupted pass resumes."""
     index, reporter = store.index, store.reporter
     waiting: Results = []
-    done = 0
-    for number, analysed in enumerate(analyse_all(list(_batches(jobs, sizes))), 1):
+    batches = list(_batches(jobs, sizes))
+    done = saved = 0
+    for number, analysed in enumerate(analyse_all(batches), 1):
         results = [(job, file and unless_forgotten(file, store.folder)) for job, file in analysed]
         waiting += results
         done += len(results)
@@ -132,10 +135,11 @@ def _index(store: Store, source: Source, jobs: list[FileJob], sizes: dict[str, i
                 scan.indexed += 1
             else:
                 scan.unchanged += 1
-        if number % _BATCHES_PER_COMMIT == 0 or done == len(jobs):
+        # Commits shrink towards the end, so that little is left to write once the workers are idle.
+        if number - saved >= min(_BATCHES_PER_COMMIT, len(batches) - number):
             with index.writing():
                 save_results(index.files, source, waiting)
-            waiting = []
+            waiting, saved = [], number
         reporter.progress("Indexing", done, len(jobs))
 
 

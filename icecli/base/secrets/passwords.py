@@ -35,7 +35,7 @@ _BEFORE_WORD_WITHOUT_OPTIONS = {
     "identified by": r"(?i)\b(?:user|to) \S{1,100}\s{1,9}identified by ",
     "identified with": r"(?i)identified with \w{1,40} by ",
 }
-_OPTION = r"-(?<=[ \t]-)-?[A-Za-z]"
+_OPTION = r"-(?<=[ \t]-)(?!E[A-Z]+\b)-?[A-Za-z]"  # But not C's `return -EINVAL`.
 _NAMES = {
     "pass": r"pass(?:word|wd|phrase)?",
     "pw": r"pw(?:d|(?<=_pw))",

@@ -18,6 +18,8 @@ _IN_WORD = bytes(ord("w" if chr(code) in string.ascii_letters + string.digits + 
 _CLASSES = bytes.maketrans(
     (string.ascii_lowercase + string.ascii_uppercase + string.digits).encode(), b"a" * 26 + b"A" * 26 + b"0" * 10
 )
+# Most long words are names in one case. With one number inside and one last, they switch too seldom to be jumbled.
+_PLAIN_NAME = re.compile(rb"[A-Z_/+-]*+\d*+[A-Z_/+-]*+\d*+|[a-z_/+-]*+\d*+[a-z_/+-]*+\d*+")
 _HASH_OR_UUID = rb"(?i)(?<![a-z0-9])[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![^/])[0-9a-f]+(?![^/])"
 
 
@@ -30,7 +32,8 @@ def long_words(plain: bytes) -> list[Span]:
 
 
 def spans(plain: bytes, words: list[Span]) -> Iterator[Span]:
-    windows = _windows(plain, [(start, end) for start, end in words if _may_be_token(plain[start:end])])
+    mixed = ((start, end) for start, end in words if not _PLAIN_NAME.fullmatch(plain, start, end))
+    windows = _windows(plain, [(start, end) for start, end in mixed if _may_be_token(plain[start:end])])
     if not windows:
         return
     import betterleaks
