@@ -52,7 +52,7 @@ class ContextRequest:
 
 def assemble(store: Store, request: ContextRequest) -> Context:
     """The steps of `ice context`, in order. Each takes its share of the room that the earlier ones left."""
-    # 1. Search. This comes first because the token counter may still be loading in another thread.
+    # 1. Search.
     session, recent = None, []
     if request.session:
         sync_turns(store)

@@ -1,14 +1,16 @@
 """Turns text into int8 vectors with an ONNX sentence encoder."""
 
-import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from icecli.base.errors import IceError
 from icecli.base.settings import user_setting
 from icecli.models import hub
+from icecli.models.runtime import open_session
 
 _BATCH_TOKENS = 1024
 _loading = threading.Lock()
@@ -16,17 +18,20 @@ _loading = threading.Lock()
 
 class Encoder:
     def __init__(self, model: Path, vocabulary: Path) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Must be set before the import.
-        import onnxruntime
         from tokenizers import Tokenizer
 
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Crawls on a busy machine.
+        compiled: list[Any] = []
+
+        def compile_vocabulary() -> None:
+            with suppress(Exception):  # It is tried again below, and reported.
+                compiled.append(Tokenizer.from_file(vocabulary).compile())
+
+        beside = threading.Thread(target=compile_vocabulary)  # It needs no GIL, so it runs on another core.
+        beside.start()
         try:
-            self._tokenizer = Tokenizer.from_file(vocabulary).compile()
-            self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+            self._session = open_session(model)
+            beside.join()
+            self._tokenizer = compiled[0] if compiled else Tokenizer.from_file(vocabulary).compile()
         except Exception as error:  # Neither library's errors share a base.
             raise IceError(
                 f"The encoder {model} cannot be loaded ({str(error)[:120]}).",

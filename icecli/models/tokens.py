@@ -33,6 +33,11 @@ def load_token_counter() -> TokenCounter:
         return _counter(path) if path else estimate
 
 
+def prepare_to_count_much() -> None:
+    """For a process that stays: it loads the library now, and not in the middle of a request."""
+    load_token_counter()(" " * (_CHARS_WITHOUT_LIBRARY + 1))
+
+
 def estimate(text: str) -> int:
     """Never too low: a token is at least a byte, and these common words are one token each."""
     return len(re.sub(_SHORT_WORD, " ", text).encode("utf-8", "replace"))

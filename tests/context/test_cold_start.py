@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from icecli.models import hub
+from icecli.models.encoder import Encoder, installed_encoder
+
 SLOW_TO_LOAD = {"chardet", "tokenizers", "numpy", "yaml"}
 CALL = """
 import sys
@@ -60,3 +63,35 @@ def test_a_purge_leaves_no_hash_of_the_old_files(filled, project):
     assert (old := memo.read_bytes())
     filled.forget(rules[0].id, purge=True)
     assert not memo.exists() or old not in memo.read_bytes()
+
+
+@pytest.fixture
+def own_model(tmp_path, monkeypatch):
+    """The encoder's two files, in a cache of this test's own."""
+    _, model, vocabulary = installed_encoder()
+    monkeypatch.setenv("HF_HUB_CACHE", str(cache := tmp_path / "hub"))
+    cache.mkdir()
+    (cache / "model.onnx").symlink_to(model)
+    return cache / "model.onnx", vocabulary
+
+
+def test_the_optimised_encoder_gives_the_same_vectors_and_is_mended(own_model, tmp_path):
+    model, vocabulary = own_model
+    texts = ["how is the invoice rounded", "retry with backoff " * 40, "é"]
+    (outside := tmp_path / "model.onnx").symlink_to(model)
+    expected = Encoder(outside, vocabulary).encode(texts)
+    assert not (tmp_path / ".ice").exists()
+
+    assert Encoder(model, vocabulary).encode(texts) == expected
+    [copy] = hub.derived_folder(model).iterdir()
+    with copy.open("r+b") as file:
+        file.seek(copy.stat().st_size // 2)
+        file.write(damage := b"damage" * 200_000)
+    assert Encoder(model, vocabulary).encode(texts) == expected
+    [copy] = hub.derived_folder(model).iterdir()
+    assert damage not in copy.read_bytes()
+
+
+def test_the_encoder_loads_where_no_copy_can_be_saved(own_model):
+    hub.derived_folder(own_model[0]).touch()
+    assert len(Encoder(*own_model).encode(["invoice"])[0]) == 384
