@@ -17,6 +17,7 @@ VERSION = re.compile(r"(?<!\d)\d+(?:\.\d+)+")
 _NUMBERS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*(?:[-.:/][0-9]+)+")
 _TICKET_NUMBER = re.compile(r"-(?<=[A-Za-z]-)([0-9]+)")  # It starts at the hyphen, which is quick to find.
 _TICKET_KEY = re.compile(r"[A-Za-z]{1,20}\Z")
+_SHAPES = bytes.maketrans(b"123456789-:/", b"000000000...")
 _MOST_NUMBERS = 6
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d\w*")
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -43,12 +44,24 @@ def split_word(word: str) -> list[str]:
     return [part.lower() for piece in word.split("_") for part in _PART.findall(piece)]
 
 
-def _expand(word: str) -> str:
+def word_parts(word: str) -> list[str]:
+    """The parts that become terms: an endless word is cut short."""
+    return split_word(word[:_LONGEST])
+
+
+def stem(part: str) -> str:
+    with _stemmer_lock:
+        stemmed: str = _stemmer.stemWord(part)
+    return stemmed
+
+
+def word_terms(word: str) -> str:
+    """The terms of one word, separated by spaces."""
     if not word.isascii():
         if _UNSPACED_RUN.match(word):
             return " ".join([*word, *_pairs(word)])
         word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
-    parts = split_word(word[:_LONGEST])
+    parts = word_parts(word)
     if len(parts) > 1:
         parts.append("".join(parts))
     with _stemmer_lock:
@@ -63,7 +76,7 @@ class _Expansions(dict[str, str]):
     def __missing__(self, word: str) -> str:
         if len(self) > _CACHED_WORDS:
             self.clear()
-        self[word] = expanded = _expand(word)
+        self[word] = expanded = word_terms(word)
         return expanded
 
 
@@ -83,8 +96,11 @@ def index_terms(text: str) -> str:
 
 def ordered_terms(text: str) -> list[str]:
     """Terms for versions, addresses, dates and tickets, whose parts mean something else in another order."""
+    shape = text.encode("ascii", "replace").translate(_SHAPES)  # Far quicker to search, and most code has neither.
+    if b".0" not in shape:
+        return []
     terms = []
-    for found in _NUMBERS.findall(text):
+    for found in _NUMBERS.findall(text) if b"0.0" in shape else ():
         parts = re.split("[-.:/]", found)[:_MOST_NUMBERS]
         terms += [".".join(parts[:used]) for used in range(2, len(parts) + 1)]
     for number in _TICKET_NUMBER.finditer(text):
@@ -107,4 +123,5 @@ def content_terms(text: str) -> set[str]:
 
 def symbol_term(name: str) -> str:
     """The term that only a definition of `name` has."""
-    return "_" + ".".join(words(name)).lower().replace("_", "")[: 2 * _LONGEST]
+    dotted = name if name.isascii() and name.isidentifier() else ".".join(words(name))
+    return "_" + dotted.lower().replace("_", "")[: 2 * _LONGEST]

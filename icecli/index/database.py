@@ -75,6 +75,7 @@ class Words(Protocol):
 
 class Database(ABC):
     is_shared = False  # Other machines use it too, and may not have the files.
+    path: Path | None = None  # Of its file, if it is one.
 
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...

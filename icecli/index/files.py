@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from icecli.index.database import IN_LIST, Database, id_list
+from icecli.index.tiers import TieredWords
 
 ROLES = ("source", "doc", "test", "other", "history", "built")  # What a file is for, in the order of embedding.
 CARD_NAME_CHARS = 90  # A chunk's card is the names that it defines, cut to this; a semicolon; and a summary.
@@ -16,6 +17,8 @@ class NewChunk(NamedTuple):
     card: str
     title_terms: str
     body_terms: str
+    title_codes: bytes = b""  # In a packed file, these stand in for the terms.
+    body_codes: bytes = b""
 
 
 @dataclass
@@ -30,6 +33,7 @@ class NewFile:
     body_terms: str = ""
     chunks: list[NewChunk] = field(default_factory=list)
     text: str = ""  # For a shared store, or of a file that is slow to read.
+    title_codes: bytes | None = None  # Only of a packed file. Its body is that of its chunks.
 
 
 class FileRow(NamedTuple):
@@ -56,8 +60,8 @@ _UNDER = "source = ?1 AND (?2 = '' OR path = ?2 OR (path >= ?2 || '/' AND path <
 class Files:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.file_words = db.words("files", title_weight=3.0)
-        self.words = db.words("chunks", title_weight=3.0)
+        self.file_words = TieredWords(db, "files", title_weight=3)
+        self.words = TieredWords(db, "chunks", title_weight=3)
         self.vectors = db.vectors("chunks")
 
     def states(self, source: str, under: str = "") -> dict[str, tuple[int, str, str]]:
@@ -77,7 +81,7 @@ class Files:
         kept = self._vectors_by_card(source, paths)
         self.remove(source, paths)
         numbered = list(enumerate(files, self._db.first_new_id("files", len(files))))
-        owned = [(id_, file.path, chunk) for id_, file in numbered for chunk in file.chunks]
+        owned = [(id_, file, chunk) for id_, file in numbered for chunk in file.chunks]
         chunks = list(enumerate(owned, self._db.first_new_id("chunks", len(owned))))
         self._db.many(
             "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -87,10 +91,9 @@ class Files:
             "INSERT INTO chunks VALUES (?, ?, ?, ?, ?)",
             [(id_, file, c.start_line, c.end_line, c.card) for id_, (file, _, c) in chunks],
         )
-        self.vectors.add([(id_, kept[path, c.card]) for id_, (_, path, c) in chunks if (path, c.card) in kept])
+        self.vectors.add([(id_, kept[f.path, c.card]) for id_, (_, f, c) in chunks if (f.path, c.card) in kept])
         self._db.many("INSERT INTO texts VALUES (?, ?)", [(id_, f.text) for id_, f in numbered if f.text])
-        self.file_words.add([(id_, f.title_terms, f.body_terms) for id_, f in numbered if not f.skipped])
-        self.words.add([(id_, c.title_terms, c.body_terms) for id_, (_, _, c) in chunks])
+        self._add_words([(id_, f) for id_, f in numbered if not f.skipped], [(id_, f, c) for id_, (_, f, c) in chunks])
 
     def restamp(self, source: str, stamps: dict[str, int]) -> None:
         rows = [(stamp, source, path) for path, stamp in stamps.items()]
@@ -144,6 +147,18 @@ class Files:
             f"AND {self.vectors.lacks_one()} ORDER BY chunks.id LIMIT ?",
             (after, source, role, limit),
         )
+
+    def _add_words(self, files: list[tuple[int, NewFile]], chunks: list[tuple[int, NewFile, NewChunk]]) -> None:
+        self.file_words.add([(id_, f.title_terms, f.body_terms) for id_, f in files if f.title_codes is None])
+        self.words.add([(id_, c.title_terms, c.body_terms) for id_, f, c in chunks if f.title_codes is None])
+        self.file_words.add_packed(
+            [
+                (id_, f.title_codes, b"".join([c.body_codes for c in f.chunks]))
+                for id_, f in files
+                if f.title_codes is not None
+            ]
+        )
+        self.words.add_packed([(id_, c.title_codes, c.body_codes) for id_, f, c in chunks if f.title_codes is not None])
 
     def _vectors_by_card(self, source: str, paths: Collection[str]) -> dict[tuple[str, str], bytes]:
         sql = "SELECT chunks.id, path, card FROM files CROSS JOIN chunks ON file = files.id"

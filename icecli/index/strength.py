@@ -2,11 +2,11 @@
 
 from typing import Any
 
-K1, _B = 1.2, 0.75
+K1, B = 1.2, 0.75
 
 
 def strength(mentions: float, length: float, average_length: float) -> float:
-    return mentions * (K1 + 1) / (mentions + K1 * (1 - _B + _B * length / average_length))
+    return mentions * (K1 + 1) / (mentions + K1 * (1 - B + B * length / average_length))
 
 
 def fts5_strength(row: Any, title_weight: Any) -> float:

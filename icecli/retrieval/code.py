@@ -20,6 +20,7 @@ from icecli.workspace.documents.tables import RowFinder
 from icecli.workspace.files import Workspace
 
 _CANDIDATES = 300
+_BEST_FILES = 20  # Their chunks are candidates too.
 _FILE_WEIGHT = 0.8
 _CARD_WEIGHT = 0.8
 _DEFINITION_WEIGHT = 1.4
@@ -102,20 +103,27 @@ def _rank(
     file_scope = None if within is None else {file.id for file in within}
     scope = None if file_scope is None else set(files.chunk_ids(file_scope))
     definitions, paths = named_definitions(files, query), named_files(files, query)
-    by_file = match_words(files.file_words, query.weights, file_scope)
+    by_file = match_words(files.file_words, query.weights, file_scope, limit=_BEST_FILES)
     in_hand = [*islice(signals.uncommitted, 10), *signals.mentioned]
-    best_files = {*by_file.best(20), *heapq.nlargest(5, signals.subjects, key=signals.subjects.__getitem__), *in_hand}
+    best_files = {
+        *by_file.best(_BEST_FILES),
+        *heapq.nlargest(5, signals.subjects, key=signals.subjects.__getitem__),
+        *in_hand,
+    }
     named_chunks, in_best_files = {*definitions, *files.chunk_ids(paths)}, files.chunk_ids(best_files)
-    by_chunk = match_words(files.words, query.weights, scope, also=[*named_chunks, *in_best_files])
+    by_chunk = match_words(files.words, query.weights, scope, also=[*named_chunks, *in_best_files], limit=candidates)
+    by_chunk.include(named_chunks)
 
     ids = {*by_chunk.best(candidates), *named_chunks} | by_chunk.scores.keys() & in_best_files
     cosines = {}
     if query.vector:
         near = files.vectors.nearest(query.vector, candidates // 2, scope)
+        by_chunk.include(near)
         ids |= {id_ for id_, cosine in near.items() if cosine >= _CARD_ALONE or id_ in by_chunk.scores}
         cosines = files.vectors.similarities(query.vector, ids)
     chunks = files.chunks(ids if scope is None else ids & scope)
     rows = files.by_id({chunk.file for chunk in chunks})
+    by_file.include(rows.keys() if file_scope is None else rows.keys() & file_scope)
     words, whole_file, cards = _scaled(by_chunk.scores), _scaled(by_file.scores), _card_scores(cosines)
     # One name in a short question is the answer; one among thirty in a traceback is a hint.
     named = len({name for _, name in definitions.values()}) + len(paths)

@@ -5,8 +5,13 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from icecli.index.database import Strengths, Words
+from icecli.index.tiers import TieredWords
+
+if TYPE_CHECKING:
+    from icecli.index.packed import Lookup
 
 _POSTINGS = 6_000  # Rows to score for a short query; each further term adds some.
 _POSTINGS_PER_TERM = 1_000
@@ -25,6 +30,14 @@ class WordMatch:
     full_score: float = 1.0  # What a row would get for one mention of each telling term.
     present: dict[int, float] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)  # What one mention of each term is worth.
+    packed: "Lookup | None" = None
+
+    def include(self, ids: Collection[int]) -> None:
+        """Score these rows too, if they are packed: only the best of those are scored unasked."""
+        if self.packed:
+            scores, present = self.packed.scores(self.values, ids)
+            self.scores |= scores
+            self.present |= present
 
     def coverage(self, id_: int) -> float:
         """How much of the query a row holds, rare words counting most. Comparable between collections."""
@@ -39,20 +52,41 @@ class WordMatch:
 
 
 def match_words(
-    words: Words, weights: Mapping[str, float], within: Collection[int] | None = None, also: Sequence[int] = ()
+    words: Words,
+    weights: Mapping[str, float],
+    within: Collection[int] | None = None,
+    also: Sequence[int] = (),
+    limit: int = 300,
 ) -> WordMatch:
-    """Rare terms choose the rows. Common ones, which would be slow, only score the best of those, and `also` these."""
+    """The rows that match best, and `also` these. Of packed rows, no more than `limit` of either."""
     size = len(words)
     if not size or not weights or (within is not None and not within):
         return WordMatch()
-    frequency = words.frequencies(weights, _COUNT_UP_TO)
-    value = {term: weight * _idf(frequency[term], size) for term, weight in weights.items()}
-    match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())), values=value)
+    loose, packed = (words.loose, words.look_up_packed(weights)) if isinstance(words, TieredWords) else (words, None)
+    frequency = loose.frequencies(weights, _COUNT_UP_TO)
+    value = {
+        term: weight * _idf(frequency[term] + (packed.frequency(term) if packed else 0), size)
+        for term, weight in weights.items()
+    }
+    match = WordMatch({}, sum(heapq.nlargest(_TELLING_TERMS, value.values())), values=value, packed=packed)
+    if any(frequency.values()):
+        _match_loose(match, loose, frequency, within, also)
+    if packed:
+        asked = [id_ for id_ in also if within is None or id_ in within]
+        match.include({*packed.best(value, limit, within), *packed.best_of(value, limit, asked)})
+    return match
+
+
+def _match_loose(
+    match: WordMatch, words: Words, frequency: Mapping[str, int], within: Collection[int] | None, also: Sequence[int]
+) -> None:
+    """Rare terms choose the rows. Common ones, which would be slow, only score the best of those, and `also` these."""
+    size, value = len(words), match.values
     share = 1.0 if within is None else max(len(within) / size, 0.05)
     is_huge = size > _HUGE
-    allowance = _POSTINGS_IF_HUGE if is_huge else _POSTINGS + _POSTINGS_PER_TERM * len(weights)
+    allowance = _POSTINGS_IF_HUGE if is_huge else _POSTINGS + _POSTINGS_PER_TERM * len(value)
     rare, common = [], []
-    for term in sorted(filter(frequency.get, weights), key=lambda term: -value[term]):
+    for term in sorted(filter(frequency.get, value), key=lambda term: -value[term]):
         if frequency[term] * share > allowance:
             common.append(term)
         else:
@@ -60,7 +94,7 @@ def match_words(
             rare.append(term)
     _add(match, words.strengths(rare, within), value)
     if common:
-        wants_more = len(match.scores) < _FINALISTS // 4 or (is_huge and len(weights) <= _TELLING_TERMS)
+        wants_more = len(match.scores) < _FINALISTS // 4 or (is_huge and len(value) <= _TELLING_TERMS)
         together, held = _holding_most(words, common, within) if wants_more else (set(), [])
         asked = [id_ for id_ in also[: 2 * _FINALISTS] if within is None or id_ in within]
         finalists = {*match.best(_FINALISTS), *together, *asked}
@@ -70,7 +104,6 @@ def match_words(
         # The others are too common to look up, but some rows are known to have them.
         known = {term: [(id_, 1.0) for id_ in together] for term in held}
         _add(match, known | words.strengths(scanned, finalists), value)
-    return match
 
 
 def _idf(frequency: int, size: int) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from icecli.base.terms import VERSION, index_terms, symbol_term, words
 from icecli.index.files import CARD_NAME_CHARS, NewChunk, NewFile
+from icecli.index.term_codes import distinct, term_codes, text_codes
 from icecli.workspace import roles
 from icecli.workspace.chunk import Chunk, cut
 from icecli.workspace.definitions import outline
@@ -27,6 +28,18 @@ class FileJob(NamedTuple):
     known_digest: str
     parse: bool
     keep_text: bool = False
+    pack: bool = False  # For the packed word index, which takes huge passes.
+
+
+class _Described(NamedTuple):
+    """A chunk, before its words become terms."""
+
+    start_line: int
+    end_line: int
+    card: str
+    names: str
+    symbols: list[str]
+    text: str
 
 
 def analyse(job: FileJob) -> NewFile | None:
@@ -41,29 +54,36 @@ def analyse(job: FileJob) -> NewFile | None:
     if content.digest == job.known_digest:
         return None
     lines = content.lines
-    path_terms = index_terms(job.path.rpartition(".")[0] if roles.extension(job.path) else job.path)
-    if names := other_names(job.path, content):
-        path_terms += f" {index_terms(names)}"
+    title = job.path.rpartition(".")[0] if roles.extension(job.path) else job.path
+    titles = [title, names] if (names := other_names(job.path, content)) else [title]
     prose = content.is_extract or roles.is_prose(job.path)
     pieces = document_chunks(job.path, content, coarse=not job.parse)
     pieces = pieces or cut(lines, outline(job.path, lines, job.parse), coarse=not job.parse)
-    chunks = [_describe(chunk, lines, path_terms, prose, content.caption(chunk.start + 1)) for chunk in pieces]
-    chunks = chunks if job.parse else [chunk._replace(body_terms=_thinned(chunk.body_terms)) for chunk in chunks]
-    body = " ".join(chunk.body_terms for chunk in chunks)
-    body = body if job.parse else _thinned(body)
-    stem, role = roles.stem(job.path), roles.role(job.path)
-    return NewFile(
-        job.path,
-        job.stamp,
-        stem,
-        role,
-        content.digest,
-        "",
-        path_terms,
-        body,
-        chunks,
-        content.to_json() if job.keep_text or is_extracted else "",
-    )
+    described = [_describe(chunk, lines, prose, content.caption(chunk.start + 1)) for chunk in pieces]
+    file = NewFile(job.path, job.stamp, roles.stem(job.path), roles.role(job.path), content.digest)
+    file.text = content.to_json() if job.keep_text or is_extracted else ""
+    if job.pack:
+        _add_codes(file, titles, described)
+    else:
+        _add_terms(file, titles, described, thin=not job.parse)
+    return file
+
+
+def _add_terms(file: NewFile, titles: list[str], described: list[_Described], thin: bool) -> None:
+    file.title_terms = " ".join(map(index_terms, titles))
+    for start_line, end_line, card, names, symbols, text in described:
+        name_terms = " ".join(dict.fromkeys(index_terms(names).split()))
+        title, body = f"{file.title_terms} {name_terms} {' '.join(symbols)}", index_terms(text)
+        file.chunks.append(NewChunk(start_line, end_line, card, title, _thinned(body) if thin else body))
+    body = " ".join(chunk.body_terms for chunk in file.chunks)
+    file.body_terms = _thinned(body) if thin else body
+
+
+def _add_codes(file: NewFile, titles: list[str], described: list[_Described]) -> None:
+    file.title_codes = b"".join(map(text_codes, titles))
+    for start_line, end_line, card, names, symbols, text in described:
+        title = file.title_codes + distinct(text_codes(names)) + term_codes(symbols)
+        file.chunks.append(NewChunk(start_line, end_line, card, "", "", title, text_codes(text)))
 
 
 def _thinned(terms: str) -> str:
@@ -71,19 +91,18 @@ def _thinned(terms: str) -> str:
     return "".join([f"{term} " * times.bit_length() for term, times in Counter(terms.split()).items()])
 
 
-def _describe(chunk: Chunk, lines: list[str], path_terms: str, prose: bool, caption: list[str]) -> NewChunk:
+def _describe(chunk: Chunk, lines: list[str], prose: bool, caption: list[str]) -> _Described:
     text = "\n".join(caption + lines[chunk.start : chunk.end])
     names = list(dict.fromkeys(filter(None, (chunk.inside, *(entry.name for entry in chunk.entries)))))
     is_table = len(names) > _MOST_NAMES  # Such as register definitions: the body has each name already.
-    name_terms = "" if is_table else " ".join(dict.fromkeys(index_terms(" ".join(names)).split()))
     defined = [entry.name for entry in chunk.entries if entry.is_symbol]
     qualified = [".".join(name.split(".")[-2:]) for name in defined if "." in name]
     versions = VERSION.findall(" ".join(entry.name for entry in chunk.entries)) if prose else []
-    symbols = " ".join(map(symbol_term, [name.rpartition(".")[2] for name in defined] + qualified + versions))
+    symbols = list(map(symbol_term, [name.rpartition(".")[2] for name in defined] + qualified + versions))
     summary = _first_words(text, names) if prose or not names else ""
     card = f"{', '.join(names[:4])[:CARD_NAME_CHARS]}; {summary if prose else _first_comment(text) or summary}"
-    title = f"{path_terms} {name_terms} {symbols}"
-    return NewChunk(chunk.start + 1, chunk.end, card[:_CARD_CHARS], title, index_terms(text))
+    titled = "" if is_table else " ".join(names)
+    return _Described(chunk.start + 1, chunk.end, card[:_CARD_CHARS], titled, symbols, text)
 
 
 def _first_comment(text: str) -> str:

@@ -1,0 +1,122 @@
+"""The packed word index must answer as FTS5 does, before and after merging."""
+
+import random
+
+import pytest
+
+from icecli.base.terms import index_terms
+from icecli.index import packed
+from icecli.index.database import IndexBroken
+from icecli.index.sqlite.database import SqliteDatabase
+from icecli.index.term_codes import term_codes, text_codes
+from icecli.index.tiers import TieredWords
+from icecli.retrieval.words import match_words
+
+VOCABULARY = [f"w{number}" for number in range(300)]
+ASKED = ["w0", "w1", "w17", "w250", "absent"]
+
+
+def made_rows(count):
+    chance = random.Random(1)
+    often = [1 / (rank + 1) for rank in range(len(VOCABULARY))]
+    return [
+        (id_, chance.choice(VOCABULARY), " ".join(chance.choices(VOCABULARY, often, k=chance.randint(0, 40))))
+        for id_ in range(1, count + 1)
+    ]
+
+
+def pack(words, rows):
+    words.add_packed([(id_, term_codes(title.split()), term_codes(body.split())) for id_, title, body in rows])
+
+
+def opened(path=None):
+    db = SqliteDatabase(path)
+    return db, TieredWords(db, "chunks", 3)
+
+
+@pytest.fixture
+def both():
+    """The same rows in FTS5, and packed in three writes."""
+    rows, (_, loose), (_, words) = made_rows(600), opened(), opened()
+    loose.add(rows)
+    for start in range(0, 600, 200):
+        pack(words, rows[start : start + 200])
+    return loose, words
+
+
+@pytest.mark.parametrize(
+    "text", ["retryBackoff MAX_RETRIES __init__ _ x", "v1.20.8 ABC-12", "naïve Größe 数据库 ①", "a_" * 90, ""]
+)
+def test_codes_are_those_of_the_terms(text):
+    assert text_codes(text) == term_codes(index_terms(text).split())
+
+
+@pytest.mark.parametrize("merge", [False, True])
+@pytest.mark.parametrize("within", [None, {*range(100, 450, 3), 9999}])
+def test_it_scores_as_fts5_does(both, merge, within):
+    loose, words = both
+    if merge:
+        words.merge()
+    assert words.frequencies(ASKED, 9999) == loose.frequencies(ASKED, 9999)
+    assert words.holding(["w1", "w17"], 9999, within) == loose.holding(["w1", "w17"], 9999, within)
+    for term, expected in loose.strengths(ASKED, within).items():
+        assert dict(words.strengths([term], within)[term]) == pytest.approx(dict(expected), rel=1e-4)
+    weights = dict.fromkeys(ASKED, 1.0)
+    expected, match = match_words(loose, weights, within), match_words(words, weights, within, limit=10)
+    assert match.scores == pytest.approx({id_: expected.scores[id_] for id_ in expected.best(10)}, rel=1e-4)
+    assert match.present == pytest.approx({id_: expected.present[id_] for id_ in match.scores})
+
+
+def test_common_terms_still_score_the_leaders(both, monkeypatch):
+    loose, words = both
+    monkeypatch.setattr(packed, "_SCORED_IN_FULL", 100)
+    weights = dict.fromkeys(ASKED, 1.0)
+    assert match_words(words, weights, limit=3).best(3) == match_words(loose, weights).best(3)
+
+
+def test_removed_rows_are_gone_and_later_ones_join_merged_ones(both):
+    loose, words = both
+    later = made_rows(700)[600:]
+    words.merge()
+    for each in both:
+        each.remove([*range(1, 220), 400, 600])
+    loose.add(later)
+    pack(words, later[:50])
+    words.add(later[50:])
+    for _ in range(2):
+        assert len(words) == len(loose) and words.frequencies(ASKED, 9999) == loose.frequencies(ASKED, 9999)
+        assert sorted(words.holding(["w0", "w1"], 9999)) == loose.holding(["w0", "w1"], 9999)
+        words.merge()
+
+
+@pytest.mark.parametrize("removed", [[2], [1, 2]])
+def test_scrubbing_leaves_no_code_of_a_removed_row(tmp_path, removed):
+    db, words = opened(tmp_path / "index.db")
+    pack(words, [(1, "", "kept"), (2, "", "zebra")])
+    db.scrub()
+    assert term_codes(["zebra"]) in db.path.read_bytes()
+    words.remove(removed)
+    words.merge()
+    db.scrub()
+    assert not any(term_codes(["zebra"]) in path.read_bytes() for path in tmp_path.glob("index.db*"))
+
+
+def test_a_reader_follows_other_writers_and_forgets_a_rollback(tmp_path):
+    (db, words), (_, other) = opened(tmp_path / "index.db"), opened(tmp_path / "index.db")
+    pack(words, [(1, "", "zebra")])
+    with pytest.raises(KeyboardInterrupt), db.writing():
+        words.remove([1])
+        pack(words, [(2, "", "zebra")])
+        assert words.holding(["zebra"], 9) == [2]
+        raise KeyboardInterrupt
+    pack(other, [(2, "", "pen"), (3, "", "zebra")])
+    assert words.holding(["zebra"], 9) == [1, 3]
+
+
+@pytest.mark.parametrize("damage", ["ids = x'00'", "mentions = x''", "codes = NULL"])
+def test_a_damaged_page_asks_for_a_rebuild(damage):
+    db, words = opened()
+    pack(words, [(1, "", "zebra")])
+    db.rows(f"UPDATE chunks_pages SET {damage}")
+    with pytest.raises(IndexBroken):
+        words.holding(["zebra"], 9)
