@@ -87,18 +87,64 @@ _NEEDS_BODY = {"struct_specifier", "class_specifier", "enum_specifier", "union_s
 _AS_LETTERS = str.maketrans(".$-", "___")
 _DEEPEST = 40
 
+# Atomic groups, since a possessive repeat of a group misbehaves before Python 3.11.5.
+_STRING = "|".join(
+    rf"{q * 3}(?>(?:[^{q}\\]++|\\.|{q}(?!{q * 2}))*){q * 3}|{q}(?>(?:[^{q}\\\n]++|\\.)*){q}" for q in "\"'"
+)
+_REST_OF_LINE = rf"""(?>(?:[^\n"'#\\]++|{_STRING}|#[^\n]*+|\\.|["'\\])*)"""
+_BLANKS_AND_COMMENTS = r"(?>(?:\n[ \t\f\r]*+(?:#[^\n]*+)?(?=\n))*)"
+_OPENING = r"(?:async )?def \w++(?=\()|\w++ = (?=[\w.]*+[(\[{])"
+# Any lines, then a function or an assignment with the lines that are indented under it or close its brackets.
+_PYTHON_STATEMENT = (
+    rf"(?s)(?P<before>(?>(?:\n(?![ \t]*+(?:{_OPENING})){_REST_OF_LINE})*))"
+    rf"(?:\n(?P<indent>[ \t]*+)(?P<opening>{_OPENING})"
+    rf"(?P<inside>{_REST_OF_LINE}(?>(?:{_BLANKS_AND_COMMENTS}\n(?P=indent)[ \t)\]}}]{_REST_OF_LINE})*))"
+    r"(?=(?P<comment>\s*\n(?P=indent)[ \t]+#)?))?"
+)
+
 
 def parsed_outline(path: str, lines: list[str]) -> list[OutlineEntry] | None:
     """None if there is no grammar for this file, or if the file defeats it."""
     grammar = _GRAMMARS.get(roles.extension(path))
     if grammar is None:
         return None
-    root = _parser(*grammar).parse("\n".join(lines).encode()).root_node
+    root = _parse(grammar, "\n".join(lines))
     entries = [
         OutlineEntry(lead_in(lines, node.start_point[0]), name, _end(node), not _extends(node), head)
         for node, name, head in _definitions(root, "", 0)
     ]
     return entries or None
+
+
+def _parse(grammar: tuple[str, str], source: str) -> Node:
+    parser = _parser(*grammar)
+    if grammar[0] == "python":
+        root = parser.parse(_python_skeleton(source).encode()).root_node
+        if not root.has_error:
+            return root
+    return parser.parse(source.encode()).root_node
+
+
+def _python_skeleton(source: str) -> str:
+    """The source without the insides of functions and long values. Each keeps its name, first line and last line.
+
+    Those are most of a file, and a pattern passes over them several times faster than the parser.
+    Brackets are not counted, so a line that is outdented within them leaves a syntax error: parse the source then.
+    """
+    if "\n\t" in source and "\n " in source:  # Indents of tabs and of spaces do not compare as text.
+        return source
+    return re.sub(_PYTHON_STATEMENT, _hollowed, f"\n{source}\n")[1:-1]
+
+
+def _hollowed(match: re.Match[str]) -> str:
+    before, indent, opening, inside, comment = match.groups("")
+    breaks = "\n" * inside.count("\n")
+    # The grammar decides whose a last comment is, and a semicolon may begin another definition.
+    if not breaks or comment or ";" in inside.rpartition("\n")[2]:
+        return match[0]
+    if opening.endswith("= "):
+        return f"{before}\n{indent}{opening}({breaks})"
+    return f"{before}\n{indent}{opening}():{breaks}{indent} 0"
 
 
 @cache

@@ -2,6 +2,7 @@ import pytest
 from helpers import ROOT
 
 from icecli.base.secrets import redact
+from icecli.workspace import syntax
 from icecli.workspace.chunk import cut
 from icecli.workspace.outline import quick_outline
 from icecli.workspace.syntax import parsed_outline
@@ -42,6 +43,26 @@ def test_grammars_find_definitions(name, source, expected):
 )
 def test_patterns_find_definitions_and_headings(name, source, expected):
     assert [(entry.line, entry.name) for entry in quick_outline(name, source.split("\n"))] == expected
+
+
+AWKWARD_PYTHON = [
+    'def f():\n    s = """\ndef no():\n    pass\n"""\n    return s\nN = 1',
+    "S = '''\ndef no():\n    pass\n'''\ndef f(\n    a='#',  # it's\n) -> int: ...\ndef g(): ...",
+    "def f():\n    x = [\n1,\ng(a=2),\n]\n    y = 1\nN = 1",
+    "def f():\n    x = 1 + \\\n2\n# out\n\f\n    return x\n\n    # last\n\n# next\ndef g():\n  pass\n # between",
+    "class A:\n    x = f(\n        1,\n    )\n    @d\n    async def m(self):\n        def no(): ...\n    # end",
+    "A = [\n    1,\n]; B = 2\nC = f(\n    a = (\n        1\n    ),\n    b = 2)\nD = {}",
+    "class A:\n        def f(self):\n\t\tx = 1\n\tdef g(self):\n\t\ty = 2",
+    "def f():\n    return 1\nclass (:\n    x = 'open\ndef g():\n    pass",
+]
+
+
+def test_skipping_the_insides_of_python_functions_changes_no_outline(monkeypatch):
+    sources = [*AWKWARD_PYTHON, *(path.read_text() for path in sorted(ROOT.glob("icecli/workspace/*.py")))]
+    hollowed = [parsed_outline("a.py", source.split("\n")) for source in sources]
+    assert "return" not in syntax._python_skeleton("def f():\n    return 1")
+    monkeypatch.setattr(syntax, "_python_skeleton", str)
+    assert hollowed == [parsed_outline("a.py", source.split("\n")) for source in sources]
 
 
 def test_chunks_hold_every_line_once():
