@@ -1,4 +1,4 @@
-"""Counts the tokens of ordinary text from the vocabulary alone, which loads in a tenth of the library's time.
+"""Counts the tokens of ordinary text from the vocabulary alone, with next to nothing to load.
 
 It gives the library's count or none. What it assumes is true of one tokenizer file, which it knows by its checksum.
 """
@@ -7,10 +7,16 @@ import json
 import re
 import unicodedata
 import zlib
+from bisect import bisect_left
+from contextlib import suppress
+from pathlib import Path
 
-_CHECKSUM = 0xB52EA045
+from icecli.base.files import write_atomically
+from icecli.models import hub
+
+_CHECKSUM = 0xE13EA542  # Of that file and the table of its ranks.
 _LONGEST_PIECE = 200  # Merging takes the square of a piece's length.
-_NO_MERGE = 10**9
+_NO_TOKEN = 10**9
 # GPT-2's split, with each digit apart. No token reaches across two pieces.
 _PIECE = re.compile(r"'(?:[stmd]|re|ve|ll)| ?[^\W\d_]+|\d| ?(?:[^\s\w]|_)+|\s+(?![^\s\d])|\s+")
 _SPECIAL_TOKEN = re.compile(r"<(?:\|\w+\||repo_?name|filename|(?:file|gh|issue|jupyter|empty)_\w+)>")
@@ -18,17 +24,46 @@ _SPECIAL_TOKEN = re.compile(r"<(?:\|\w+\||repo_?name|filename|(?:file|gh|issue|j
 _SPELLING = {byte: 256 + n for n, byte in enumerate([*range(33), *range(127, 161), 173])}
 
 
+class _Ranks(dict[str, int]):
+    """Looks tokens up in sorted lines of `token rank`. Making a dictionary of them all would take longer."""
+
+    def __init__(self, table: bytes) -> None:
+        self._lines = table.decode().split("\n")
+
+    def __missing__(self, token: str) -> int:
+        found, _, rank = self._lines[bisect_left(self._lines, token, hi=len(self._lines) - 1)].partition(" ")
+        self[token] = int(rank) if found == token else _NO_TOKEN
+        return self[token]
+
+
+def load_piece_counter(tokenizer: Path) -> "PieceCounter | None":
+    """None if it is not the tokenizer that this was written for."""
+    source, folder = tokenizer.read_bytes(), hub.derived_folder(tokenizer)
+    start, kept = zlib.crc32(source), folder / "ranks" if folder else None
+    with suppress(OSError):
+        if kept and zlib.crc32(table := kept.read_bytes(), start) == _CHECKSUM:
+            return PieceCounter(table)
+    try:
+        vocabulary = json.loads(source)["model"]["vocab"]
+        table = "\n".join(sorted(f"{token} {rank}" for token, rank in vocabulary.items())).encode()
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None  # The library says what is wrong with it.
+    if zlib.crc32(table, start) != _CHECKSUM:
+        return None
+    if kept:
+        with suppress(OSError):  # In a read-only cache, each process makes its own.
+            write_atomically(kept, table)
+    return PieceCounter(table)
+
+
 class PieceCounter:
-    def __init__(self, tokenizer_file: bytes) -> None:
-        self._ranks: dict[str, int] = {}
+    def __init__(self, table: bytes) -> None:
+        self._ranks = _Ranks(table)
         self._counts: dict[str, int] = {}
-        if zlib.crc32(tokenizer_file) == _CHECKSUM:
-            start, end = tokenizer_file.index(b'"vocab":'), tokenizer_file.rindex(b'"merges":')
-            self._ranks = json.loads(tokenizer_file[start:end].removeprefix(b'"vocab":').rstrip(b", \n"))
 
     def count(self, text: str) -> int | None:
         """None for a text that only the library can be trusted with."""
-        if not self._ranks or _SPECIAL_TOKEN.search(text):
+        if _SPECIAL_TOKEN.search(text):
             return None
         pieces = _PIECE.findall(text)
         for piece in set(pieces).difference(self._counts):
@@ -39,18 +74,18 @@ class PieceCounter:
 
     def _merged(self, piece: str) -> int:
         """Joins the neighbours that make the earliest token, for as long as any make one."""
-        if piece in self._ranks:
+        rank, parts = self._ranks.__getitem__, list(piece)
+        if rank(piece) != _NO_TOKEN:
             return 1
-        rank, parts = self._ranks.get, list(piece)
-        ranks = [rank(piece[at : at + 2], _NO_MERGE) for at in range(len(piece) - 1)]
-        while ranks and (best := min(ranks)) != _NO_MERGE:
+        ranks = [rank(piece[at : at + 2]) for at in range(len(piece) - 1)]
+        while ranks and (best := min(ranks)) != _NO_TOKEN:
             at = ranks.index(best)
             parts[at] += parts.pop(at + 1)
             del ranks[at]
             if at:
-                ranks[at - 1] = rank(parts[at - 1] + parts[at], _NO_MERGE)
+                ranks[at - 1] = rank(parts[at - 1] + parts[at])
             if at < len(ranks):
-                ranks[at] = rank(parts[at] + parts[at + 1], _NO_MERGE)
+                ranks[at] = rank(parts[at] + parts[at + 1])
         return len(parts)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from icecli.base.errors import IceError
 from icecli.models import hub
-from icecli.models.byte_pairs import PieceCounter
+from icecli.models.byte_pairs import load_piece_counter
 
 TokenCounter = Callable[[str], int]
 
@@ -48,7 +48,7 @@ class _Counter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._pieces: PieceCounter | None = PieceCounter(path.read_bytes())
+        self._pieces = load_piece_counter(path)
         self._chars = 0
 
     def __call__(self, text: str) -> int:

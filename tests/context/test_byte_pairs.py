@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 from icecli.base.errors import IceError
 from icecli.models import hub, tokens
-from icecli.models.byte_pairs import PieceCounter
+from icecli.models.byte_pairs import load_piece_counter
 
 PARTS = [
     *" \t\n\r'_.,;:()[]{}<>|=-+*/\\\"#`0179aeIsStdm",
@@ -31,7 +31,7 @@ def tokenizer(path):
 
 @pytest.fixture
 def counter(path):
-    return PieceCounter(path.read_bytes())
+    return load_piece_counter(path)
 
 
 def true_count(tokenizer, text):
@@ -71,6 +71,23 @@ def test_the_count_is_the_same_before_and_after_the_library_loads(path, tokenize
     count, text = tokens._Counter(path), "Use tabs, not 4 spaces — always."
     for each in (text, "non\xa0breaking", text, text * 20_000):
         assert count(each) == true_count(tokenizer, each)
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff", b"a 1\nb 2"])
+def test_a_damaged_table_of_ranks_is_made_again(path, tokenizer, tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    (own := tmp_path / "tokenizer.json").symlink_to(path)
+    load_piece_counter(own)
+    [table] = hub.derived_folder(own).iterdir()
+    intact = table.read_bytes()
+    table.write_bytes(damage)
+    assert load_piece_counter(own).count("unbelievably so") == true_count(tokenizer, "unbelievably so")
+    assert table.read_bytes() == intact
+
+
+def test_another_tokenizer_is_left_to_the_library(path, tmp_path):
+    (other := tmp_path / "tokenizer.json").write_bytes(path.read_bytes().replace(b'digits": true', b'digits": false'))
+    assert load_piece_counter(other) is None
 
 
 def test_a_damaged_tokenizer_is_reported(path, tmp_path):
