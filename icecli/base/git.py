@@ -1,7 +1,6 @@
 """Runs git through GitPython, and finds repositories without running it."""
 
 import os
-import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +55,7 @@ def filters_off(cwd: Path) -> dict[str, str]:
 @contextmanager
 def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> Iterator["Popen[bytes]"]:
     """A running git with three pipes. Of the `GIT_*` variables, which a hook sets, it gets only those in `env`."""
+    import shutil
     from subprocess import PIPE
 
     if not shutil.which("git"):

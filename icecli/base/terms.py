@@ -11,8 +11,9 @@ import unicodedata
 import Stemmer
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
-_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
-WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
+# Compiled on use: such wide ranges take milliseconds, and ASCII needs neither.
+_UNSPACED_RUN = f"([{_UNSPACED}]+)"
+WORD = f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+"
 VERSION = re.compile(r"(?<!\d)\d+(?:\.\d+)+")
 _NUMBERS = re.compile(r"[0-9](?<![0-9]{2})[0-9]*(?:[-.:/][0-9]+)+")
 _TICKET_NUMBER = re.compile(r"-(?<=[A-Za-z]-)([0-9]+)")  # It starts at the hyphen, which is quick to find.
@@ -58,7 +59,7 @@ def stem(part: str) -> str:
 def word_terms(word: str) -> str:
     """The terms of one word, separated by spaces."""
     if not word.isascii():
-        if _UNSPACED_RUN.match(word):
+        if re.match(_UNSPACED_RUN, word):
             return " ".join([*word, *_pairs(word)])
         word = _ACCENT.sub("", unicodedata.normalize("NFD", word))
     parts = word_parts(word)
@@ -86,7 +87,7 @@ _expansions = _Expansions()
 def words(text: str) -> list[str]:
     if text.isascii():
         return text.translate(_ASCII_GAPS).split()
-    return WORD.findall(unicodedata.normalize("NFKC", text))
+    return re.findall(WORD, unicodedata.normalize("NFKC", text))
 
 
 def index_terms(text: str) -> str:
@@ -111,7 +112,7 @@ def ordered_terms(text: str) -> list[str]:
 
 def query_terms(word: str) -> list[str]:
     """The terms to look up for one word of a query."""
-    if _UNSPACED_RUN.match(word):
+    if not word.isascii() and re.match(_UNSPACED_RUN, word):
         return _pairs(word) or [word]
     return _expansions[word].split()
 

@@ -1,5 +1,6 @@
 """How hits and contexts look to a person."""
 
+import re
 import sys
 from collections import Counter
 
@@ -77,7 +78,7 @@ def _print_coloured(heading: str, about: str, lines: list[tuple[str, str]], term
     console.print(Text.assemble((printable(heading), "bold cyan"), (printable(about), "dim")))
     for margin, line in lines:
         text = Text(line)
-        for word in WORD.finditer(line):
+        for word in re.finditer(WORD, line):
             found = terms.intersection(query_terms(word[0]))
             if found and word[0].isascii():
                 text.stylize("bold yellow", *word.span())

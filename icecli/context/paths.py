@@ -10,7 +10,7 @@ from icecli.base.git import enclosing_root, main_checkout
 _URL = re.compile(r"\b(?!file:)[a-z]{2,10}://\S+")
 _QUOTED = re.compile(r"""`([^`\n]{1,300})`|"([^"\n]{1,300})"|(?<!\w)'([^'\n]{1,300})'""")
 _WORD = re.compile(r"(?:(?<=/)\([\w.-]+\)(?=/)|(?<=/)\[[\w.\[\]-]+\]|(?<=/)@|[\w.~$+*/\\-])+")
-_BESIDE_CJK = re.compile(r"[^\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")  # Such text puts no space round a path.
+_BESIDE_CJK = r"[^\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"  # Such text puts no space round a path. Slow to compile.
 _PATH_LIKE = re.compile(r"[\w*][/\\]|[/\\][\w.]|\.[A-Za-z]\w*$|^[A-Z]\w*file$|^(?:README|LICENSE|CHANGELOG)$")
 _DIFF_SIDE = re.compile(r"(?m)(?:^--- |^\+\+\+ |^diff --git )[ab]/")
 _ANY_FILE = "\x01"  # Stands for the files of a folder that is named: only a wildcard matches it.
@@ -19,7 +19,10 @@ _ANY_FILE = "\x01"  # Stands for the files of a folder that is named: only a wil
 def paths_named(text: str) -> list[str]:
     """What may be a path: a word with a slash or a file's ending, a name such as Makefile, or a word in backticks."""
     text = _DIFF_SIDE.sub(" ", _URL.sub(" ", text).replace("file://", " "))
-    words = [part.rstrip(".") for word in _WORD.findall(text) for part in (word, *_BESIDE_CJK.findall(word))]
+    words = []
+    for word in _WORD.findall(text):
+        parts = [word] if word.isascii() else [word, *re.findall(_BESIDE_CJK, word)]
+        words += [part.rstrip(".") for part in parts]
     words += [word.strip("*") for word in words if word.startswith("*") and word.endswith("*")]  # In bold.
     found = [word for word in words if _PATH_LIKE.search(word)]
     for code, *others in _QUOTED.findall(text):

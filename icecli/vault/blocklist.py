@@ -17,7 +17,7 @@ from icecli.vault.forgotten import FORGOTTEN, Forgotten
 
 OWN_FILE, SHARED_FILE = "local/blocked.json", "local/blocked-elsewhere.json"
 Shared = dict[str, list[Any] | None]  # A user's phrases on all machines, by digest. None for one that was lifted.
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]|[^\W_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]+")
+_WORD = r"[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]|[^\W_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]+"  # Slow to compile.
 
 
 class Blocklist:
@@ -113,14 +113,14 @@ class _WordHashes:
         forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
         return any(
             self._hash(words[at : at + size]) in digests
-            for words in (_WORD.findall(form.casefold()) for form in forms)
+            for words in (re.findall(_WORD, form.casefold()) for form in forms)
             for at, word in enumerate(words)
             if len(word) in self._by_opening
             for size, digests in self._by_opening[len(word)].items()
         )
 
     def lift(self, text: str) -> bool:
-        digest, before = self._hash(_WORD.findall(text.casefold())), len(self.entries)
+        digest, before = self._hash(re.findall(_WORD, text.casefold())), len(self.entries)
         self.entries = [entry for entry in self.entries if entry[3] != digest]
         return len(self.entries) < before
 

@@ -17,7 +17,7 @@ GONE = "[forgotten]"
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\u0307"  # The last is what `İ` leaves when it is folded.
 _ALIKE = str.maketrans("‘’“”‐–—ı", "''\"\"---i", _INVISIBLE)
 _UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"
-_SPACE_IN_UNSPACED = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_SPACE_IN_UNSPACED = f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])"  # Slow to compile, and seldom needed.
 _OPENER = r"(?:[ \t>]|(?:[-+*]|#{1,6}|//|\d{1,9}[.)]|\[[ xX]\])[ \t])*+"  # Of a quote, an item or a comment.
 _LINE_OPENER = re.compile(rf"(?<=[\r\n]){_OPENER}")
 _LINE = re.compile(rf"([\r\n]{_OPENER})?[^\r\n]*")
@@ -34,7 +34,7 @@ def fold(text: str) -> str:
     if text.isascii():
         return " ".join(text.lower().split())
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", repair(text)).casefold()).translate(_ALIKE)
-    return _SPACE_IN_UNSPACED.sub("", " ".join(folded.split()))
+    return re.sub(_SPACE_IN_UNSPACED, "", " ".join(folded.split()))
 
 
 def readings(text: str) -> list[tuple[bytes, bytes]]:
