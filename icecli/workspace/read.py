@@ -38,8 +38,9 @@ def read_file(root: Path, path: str, known_digest: str = "") -> Content:
         return _read_document(root, path)
     data = _read_bytes(root / path, limits.NOTEBOOK_BYTES if ending == "ipynb" else limits.FILE_BYTES)
     digest = _digest(data)
-    codec = "utf-8" if known_digest == f"{digest}-utf8" else detect(data)
-    if codec == "utf-8" and known_digest != digest:  # Earlier versions did not mark it, and the file has not changed.
+    known = known_digest.removesuffix("-redacted")
+    codec = "utf-8" if known == f"{digest}-utf8" else detect(data)
+    if codec == "utf-8" and known != digest:  # Earlier versions did not mark it, and the file has not changed.
         digest += "-utf8"
     text = decode(data, codec) if codec else None
     if text is None:
@@ -55,8 +56,7 @@ def read_file(root: Path, path: str, known_digest: str = "") -> Content:
     if not any(map(str.strip, lines)):
         raise Skipped("empty")
     captions = tables.header(lines) if ending in roles.TABLES else []
-    digest = digest if safe == parts else f"{_digest(data)}-redacted"
-    return Content(lines, digest, is_page or ending == "ipynb", captions)
+    return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb", captions)
 
 
 def document_digest(root: Path, path: str) -> str:
