@@ -8,10 +8,11 @@ from icecli.base.clock import now, to_second
 from icecli.base.ids import make_id
 from icecli.base.turn import DELEGATE, USER, Turn
 from icecli.chat import messages
+from icecli.chat.memo import Memo
 from icecli.conversations.branch import branch_to_record, record_branch
 from icecli.conversations.readers import plain
 from icecli.conversations.recording import add_turns
-from icecli.conversations.turns import fingerprint, numbered, timed
+from icecli.conversations.turns import before_and_after_redaction, content_id, fingerprint, numbered, timed
 from icecli.models.language import Message
 from icecli.store.ledger import Header
 from icecli.store.store import Store
@@ -19,6 +20,7 @@ from icecli.store.turns import sync_turns
 from icecli.vault.blocklist import Blocklist
 
 _MOST_TURNS = 1000
+_texts_of, _id_of = Memo(before_and_after_redaction), Memo(content_id)  # Each searches a text for secrets.
 
 
 @dataclass
@@ -73,12 +75,12 @@ class History:
     def _turns(self, sent: Sequence[Message], appended: bool) -> list[list[Turn]]:
         said = [(at, each) for at, message in enumerate(sent) for each in plain.message(message)]
         place = {id(each): at for at, each in said}
-        kept = list(timed((each for _, each in said), self.store.reporter.notice_once))
+        kept = list(timed((each for _, each in said), self.store.reporter.notice_once, _texts_of))
         turns: list[list[Turn]] = [[] for _ in sent]
         taken = Blocklist(self.store.folder).ids if appended else set()
-        for each, turn in zip(kept, numbered(self.header.id, kept, to_second(now())), strict=True):
+        for each, turn in zip(kept, numbered(self.header.id, kept, to_second(now()), _id_of), strict=True):
             if appended:  # The id that it would have if the whole conversation were numbered.
-                ids = (make_id(self.header.id, fingerprint(each), str(times)) for times in count(1))
+                ids = (make_id(self.header.id, fingerprint(each, _id_of), str(times)) for times in count(1))
                 turn = replace(
                     turn, id=next(i for i in ids if i not in taken and not self.store.index.turns.by_key([i]))
                 )
@@ -96,12 +98,13 @@ class History:
         return [replace(each.turn, text=self.store.ledger.whole_text(each.turn), size=0) for each in rows]
 
     def _save(self, turns: list[Turn]) -> list[Turn]:
-        known = {row.turn.id for row in self.store.index.turns.by_key([turn.id for turn in turns])}
+        known = self.store.index.turns.known_keys([turn.id for turn in turns])
         if new := [turn for turn in turns if turn.id not in known]:
             header = replace(self.header, branch=branch_to_record(self.store, self.header.id))
-            with self.store.folder.lock(), self.store.index.writing():
-                add_turns(self.store, header, new)
-            record_branch(self.store, self.header.id)
+            with self.store.folder.lock():
+                with self.store.index.writing():
+                    add_turns(self.store, header, new)
+                record_branch(self.store, header.id, header.branch)
         return new
 
 

@@ -4,13 +4,13 @@ changes.
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.turn import ASSISTANT, CALL, RESULT, Turn
+from icecli.chat.memo import Memo
 from icecli.conversations.readers import plain
 from icecli.models.language import Call, Message, arguments_of, reply_message
 from icecli.models.tokens import TokenCounter
@@ -23,6 +23,7 @@ _THINKING = ("thinking", "redacted_thinking")
 SYSTEM = ("system", "developer")
 ORIGINAL = "_item"  # In a message made from an item of the Responses API, that item.
 _NOT_TEXT = ("signature", "encrypted_content", ORIGINAL)
+_SORTED_JSON = json.JSONEncoder(sort_keys=True)
 
 
 class BadMessages(IceError):
@@ -120,7 +121,7 @@ def canonical(value: Any) -> str:
             return [bare(item) for item in each]
         return [{"type": "text", "text": each}] if key in ("content", "system") else each
 
-    return json.dumps(bare(value), sort_keys=True)
+    return _SORTED_JSON.encode(bare(value))
 
 
 def rebuild(turns: Sequence[Turn], anthropic: bool) -> Iterator[tuple[Message, list[Turn]]]:
@@ -187,9 +188,9 @@ def _tokens(value: Any, count: TokenCounter) -> int:
         return sum(2 + _tokens(each, count) for key, each in value.items() if key not in _NOT_TEXT)
     if isinstance(value, list | tuple):
         return sum(_tokens(each, count) for each in value)
-    return (_counted if len(value) < 20_000 else _counted.__wrapped__)(count, value) if isinstance(value, str) else 2
+    return text_tokens(value, count) if isinstance(value, str) else 2
 
 
-@lru_cache(maxsize=2048)
-def _counted(count: TokenCounter, text: str) -> int:
+@Memo
+def text_tokens(text: str, count: TokenCounter) -> int:
     return count(repair(text))

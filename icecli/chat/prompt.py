@@ -71,12 +71,12 @@ class PromptBuilder:
         room = self._room(fixed)
         standing = self._standing(room, {turn.id for e in entries for turn in e.turns} if self.is_anonymous else None)
         window = Window(entries, state, self.count, self.memory_first)
-        sources = self._fit(window, room - self.count(standing))
+        sources = self._fit(window, room - messages.text_tokens(standing, self.count))
         head = standing + (state.summary["text"] if state.summary else "")
         shown = _with_valid_thinking(window.messages(), {"fixed": fixed, "head": head}, state)
         window.forget_unshown()
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
-        tokens = window.size() + self.count(head) + messages.tokens(fixed, self.count)
+        tokens = window.size() + messages.text_tokens(head, self.count) + messages.tokens(fixed, self.count)
         return Prompt(head.strip(), shown, tokens, sources, tuple(pinned))
 
     def head(self, fixed: Any) -> Prompt:
@@ -141,7 +141,7 @@ class PromptBuilder:
         return sources
 
     def _summary_size(self, state: WindowState) -> int:
-        return self.count(state.summary["text"]) if state.summary else 0
+        return messages.text_tokens(state.summary["text"], self.count) if state.summary else 0
 
     def _inject(self, window: Window, last: HistoryEntry) -> tuple[Item, ...]:
         """Files may take more room than memories: they are asked about less often, and are longer."""
@@ -178,9 +178,9 @@ def _frozen(context: Context) -> dict[str, Any]:
 def _with_valid_thinking(shown: list[Message], fixed: Any, state: WindowState) -> list[Message]:
     """Thinking is signed together with all before it, so it stays only after a prompt that was really sent."""
     prefix = hashlib.blake2b(messages.canonical(fixed).encode(), digest_size=8)
-    kept = []
+    kept, sent = [], set(state.prompts)
     for message in shown:
-        kept.append(message if prefix.hexdigest() in state.prompts else messages.without_thinking(message))
+        kept.append(message if prefix.hexdigest() in sent else messages.without_thinking(message))
         prefix.update(messages.canonical(kept[-1]).encode())
     state.prompts = list(dict.fromkeys([*state.prompts, prefix.hexdigest()]))[-_MOST_PROMPTS:]
     return kept

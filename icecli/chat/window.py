@@ -3,12 +3,13 @@
 The window changes rarely and in large steps, so that the model's prompt cache stays valid.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from icecli.base.turn import CALL, RESULT
 from icecli.chat import messages
 from icecli.chat.history import HistoryEntry
+from icecli.chat.memo import Memo
 from icecli.conversations.excerpt import digest
 from icecli.models.language import Message
 from icecli.models.tokens import TokenCounter
@@ -16,6 +17,7 @@ from icecli.models.tokens import TokenCounter
 _KEPT_SHARE = 0.25  # Of the room, after paging out.
 _DIGEST_TOKENS = 200
 _SHORTEST_CUT = 200
+_digest_of = Memo(digest)
 
 
 @dataclass
@@ -31,7 +33,8 @@ class WindowState:
     summary: dict[str, Any] | None = None
     prompts: list[str] = field(default_factory=list)  # Hashes of those sent, which signed thinking depends on.
 
-    to_json = asdict
+    def to_json(self) -> dict[str, Any]:
+        return vars(self)
 
 
 @dataclass
@@ -150,7 +153,7 @@ class Window:
         return self._forms[key]
 
     def _digest(self, entry: HistoryEntry, text: str) -> str:
-        short = digest(text, _DIGEST_TOKENS, self.count)
+        short = _digest_of(text, _DIGEST_TOKENS, self.count)
         results = [turn for turn in entry.turns if turn.role == RESULT]
         handle = next((turn.id for turn in results if turn.text[:200] == text[:200]), entry.key)
         return text if short == text else f"{short}\n[a digest; the whole output is {handle}]"

@@ -7,6 +7,7 @@ from icecli.base.encoding import repair
 from icecli.base.git import checked_out_branch, enclosing_root
 from icecli.conversations.histories import checkouts
 from icecli.conversations.hook_state import hook_state
+from icecli.store.ledger import Header
 from icecli.store.store import Store
 from icecli.store.turns import sync_conversation
 from icecli.vault.blocklist import Blocklist
@@ -32,12 +33,13 @@ def branch_to_record(store: Store, conversation: str) -> str:
     return "" if Blocklist(store.folder).blocks(branch) else branch
 
 
-def record_branch(store: Store, conversation: str) -> None:
+def record_branch(store: Store, conversation: str, branch: str | None = None) -> None:
     """For a conversation that has just gained turns. Work often begins on one branch and moves to its own."""
-    branch = branch_to_record(store, conversation)
+    branch = branch_to_record(store, conversation) if branch is None else branch
+    if not branch or (store.ledger.header(conversation) or Header(conversation)).branch == branch:
+        return
     with store.folder.lock():
-        header = store.ledger.header(conversation)
-        if branch and header and header.branch != branch:
+        if header := store.ledger.header(conversation):
             with store.index.writing():
                 store.ledger.rewrite(replace(header, branch=branch), store.ledger.turns(conversation))
                 sync_conversation(store.index.turns, store.ledger, conversation)

@@ -19,6 +19,8 @@ _INJECTED_TAGS = (
 _INJECTED = re.compile(rf"(?s)<({_INJECTED_TAGS})>.*?(?:(</\1>)|\Z)|</?command-args>")
 _OPEN_CALLS = 10_000
 
+ContentId = Callable[[str, str, str, str, str, str], str]
+
 
 def clean(role: str, text: str) -> str:
     """Less what an agent injected, our own contexts, and secrets. A tool's output keeps its spacing."""
@@ -42,12 +44,20 @@ def _unless_mentioned(found: re.Match[str]) -> str:
     return found[0] if is_mentioned else ""
 
 
-def timed(parsed: Iterable[ParsedMessage], complain: Callable[[str], None]) -> Iterator[ParsedMessage]:
+def before_and_after_redaction(role: str, text: str) -> tuple[str, str]:
+    unredacted = _without_injected(role, text)
+    return unredacted, redact(unredacted)
+
+
+def timed(
+    parsed: Iterable[ParsedMessage],
+    complain: Callable[[str], None],
+    texts_of: Callable[[str, str], tuple[str, str]] = before_and_after_redaction,
+) -> Iterator[ParsedMessage]:
     """Cleaned, with each time in one spelling or empty. What has nothing left to say is dropped."""
     tools: dict[str, str] = {}
     for each in parsed:
-        each.unredacted = _without_injected(each.role, each.text)
-        each.text = redact(each.unredacted)
+        each.unredacted, each.text = texts_of(each.role, each.text)
         try:
             each.time = read_time(str(each.time)) if each.time else ""
         except ValueError as error:
@@ -62,12 +72,17 @@ def timed(parsed: Iterable[ParsedMessage], complain: Callable[[str], None]) -> I
             yield each
 
 
-def fingerprint(parsed: ParsedMessage) -> str:
-    text = redact_for_id(parsed.unredacted) or parsed.text
-    return make_id(parsed.role, parsed.speaker, str(parsed.time), parsed.call_id, " ".join(text.split()))
+def content_id(role: str, speaker: str, time: str, call_id: str, unredacted: str, text: str) -> str:
+    return make_id(role, speaker, time, call_id, " ".join((redact_for_id(unredacted) or text).split()))
 
 
-def numbered(conversation: str, parsed: Iterable[ParsedMessage], fallback_time: str) -> Iterator[Turn]:
+def fingerprint(parsed: ParsedMessage, id_of: ContentId = content_id) -> str:
+    return id_of(parsed.role, parsed.speaker, str(parsed.time), parsed.call_id, parsed.unredacted, parsed.text)
+
+
+def numbered(
+    conversation: str, parsed: Iterable[ParsedMessage], fallback_time: str, id_of: ContentId = content_id
+) -> Iterator[Turn]:
     """Ids come from content, not from position or path, so they survive a move and a rewind."""
     repeats: dict[int, int] = {}
     time = fallback_time
@@ -75,7 +90,7 @@ def numbered(conversation: str, parsed: Iterable[ParsedMessage], fallback_time: 
         if each.key:
             id_ = make_id(each.role, each.key)
         else:
-            content = fingerprint(each)
+            content = fingerprint(each, id_of)
             times = repeats[hash(content)] = repeats.get(hash(content), 0) + 1
             id_ = make_id(conversation, content, str(times))
         time = str(each.time) or time

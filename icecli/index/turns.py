@@ -110,6 +110,9 @@ class Turns:
     def by_key(self, keys: Collection[str]) -> list[TurnRow]:
         return self._turns(f"key {IN_LIST}", id_list(keys))
 
+    def known_keys(self, keys: Collection[str]) -> set[str]:
+        return {key for (key,) in self._db.rows(f"SELECT key FROM turns WHERE key {IN_LIST}", (id_list(keys),))}
+
     def by_key_prefix(self, prefix: str) -> list[TurnRow]:
         return self._turns("key BETWEEN ?1 AND ?1 || '~' LIMIT 5", prefix)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
 
 from icecli.base.clock import from_iso, now
 from icecli.index.database import Words
@@ -36,8 +38,13 @@ class Evidence:
 
 def freshness(time: str) -> float:
     """Episodes fade with age, down to a floor; facts and rules never do. It moves by whole days."""
+    return _freshness_on(now().date(), time)
+
+
+@lru_cache(maxsize=4096)
+def _freshness_on(today: date, time: str) -> float:
     said = from_iso(time)
-    days = max(0, (now().date() - said.date()).days) if said else 0
+    days = max(0, (today - said.date()).days) if said else 0
     return float(1 - _FADES_BY * (1 - 0.5 ** (days / _HALF_LIFE_DAYS)))
 
 

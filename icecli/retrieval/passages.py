@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 
 from icecli.base.passages import WHOLE_UP_TO, cut_passages
 from icecli.base.terms import index_terms
@@ -45,7 +46,7 @@ def _evidence(turn: int, texts: dict[int, str], cosines: dict[tuple[int, int], f
     own = Evidence(WordMatch(full_score=whole.words.full_score), {}, set(texts))
     values = whole.words.values
     for start, text in texts.items():
-        terms = Counter(index_terms(text).split())
+        terms = _terms(text)
         length = terms.total()
         score = sum(value * strength(terms[t], length, _USUAL_TERMS) for t, value in values.items() if t in terms)
         own.words.scores[start] = (1 - _TURN_WORDS) * score + _TURN_WORDS * whole.words.scores.get(turn, 0.0)
@@ -53,3 +54,9 @@ def _evidence(turn: int, texts: dict[int, str], cosines: dict[tuple[int, int], f
             cosine = cosines.get((turn, start), whole.cosines[turn])
             own.cosines[start] = (1 - _TURN_MEANING) * cosine + _TURN_MEANING * whole.cosines[turn]
     return own
+
+
+@lru_cache(maxsize=1024)
+def _terms(passage: str) -> Counter[str]:
+    """The same long turns are read closely for one request after another."""
+    return Counter(index_terms(passage).split())

@@ -49,7 +49,7 @@ def search(store: Store, text: str, limit: int, filters: SearchFilter, file_limi
 def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_limit: int) -> list[Hit]:
     if not query.weights:
         return []
-    encoder = _embed(store, query) if filters.vectors else None
+    encoder = _embed(store, query, filters) if filters.vectors else None
     hits = _memory_hits(store, query, encoder, limit, filters) if filters.path is None else []
     if set(filters.kinds) & set(FILE_KINDS):
         for vault in (store, *reversed(store.parents)):
@@ -64,9 +64,8 @@ def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_li
 def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, filters: SearchFilter) -> list[Hit]:
     hits: list[Hit] = []
     if set(filters.kinds) & set(TURN_KINDS):
-        sync_turns(store)
-        if encoder:
-            embed_for_reading(store, store.index)
+        if not encoder:
+            sync_turns(store)
         hits += turn_hits(store, _suited(query, store.index, encoder), limit, filters)
     indexes = {vault: current_notes(vault) for vault in (store, *reversed(store.parents))}
     if set(filters.kinds) & set(MEMORY_KINDS):
@@ -81,12 +80,19 @@ def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, fi
     return mark_outdated(indexes[store].notes, hits, filters.as_of)
 
 
-def _embed(store: Store, query: Query) -> str | None:
-    """Give the query its vector, and return the identity of the encoder."""
+def _embed(store: Store, query: Query, filters: SearchFilter) -> str | None:
+    """Give vectors to the query and to any new turns that it searches, and return the identity of the encoder."""
+    from concurrent.futures import ThreadPoolExecutor  # Slow to import, and depth `fast` needs none.
+
     loaded = store.encoder()
     if loaded is None:
         return None
-    query.vector = loaded[1].encode([query.text], max_tokens=128)[0]
+    with ThreadPoolExecutor(1) as pool:  # One short text cannot keep two cores busy.
+        encoded = pool.submit(loaded[1].encode, [query.text], max_tokens=128)
+        if filters.path is None and set(filters.kinds) & set(TURN_KINDS):
+            sync_turns(store)
+            embed_for_reading(store, store.index)
+    query.vector = encoded.result()[0]
     return loaded[0]
 
 

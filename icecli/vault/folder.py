@@ -35,13 +35,19 @@ class Folder:
 
     def inside(self, name: str) -> Path:
         """The real path of `name`, which no link may lead out of the vault."""
-        path = Path(os.path.realpath(self.root / name))
-        if not path.is_relative_to(self.root):
+        path = self._real(name)
+        if path is None:
             raise IceError(
                 f"{self.root / name} is a link that leads out of the vault.",
                 "Put the file itself in the vault, and link to it from elsewhere.",
             )
-        return path
+        return Path(path)
+
+    def _real(self, name: str) -> str | None:
+        """None if it is outside the vault. A call makes dozens of these, and `Path` would double their cost."""
+        root = os.path.join(self.root, "")
+        path = os.path.realpath(os.path.join(root, name))
+        return path if os.path.join(path, "").startswith(root) else None
 
     def private(self, name: str) -> Path:
         """`local` or `cache`, made if it is missing."""
@@ -88,9 +94,8 @@ class Folder:
         """Every markdown file that holds memories, with a number that changes when it does."""
         found = {}
         for name in FILE_KINDS:
-            path = Path(os.path.realpath(self.root / name))
-            if path.is_relative_to(self.root) and path.is_file():
-                found[name] = stamp(path.stat())
+            if (path := self._real(name)) and os.path.isfile(path):
+                found[name] = stamp(os.stat(path))
         for name in (NOTES_FOLDER, DIGESTS_FOLDER):
             if (self.root / name).is_dir() and not (self.root / name).is_symlink():
                 found.update(sorted(self._walk(name)))
