@@ -26,6 +26,11 @@ class IndexBroken(IceError):
         self.path = path
 
 
+class IndexOutdated(IndexBroken):
+    def __init__(self, path: Path | None) -> None:
+        super().__init__(path, "another version of ice made it")
+
+
 class IndexUnwritable(Unavailable):
     """Locked, read-only or out of space. Readers work around it; writers report it."""
 

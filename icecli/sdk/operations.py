@@ -107,6 +107,6 @@ def positive(name: str, number: int) -> int:
 
 
 def _scan_workspace(store: Store) -> None:
-    from icecli.workspace.ingest import scan_all
+    from icecli.workspace.restore import scan_small_sources
 
-    scan_all(store)
+    scan_small_sources(store)

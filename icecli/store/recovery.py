@@ -1,9 +1,10 @@
 """Runs work against the index, and rebuilds an index that is lost or damaged."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
-from icecli.index.database import IndexBroken, IndexUnwritable
+from icecli.index.database import IndexBroken, IndexOutdated, IndexUnwritable
 from icecli.store.blocked import share_blocklist
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
@@ -15,31 +16,72 @@ T = TypeVar("T")
 ScanWorkspace = Callable[[Store], object]
 
 _EMBED_SECONDS = 5.0
+_REPLACE_WAIT_SECONDS = 10
+_HAD_INDEX = "local/indexed"
 
 
 def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace) -> T:
     """`work` must be safe to run twice. `scan` indexes the ingested folders, if the index has to be built."""
     stores = [*store.parents, store]
+
+    def prepare(each: Store) -> None:
+        each.reopen_if_replaced()
+        _replace_if_outdated(each)
+        share_blocklist(each)
+        if not (store.is_hurried and _awaits_rebuild(each)):
+            _build_if_new(each, scan)
+
     try:
         for each in stores:
-            each.reopen_if_replaced()
-            share_blocklist(each)
-            _build_if_new(each, scan)
+            prepare(each)
         return work()
     except IndexBroken as error:
         for each in stores:
             if each.index_path == error.path:
                 each.discard_index()
             try:
-                _build_if_new(each, scan)
-            except IndexBroken:  # After an upgrade, every one of them is outdated.
-                rebuild(each, scan)
+                prepare(each)
+            except IndexBroken:  # What damaged one may have damaged the others.
+                each.discard_index()
+                prepare(each)
         return work()
+
+
+def awaits_rebuild(store: Store) -> bool:
+    """Whether its index, or a parent's, has been emptied and is not yet filled again."""
+    return any(map(_awaits_rebuild, (*store.parents, store)))
 
 
 def rebuild(store: Store, scan: ScanWorkspace) -> None:
     store.discard_index()
     _build_if_new(store, scan)
+
+
+def _awaits_rebuild(store: Store) -> bool:
+    if store.index.is_stand_in or store.index.get("built"):
+        return False
+    return store.folder.inside(_HAD_INDEX).exists() or bool(load_sources(store.folder))
+
+
+def _replace_if_outdated(store: Store) -> None:
+    """After an upgrade many processes find this at once. None may delete the index that another has just begun."""
+    if not _is_outdated(store):
+        return
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with suppress(OSError):  # Then the index cannot be deleted either, which `discard_index` reports.
+            held.enter_context(FileLock(store.folder.inside("cache/replacing"), timeout=_REPLACE_WAIT_SECONDS))
+        if _is_outdated(store):
+            store.discard_index()
+
+
+def _is_outdated(store: Store) -> bool:
+    try:
+        _ = store.index
+    except IndexOutdated:
+        return True
+    return False
 
 
 def _build_if_new(store: Store, scan: ScanWorkspace) -> None:
@@ -60,7 +102,7 @@ def _build_if_new(store: Store, scan: ScanWorkspace) -> None:
 
 
 def _build(store: Store, scan: ScanWorkspace) -> None:
-    had_index = store.folder.inside("local/indexed")
+    had_index = store.folder.inside(_HAD_INDEX)
     if had_index.exists() and store.index.is_shared:
         store.reporter.notice("The database has no index of this vault, so one is built from the files.")
     elif had_index.exists():

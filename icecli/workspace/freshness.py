@@ -34,3 +34,13 @@ def old_scans(folder: Folder, index: Index) -> list[str]:
         f"{root} was last scanned on {time:%Y-%m-%d}, so newer files are missing. Run `ice ingest`, or `ice watch`."
         for root, time in old.items()
     ]
+
+
+def unfinished_scans(folder: Folder, index: Index) -> list[str]:
+    """A line of advice for each folder whose first scan into this index is under way, cut off or not begun."""
+    sources = [] if index.is_stand_in else load_sources(folder)
+    return [
+        f"{source.root} is not fully indexed, so some of its files are missing. `ice ingest` finishes it."
+        for source in sources
+        if not index.get(f"scanned:{source.key}") and source.root.is_dir()
+    ]

@@ -9,7 +9,7 @@ from typing import Any
 import apsw
 
 from icecli.base.errors import IceError
-from icecli.index.database import WRITE_WAIT_SECONDS, Database, IndexBroken, IndexUnwritable
+from icecli.index.database import WRITE_WAIT_SECONDS, Database, IndexBroken, IndexOutdated, IndexUnwritable
 from icecli.index.sqlite import schema
 from icecli.index.sqlite.vectors import SqliteVectors
 from icecli.index.sqlite.words import SqliteWords
@@ -96,7 +96,7 @@ class SqliteDatabase(Database):
                 if self.value("PRAGMA user_version") == 0:
                     self.rows(f"{schema.TABLES}; PRAGMA user_version = {schema.VERSION}")
         if self.value("PRAGMA user_version") != schema.VERSION:
-            raise IndexBroken(self.path, "another version of ice made it")
+            raise IndexOutdated(self.path)
         self.rows(
             "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -65536;"
             "PRAGMA journal_size_limit = 33554432"
