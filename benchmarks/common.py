@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import apsw
@@ -23,9 +23,9 @@ def read_jsonl(path: Path) -> list[dict]:
 
 
 @contextmanager
-def scratch_vault() -> Iterator[Vault]:
-    """With a home of its own, so that the user's global vault stays out."""
-    with tempfile.TemporaryDirectory() as folder:
+def scratch_vault(keep: Path | None = None) -> Iterator[Vault]:
+    """With a home of its own, so that the user's global vault stays out. In the folder `keep`, it lasts."""
+    with nullcontext(keep.resolve()) if keep else tempfile.TemporaryDirectory() as folder:
         os.environ.update(ICE_HOME=f"{folder}/home", ICE_TENANT=Path(folder).name)
         with Vault.init(Path(folder, "vault"), on_notice=lambda _: None) as vault:
             yield vault

@@ -1,6 +1,6 @@
 """Speed, as ratios to baselines taken in the same run. Use a quiet machine.
 
-python benchmarks/speed.py tree FOLDER    ingest, re-ingest, search and cold start; needs ripgrep
+python benchmarks/speed.py tree FOLDER    ingest, re-ingest and search; needs Linux and ripgrep
 python benchmarks/speed.py watch FOLDER   from saving a file to finding it, in a copy of FOLDER; needs Linux
 """
 
@@ -13,10 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median, quantiles
 
 from common import PlainBm25, print_table, scratch_vault, text_chunks
+
+from icecli import Vault
 
 ICE = [str(Path(sys.executable).with_name("ice"))]
 QUERIES = (Path(__file__).parent / "data" / "queries.txt").read_text().replace("\\n", "\0").splitlines()
@@ -77,27 +80,48 @@ def fill_with_vectors(vault, total: int) -> None:
             index.files.vectors.add([(id_, os.urandom(384)) for id_ in ids])
 
 
-def run_tree(root: Path, vectors: int) -> None:
+def run_for_memory(arguments: list) -> int:
+    """Runs a command. Returns the most resident memory that it and its children held together, in bytes."""
+    peak = 0
+    with subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL, stdin=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(OSError):  # One of them has just ended.
+                peak = max(peak, resident_bytes(process.pid))
+            time.sleep(0.05)
+    if process.returncode:
+        sys.exit(f"{arguments} failed.")
+    return peak
+
+
+def resident_bytes(pid: int) -> int:
+    own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+    children = [child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+    return own + sum(resident_bytes(int(child)) for child in children)
+
+
+def run_tree(root: Path, vault: Vault, skipped: list[str], vectors: int) -> None:
     stat_walk(root)
-    plain, text_bytes = plain_fts(root)
-    with scratch_vault() as vault:
-        ice = [*ICE, "--vault", vault.path]
-        ingest = command(*ice, "ingest", root, "--no-ignore", "--embed", "none")
-        rows = [row("Ingest", seconds(ingest), "plain FTS5", plain)]
-        peak, size = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, vault.status().index_bytes
-        rows.append(row("Ingest again", seconds(ingest, 5), "stat walk", seconds(lambda: stat_walk(root), 5)))
+    ingest = [*ICE, "--vault", vault.path, "ingest", root, "--no-ignore", "--embed", "none"]
+    rows, sizes = [], []
+    if "ingest" not in skipped:
+        command("rg", "-c", "--no-ignore", "scheduler", root)()  # Both then read from memory.
+        plain, text_bytes = plain_fts(root)
+        started = time.perf_counter()
+        peak = run_for_memory(ingest)
+        rows.append(row("Ingest", time.perf_counter() - started, "plain FTS5", plain))
+        sizes = [f"Text {text_bytes / 1e6:.0f} MB", f"memory of all processes {peak / 1e6:.0f} MB"]
+    sizes.append(f"index {vault.status().index_bytes / 1e6:.0f} MB")
+    if "again" not in skipped:
+        rows.append(row("Ingest again", seconds(command(*ingest), 5), "stat walk", seconds(lambda: stat_walk(root), 5)))
+    if "embed" not in skipped:
         vault.ingest(root)
-        rows += search_rows(vault, root, "")
-        typer = seconds(command(sys.executable, "-c", "import typer"), 9)
-        for depth in ("fast", "auto"):
-            cold = seconds(command(*ice, "context", QUERIES[0], "--depth", depth), 9)
-            rows.append(row(f"Cold context, {depth}", cold, "import typer", typer))
-        cited = dict.fromkeys(item.id for item in vault.context(QUERIES[0]).items)
-        if vectors:
-            fill_with_vectors(vault, vectors)
-            rows += search_rows(vault, root, f", {vectors:,} vectors")
+    rows += search_rows(vault, root, "")
+    cited = dict.fromkeys(item.id for item in vault.context(QUERIES[0]).items)
+    if vectors:
+        fill_with_vectors(vault, vectors)
+        rows += search_rows(vault, root, f", {vectors:,} vectors")
     print_table(["Work", "Seconds", "Baseline", "Seconds", "Ratio"], rows)
-    print(f"Text {text_bytes / 1e6:.0f} MB, index {size / 1e6:.0f} MB, largest process {peak / 1e3:.0f} MB")
+    print(", ".join(sizes))
     print(f"{QUERIES[0]} -> {', '.join(list(cited)[:8])}")
 
 
@@ -137,9 +161,16 @@ def main() -> None:
     parser.add_argument("what", choices=("tree", "watch"))
     parser.add_argument("path", type=Path)
     parser.add_argument("--vectors", type=int, default=0, help="also search with this many vectors")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the vault in FOLDER/vault, for kconfig.py")
+    parser.add_argument("--skip", nargs="+", default=[], choices=("ingest", "again", "embed"))
     options = parser.parse_args()
+    if options.keep and options.vectors:
+        parser.error("--vectors spoils the vault, so it cannot be kept")
+    if ("ingest" in options.skip) != bool(options.keep and (options.keep / "vault").exists()):
+        parser.error("--skip ingest goes with a vault that was kept before, and such a vault needs it")
     if options.what == "tree":
-        run_tree(options.path, options.vectors)
+        with scratch_vault(options.keep) as vault:
+            run_tree(options.path.resolve(), vault, options.skip, options.vectors)
     else:
         run_watch(options.path)
 

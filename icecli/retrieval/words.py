@@ -21,6 +21,7 @@ _SCANNED_IF_HUGE = 90_000
 _COUNT_UP_TO = 2_000
 _TELLING_TERMS = 8
 _FINALISTS = 400
+_MOST_ASKED = 150  # Packed rows. The best files of a huge tree can have thousands of chunks.
 _UNSEEN_ROWS = 20  # So that a word is still rare in a collection of three notes.
 
 
@@ -58,7 +59,7 @@ def match_words(
     also: Sequence[int] = (),
     limit: int = 300,
 ) -> WordMatch:
-    """The rows that match best, and `also` these. Of packed rows, no more than `limit` of either."""
+    """The rows that match best, and `also` these. Of packed rows, no more than the best `limit`."""
     size = len(words)
     if not size or not weights or (within is not None and not within):
         return WordMatch()
@@ -73,7 +74,7 @@ def match_words(
         _match_loose(match, loose, frequency, within, also)
     if packed:
         asked = [id_ for id_ in also if within is None or id_ in within]
-        match.include({*packed.best(value, limit, within), *packed.best_of(value, limit, asked)})
+        match.include({*packed.best(value, limit, within), *packed.best_of(value, _MOST_ASKED, asked)})
     return match
 
 
