@@ -24,6 +24,7 @@ from icecli.store.vectors import embed_for_reading
 from icecli.vault.layout import MEMORY_KINDS
 from icecli.workspace import roles
 from icecli.workspace.files import Workspace
+from icecli.workspace.freshness import unfinished_scans
 
 _REFRESH_ROUNDS = 3
 _LESS_LIKELY = 0.8  # What a hit for the second reading of a question counts for.
@@ -102,6 +103,8 @@ def _suited(query: Query, index: Index, encoder: str | None) -> Query:
 
 
 def _workspace_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
+    for advice in unfinished_scans(store.folder, store.index):
+        store.reporter.notice_once(advice)
     files = store.index.files
     if not len(files.words) and filters.path is None:
         return []
