@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 Span = tuple[int, int]
 
+# An atomic group, since a possessive repeat of a group misbehaves before Python 3.11.5.
 _VALUE = (
-    r"""(?:\\?(?P<quote>["'`])(?P<quoted>(?:(?!\\?(?P=quote))[^\n]){3,300}+)\\?(?P=quote)"""
+    r"""(?:\\?(?P<quote>["'`])(?P<quoted>(?>(?:(?!\\?(?P=quote))[^\n]){3,300}))\\?(?P=quote)"""
     r"""|\\?["'`]?(?P<bare>[^\s"'`\\,;]{3,300}+))"""
 )
 _ARGUMENTS = r"(?:[^\n|;&]|(?<=\\)\n){0,200}?[ \t]"
