@@ -9,7 +9,7 @@ from icecli.base.encoding import one_line
 from icecli.base.files import template
 from icecli.base.ids import make_id
 from icecli.base.report import count
-from icecli.context import briefing, conversation, parts, pinned
+from icecli.context import conversation, parts, pinned
 from icecli.context.arrange import arrange
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
@@ -109,6 +109,8 @@ def add_tasks(store: Store, packer: Packer, agent: str, known: Collection[str]) 
 
 def add_briefing(store: Store, packer: Packer, session: str, agent: str) -> None:
     """After a compaction, this conversation's own digest takes the place of the last one's end."""
+    from icecli.context import briefing  # Imported on use: only a window's first prompt needs it.
+
     has_begun = bool(store.index.turns.latest_spoken(session, 1))
     before = list(packer.chosen)
     packer.fill(conversation.digest(store, session), share=0.3)

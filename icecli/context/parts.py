@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from icecli.base.ids import make_id
 from icecli.base.turn import USER
-from icecli.context import conversation, handoff, pinned
+from icecli.context import conversation, pinned
 from icecli.context.budget import Packer
 from icecli.context.excerpts import excerpts
 from icecli.context.formats import markdown
@@ -64,6 +64,8 @@ def recalled(
     in_play = pinned.scoped_rules(store, agent, [*pinned.paths_named(request), *files_shown])
     first = [rule for rule in in_play if rule.id not in known]
     if asks_where_we_left_off(request):
+        from icecli.context import handoff  # Imported on use: few prompts ask this.
+
         topic = topic_words(request)
         first += handoff.left_off(store, topic=topic)
         if not topic:
