@@ -18,7 +18,7 @@ _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\u0307"  # The las
 _ALIKE = str.maketrans("‘’“”‐–—ı", "''\"\"---i", _INVISIBLE)
 _UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"
 _SPACE_IN_UNSPACED = f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])"  # Slow to compile, and seldom needed.
-_OPENER = r"(?:[ \t>]|(?:[-+*]|#{1,6}|//|\d{1,9}[.)]|\[[ xX]\])[ \t])*+"  # Of a quote, an item or a comment.
+_OPENER = r"(?>(?:[ \t>]|(?:[-+*]|#{1,6}|//|\d{1,9}[.)]|\[[ xX]\])[ \t])*)"  # Of a quote, an item or a comment.
 _LINE_OPENER = re.compile(rf"(?<=[\r\n]){_OPENER}")
 _LINE = re.compile(rf"([\r\n]{_OPENER})?[^\r\n]*")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt]|\\(?=\W)")
