@@ -47,6 +47,7 @@ _C_FAMILY = {"c", "h", "cc", "cpp", "cxx", "hpp", "hh", "hxx", "m", "mm", "cu"}
 _SECTIONED = {"toml", "ini", "cfg", "conf", "yaml", "yml", "mk"}
 _LEAD_IN = ("#", "//", "/*", "*", "@", "--", ";", "[")
 _DIRECTIVES = ("#define", "#include", "#endif", "# define")
+_HEADING_MARKS = frozenset("=~^*#+`-")
 _UNDERLINE = re.compile(r"([=~^*#+`-])\1{2,}\s*$")
 _HEADING = re.compile(r"(?:#{1,6}|={1,5}) +(\S.*)")
 
@@ -88,6 +89,8 @@ def _family(path: str) -> str:
 def _headings(lines: list[str]) -> list[OutlineEntry]:
     entries, fenced = [], False
     for at, line in enumerate(lines):
+        if line[:1] not in _HEADING_MARKS:
+            continue
         above = lines[at - 1].strip() if at else ""
         if line.startswith("```"):
             fenced = not fenced
