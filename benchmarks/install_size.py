@@ -57,6 +57,7 @@ def main() -> None:
     if rest := whole[len(listed) :]:
         rows.append([f"{len(rest)} smaller ones", f"{sum(map(megabytes, rest)):.1f}", ""])
     print_table(["Package", "MB", "Brought in by"], rows)
+    total = sum(map(megabytes, whole))
     print(f"{len(whole)} packages, {total:.0f} MB, and {sum(map(bytecode_megabytes, whole)):.0f} MB of bytecode.")
 
 
