@@ -102,9 +102,9 @@ def mcp_command(
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent that is being served.")] = None,
 ) -> None:
     """Serve the vault to an MCP client, over stdio."""
-    from icecli.integrations.mcp_server import serve
+    from icecli.cli.mcp import serve_mcp
 
-    serve(agent)
+    serve_mcp(agent)
 
 
 def _places() -> tuple[Path, Path]:

@@ -1,4 +1,4 @@
-"""The `ice` command's entry point, and its one error boundary."""
+"""The `ice` command's entry point, and its one error boundary. Until a worker has been asked, little is imported."""
 
 import gc
 import io
@@ -6,7 +6,12 @@ import os
 import sys
 
 from icecli.base.errors import IceError, from_os_error
-from icecli.cli import quick, terminal
+from icecli.cli import quick
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
 
 
 def main() -> None:
@@ -16,37 +21,72 @@ def main() -> None:
     gc.set_threshold(50_000)  # Imports make many objects, and no garbage.
     arguments = _take_vault(sys.argv[1:])
     if _is_hook(arguments):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
-        from icecli.integrations.hook import run_hook
-
-        run_hook([argument for argument in arguments if argument != "hook"])
-    request = quick.read_context_request(arguments)
-    status = _guarded(arguments, request)
-    if request is not None:
+        _hook([argument for argument in arguments if argument != "hook"])
+    if request := quick.read_context_request(arguments):
+        status = guarded(lambda: _context(*request))
         os._exit(status)  # A model may still be loading in another thread, and nothing is left to write.
-    raise SystemExit(status)
+    raise SystemExit(guarded(lambda: _command(arguments)))
 
 
-def _guarded(arguments: list[str], request: quick.Request | None) -> int:
+def guarded(work: "Callable[[], int | None]") -> int:
+    """The exit status."""
     try:
         try:
-            _run(arguments, request)
+            return work() or 0
         finally:
-            terminal.end_progress()
+            if terminal := sys.modules.get("icecli.cli.terminal"):  # Else there has been no progress bar.
+                terminal.end_progress()
             sys.stdout.flush()
-    except BrokenPipeError:
-        terminal.reader_has_gone()
-    except (IceError, OSError) as caught:
-        error = caught if isinstance(caught, IceError) else from_os_error(caught)
-        terminal.fail(error.problem, error.remedy)
-        return 1
+    except (IceError, OSError) as error:
+        return _report(error)
     except KeyboardInterrupt:
         return 130
-    return 0
 
 
-def _run(arguments: list[str], request: quick.Request | None) -> None:
-    if request is not None:
-        quick.print_context(*request)
+def _report(caught: IceError | OSError) -> int:
+    from icecli.cli import terminal
+
+    if isinstance(caught, BrokenPipeError):
+        terminal.reader_has_gone()
+    error = caught if isinstance(caught, IceError) else from_os_error(caught)
+    terminal.fail(error.problem, error.remedy)
+    return 1
+
+
+def _context(words: list[str], options: dict[str, object]) -> int | None:
+    from icecli.cli.warm.client import Attempt
+
+    attempt = Attempt()
+    attempt.stdin = quick.read_query(words)
+    if attempt.sockets and (status := attempt.ask("context", (words, options))) is not None:
+        return status
+    quick.print_context(words, options, stdin=attempt.stdin, warned=attempt.notices)
+    return None
+
+
+def _hook(arguments: list[str]) -> "NoReturn":
+    from icecli.cli.warm.client import Attempt
+
+    attempt = Attempt()
+    try:
+        if attempt.sockets:
+            attempt.read_event()
+            if attempt.ask("hook", arguments) is not None:
+                os._exit(0)
+    except (OSError, KeyboardInterrupt):
+        os._exit(0)  # The agent has gone, and nothing is counted as told.
+    from icecli.integrations import hook
+
+    if attempt.receipt is not None:
+        hook.finish_hook(attempt.receipt)
+    hook.run_hook(arguments, hook.Call(attempt.id, attempt.stdin, attempt.notices, attempt.started))
+
+
+def _command(arguments: list[str]) -> None:
+    if arguments == ["mcp"] or (len(arguments) == 3 and arguments[:2] == ["mcp", "--agent"]):
+        from icecli.cli.mcp import serve_mcp
+
+        serve_mcp(arguments[2] if arguments[1:] else None)
     else:
         from icecli.cli.app import build_app
 

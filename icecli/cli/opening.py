@@ -32,9 +32,11 @@ def open_for_recall() -> Vault:
 
 def text_or_stdin(argument: str, limit: int) -> str:
     """Stdin is read only for `-`, and only far enough to see that it is past `limit` characters."""
-    if argument != "-":
-        return argument
-    text = decode(sys.stdin.buffer.read(4 * limit + 8))
+    return piped_text(sys.stdin.buffer.read(4 * limit + 8)) if argument == "-" else argument
+
+
+def piped_text(data: bytes) -> str:
+    text = decode(data)
     if text is None:
         raise IceError("The input is binary, not text.", "Pipe in text.")
     return text

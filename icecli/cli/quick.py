@@ -3,20 +3,22 @@ work.
 """
 
 import sys
-from typing import Any
 
 from icecli.base.limits import QUERY_CHARS
-from icecli.cli import terminal
 
-Request = tuple[list[str], dict[str, Any]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection
+    from typing import Any
+
 _CHOICES = {"depth": ("pinned", "fast", "auto", "deep"), "format": ("markdown", "xml", "json", "messages")}
 
 
-def read_context_request(arguments: list[str]) -> Request | None:
+def read_context_request(arguments: list[str]) -> tuple[list[str], dict[str, object]] | None:
     """The words and the options. None for another command, and for anything that typer should look at."""
     if arguments[:1] != ["context"]:
         return None
-    words, options, rest = [], dict[str, Any](), iter(arguments[1:])
+    words, options, rest = [], dict[str, object](), iter(arguments[1:])
     for argument in rest:
         if argument == "-" or not argument.startswith("-"):
             words.append(argument)
@@ -31,15 +33,28 @@ def read_context_request(arguments: list[str]) -> Request | None:
     return words, options
 
 
-def print_context(words: list[str], options: dict[str, Any], explain: bool = False) -> None:
+def read_query(words: list[str]) -> bytes:
+    """Stdin is read only for `-`, and only far enough to see that it is past the limit."""
+    return sys.stdin.buffer.read(4 * QUERY_CHARS + 8) if words == ["-"] else b""
+
+
+def print_context(
+    words: list[str],
+    options: "dict[str, Any]",
+    explain: bool = False,
+    *,
+    stdin: bytes | None = None,
+    warned: "Collection[str]" = (),
+) -> None:
+    """`stdin` is what `read_query` has read already, and `warned` what a worker said before it failed."""
     from icecli.sdk.preload import preload
 
     preload(encoder=bool(words) and options.get("depth", "auto") in ("auto", "deep"))
-    from icecli.cli import views
-    from icecli.cli.opening import open_for_recall, text_or_stdin
+    from icecli.cli import terminal, views
+    from icecli.cli.opening import open_for_recall, piped_text
 
-    text = text_or_stdin(" ".join(words), QUERY_CHARS)
-    with open_for_recall() as vault:
+    text = piped_text(read_query(words) if stdin is None else stdin) if words == ["-"] else " ".join(words)
+    with terminal.skipping_warnings(warned), open_for_recall() as vault:
         context = vault.context(text, **options)
     terminal.out(context.text, end="")
     if explain:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from icecli.base.encoding import plain, printable, to_json
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
 
 _bar: "Progress | None" = None
 _stage = ""
+_skipped: list[str] = []
+_listeners: list[Callable[[str], None]] = []
 
 
 def out(text: str, end: str = "\n") -> None:
@@ -44,7 +48,29 @@ def note(message: str, style: str = "dim") -> None:
 
 
 def warn(message: str) -> None:
+    if message in _skipped:
+        return
     note(message, "yellow")
+    for listener in _listeners:
+        listener(message)
+
+
+@contextmanager
+def reporting_warnings(listener: Callable[[str], None]) -> Iterator[None]:
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@contextmanager
+def skipping_warnings(shown: Collection[str]) -> Iterator[None]:
+    _skipped.extend(shown)
+    try:
+        yield
+    finally:
+        _skipped.clear()
 
 
 def fail(problem: str, remedy: str) -> None:

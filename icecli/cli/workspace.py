@@ -56,10 +56,12 @@ def watch_command(
     poll: Annotated[bool, typer.Option("--poll", help="Rescan on a timer, for shares that send no events.")] = False,
 ) -> None:
     """Keep the index current as files are saved, until Ctrl-C."""
+    from icecli.cli.warm.keeper import Keeper
+
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _stop(stop))
-    with open_vault() as vault:
+    with open_vault() as vault, Keeper():
         vault.watch(stop, poll=poll)
 
 

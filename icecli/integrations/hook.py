@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,19 +29,60 @@ _SECONDS: dict[Step | None, float] = {Step.START: 6, Step.PROMPT: 6, Step.AFTER_
 _RECORD_SECONDS = 1.0
 _CAPTURE_STEPS = (Step.STOP, Step.COMPACT, Step.END)
 _OTHER_SECONDS = 2.5
+_LEAST_SECONDS = 2.0  # What is left to a hook after a worker has used up its time.
 _QUICK_TRANSCRIPT = 2 * 2**20  # A larger one is left to the job.
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What is to be recorded once an output has reached the agent."""
+
+    vault: Path
+    session: str
+    agent: str
+    window: str
+    given: Injection
+    is_activity: bool
+
+
+def _print(output: str, _: Receipt | None) -> None:
+    sys.stdout.write(output)
+    sys.stdout.flush()
+
+
+@dataclass(frozen=True)
+class Call:
+    """One run of `ice hook`. A warm worker may have begun it, or may be the one that runs it."""
+
+    id: str = ""  # The same for both, so that nothing is recorded twice.
+    stdin: bytes = b""  # What has been read already.
+    warnings: Sequence[str] = ()  # Those that a worker found. Some are found only once.
+    started: float = field(default_factory=time.monotonic)
+    deliver: Callable[[str, Receipt | None], None] = _print
+    on_warning: Callable[[str], None] | None = None
 
 
 @dataclass
 class _Run:
     agent: HookedAgent
     event: Event
-    vault: Path | None = None
+    call: Call
+    opened: Vault | None = None
     session: HookSession | None = None
     injection: Injection = field(default_factory=Injection)  # The best that can be said so far.
     warnings: list[str] = field(default_factory=list)
     wants_job: bool = False
     done: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def vault(self) -> Path | None:
+        return self.opened.path if self.opened else None
+
+    @property
+    def seconds(self) -> float:
+        allowed = _SECONDS.get(self.step, _OTHER_SECONDS)
+        spent = time.monotonic() - self.call.started if self.call.id else 0
+        return max(allowed - spent, min(allowed, _LEAST_SECONDS))
 
     @property
     def name(self) -> str:
@@ -70,58 +111,87 @@ class _Run:
         return self.step in self.agent.takes_context_at and not self.is_resume
 
 
-def run_hook(arguments: Sequence[str]) -> NoReturn:
+def run_hook(arguments: Sequence[str], call: Call | None = None) -> NoReturn:
+    try:
+        answer_hook(arguments, call or Call())
+    finally:
+        os._exit(0)  # Work that ran out of time is not waited for. Every write is safe to cut off.
+
+
+def answer_hook(arguments: Sequence[str], call: Call, event: Event | None = None) -> None:
+    """Without `event`, it is read from stdin. Work that runs out of time is left running, in a thread."""
     run = None
     try:
         if not os.environ.get(job.INSIDE_JOB):
-            run = _prepare(arguments)
-            threading.Thread(target=_handle_and_log, args=(run,), daemon=True).start()
-            if not run.done.wait(_SECONDS.get(run.step, _OTHER_SECONDS)) and run.step != Step.END:
-                log_fault(run.vault, f"{run.agent.name} {run.name} ran out of time; a background job carries on.")
-                run.wants_job = True
-            given = run.injection
-            output = run.agent.output(run.event, given.text)
-            if given.system_rules is not None:
-                output["rules"] = given.system_rules
-            if run.warnings and run.can_warn:
-                output["systemMessage"] = "\n".join(f"ice: {warning}" for warning in run.warnings)
-            if run.wants_job and run.vault:  # First, since an agent that is exiting may have closed our output.
-                job.start(run.vault)
-            sys.stdout.write(to_json(output, compact=True) + "\n")
-            sys.stdout.flush()
-            recorder = threading.Thread(target=_record, args=(run, given), daemon=True)
-            recorder.start()
-            recorder.join(_RECORD_SECONDS)
+            run = _prepare(arguments, call, event)
+            _answer(run)
     except BrokenPipeError:
         pass  # The agent has gone, and nothing is counted as told.
     except BaseException as error:  # noqa: BLE001 - logged; a hook may not fail.
         log_fault(run.vault if run else None, f"ice hook {' '.join(arguments)}: {error!s} ({type(error).__name__})")
     finally:
-        os._exit(0)  # Work that ran out of time is not waited for. Every write is safe to cut off.
+        if run and run.session and run.done.is_set():
+            run.session.end_turn()
 
 
-def _prepare(arguments: Sequence[str]) -> _Run:
+def finish_hook(pickled_receipt: bytes) -> NoReturn:
+    """For a caller that has printed a worker's output, if the worker then failed to record it."""
+    import pickle
+
+    try:
+        if receipt := pickle.loads(pickled_receipt):
+            _record_in_time(receipt, None)
+    finally:
+        os._exit(0)
+
+
+def _answer(run: _Run) -> None:
+    threading.Thread(target=_handle_and_log, args=(run,), daemon=True).start()
+    if not run.done.wait(run.seconds) and run.step != Step.END:
+        log_fault(run.vault, f"{run.agent.name} {run.name} ran out of time; a background job carries on.")
+        run.wants_job = True
+    given = run.injection
+    output = run.agent.output(run.event, given.text)
+    if given.system_rules is not None:
+        output["rules"] = given.system_rules
+    if (warnings := dict.fromkeys([*run.call.warnings, *run.warnings])) and run.can_warn:
+        output["systemMessage"] = "\n".join(f"ice: {warning}" for warning in warnings)
+    if run.wants_job and run.vault:  # First, since an agent that is exiting may have closed our output.
+        job.start(run.vault)
+    receipt = None
+    if run.vault and run.session:
+        is_activity = bool(given.items) or run.step != Step.AFTER_TOOL
+        session = run.agent.session_of(run.event)
+        receipt = Receipt(run.vault, session, run.agent.name, run.session.window, given, is_activity)
+    run.call.deliver(to_json(output, compact=True) + "\n", receipt)
+    if receipt and _record_in_time(receipt, run.session) and run.opened and run.done.is_set():
+        run.opened.close()
+
+
+def _prepare(arguments: Sequence[str], call: Call, event: Event | None) -> _Run:
     if len(arguments) != 1 or arguments[0] not in AGENTS:
         raise IceError("The arguments are wrong.", f"Give one of {', '.join(AGENTS)}, or run `ice connect`.")
-    event = _read_event()
+    event = event or _read_event(call.stdin)
     named = AGENTS[arguments[0]]
     sender = next((agent for agent in AGENTS.values() if agent.sent(event)), named)
     if sender is named:
-        return _Run(named, event)
+        return _Run(named, event, call)
     # The sender also runs another agent's hooks. If it has ours too, this event is a duplicate.
     is_connected = sender.is_connected(sender.project_of(event)) or sender.is_connected(None)
-    return _Run(sender, {} if is_connected else event)
+    return _Run(sender, {} if is_connected else event, call)
 
 
-def _read_event() -> dict[str, Any]:
+def _read_event(begun: bytes) -> dict[str, Any]:
     """Stdin may never be closed, so reading ends with the object, or after a silence."""
-    chunks: list[bytes] = []
+    if event := parse_event(begun):
+        return event
+    chunks = [begun]
     whole: list[Any] = []
 
     def read() -> None:
         while (chunk := os.read(0, 2**20)) and len(chunks) * 2**12 < _MOST_INPUT:
             chunks.append(chunk)
-            if chunk.rstrip().endswith(b"}") and (found := _parsed(b"".join(chunks))):
+            if chunk.rstrip().endswith(b"}") and (found := parse_event(b"".join(chunks))):
                 return whole.append(found)
         return None
 
@@ -133,7 +203,7 @@ def _read_event() -> dict[str, Any]:
     return dict(whole[0])
 
 
-def _parsed(data: bytes) -> dict[str, Any] | None:
+def parse_event(data: bytes) -> dict[str, Any] | None:
     try:
         value = json.loads(data.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
@@ -153,14 +223,23 @@ def _handle_and_log(run: _Run) -> None:
         run.done.set()
 
 
-def _record(run: _Run, given: Injection) -> None:
+def _record_in_time(receipt: Receipt, session: HookSession | None) -> bool:
+    recorder = threading.Thread(target=_record, args=(receipt, session), daemon=True)
+    recorder.start()
+    recorder.join(_RECORD_SECONDS)
+    return not recorder.is_alive()
+
+
+def _record(receipt: Receipt, session: HookSession | None) -> None:
     try:
-        if run.session:
-            run.session.delivered(given)
-        if run.vault and (given.items or run.step != Step.AFTER_TOOL):
-            record_activity(run.vault, run.agent.name, given.items)
+        if session is None:
+            vault = Vault.open(receipt.vault, on_notice=_ignore)
+            session = HookSession(vault, receipt.session, receipt.agent, receipt.window)
+        session.delivered(receipt.given)
+        if receipt.is_activity:
+            record_activity(receipt.vault, receipt.agent, receipt.given.items)
     except Exception as error:  # noqa: BLE001 - logged; the rules are then sent again.
-        log_fault(run.vault, f"{run.agent.name} {run.name}: {error!s} ({type(error).__name__})")
+        log_fault(receipt.vault, f"{receipt.agent}, recording what it was told: {error!s} ({type(error).__name__})")
 
 
 def _handle(run: _Run) -> None:
@@ -171,11 +250,12 @@ def _handle(run: _Run) -> None:
     vault, is_project = _open(agent.project_of(event))
     if vault is None:
         return
-    run.vault = vault.path
-    run.session = session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event))
+    run.opened = vault
+    session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event), run.call.id)
+    run.session = session
     if run.gives_context and run.step != Step.AFTER_TOOL:
         run.injection = session.all_rules()
-    run.warnings += session.warnings() if run.can_warn else []
+    _find_warnings(run, session)
     _follow_window(run, session)
     transcript = agent.transcript_of(event)
     is_recorded = is_project and not session.is_subagent
@@ -197,6 +277,13 @@ def _handle(run: _Run) -> None:
             session.capture(transcript)
     elif transcript and is_recorded and run.step in _CAPTURE_STEPS:
         session.pause(transcript)
+
+
+def _find_warnings(run: _Run, session: HookSession) -> None:
+    for warning in session.warnings() if run.can_warn else ():
+        run.warnings.append(warning)
+        if run.call.on_warning:
+            run.call.on_warning(warning)
 
 
 def _may_capture(run: _Run) -> bool:

@@ -4,19 +4,21 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import ToolAnnotations
 
-from icecli import IceError, Memory, Vault, VaultNotFound
+from icecli import IceError, VaultNotFound
 from icecli.base.encoding import decode, one_line
 from icecli.base.files import template
-from icecli.base.secrets import redact
 from icecli.integrations.paging import page
 from icecli.integrations.text import describe_hit, describe_story
-from icecli.sdk import Forgetting
+
+if TYPE_CHECKING:
+    from icecli import Memory, Vault
+    from icecli.sdk import Forgetting
 
 _INSTRUCTIONS = "This project's memory. Call `context` with the task before you start."
 _NEAREST = 3
@@ -91,7 +93,7 @@ class Tools:
         with _opened() as (vault, _):
             return describe_story(vault.why(id))
 
-    def _nearest(self, vault: Vault, memory: Memory) -> list[str]:
+    def _nearest(self, vault: "Vault", memory: "Memory") -> list[str]:
         kinds = ("task",) if memory.kind == "task" else ("rule", "note")
         query = one_line(memory.text, 500)
         hits = [hit for kind in kinds for hit in vault.search(query, limit=_NEAREST + 1, kind=kind, agent=self._agent)]
@@ -117,7 +119,9 @@ def serve(agent: str | None) -> None:
 
 
 @contextmanager
-def _opened(create: bool = False) -> Iterator[tuple[Vault, list[str]]]:
+def _opened(create: bool = False) -> Iterator[tuple["Vault", list[str]]]:
+    from icecli import Vault
+
     notices: list[str] = []
     try:
         try:
@@ -132,8 +136,10 @@ def _opened(create: bool = False) -> Iterator[tuple[Vault, list[str]]]:
         sys.stderr.writelines(f"{notice}\n" for notice in notices)
 
 
-def _global_instead(missing: VaultNotFound, create: bool) -> Vault:
+def _global_instead(missing: VaultNotFound, create: bool) -> "Vault":
     """Outside any project, the global vault can be read."""
+    from icecli import Vault
+
     try:
         if not create:
             return Vault.open_global()
@@ -142,7 +148,7 @@ def _global_instead(missing: VaultNotFound, create: bool) -> Vault:
     raise missing
 
 
-def _spares_rules(preview: Forgetting) -> bool:
+def _spares_rules(preview: "Forgetting") -> bool:
     is_users = any(memory.kind in ("rule", "instruction") for memory in preview.memories)
     if is_users or not preview.memories:
         raise IceError("An agent cannot remove a rule or a turn.", "The user can, with `ice forget`.")
@@ -162,6 +168,8 @@ def _digest(name: str) -> str:
 
 
 def _read(name: str) -> str:
+    from icecli.base.secrets import redact
+
     try:
         with _opened() as (vault, _):
             path = vault.path / name

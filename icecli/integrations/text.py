@@ -2,15 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from icecli import Hit, Memory
 from icecli.base.clock import local_date
 from icecli.base.encoding import one_line
 
 if TYPE_CHECKING:
-    from icecli.sdk import Provenance
+    from icecli.sdk import Hit, Memory, Provenance
 
 
-def describe_hit(hit: Hit, chars: int) -> str:
+def describe_hit(hit: "Hit", chars: int) -> str:
     about = (hit.kind, "" if hit.kind in ("code", "doc") else hit.label, local_date(hit.time), hit.flag)
     more = "…" if len(hit.text) > chars else ""
     return f"{hit.id} ({', '.join(filter(None, about))})\n{hit.text[:chars]}{more}"
@@ -31,7 +30,7 @@ def describe_story(story: "Provenance") -> str:
     return "\n".join(f"{name:<12} {value}" for name, value in rows)
 
 
-def _version(memory: Memory) -> str:
+def _version(memory: "Memory") -> str:
     dates = " to ".join(filter(None, (memory.meta.get("at", "undated"), memory.meta.get("until"))))
     scope = f"In {memory.scope}: " if memory.scope else ""
     return f"{memory.id}  {scope}{one_line(memory.text)}  ({dates})"

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _MOST_KNOWN = 2000
 _MOST_WINDOWS = 30
 _MOST_PROMPTS = 3
+_MOST_STEPS = 16
 _MAIN = ""  # The conversation's own window. A subagent's has that subagent's id.
 _UNNAMED = "subagent"
 
@@ -50,12 +51,18 @@ class HookSession:
     An injection counts only once it is `delivered`, so whatever goes wrong, rules are sent again and not left out.
     """
 
-    def __init__(self, vault: Vault, session: str, agent: str, subagent: str = _MAIN) -> None:
+    def __init__(self, vault: Vault, session: str, agent: str, subagent: str = _MAIN, call: str = "") -> None:
+        """`call` names a run of a hook that may be made a second time, after a worker has failed in it."""
+        self._call = call
         self._store = vault._store
         self._agent = agent
         self._name = repair(session)
         self._window = repair(subagent)
         self._turn: BaseFileLock | None = None
+
+    @property
+    def window(self) -> str:
+        return self._window
 
     @property
     def is_subagent(self) -> bool:
@@ -112,6 +119,9 @@ class HookSession:
                     shown = [id_ for item in given.items if item.id and item.kind != "rule" for id_ in shown_ids(item)]
                     known = list(dict.fromkeys([*state.get("known", ()), *shown]))[-_MOST_KNOWN:]
                     state.update(known=known, due=False, unanswered=False, compacted=False)
+        self.end_turn()
+
+    def end_turn(self) -> None:
         if self._turn:
             self._turn.release()
 
@@ -161,7 +171,8 @@ class HookSession:
         running = 0 if is_prompt else before
         if starts or ends or running != before:
             with self._changing() as state:
-                running = 0 if is_prompt else max(0, state.get("subagents", 0) + (1 if starts else -1))
+                change = (1 if starts else -1) if self._is_first_time(state, "subagents") else 0
+                running = 0 if is_prompt else max(0, state.get("subagents", 0) + change)
                 state["subagents"] = running
         if running and not ends:
             self._window = _UNNAMED
@@ -171,7 +182,8 @@ class HookSession:
         if self._may_hold(text):
             said = {"id": os.urandom(6).hex(), "role": role, "content": redact(repair(text))}
             with self._changing() as state:
-                state.update(said=[*state.get("said", ()), said][-50:], unanswered=role == "user")
+                if self._is_first_time(state, "hear"):
+                    state.update(said=[*state.get("said", ()), said][-50:], unanswered=role == "user")
 
     def _may_hold(self, text: str) -> bool:
         return bool(text.strip()) and not Blocklist(self._store.folder).blocks(text)
@@ -181,7 +193,18 @@ class HookSession:
         if self._may_hold(text):
             prompt = {"role": "user", "content": redact(repair(text))[:QUERY_CHARS]}
             with self._changing() as state:
-                state.update(prompts=[*state.get("prompts", ()), prompt][-_MOST_PROMPTS:], prompted=to_second(now()))
+                if self._is_first_time(state, "prompt"):
+                    prompts = [*state.get("prompts", ()), prompt][-_MOST_PROMPTS:]
+                    state.update(prompts=prompts, prompted=to_second(now()))
+
+    def _is_first_time(self, state: dict[str, Any], step: str) -> bool:
+        """For a step that may not be taken twice. It is noted in the same write as its effect."""
+        if not self._call:
+            return True
+        name, taken = f"{self._call} {step}", state.get("steps", [])
+        if name not in taken:
+            state["steps"] = [*taken, name][-_MOST_STEPS:]
+        return name not in taken
 
     @uses_index
     def pause(self, transcript: Path) -> None:

@@ -1,0 +1,153 @@
+"""How long a call takes, as a ratio to a baseline that is timed by turns with it.
+
+    python benchmarks/startup.py cold FOLDER    `ice context` on its own, against importing typer
+    python benchmarks/startup.py warm FOLDER    `ice context` and a prompt hook while `ice mcp` runs, against `pass`
+    python benchmarks/startup.py mcp            `ice mcp` until it has listed its tools, against importing its SDK
+    python benchmarks/startup.py all FOLDER
+
+FOLDER is ingested and embedded first, which takes minutes. With `--vault PATH` that is kept for the next run.
+"""
+
+import argparse
+import compileall
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import icecli
+from icecli.cli.warm import wire
+
+ICE = str(Path(sys.executable).with_name("ice"))
+QUESTIONS = (
+    "how is a password checked",
+    "where are database connections closed after a request",
+    "why does the cache key include the language",
+    "validate an uploaded file's size",
+    "what happens when a migration is applied twice",
+)
+Timed = Callable[[int], float]  # Given the round's number, it returns seconds.
+
+
+def run(*command: str, stdin: str = "") -> tuple[float, bytes]:
+    started = time.perf_counter()
+    done = subprocess.run(command, input=stdin.encode(), capture_output=True, check=True)
+    return time.perf_counter() - started, done.stdout
+
+
+def python(code: str) -> Timed:
+    return lambda _: run(sys.executable, "-c", code)[0]
+
+
+def context(number: int, *options: str) -> tuple[float, bytes]:
+    return run(ICE, "context", QUESTIONS[number % len(QUESTIONS)], *options)
+
+
+def prompt_hook(number: int) -> float:
+    """Each is a new conversation's first prompt, which is the most that a prompt is given."""
+    event = {"hook_event_name": "UserPromptSubmit", "session_id": os.urandom(6).hex(), "cwd": os.getcwd()}
+    event["prompt"] = QUESTIONS[number % len(QUESTIONS)]
+    seconds, output = run(ICE, "hook", "claude-code", stdin=json.dumps(event))
+    assert b"additionalContext" in output, output
+    return seconds
+
+
+def compare(name: str, work: Timed, baseline: str, target: float, rounds: int) -> None:
+    base = python(baseline)
+    pairs = [(work(number), base(number)) for number in range(rounds + 1)][1:]
+    ours, theirs = (statistics.median(each) for each in zip(*pairs, strict=True))
+    print(
+        f"{name:<32}{ours * 1000:6.0f} ms {ours / theirs:5.2f}x `{baseline}` ({theirs * 1000:.0f} ms); target {target}x"
+    )
+
+
+@contextmanager
+def listed_mcp() -> Iterator[subprocess.Popen]:
+    client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
+    with subprocess.Popen([ICE, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+        def send(**message: object) -> None:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+
+        send(id=1, method="initialize", params=client)
+        server.stdout.readline()
+        send(method="notifications/initialized")
+        send(id=2, method="tools/list")
+        assert json.loads(server.stdout.readline())["result"]["tools"]
+        yield server
+
+
+def list_tools(_: int) -> float:
+    started = time.perf_counter()
+    with listed_mcp():
+        return time.perf_counter() - started
+
+
+def cold(rounds: int) -> None:
+    compare("Cold context, depth fast", lambda n: context(n, "--depth", "fast")[0], "import typer", 2.2, rounds)
+    compare("Cold context", lambda n: context(n)[0], "import typer", 4.5, rounds)
+
+
+def warm(rounds: int) -> None:
+    answers = partial(map, lambda n: context(n)[1], range(len(QUESTIONS)))
+    expected = list(answers())
+    with listed_mcp() as server:
+        deadline = time.monotonic() + 60
+        while not list(Path(wire.socket_folder()).glob("*.sock")):
+            assert time.monotonic() < deadline, "No worker has started; see `ice status`."
+            time.sleep(0.05)
+        assert list(answers()) == expected, "A warm call printed other bytes than a cold one."
+        compare("Warm context", lambda n: context(n)[0], "pass", 5, rounds)
+        compare("Warm prompt hook", prompt_hook, "pass", 5, rounds)
+        if sys.platform == "linux":
+            report_idle(server.pid)
+
+
+def report_idle(server: int) -> None:
+    children = Path(f"/proc/{server}/task").glob("*/children")
+    worker = next(int(pid) for path in children for pid in path.read_text().split())
+
+    def ticks(pid: int) -> int:
+        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+    before = {pid: ticks(pid) for pid in (server, worker)}
+    time.sleep(3)
+    for name, pid in (("ice mcp", server), ("its worker", worker)):
+        megabytes = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+        used = (ticks(pid) - before[pid]) / os.sysconf("SC_CLK_TCK")
+        print(f"{f'Idle, {name}':<32}{megabytes:6.0f} MB resident, {used:.2f} s of CPU in 3 s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", choices=("cold", "warm", "mcp", "all"))
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--vault", type=Path, help="a vault to use and keep; the hook leaves its state there")
+    parser.add_argument("--rounds", type=int, default=15)
+    given = parser.parse_args()
+    if given.rows != "mcp" and not given.folder:
+        parser.error("these rows need a FOLDER")
+    compileall.compile_dir(Path(icecli.__file__).parent, quiet=1)  # As an installer does.
+    with tempfile.TemporaryDirectory() as scratch:
+        vault = (given.vault or Path(scratch, "vault")).resolve()
+        os.environ.update(ICE_HOME=f"{scratch}/home", ICE_VAULT=str(vault))
+        if given.rows != "mcp":
+            os.chdir(given.folder)
+            run(ICE, "ingest", ".", "--embed", "all")
+        if given.rows in ("cold", "all"):
+            cold(given.rounds)
+        if given.rows in ("warm", "all"):
+            warm(given.rounds)
+        if given.rows in ("mcp", "all"):
+            compare("ice mcp, until tools are listed", list_tools, "import mcp.server", 1.3, given.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Keeps one worker process for as long as `ice mcp` or `ice watch` runs.
+
+It is a process of its own so that it can take on each caller's folder, environment and time zone, and so that it can be
+ended at any moment, with no harm to the server's own work.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+from typing import Self
+
+from icecli.cli.warm import wire
+
+_MOST_FAILED_STARTS = 3
+_RETRY_SECONDS = 5.0  # An upgrade may be half done.
+
+
+class Keeper:
+    def __init__(self, after_seconds: float = 0) -> None:
+        self._after_seconds = after_seconds
+        self._path = ""
+        self._worker: subprocess.Popen[bytes] | None = None
+        self._is_closed = threading.Event()
+        self._lock = threading.RLock()  # A signal's handler may close it a second time.
+
+    def __enter__(self) -> Self:
+        if wire.is_wanted():
+            self._path = f"{wire.socket_folder()}/{os.getpid()}-{os.urandom(3).hex()}.sock"
+            threading.Thread(target=self._keep, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed.set()
+            if self._worker:
+                self._worker.kill()
+                self._worker.wait()
+                wire.remove_socket(self._path)
+
+    def _keep(self) -> None:
+        failures, pause = 0, self._after_seconds
+        while failures < _MOST_FAILED_STARTS and not self._is_closed.wait(pause):
+            failures = 0 if self._run_worker() else failures + 1
+            pause = _RETRY_SECONDS * failures
+
+    def _run_worker(self) -> bool:
+        """Waits for its end, and says whether it came as far as listening."""
+        with self._lock:
+            if self._is_closed.is_set():
+                return False
+            worker = self._worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "icecli.cli.warm.worker", self._path],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                stdin=subprocess.PIPE,  # It ends when this closes, however we end.
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # Ctrl-Z in the server's terminal must not stop it with a lock in hand.
+            )
+        assert worker.stdin and worker.stdout
+        with worker.stdin, worker.stdout:
+            has_listened = bool(worker.stdout.read())
+            worker.wait()
+        return has_listened

@@ -1,0 +1,22 @@
+"""Loads all that a context or a hook will need, for a process that is to answer many. No vault is touched."""
+
+from contextlib import suppress
+from importlib import import_module
+
+from icecli.base.errors import IceError
+from icecli.base.secrets import redact
+from icecli.models.encoder import installed_encoder, load_encoder
+from icecli.models.tokens import load_token_counter
+
+_IMPORTED_ON_USE = ("filelock", "icecli.learning.announcements", "icecli.retrieval.search", "icecli.vault.repository")
+_SAMPLE = "Where is the password checked?"
+
+
+def warm_up() -> None:
+    for name in _IMPORTED_ON_USE:
+        import_module(name)
+    redact(_SAMPLE)
+    with suppress(IceError, OSError):  # The call that needs a model meets the same fault, and reports it.
+        load_token_counter()(_SAMPLE)
+        if installed := installed_encoder():
+            load_encoder(*installed).encode([_SAMPLE])
