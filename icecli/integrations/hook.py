@@ -31,6 +31,7 @@ _CAPTURE_STEPS = (Step.STOP, Step.COMPACT, Step.END)
 _OTHER_SECONDS = 2.5
 _LEAST_SECONDS = 2.0  # What is left to a hook after a worker has used up its time.
 _QUICK_TRANSCRIPT = 2 * 2**20  # A larger one is left to the job.
+_REBUILDING = "The index is being rebuilt in the background. Rules hold; code returns when `ice status` counts it."
 
 
 @dataclass(frozen=True)
@@ -253,6 +254,7 @@ def _handle(run: _Run) -> None:
     run.opened = vault
     session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event), run.call.id)
     run.session = session
+    session.hurry()
     if run.gives_context and run.step != Step.AFTER_TOOL:
         run.injection = session.all_rules()
     _find_warnings(run, session)
@@ -334,6 +336,9 @@ def _inject(run: _Run, session: HookSession, prompt: str) -> None:
     deadline = time.monotonic() + 3
     while run.vault and run.step == Step.START and job.is_importing(run.vault) and time.monotonic() < deadline:
         time.sleep(0.05)  # The last conversation may have stated a rule.
+    if session.awaits_rebuild():
+        run.wants_job = True
+        run.warnings.append(_REBUILDING)
     run.injection = session.inject(prompt, paths)
     return None
 

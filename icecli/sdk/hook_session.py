@@ -27,6 +27,7 @@ from icecli.index.turns import TurnRow
 from icecli.models.tokens import TokenCounter, estimate, load_token_counter
 from icecli.sdk.operations import changes_memories, resolved, uses_index
 from icecli.sdk.vault import Vault
+from icecli.store.recovery import awaits_rebuild
 from icecli.store.turns import sync_turns
 from icecli.vault import accidents
 from icecli.vault.blocklist import Blocklist
@@ -67,6 +68,14 @@ class HookSession:
     @property
     def is_subagent(self) -> bool:
         return self._window != _MAIN
+
+    def hurry(self) -> None:
+        """From now on, an index that must be rebuilt is used as it is."""
+        self._store.is_hurried = True
+
+    @uses_index
+    def awaits_rebuild(self) -> bool:
+        return awaits_rebuild(self._store)
 
     def works_in(self, folder: Path) -> None:
         """Its branch is that of this checkout, which may be one of several worktrees."""
