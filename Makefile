@@ -13,9 +13,11 @@ LLAMA_FLAGS := -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_TOOLS=OF
 demo: $(VENV)/.base
 	@rm -rf .demo
 	@ICE_HOME=.demo/home ICE_VAULT=.demo/vault sh -ec '\
-		$(BIN)/ice ingest .; \
+		$(BIN)/ice ingest icecli docs --embed none; \
 		$(BIN)/ice remember --rule "Never write to the vault without holding its lock."; \
-		$(BIN)/ice context "how is a file written atomically?" --budget 600'
+		$(BIN)/ice context "how is a file written atomically?" --budget 600; \
+		echo; echo "That context was found by words alone. Adding vectors, which also find other wordings:"; \
+		$(BIN)/ice ingest icecli docs'
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto
