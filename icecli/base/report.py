@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 OnNotice = Callable[[str], None]
 OnProgress = Callable[[str, int, int], None]  # Stage, done, total (0 when unknown).
+SEARCHABLE = "Preparing vectors"  # An ingest's words are saved. The total is the chunks that have no vector.
 
 
 class Reporter:

@@ -6,12 +6,13 @@ import sys
 from icecli import Vault, VaultNotFound
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
+from icecli.base.report import OnProgress
 from icecli.cli import terminal
 
 
-def open_vault(*, create: bool = False, use_global: bool = False) -> Vault:
+def open_vault(*, create: bool = False, use_global: bool = False, on_progress: OnProgress | None = None) -> Vault:
     opener = Vault.open_global if use_global else Vault.discover
-    vault = opener(create=create, on_notice=terminal.warn, on_progress=terminal.progress)
+    vault = opener(create=create, on_notice=terminal.warn, on_progress=on_progress or terminal.progress)
     for rule in vault.announcements():
         terminal.warn(f"Pinned from a conversation: {rule.text} (`ice forget {rule.id}` removes it)")
     return vault

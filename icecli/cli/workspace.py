@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 from icecli import IceError
-from icecli.base.report import count
+from icecli.base.report import SEARCHABLE, count
 from icecli.cli import terminal
 from icecli.cli.common import Embed, Json
 from icecli.cli.opening import open_vault
+
+_NOTICEABLE_WAIT_CHUNKS = 200  # Fewer are embedded in about a second.
 
 
 def ingest_command(
@@ -34,7 +36,7 @@ def ingest_command(
     if missing := [path for path in paths if not remove and not path.expanduser().exists()]:
         raise IceError(f"{missing[0]} does not exist.", "Check the path. To drop a lost folder, pass --remove.")
     started = time.monotonic()
-    with open_vault(create=bool(paths) and not remove) as vault:
+    with open_vault(create=bool(paths) and not remove, on_progress=_ingest_progress) as vault:
         if not paths and not ((status := vault.status()).sources or status.turns or status.memories):
             raise IceError("Nothing has been ingested yet.", "Name a folder: `ice ingest .`")
         report = vault.remove_source(*paths) if remove else vault.ingest(*paths, embed=embed, ignore=ignore)
@@ -50,6 +52,13 @@ def ingest_command(
         terminal.out(f"{count(report.commits, 'commit')} searchable.")
     if embed == "auto" and 0 < report.vectors < report.chunks and not remove:
         terminal.note("Search works now. `ice ingest --embed all` finishes the vectors.")
+
+
+def _ingest_progress(stage: str, done: int, total: int) -> None:
+    if stage != SEARCHABLE:
+        terminal.progress(stage, done, total)
+    elif total >= _NOTICEABLE_WAIT_CHUNKS:
+        terminal.note(f"Searchable now. Adding vectors for {total:,} chunks; if you stop it, the next run goes on.")
 
 
 def watch_command(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from icecli.base.errors import IceError, require_choice
+from icecli.base.report import SEARCHABLE
 from icecli.index.index import Index
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
@@ -58,6 +59,8 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
         scans = scan_all(store)
     current_notes(store)
     sync_turns(store)
+    if embed != "none" and any(source.embed != "none" for source in sources.values()):
+        store.reporter.progress(SEARCHABLE, 0, len(store.index.files.words) - len(store.index.files.vectors))
     fetch_models(store.reporter, encoder=embed != "none")
     embed_missing(store, seconds_for(store.folder, embed))
     return _report(store.index, scans, removed)

@@ -5,7 +5,8 @@ import shutil
 import pytest
 from helpers import TOKEN, every_byte, git, ice, paths, texts, write
 
-from icecli import IceError, NotFound
+from icecli import IceError, NotFound, Vault
+from icecli.base.report import SEARCHABLE
 
 
 def found(vault, query="needle"):
@@ -187,3 +188,19 @@ def test_notebooks_and_pages_give_their_words_at_their_own_lines(vault, project)
     assert "needle" in notebook.split("\n")[hits["n.ipynb"].end_line - 1]
     assert (hits["p.html"].text, hits["p.html"].start_line) == ("# Fish & needle", 4)
     assert found(vault, "noise") == []
+
+
+def test_ingest_says_when_words_are_searchable_and_they_are(vault, project):
+    write(project, {f"m{n}.py": f"needle = {n}\n" for n in range(200)})
+    seen = []
+
+    def on_progress(stage, done, total):
+        if stage == SEARCHABLE:
+            seen.append((total, len(found(vault))))
+            raise KeyboardInterrupt
+
+    with Vault.open(vault.path, on_progress=on_progress) as stopped, pytest.raises(KeyboardInterrupt):
+        stopped.ingest(project)
+    assert seen == [(200, 200)]
+    assert "Searchable now. Adding vectors for 200 chunks" in ice("ingest").stderr
+    assert "Searchable now" not in ice("ingest").stderr
