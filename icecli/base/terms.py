@@ -51,6 +51,8 @@ def word_parts(word: str) -> list[str]:
 
 
 def stem(part: str) -> str:
+    if part[-1].isdigit():
+        return part  # No ending to take off.
     with _stemmer_lock:
         stemmed: str = _stemmer.stemWord(part)
     return stemmed

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from icecli.index.database import Database, IndexBroken, Strengths
 from icecli.index.strength import K1, B
-from icecli.index.term_codes import ROW_BITS, term_code
+from icecli.index.term_codes import term_code
 
 Array = NDArray[Any]
 
+_ROW_BITS = 20  # While sorting, the low bits of a code give way to the number of its row.
 _WIDE_BITS, _NARROW_BITS = 8, 14
 _FIRST_WIDE = 2**_NARROW_BITS  # Wide buckets are numbered after narrow ones, as their rows are newer.
 _NARROW_IN_WIDE = 2 ** (_NARROW_BITS - _WIDE_BITS)
@@ -68,8 +69,8 @@ class PackedWords:
             f"CREATE TABLE IF NOT EXISTS {self._pages} (bucket INTEGER NOT NULL, codes, ends, ids, mentions);"
             f"CREATE INDEX IF NOT EXISTS {self._pages}_by_bucket ON {self._pages} (bucket)"
         )
-        for start in range(0, len(rows), 2**ROW_BITS):
-            self._add(rows[start : start + 2**ROW_BITS])
+        for start in range(0, len(rows), 2**_ROW_BITS):
+            self._add(rows[start : start + 2**_ROW_BITS])
         self._note_change(is_merged=False)
 
     def remove(self, ids: Collection[int]) -> set[int]:
@@ -123,11 +124,11 @@ class PackedWords:
         ids = np.array([id_ for id_, _, _ in rows], np.uint32)
         weighted = [title * self._title_weight + body for _, title, body in rows]
         keys = np.repeat(np.arange(len(rows), dtype=np.uint64), [len(codes) // 8 for codes in weighted])
-        keys |= np.frombuffer(b"".join(weighted), np.uint64)
+        keys |= np.frombuffer(b"".join(weighted), ">u8") & np.uint64(2**64 - 2**_ROW_BITS)
         keys.sort()
         bounds = _run_bounds(keys)
         keys, mentions = keys[bounds[:-1]], np.minimum(np.diff(bounds), _MOST_MENTIONS).astype(np.uint8)
-        numbers = keys & np.uint64(2**ROW_BITS - 1)
+        numbers = keys & np.uint64(2**_ROW_BITS - 1)
         self._write(keys ^ numbers, ids[numbers.view(np.int64)], mentions, _WIDE_BITS, _FIRST_WIDE)
         lengths = np.zeros(ids[-1] - ids[0] + 1, np.uint32)
         lengths[ids - ids[0]] = [max(1, (len(title) + len(body)) // 8) for _, title, body in rows]
@@ -175,7 +176,7 @@ class PackedWords:
             raise IndexBroken(self._db.path, error) from error
 
     def _postings(self, term: str, lengths: _Lengths) -> Postings:
-        code = term_code(term)
+        code = int.from_bytes(term_code(term)) >> _ROW_BITS << _ROW_BITS
         buckets = (code >> 64 - _NARROW_BITS, _FIRST_WIDE + (code >> 64 - _WIDE_BITS))
         ids, counts = [np.empty(0, np.uint32)], [np.empty(0, np.uint8)]
         for page in self._read("bucket IN (?, ?)", buckets):

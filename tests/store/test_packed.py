@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from helpers import ice, paths, write
 
 from icecli.base.terms import index_terms
 from icecli.index import packed
@@ -11,6 +12,7 @@ from icecli.index.sqlite.database import SqliteDatabase
 from icecli.index.term_codes import term_codes, text_codes
 from icecli.index.tiers import TieredWords
 from icecli.retrieval.words import match_words
+from icecli.workspace import scan
 
 VOCABULARY = [f"w{number}" for number in range(300)]
 ASKED = ["w0", "w1", "w17", "w250", "absent"]
@@ -45,7 +47,8 @@ def both():
 
 
 @pytest.mark.parametrize(
-    "text", ["retryBackoff MAX_RETRIES __init__ _ x", "v1.20.8 ABC-12", "naïve Größe 数据库 ①", "a_" * 90, ""]
+    "text",
+    ["retryBackoff MAX_RETRIES __init__ _ x", "v1.20.8 ABC-12 Yays2 flies_0x1f", "naïve Größe 数据库 ①", "a_" * 90, ""],
 )
 def test_codes_are_those_of_the_terms(text):
     assert text_codes(text) == term_codes(index_terms(text).split())
@@ -94,11 +97,12 @@ def test_scrubbing_leaves_no_code_of_a_removed_row(tmp_path, removed):
     db, words = opened(tmp_path / "index.db")
     pack(words, [(1, "", "kept"), (2, "", "zebra")])
     db.scrub()
-    assert term_codes(["zebra"]) in db.path.read_bytes()
+    stored = term_codes(["zebra"])[:5][::-1]  # Its leading bytes, in a little-endian number.
+    assert stored in db.path.read_bytes()
     words.remove(removed)
     words.merge()
     db.scrub()
-    assert not any(term_codes(["zebra"]) in path.read_bytes() for path in tmp_path.glob("index.db*"))
+    assert not any(stored in path.read_bytes() for path in tmp_path.glob("index.db*"))
 
 
 def test_a_reader_follows_other_writers_and_forgets_a_rollback(tmp_path):
@@ -120,3 +124,22 @@ def test_a_damaged_page_asks_for_a_rebuild(damage):
     db.rows(f"UPDATE chunks_pages SET {damage}")
     with pytest.raises(IndexBroken):
         words.holding(["zebra"], 9)
+
+
+def test_a_packed_folder_is_searched_edited_checked_and_removed(vault, project, monkeypatch):
+    filler = {f"lib/part{number}.c": f"int part{number}(void)\n{{\n\treturn {number};\n}}\n" for number in range(20)}
+    write(project, filler | {"net/retry.c": "/* Wait longer each time. */\nint retry_backoff(int tries)\n{\n}\n"})
+    with monkeypatch.context() as patch:
+        patch.setattr(scan, "_PARSE_UP_TO_BYTES", 0)
+        vault.ingest(project, embed="none")
+    files = vault._store.index.files
+    assert len(files.words) == 21 and not len(files.words.loose)
+    assert "defines retry_backoff" in vault.search("retry_backoff")[0].why
+    assert paths(vault.search("waiting longer")) == ["net/retry.c"]
+    assert not vault.search("waiting longer", within="lib")
+    write(project, {"net/retry.c": "/* Give up at once. */\n", "lib/part3.c": "/* Wait longer here. */\n"})
+    vault.ingest(embed="none")
+    assert paths(vault.search("waiting longer")) == ["lib/part3.c"]
+    assert len(files.words) == 21 and vault._store.index.is_sound()
+    ice("ingest", "--remove", str(project))
+    assert not vault.search("part7") and vault._store.index.is_sound()
