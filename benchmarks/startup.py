@@ -19,7 +19,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import icecli
@@ -50,13 +49,17 @@ def context(number: int, *options: str) -> tuple[float, bytes]:
     return run(ICE, "context", QUESTIONS[number % len(QUESTIONS)], *options)
 
 
-def prompt_hook(number: int) -> float:
-    """Each is a new conversation's first prompt, which is the most that a prompt is given."""
-    event = {"hook_event_name": "UserPromptSubmit", "session_id": os.urandom(6).hex(), "cwd": os.getcwd()}
-    event["prompt"] = QUESTIONS[number % len(QUESTIONS)]
+def hook(name: str, session: str, **more: str) -> float:
+    event = {"hook_event_name": name, "session_id": session, "cwd": os.getcwd(), **more}
     seconds, output = run(ICE, "hook", "claude-code", stdin=json.dumps(event))
     assert b"additionalContext" in output, output
     return seconds
+
+
+def prompt_hook(number: int) -> float:
+    """Each is in a new conversation, which has had its briefing and nothing else."""
+    hook("SessionStart", session := os.urandom(6).hex())
+    return hook("UserPromptSubmit", session, prompt=QUESTIONS[number % len(QUESTIONS)])
 
 
 def compare(name: str, work: Timed, baseline: str, target: float, rounds: int) -> None:
@@ -96,15 +99,18 @@ def cold(rounds: int) -> None:
 
 
 def warm(rounds: int) -> None:
-    answers = partial(map, lambda n: context(n)[1], range(len(QUESTIONS)))
-    expected = list(answers())
+    def answers() -> list[bytes]:
+        return [context(number)[1] for number in range(len(QUESTIONS))]
+
+    expected = answers()
     with listed_mcp() as server:
         deadline = time.monotonic() + 60
         while not list(Path(wire.socket_folder()).glob("*.sock")):
             assert time.monotonic() < deadline, "No worker has started; see `ice status`."
             time.sleep(0.05)
-        assert list(answers()) == expected, "A warm call printed other bytes than a cold one."
+        assert answers() == expected, "A warm call printed other bytes than a cold one."
         compare("Warm context", lambda n: context(n)[0], "pass", 5, rounds)
+        compare("Warm context, rules only", lambda n: context(n, "--depth", "pinned")[0], "pass", 5, rounds)
         compare("Warm prompt hook", prompt_hook, "pass", 5, rounds)
         if sys.platform == "linux":
             report_idle(server.pid)

@@ -23,7 +23,9 @@ def read_context_request(arguments: list[str]) -> tuple[list[str], dict[str, obj
         if argument == "-" or not argument.startswith("-"):
             words.append(argument)
             continue
-        name, value = argument.removeprefix("--"), next(rest, "")
+        name, equals, value = argument.removeprefix("--").partition("=")
+        if not equals:
+            value = next(rest, "")
         if name == "budget" and value.isascii() and value.isdigit() and 0 < int(value[:12]) < 10**9:
             options[name] = int(value)
         elif value in _CHOICES.get(name, ()) or (name in ("session", "agent") and value):

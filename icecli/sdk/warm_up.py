@@ -3,20 +3,28 @@
 from contextlib import suppress
 from importlib import import_module
 
+from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.secrets import redact
 from icecli.models.encoder import installed_encoder, load_encoder
-from icecli.models.tokens import load_token_counter
+from icecli.models.tokens import prepare_to_count_much
 
-_IMPORTED_ON_USE = ("filelock", "icecli.learning.announcements", "icecli.retrieval.search", "icecli.vault.repository")
-_SAMPLE = "Where is the password checked?"
+_IMPORTED_ON_USE = (
+    "filelock",
+    "icecli.context.briefing",
+    "icecli.learning.announcements",
+    "icecli.retrieval.search",
+    "icecli.vault.repository",
+    "icecli.workspace.syntax",
+)
+_SAMPLE = "Is the café's password: checked here?"
 
 
 def warm_up() -> None:
     for name in _IMPORTED_ON_USE:
         import_module(name)
-    redact(_SAMPLE)
+    redact(decode(_SAMPLE.encode()) or "")  # Both load their rules on first use.
     with suppress(IceError, OSError):  # The call that needs a model meets the same fault, and reports it.
-        load_token_counter()(_SAMPLE)
+        prepare_to_count_much()
         if installed := installed_encoder():
             load_encoder(*installed).encode([_SAMPLE])

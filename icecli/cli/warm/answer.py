@@ -50,7 +50,7 @@ class Answer:
         self._send(wire.DONE, (status, self._held))
         started = set(threading.enumerate()) - threads
         for thread in started:
-            thread.join(_THREAD_SECONDS)
+            thread.join(_THREAD_SECONDS if thread.daemon else None)
         return not any(thread.is_alive() for thread in started)
 
     def _context(self) -> int:

@@ -44,7 +44,13 @@ class Keeper:
     def _keep(self) -> None:
         failures, pause = 0, self._after_seconds
         while failures < _MOST_FAILED_STARTS and not self._is_closed.wait(pause):
-            failures = 0 if self._run_worker() else failures + 1
+            try:
+                failures = 0 if self._run_worker() else failures + 1
+            except OSError as error:
+                from icecli.base.faults import log_fault
+
+                log_fault(None, f"The warm worker could not be started: {error}")
+                return
             pause = _RETRY_SECONDS * failures
 
     def _run_worker(self) -> bool:

@@ -1,0 +1,318 @@
+"""The warm path, with real workers and real callers."""
+
+import json
+import os
+import pty
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from filelock import FileLock, Timeout
+from helpers import ICE, PATIENCE, ROOT, eventually, ice, import_talk, write
+
+from icecli import Vault
+from icecli.cli.warm import wire
+from icecli.cli.warm.keeper import Keeper
+from icecli.learning.announcements import announce_later
+from icecli.sdk.hook_session import HookSession
+
+RULE = "Never deploy on Fridays."
+# A caller that outwaits any slow machine.
+PATIENT = f"from icecli.cli.warm import client as c; c._GREETING_SECONDS = c._EVENT_SECONDS = {PATIENCE}"
+TRUSTING = f"{PATIENT}; c._SILENT_SECONDS = {PATIENCE}"
+# One that fails unless a worker answers, since it cannot import what the work takes.
+WARM_ONLY = (
+    f"{TRUSTING}; import sys; sys.modules.update(dict.fromkeys(['icecli.sdk', 'icecli.cli.terminal', 'socket']))"
+)
+
+
+def caller(setup, *arguments):
+    return [sys.executable, "-c", f"{setup}\nfrom icecli.cli.main import main; main()", *arguments]
+
+
+def call(setup, *arguments, stdin=b"", cwd=None, **env):
+    command = caller(setup, *arguments)
+    done = subprocess.run(command, input=stdin, cwd=cwd, env=os.environ | env, capture_output=True, timeout=PATIENCE)
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def warm(*arguments, **options):
+    status, out, err = call(WARM_ONLY, *arguments, **options)
+    assert "Traceback" not in err, err
+    return status, out, err
+
+
+def cold(*arguments, **options):
+    return call("", *arguments, ICE_WARM="off", **options)
+
+
+def sockets():
+    return sorted(Path(wire.socket_folder()).glob("*.sock"))
+
+
+def worker_pid():
+    """Waits for a worker that greets."""
+
+    def greeting():
+        with suppress(OSError, IndexError), socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(sockets()[0]))
+            channel = wire.Channel(connection)
+            return channel.receive_bytes() and channel.peer()
+        return None
+
+    return eventually(greeting)
+
+
+def event(name, session="s", **more):
+    return json.dumps({"hook_event_name": name, "session_id": session, "cwd": os.getcwd(), **more}).encode()
+
+
+def hook_state(vault):
+    return HookSession(vault, "s", "claude-code")._state()
+
+
+def is_locked(path):
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@pytest.fixture
+def stocked(vault, project):
+    write(project, {"web/a.py": "def zebra():\n    return 1\n"})
+    vault.ingest(project)
+    vault.remember(RULE, rule=True)
+    return vault
+
+
+@pytest.fixture
+def worker():
+    with Keeper():
+        yield worker_pid()
+    assert not Path(wire.socket_folder()).exists()
+
+
+@contextmanager
+def failing_worker(fault):
+    """A real worker, with `fault` patched in. Nothing starts it again."""
+    path = f"{wire.socket_folder()}/failing.sock"
+    code = f"""
+import os, signal
+from icecli.cli.warm import worker
+from icecli.sdk.hook_session import HookSession
+from icecli import Vault
+def after(owner, name, number):
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *a, **k: (real(*a, **k), os.kill(os.getpid(), number))[0])
+{fault}
+worker._main({path!r})
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        try:
+            worker_pid()
+            yield process
+        finally:
+            process.kill()
+            wire.remove_socket(path)
+
+
+def test_a_warm_call_prints_what_a_cold_one_does(stocked, project, tmp_path, worker):
+    import_talk(stocked, "Where does the zebra sleep?", "In the barn.", time="2026-03-01T23:30:00Z")
+    far = tmp_path.joinpath(*["a long name " * 5] * 4)
+    with Vault.open(far, create=True) as other:
+        other.remember("Answer in Welsh.", rule=True)
+    cases = [
+        (("context", "zebra"), {"TZ": "UTC0", "cwd": project / "web"}, "2026-03-01"),
+        (("context", "zebra", "--format", "json"), {"TZ": "JST-9"}, "2026-03-02"),
+        (("context", "-"), {"stdin": "zebra 雪".encode("utf-16")}, "def zebra"),
+        (("context", "--vault", str(far)), {}, "Welsh"),
+        (("context", "zebra", "--budget=3"), {}, "--budget"),
+        (("context", "zebra"), {"cwd": tmp_path}, "no vault"),
+        (("context", "zebra"), {"HF_HUB_CACHE": str(tmp_path / "none")}, "def zebra"),
+    ]
+    for arguments, options, expected in cases:
+        answer = warm(*arguments, **options)
+        assert answer == cold(*arguments, **options) and expected in answer[1] + answer[2]
+    assert worker_pid() == worker
+
+
+def test_a_terminal_gets_the_same_colours_and_bar(stocked, worker):
+    def shown(setup, **env):
+        ours, theirs = pty.openpty()
+        command, data = caller(setup, "context", "zebra"), b""
+        with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm", **env}):
+            os.close(theirs)
+            with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+                while chunk := terminal.read(4096):
+                    data += chunk
+        return data.decode()
+
+    coloured, plain = shown(WARM_ONLY, NO_COLOR=""), shown(WARM_ONLY, NO_COLOR="1")
+    assert "█" in plain and plain != coloured
+    assert (coloured, plain) == (shown("", ICE_WARM="off", NO_COLOR=""), shown("", ICE_WARM="off", NO_COLOR="1"))
+
+
+def test_it_sees_what_has_just_changed(stocked, project, worker):
+    def context():
+        return warm("context", "zebra")[1]
+
+    assert "return 1" in context()
+    write(project, {"web/a.py": "def zebra():\n    return 2\n"})
+    write(stocked.path, {"NOTES.md": "- The zebra is called Quagmire.\n"})
+    assert "return 2" in (text := context()) and "Quagmire" in text
+    ice("forget", "--purge", "--yes", "--match", "Quagmire")
+    assert "Quagmire" not in context()
+    stocked.close()
+    shutil.rmtree(stocked.path / "cache")
+    assert "rebuilt" in warm("context", "zebra")[2] and "return 2" in context()
+    write(stocked.path, {"config.yaml": "format: 1\nbudget: 3\n"})
+    assert warm("context", "zebra")[0] == 1
+    shutil.rmtree(stocked.path)
+    ice("remember", "--rule", "Feed the zebra.")
+    assert "Feed the zebra." in (text := context()) and RULE not in text
+
+
+def test_hooks_tell_the_rules_once(stocked, worker):
+    first = warm("hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Where is zebra?"))
+    assert RULE in first[1] and "def zebra" in first[1]
+    assert first == cold("hook", "claude-code", stdin=event("UserPromptSubmit", "other", prompt="Where is zebra?"))
+    assert RULE not in warm("hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Go on."))[1]
+    assert [said["content"] for said in hook_state(stocked)["said"]] == ["Where is zebra?", "Go on."]
+    assert call(TRUSTING, "hook", "claude-code", stdin=b"no object}") == (0, "", "")
+    assert "no JSON object" in ice("status").stdout
+
+
+def test_an_event_that_comes_in_pieces_is_not_lost(stocked, worker):
+    sent = event("UserPromptSubmit", prompt="Is {zebra} a set?")
+    read_in_pieces = f"{TRUSTING}; import os; read = os.read; os.read = lambda file, _: read(file, 1)"
+    assert RULE in call(read_in_pieces, "hook", "claude-code", stdin=sent)[1]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "after(HookSession, 'hear', signal.SIGKILL)",
+        "HookSession.delivered = lambda *_: os.kill(os.getpid(), signal.SIGKILL)",
+    ],
+    ids=["before its output", "after its output"],
+)
+def test_a_worker_is_killed_in_a_hook(stocked, fault):
+    with failing_worker(fault) as process:
+        status, out, _ = call(TRUSTING, "hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Zebra?"))
+        assert process.wait(PATIENCE) == -signal.SIGKILL
+    assert status == 0 and RULE in json.loads(out)["hookSpecificOutput"]["additionalContext"]
+    state = hook_state(stocked)
+    assert len(state["said"]) == len(state["prompts"]) == 1 and RULE in str(state["told"])
+
+
+def test_a_worker_is_killed_in_a_context_that_has_read_stdin_and_given_notices(stocked):
+    with (stocked.path / "CONSTRAINTS.md").open("a") as file:
+        file.write("<<<<<<< ours\n- Use tabs.\n=======\n- Use spaces.\n>>>>>>> theirs\n")
+
+    def announced(setup, **env):
+        announce_later(stocked._store.folder, [each for each in stocked.memories() if each.kind == "rule"])
+        return call(setup, "context", "-", stdin=b"zebra", **env)
+
+    with failing_worker("after(Vault, 'context', signal.SIGKILL)") as process:
+        answer = announced(TRUSTING)
+        assert process.wait(PATIENCE) == -signal.SIGKILL
+    assert answer == announced("", ICE_WARM="off")
+    assert "def zebra" in answer[1] and "Pinned" in answer[2] and "merge conflict" in answer[2]
+
+
+def test_a_worker_that_stops_with_a_lock_in_hand_is_ended(stocked):
+    fault = """
+def stop(self, *_):
+    with self._store.folder.lock(), self._changing():
+        os.kill(os.getpid(), signal.SIGSTOP)
+HookSession.hear = stop
+"""
+    with failing_worker(fault) as process:
+        assert RULE in call(PATIENT, "hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Zebra?"))[1]
+        assert process.wait(PATIENCE) == -signal.SIGKILL
+    assert not is_locked(stocked.path / "local/lock")
+
+
+def test_a_stopped_worker_is_passed_over_and_does_nothing_when_it_wakes(stocked, worker):
+    os.kill(worker, signal.SIGSTOP)
+    assert RULE in call("", "hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Zebra?"))[1]
+    before = hook_state(stocked)
+    os.kill(worker, signal.SIGCONT)
+    assert worker_pid() == worker and hook_state(stocked) == before and len(before["said"]) == 1
+
+
+def test_a_killed_worker_is_replaced(stocked, worker):
+    os.kill(worker, signal.SIGKILL)
+    eventually(lambda: worker_pid() != worker)
+    assert RULE in warm("context")[1]
+
+
+def test_two_servers_a_stale_socket_and_nothing_left_behind(stocked):
+    folder = Path(wire.socket_folder())
+    folder.mkdir(0o700)
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(str(folder / "0.sock"))
+    expected = call("", "context", "zebra")
+    assert RULE in expected[1]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*ICE, "mcp"], **pipes) as mcp, subprocess.Popen([*ICE, "watch"], **pipes) as watch:
+        try:
+            eventually(lambda: len(sockets()) == 2 and not (folder / "0.sock").exists())
+            assert {stat.S_IMODE(path.stat().st_mode) for path in (folder, *sockets())} == {0o700, 0o600}
+            assert warm("context", "zebra") == expected
+            mcp.terminate()
+            assert mcp.wait(PATIENCE) == -signal.SIGTERM and mcp.stdout.read() == b""
+            assert len(sockets()) == 1 and warm("context", "zebra") == expected
+        finally:
+            mcp.kill()
+            watch.terminate()
+    assert watch.returncode == 0 and not folder.exists()
+
+
+def test_a_worker_ends_with_a_server_that_is_killed(stocked):
+    with subprocess.Popen([*ICE, "watch"]) as watch:
+        try:
+            worker_pid()
+        finally:
+            watch.kill()
+    eventually(lambda: not Path(wire.socket_folder()).exists())
+
+
+def test_other_code_is_not_asked_and_edited_code_is_loaded_anew(stocked, tmp_path, monkeypatch):
+    copy = tmp_path / "copy"
+    shutil.copytree(ROOT / "icecli", copy / "icecli")
+    shutil.copytree(ROOT / "templates", copy / "templates")
+    monkeypatch.syspath_prepend(copy)
+    with Keeper():
+        before = worker_pid()
+        assert "ModuleNotFoundError" in call(WARM_ONLY, "context")[2] and RULE in call(TRUSTING, "context")[1]
+        assert RULE in warm("context", PYTHONPATH=str(copy))[1]
+        with (copy / "icecli/cli/terminal.py").open("a") as file:
+            file.write("\nprintable = str.upper\n")
+        assert RULE.upper() in call(TRUSTING, "context", PYTHONPATH=str(copy))[1]
+        assert worker_pid() != before and RULE.upper() in warm("context", PYTHONPATH=str(copy))[1]
+
+
+def test_a_folder_that_others_can_open_is_not_trusted(stocked, worker):
+    os.chmod(wire.socket_folder(), 0o755)
+    try:
+        assert "ModuleNotFoundError" in call(WARM_ONLY, "context")[2]
+    finally:
+        os.chmod(wire.socket_folder(), 0o700)
+
+
+def test_a_peer_must_be_the_same_user(monkeypatch):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        assert wire.Channel(ours).peer() == os.getpid()
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        with pytest.raises(PermissionError):
+            wire.Channel(ours).peer()
