@@ -23,7 +23,7 @@ from icecli.conversations.sessions import session_header
 from icecli.models import catalog
 from icecli.models.language import LanguageModel, Message
 from icecli.models.providers.cancellation import Cancellation
-from icecli.models.tokens import TokenCounter, load_token_counter
+from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
 from icecli.sdk.chat import REPLY_TOKENS
 from icecli.sdk.operations import positive, run_indexed
 from icecli.sdk.vault import Vault
@@ -61,6 +61,7 @@ class Gateway:
         self._users_lock, self._models_lock = threading.Lock(), threading.Lock()
         fetch_models(vault._store.reporter, insist=False)
         vault.search("ready")  # Builds the index and loads the encoder, which the first request need not wait for.
+        prepare_to_count_much()
 
     def vault_for(self, user: str | None) -> Vault:
         if user is None:
