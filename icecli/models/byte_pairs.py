@@ -19,6 +19,8 @@ _LONGEST_PIECE = 200  # Merging takes the square of a piece's length.
 _NO_TOKEN = 10**9
 # GPT-2's split, with each digit apart. No token reaches across two pieces.
 _PIECE = re.compile(r"'(?:[stmd]|re|ve|ll)| ?[^\W\d_]+|\d| ?(?:[^\s\w]|_)+|\s+(?![^\s\d])|\s+")
+# Packing counts the same lines many times. Each takes the white space before it, so it ends where a piece does.
+_LINE = re.compile(r"\s*+[^\n]*\S|\s+")
 _SPECIAL_TOKEN = re.compile(r"<(?:\|\w+\||repo_?name|filename|(?:file|gh|issue|jupyter|empty)_\w+)>")
 # The vocabulary spells the bytes that do not print with the characters from U+0100 on.
 _SPELLING = {byte: 256 + n for n, byte in enumerate([*range(33), *range(127, 161), 173])}
@@ -59,18 +61,22 @@ def load_piece_counter(tokenizer: Path) -> "PieceCounter | None":
 class PieceCounter:
     def __init__(self, table: bytes) -> None:
         self._ranks = _Ranks(table)
-        self._counts: dict[str, int] = {}
+        self._counts: dict[str, int] = {}  # Of lines and of pieces.
 
     def count(self, text: str) -> int | None:
         """None for a text that only the library can be trusted with."""
         if _SPECIAL_TOKEN.search(text):
             return None
-        pieces = _PIECE.findall(text)
-        for piece in set(pieces).difference(self._counts):
-            if len(piece) > _LONGEST_PIECE or not _is_ordinary(piece):
-                return None
-            self._counts[piece] = self._merged(piece.encode().decode("latin-1").translate(_SPELLING))
-        return sum(map(self._counts.__getitem__, pieces))
+        lines = _LINE.findall(text)
+        for line in set(lines).difference(self._counts):
+            pieces = _PIECE.findall(line)
+            for piece in pieces:
+                if piece not in self._counts:
+                    if len(piece) > _LONGEST_PIECE or not _is_ordinary(piece):
+                        return None
+                    self._counts[piece] = self._merged(piece.encode().decode("latin-1").translate(_SPELLING))
+            self._counts[line] = sum(map(self._counts.__getitem__, pieces))
+        return sum(map(self._counts.__getitem__, lines))
 
     def _merged(self, piece: str) -> int:
         """Joins the neighbours that make the earliest token, for as long as any make one."""
