@@ -9,13 +9,18 @@ from typing import Any
 from icecli.models import hub
 
 
-def open_session(model: Path) -> Any:
+def import_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Must be set before the import.
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def open_session(model: Path) -> Any:
+    version = import_runtime().__version__
     if folder := hub.derived_folder(model):
-        name = f"{model.name}-{model.stat().st_size}-{onnxruntime.__version__}"
+        name = f"{model.name}-{model.stat().st_size}-{version}"
         with suppress(Exception):  # The copy is only a cache: if the model is at fault, it fails again below.
             return _session(_intact_copy(folder, name) or _save_copy(model, folder, name), "ORT_DISABLE_ALL")
     return _session(model, "ORT_ENABLE_ALL")
@@ -49,8 +54,7 @@ def _with_checksum(name: str, copy: Path) -> str:
 
 
 def _session(model: Path, level: str, save_as: Path | None = None) -> Any:
-    import onnxruntime
-
+    onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)

@@ -1,19 +1,24 @@
-"""Loads the encoder in a thread while Python is still importing."""
+"""Loads the encoder on another core while Python is still importing."""
 
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from icecli.base.errors import IceError
+from icecli.models.encoder import installed_encoder, load_encoder
+from icecli.models.runtime import import_runtime
+
+_FAULTS = (IceError, OSError, ImportError)  # The call that needs the encoder meets the same fault, and reports it.
 
 
 def preload(encoder: bool) -> None:
-    if encoder:
-        threading.Thread(target=_load_encoder).start()
+    with suppress(*_FAULTS):
+        if encoder and (installed := installed_encoder()):
+            threading.Thread(target=_load_quietly, args=installed).start()
+            # This import holds the GIL, and what follows it does not. Done first, the rest overlaps the caller's.
+            import_runtime()
 
 
-def _load_encoder() -> None:
-    from icecli.models.encoder import installed_encoder, load_encoder
-
-    with suppress(IceError, OSError):  # The call that needs it meets the same fault, and reports it.
-        if installed := installed_encoder():
-            load_encoder(*installed)
+def _load_quietly(identity: str, model: Path, vocabulary: Path) -> None:
+    with suppress(*_FAULTS):
+        load_encoder(identity, model, vocabulary)
