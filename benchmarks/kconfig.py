@@ -20,7 +20,7 @@ from common import print_table, scratch_vault
 
 from icecli import Vault
 from icecli.index import packed
-from icecli.retrieval import words
+from icecli.retrieval import code, words
 
 ENTRY = re.compile(r"(?m)^(?:menu)?config[ \t]+(\w+)\n((?:[ \t].*\n|\n)*)")
 HELP = re.compile(r"(?m)^[ \t]+help[ \t]*\n")
@@ -44,11 +44,12 @@ def questions(root: Path) -> list[tuple[str, str]]:
 
 @contextmanager
 def nothing_pruned() -> Iterator[None]:
-    """Every term scores every row that holds it, and all chunks of the best files are ranked."""
+    """Every term scores every row that holds it. The best 2,000 chunks are ranked, and all of the best files'."""
     limits = ("_POSTINGS", "_POSTINGS_IF_HUGE", "_MOST_ASKED")
     with (
         patch.object(packed, "_SCORED_IN_FULL", sys.maxsize),
         patch.multiple(words, **dict.fromkeys(limits, sys.maxsize)),
+        patch.object(code, "_CANDIDATES_IF_HUGE", 2000),
     ):
         yield
 

@@ -24,8 +24,8 @@ _WIDE_BITS, _NARROW_BITS = 8, 14
 _FIRST_WIDE = 2**_NARROW_BITS  # Wide buckets are numbered after narrow ones, as their rows are newer.
 _NARROW_IN_WIDE = 2 ** (_NARROW_BITS - _WIDE_BITS)
 _MOST_MENTIONS = 255
-_SCORED_IN_FULL = 250_000  # Postings. Past that, the commonest terms only score the rows that lead.
-_LEADERS = 4_000
+_SCORED_IN_FULL = 120_000  # Postings. Past that, the commonest terms only score the rows that lead.
+_LEADERS = 2_000
 
 
 class Postings(NamedTuple):

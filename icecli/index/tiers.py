@@ -23,6 +23,10 @@ class TieredWords:
     def __len__(self) -> int:
         return len(self.loose) + self._packed_size()
 
+    def is_mostly_packed(self) -> bool:
+        packed = self._packed_size()
+        return packed > 0 and packed > len(self.loose)
+
     def add(self, rows: Sequence[tuple[int, str, str]]) -> None:
         self.loose.add(rows)
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 from icecli.base.terms import index_terms, split_word
@@ -20,7 +21,10 @@ from icecli.workspace.documents.tables import RowFinder
 from icecli.workspace.files import Workspace
 
 _CANDIDATES = 300
+_CANDIDATES_IF_HUGE = 120  # Every word has had its say in choosing these, so fewer will do.
 _BEST_FILES = 20  # Their chunks are candidates too.
+_FILES_IF_HUGE = (50, 1000)  # The best files are picked from so many, or if need be from more.
+_MOST_NAMESAKES = 3
 _FILE_WEIGHT = 0.8
 _CARD_WEIGHT = 0.8
 _DEFINITION_WEIGHT = 1.4
@@ -32,6 +36,8 @@ _ACTIVITY_WEIGHT = 0.4
 _CO_CHANGE_WEIGHT = 0.3
 _FOLDER_WEIGHT = 0.3
 _FILE_NAME_WEIGHT = 0.3
+_PATH_WORDS_WEIGHT = 1.5
+_FEW_TERMS = 6
 _COVERAGE_WEIGHT = 0.4
 _UNCOMMITTED_BOOST = 0.25
 _MENTIONED_BOOST = 0.3
@@ -64,7 +70,8 @@ def code_hits(
     workspace: Workspace, files: Files, query: Query, signals: FileSignals, limit: int, within: list[FileRow] | None
 ) -> Iterator[Hit]:
     """Best first. Files are read only as hits are taken."""
-    ranked = _spread(_rank(files, query, signals, max(limit, _CANDIDATES), within))
+    is_huge = files.words.is_mostly_packed()
+    ranked = _spread(_rank(files, query, signals, limit, within, is_huge), is_huge)
     confidence = max((entry.confidence for entry in ranked[:20]), default=0.0)
     if len(query.weights) > 1 and max(query.symbols.values(), default=0.0) >= 0.7:
         # A request that spells an identifier is about code, even if that identifier is yet to be written.
@@ -98,15 +105,16 @@ def code_hits(
 
 
 def _rank(
-    files: Files, query: Query, signals: FileSignals, candidates: int, within: list[FileRow] | None
+    files: Files, query: Query, signals: FileSignals, limit: int, within: list[FileRow] | None, is_huge: bool
 ) -> list[_Ranked]:
+    candidates = max(4 * limit, _CANDIDATES_IF_HUGE) if is_huge else max(limit, _CANDIDATES)
     file_scope = None if within is None else {file.id for file in within}
     scope = None if file_scope is None else set(files.chunk_ids(file_scope))
     definitions, paths = named_definitions(files, query), named_files(files, query)
-    by_file = match_words(files.file_words, query.weights, file_scope, limit=_BEST_FILES)
+    by_file = match_words(files.file_words, query.weights, file_scope, limit=_FILES_IF_HUGE[0])
     in_hand = [*islice(signals.uncommitted, 10), *signals.mentioned]
     best_files = {
-        *by_file.best(_BEST_FILES),
+        *(_few_of_each_name(files, by_file, file_scope) if is_huge else by_file.best(_BEST_FILES)),
         *heapq.nlargest(5, signals.subjects, key=signals.subjects.__getitem__),
         *in_hand,
     }
@@ -128,7 +136,7 @@ def _rank(
     # One name in a short question is the answer; one among thirty in a traceback is a hint.
     named = len({name for _, name in definitions.values()}) + len(paths)
     focus = 1 / math.sqrt(max(1, named, len(query.weights) / 6))
-    likely = _likely_files(rows, query, signals, by_file)
+    likely = _likely_files(rows, query, signals, by_file, is_huge)
     unwanted = {id_ for id_, file in rows.items() if is_unwanted(file.path, query.text)}
     ranked = []
     for chunk in (chunk for chunk in chunks if chunk.file in rows):
@@ -167,19 +175,50 @@ def asks_for_boilerplate(question: str) -> bool:
     return bool(_ASKS_FOR_BOILERPLATE.search(question.strip().partition("\n")[0]))
 
 
-def _likely_files(rows: dict[int, FileRow], query: Query, signals: FileSignals, by_file: WordMatch) -> dict[int, float]:
+def _few_of_each_name(files: Files, by_file: WordMatch, within: set[int] | None) -> list[int]:
+    """The best files. A huge tree has hundreds of one name, such as its makefiles, and they share their wording."""
+    for looked_at in _FILES_IF_HUGE:
+        best = by_file.extend(looked_at, within)
+        rows, seen, kept = files.by_id(best), Counter[str](), []
+        for file in (rows[id_] for id_ in best if id_ in rows):
+            seen[_name(file)] += 1
+            if seen[_name(file)] <= _MOST_NAMESAKES:
+                kept.append(file.id)
+        if len(kept) >= _BEST_FILES or len(best) < looked_at:
+            break
+    return kept[:_BEST_FILES]
+
+
+def _name(file: FileRow) -> str:
+    return file.path.rpartition("/")[2]
+
+
+def _likely_files(
+    rows: dict[int, FileRow], query: Query, signals: FileSignals, by_file: WordMatch, is_huge: bool
+) -> dict[int, float]:
     """What speaks for each file as a whole: its history, its path, and how much of the query it holds."""
     activity = signals.activity(rows)
     likely = {}
     for id_, file in rows.items():
         likely[id_] = _SUBJECTS_WEIGHT * signals.subjects.get(id_, 0.0) + _ACTIVITY_WEIGHT * activity.get(id_, 0.0)
         if not query.is_report:  # A long text names some folder by chance, and only a long file holds most of it.
-            is_in_named_folder = not query.weights.keys().isdisjoint(index_terms(file.path.rpartition("/")[0]).split())
-            likely[id_] += _FOLDER_WEIGHT * is_in_named_folder + _COVERAGE_WEIGHT * min(by_file.held(id_), 1.0)
-            name = file.path.rpartition("/")[2].rpartition(".")[0]
-            if terms := index_terms(" ".join(split_word(name))).split():
-                likely[id_] += _FILE_NAME_WEIGHT * sum(term in query.weights for term in terms) / len(terms)
+            folder, _, name = file.path.rpartition("/")
+            in_folder = _folder_terms(folder)
+            in_name = index_terms(" ".join(split_word(name.rpartition(".")[0]))).split()
+            if is_huge and len(query.weights) > _FEW_TERMS:  # Most paths have some of these, so rare ones count.
+                worth = math.fsum(by_file.values.get(term, 0.0) for term in in_folder.union(in_name))
+                by_path = _PATH_WORDS_WEIGHT * worth / by_file.full_score
+            else:
+                by_path = _FOLDER_WEIGHT * (not query.weights.keys().isdisjoint(in_folder))
+            likely[id_] += by_path + _COVERAGE_WEIGHT * min(by_file.held(id_), 1.0)
+            if in_name:
+                likely[id_] += _FILE_NAME_WEIGHT * sum(term in query.weights for term in in_name) / len(in_name)
     return likely
+
+
+@lru_cache(maxsize=4096)
+def _folder_terms(folder: str) -> frozenset[str]:
+    return frozenset(index_terms(folder).split())
 
 
 def _lift_changed_together(ranked: list[_Ranked], signals: FileSignals) -> None:
@@ -241,14 +280,19 @@ def _why(name: str, names_line: bool, names_path: bool, coverage: float, cosine:
     return ", ".join(filter(None, [*reasons, describe_match(coverage, cosine)]))
 
 
-def _spread(ranked: list[_Ranked]) -> list[_Ranked]:
-    """Each further chunk of a file counts for less, so that one file does not fill the list."""
+def _spread(ranked: list[_Ranked], is_huge: bool) -> list[_Ranked]:
+    """Each further chunk of a file counts for less, so that one file does not fill the list.
+
+    In a huge tree that has no floor, and files of one name count as one.
+    """
 
     def order(entry: _Ranked) -> tuple[float, str, int]:
         return -entry.score, entry.file.path, entry.chunk.start_line
 
-    seen: Counter[int] = Counter()
+    seen: Counter[int | str] = Counter()
     for entry in sorted(ranked, key=order):
-        entry.score *= 1 if entry.is_asked_for else _SAME_FILE_DECAY ** min(seen[entry.file.id], 6)
-        seen[entry.file.id] += 1
+        group = _name(entry.file) if is_huge else entry.file.id
+        earlier = seen[group] if is_huge else min(seen[group], 6)
+        entry.score *= 1 if entry.is_asked_for else _SAME_FILE_DECAY**earlier
+        seen[group] += 1
     return sorted(ranked, key=order)

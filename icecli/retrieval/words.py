@@ -21,7 +21,7 @@ _SCANNED_IF_HUGE = 90_000
 _COUNT_UP_TO = 2_000
 _TELLING_TERMS = 8
 _FINALISTS = 400
-_MOST_ASKED = 150  # Packed rows. The best files of a huge tree can have thousands of chunks.
+_MOST_ASKED = 120  # Packed rows. The best files of a huge tree can have thousands of chunks.
 _UNSEEN_ROWS = 20  # So that a word is still rare in a collection of three notes.
 
 
@@ -39,6 +39,12 @@ class WordMatch:
             scores, present = self.packed.scores(self.values, ids)
             self.scores |= scores
             self.present |= present
+
+    def extend(self, limit: int, within: Collection[int] | None) -> list[int]:
+        """The best rows, even if they are more than were asked for at first."""
+        if self.packed and limit > len(self.scores):
+            self.include(self.packed.best(self.values, limit, within))
+        return self.best(limit)
 
     def coverage(self, id_: int) -> float:
         """How much of the query a row holds, rare words counting most. Comparable between collections."""
@@ -74,7 +80,7 @@ def match_words(
         _match_loose(match, loose, frequency, within, also)
     if packed:
         asked = [id_ for id_ in also if within is None or id_ in within]
-        match.include({*packed.best(value, limit, within), *packed.best_of(value, _MOST_ASKED, asked)})
+        match.include({*packed.best(value, limit, within), *packed.best_of(value, max(limit, _MOST_ASKED), asked)})
     return match
 
 

@@ -143,3 +143,11 @@ def test_a_packed_folder_is_searched_edited_checked_and_removed(vault, project, 
     assert len(files.words) == 21 and vault._store.index.is_sound()
     ice("ingest", "--remove", str(project))
     assert not vault.search("part7") and vault._store.index.is_sound()
+
+
+def test_files_of_one_name_do_not_fill_the_hits_of_a_packed_folder(vault, project, monkeypatch):
+    write(project, {f"part{number}/Build": "If unsure about the zebra, say no.\n" for number in range(150)})
+    write(project, {"zoo.c": "/* If unsure, say zebra. */\nint feed(int hay, int water)\n{\n}\n"})
+    monkeypatch.setattr(scan, "_PARSE_UP_TO_BYTES", 0)
+    vault.ingest(project, embed="none")
+    assert "zoo.c" in paths(vault.search("If unsure about the zebra, say no."))
