@@ -22,7 +22,7 @@ _SHAPES = bytes.maketrans(b"123456789-:/", b"000000000...")
 _MOST_NUMBERS = 6
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d\w*")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_ASCII_GAPS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
+_ASCII_GAPS = "".join(char if char.isalnum() or char == "_" else " " for char in map(chr, range(128)))
 _LONGEST = 64
 _CACHED_WORDS = 200_000
 _stemmer = Stemmer.Stemmer("english", 0)

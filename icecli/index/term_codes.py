@@ -10,7 +10,7 @@ from hashlib import blake2s
 
 from icecli.base.terms import ordered_terms, stem, word_parts, word_terms, words
 
-_CACHED = 400_000
+_CACHED = 150_000
 
 
 def term_code(term: str) -> bytes:
@@ -33,6 +33,8 @@ def distinct(codes: bytes) -> bytes:
 
 class _PartCodes(dict[str, bytes]):
     def __missing__(self, part: str) -> bytes:
+        if len(self) > _CACHED:
+            self.clear()
         self[part] = code = term_code(stem(part))
         return code
 
@@ -43,7 +45,6 @@ class _WordCodes(dict[str, bytes]):
     def __missing__(self, word: str) -> bytes:
         if len(self) > _CACHED:
             self.clear()
-            _of_part.clear()
         if not word.isascii():
             codes = term_codes(word_terms(word).split())
         elif len(parts := word_parts(word)) > 1:
