@@ -6,7 +6,7 @@ from icecli.index.database import IN_LIST, id_list
 from icecli.index.vectors import Vectors
 
 _SCAN_UP_TO = 200_000  # Past this even the bits are too slow, and only the word matches are scored.
-_MOST_NEIGHBOURS = 4096  # sqlite-vec's limit.
+_MOST_NEIGHBOURS = 4096  # For more, all are scored.
 
 
 class SqliteVectors(Vectors):
@@ -43,5 +43,27 @@ class SqliteVectors(Vectors):
     def _near_by_bits(self, query: bytes, limit: int) -> list[int] | None:
         if len(self) > _SCAN_UP_TO:
             return []
-        sql = f"SELECT rowid FROM {self._collection}_bits WHERE bits MATCH vec_quantize_binary(vec_int8(?)) AND k = ?"
-        return None if limit > _MOST_NEIGHBOURS else [id_ for (id_,) in self._db.rows(sql, (query, limit))]
+        return None if limit > _MOST_NEIGHBOURS else self._scan_bits(query, limit)
+
+    def _scan_bits(self, query: bytes, limit: int) -> list[int]:
+        """The rows that `bits MATCH ? AND k = ?` gives. That passes over all rows `k` times, so its blocks are read."""
+        import numpy as np
+
+        table = f"{self._collection}_bits"
+        blocks = self._db.rows(
+            f"SELECT validity, rowids, vectors FROM {table}_chunks "
+            f"JOIN {table}_vector_chunks00 AS block ON block.rowid = chunk_id ORDER BY chunk_id"
+        )
+        if not blocks:
+            return []
+        wanted = np.packbits(np.frombuffer(query, np.int8) > 0, bitorder="little")
+        word = np.uint8 if len(wanted) % 8 else np.uint64
+        ids, distances = [], []
+        for validity, rowids, vectors in blocks:
+            # Of rows that are equally near, sqlite-vec takes those of the first block, and of a block the last.
+            used = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little").nonzero()[0][::-1]
+            differing = np.frombuffer(vectors, word).reshape(8 * len(validity), -1) ^ wanted.view(word)
+            distances.append(np.einsum("ij->i", np.bitwise_count(differing).astype(np.uint16))[used])
+            ids.append(np.frombuffer(rowids, np.int64)[used])
+        nearest: list[int] = np.concatenate(ids)[np.concatenate(distances).argsort(kind="stable")[:limit]].tolist()
+        return nearest
