@@ -131,7 +131,7 @@ class Workspace:
             if roles.extension(file.path) in roles.EXTRACTED:
                 content = self._read_document(source.root, file)
             else:
-                content = read_file(source.root, file.path, file.digest)
+                content = read_file(source.root, file.path, file.digest, keep=True)
         except Skipped:
             content = None
         if content is None or content.digest != file.digest:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import stat
+from functools import lru_cache
 from pathlib import Path
 
 from icecli.base import limits
@@ -19,6 +20,7 @@ from icecli.workspace.documents import tables
 
 _LONGEST_CODE_LINE = 2_000
 _LONGEST_PROSE_LINE = 20_000
+_KEPT_UP_TO = 150_000  # Bytes of a file.
 _GENERATED = re.compile(
     r"(?im)^[^\w\n]*(@generated\b|(code |this file (is|was|has been) )?"
     r"(auto-?|automatically )?generated\b.*do not edit)"
@@ -29,15 +31,22 @@ _CELL_SOURCE = re.compile(r'(?<!\\)"source"\s*:\s*')
 _BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
 
 
-def read_file(root: Path, path: str, known_digest: str = "") -> Content:
-    """A digest says whether the file had secrets, and whether it was UTF-8. A known one spares finding that again."""
+def read_file(root: Path, path: str, known_digest: str = "", *, keep: bool = False) -> Content:
+    """A digest says whether the file had secrets, and whether it was UTF-8. A known one spares finding that again.
+
+    `keep` is for a search: the next one often reads the same files.
+    """
     if reason := roles.reason_to_skip(path):
         raise Skipped(reason)
     ending = roles.extension(path)
     if ending in roles.EXTRACTED:
         return _read_document(root, path)
     data = _read_bytes(root / path, limits.NOTEBOOK_BYTES if ending == "ipynb" else limits.FILE_BYTES)
-    digest = _digest(data)
+    return (_kept_content if keep and len(data) <= _KEPT_UP_TO else _content)(path, data, known_digest)
+
+
+def _content(path: str, data: bytes, known_digest: str) -> Content:
+    ending, digest = roles.extension(path), _digest(data)
     known = known_digest.removesuffix("-redacted")
     codec = "utf-8" if known == f"{digest}-utf8" else detect(data)
     if codec == "utf-8" and known != digest:  # Earlier versions did not mark it, and the file has not changed.
@@ -57,6 +66,10 @@ def read_file(root: Path, path: str, known_digest: str = "") -> Content:
         raise Skipped("empty")
     captions = tables.header(lines) if ending in roles.TABLES else []
     return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb", captions)
+
+
+# Found by the bytes just read, so it cannot give what a file no longer says.
+_kept_content = lru_cache(maxsize=200)(_content)
 
 
 def document_digest(root: Path, path: str) -> str:

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from icecli.base.terms import index_terms
@@ -26,6 +27,8 @@ _SHORT_FILE = 25  # Lines that are not blank. Such a file is not taken apart.
 _COMMENT = ("#", "//", "/*", "*", "--", ";", "<!--")
 _LICENCE = re.compile(r"(?i)copyright|licensed (under|to)|spdx-|under the .{0,40}licen[sc]e")
 
+_Part = tuple[Definition | None, list[int]]  # As in a `Candidate`.
+
 
 class FoundFile(NamedTuple):
     path: str
@@ -42,14 +45,19 @@ class Candidate:
     lines: list[int]  # From 1, and none is blank.
     score: float = 0.0
     named: float = 0.0  # How surely the query names it.
-    terms: Counter[str] = field(default_factory=Counter)  # The query's.
+    terms: dict[str, int] = field(default_factory=dict)  # How often it has each of the query's.
 
 
 def rank_definitions(files: Sequence[FoundFile], query: Query) -> tuple[list[Candidate], dict[str, float]]:
     """Best first, and how well each of the query's terms tells them apart."""
     with_licence = asks_for_boilerplate(query.text)
-    found = [each for at, file in enumerate(files) for each in _candidates(at, file, with_licence)]
-    matches, values = _match(found, files, query)
+    found, sizes = [], []
+    for at, file in enumerate(files):
+        for (definition, lines), terms in _parts(file.path, tuple(file.lines), with_licence):
+            asked = {term: terms[term] for term in query.weights if term in terms}
+            found.append(Candidate(at, definition, lines, terms=asked))
+            sizes.append(terms.total())
+    matches, values = _match(found, sizes, query)
     best_match = max(matches, default=0.0) or 1.0
     crowds = Counter(each.file for each in found)
     for each, match in zip(found, matches, strict=True):
@@ -70,14 +78,8 @@ def rank_definitions(files: Sequence[FoundFile], query: Query) -> tuple[list[Can
     return sorted(found, key=lambda each: -each.score), values
 
 
-def _match(found: list[Candidate], files: Sequence[FoundFile], query: Query) -> tuple[list[float], dict[str, float]]:
+def _match(found: list[Candidate], sizes: list[int], query: Query) -> tuple[list[float], dict[str, float]]:
     """BM25 among these alone: a word that found the file says little if all of the file has it."""
-    sizes = []
-    for each in found:
-        lines = files[each.file].lines
-        terms = index_terms("\n".join([lines[n - 1] for n in each.lines])).split()
-        each.terms = Counter(filter(query.weights.__contains__, terms))
-        sizes.append(len(terms))
     holders = Counter(term for each in found for term in each.terms)
     values = {term: query.weights[term] * math.log(1 + len(found) / times) for term, times in holders.items()}
     usual = sum(sizes) / max(1, len(sizes)) or 1
@@ -88,20 +90,29 @@ def _match(found: list[Candidate], files: Sequence[FoundFile], query: Query) -> 
     return matches, values
 
 
-def _candidates(at: int, file: FoundFile, with_licence: bool) -> list[Candidate]:
-    first = 1 if with_licence else _licence_end(file.lines) + 1
-    written = [n for n in range(first, len(file.lines) + 1) if file.lines[n - 1].strip()]
+@lru_cache(maxsize=64)
+def _parts(path: str, lines: tuple[str, ...], with_licence: bool) -> list[tuple[_Part, Counter[str]]]:
+    """Each with its terms. A process that stays is often asked about the same files."""
+    return [
+        (part, Counter(index_terms("\n".join([lines[n - 1] for n in part[1]])).split()))
+        for part in _take_apart(path, lines, with_licence)
+    ]
+
+
+def _take_apart(path: str, lines: Sequence[str], with_licence: bool) -> list[_Part]:
+    first = 1 if with_licence else _licence_end(lines) + 1
+    written = [n for n in range(first, len(lines) + 1) if lines[n - 1].strip()]
     if len(written) <= _SHORT_FILE:
-        return [Candidate(at, None, written)] if written else []
+        return [(None, written)] if written else []
     owners: dict[int, Definition] = {}
-    for each in definitions(file.path, file.lines):
+    for each in definitions(path, lines):
         owners.update(dict.fromkeys(range(each.start, each.end + 1), each))
     owned: dict[Definition | int, list[int]] = defaultdict(list)
     stretch = 0
     for line in written:
         stretch += line in owners
         owned[owners.get(line, stretch)].append(line)
-    return [Candidate(at, key if isinstance(key, Definition) else None, own) for key, own in owned.items()]
+    return [(key if isinstance(key, Definition) else None, own) for key, own in owned.items()]
 
 
 def _licence_end(lines: Sequence[str]) -> int:
