@@ -26,6 +26,7 @@ _NAMES_PER_FOLDER = 6
 _MAP_DEFINITIONS = 50
 _DEFINITIONS_PER_FILE = 3
 _WEIGHED_CHUNKS = 6000
+_ROLE_WEIGHT = {roles.SOURCE: 1.0, roles.BUILT: 0.0}
 
 
 def add_briefing(store: Store, packer: Packer, agent: str | None, current: str | None, *, with_last: bool) -> None:
@@ -59,10 +60,11 @@ def awaiting_review(notes: Notes) -> list[Item]:
 def workspace_map(store: Store) -> list[Item]:
     """The folders that matter most, each with its size, its chief files and their most used definitions."""
     workspace = Workspace(store)
+    prefixes = {key: workspace.prefix(source) for key, source in workspace.sources.items()}
     files = [
-        (id_, workspace.prefix(workspace.sources[source]) + path, role, size)
+        (id_, prefixes[source] + path, role, size)
         for id_, source, path, role, size in store.index.files.sizes()
-        if source in workspace.sources and not roles.is_boilerplate(path)
+        if source in prefixes and not roles.is_boilerplate(path)
     ]
     used = most_used(store.index.files, _nearest_the_top(files))
     uses = {id_: sum(weight for weight, _ in names[:_DEFINITIONS_PER_FILE]) for id_, names in used.items()}
@@ -73,15 +75,19 @@ def workspace_map(store: Store) -> list[Item]:
     total: Counter[str] = Counter()
     direct = defaultdict(list)
     for id_, path, role, size in files:
-        *parents, name = path.split("/")
-        importance = size * {roles.SOURCE: 1.0, roles.BUILT: 0.0}.get(role, 0.02) + per_use * uses.get(id_, 0)
-        readme_bonus = 1e6 if roles.stem(name) == "readme" and not parents else 0  # The top README is listed first.
-        named = ", ".join([each for use, each in used.get(id_, [])[:_DEFINITIONS_PER_FILE] if use >= least])
-        place = (-readme_bonus, -uses.get(id_, 0), -importance)
-        direct["/".join(parents)].append((place, f"{name} ({named})" if named else name))
-        for depth in range(len(parents) + 1):
-            weight["/".join(parents[:depth])] += importance
-            total["/".join(parents[:depth])] += 1
+        folder, _, name = path.rpartition("/")
+        importance = size * _ROLE_WEIGHT.get(role, 0.02) + per_use * uses.get(id_, 0)
+        readme_bonus = 1e6 if not folder and roles.stem(name) == "readme" else 0  # The top README is listed first.
+        if named := id_ in used and [each for use, each in used[id_][:_DEFINITIONS_PER_FILE] if use >= least]:
+            name = f"{name} ({', '.join(named)})"
+        direct[folder].append(((-readme_bonus, -uses.get(id_, 0), -importance), name))
+        weight[folder] += importance
+        total[folder] += 1
+    for folder, own_weight, own_total in [(folder, weight[folder], total[folder]) for folder in direct]:
+        while folder:
+            folder = folder.rpartition("/")[0]
+            weight[folder] += own_weight
+            total[folder] += own_total
     ranked = sorted(total, key=lambda folder: (-weight[folder], folder))
     top = [folder for folder in ranked if "/" not in folder][: _MAP_FOLDERS // 2]
     deeper = [f for f in ranked if "/" in f and f in direct and weight[f] >= weight[""] / 100][

@@ -81,6 +81,10 @@ class Packer:
         passed: list[Item] = []
         opened = set(map(_heading, self.chosen))
         for item in waiting:
+            can_be_cut = may_shorten and room >= _WORTH_SHORTENING_FOR + _HEADING_TOKENS
+            if not item.tokens and not can_be_cut and len(item.text.split()) > room:
+                passed.append(item)  # A word is at least a token, so it need not be counted.
+                continue
             if room > 3 and not item.tokens:
                 item = replace(item, tokens=self._cost(item))
             for_rules = self._cost_of_rules(item) if item._rules and room > 3 else 0

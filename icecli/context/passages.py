@@ -11,6 +11,8 @@ GAP = "[…]"
 
 
 def as_passages(turn: Item, passages: Sequence[Passage]) -> list[Item]:
+    if not passages:
+        return []
     whole = replace(turn, _whole=turn.text)
     return [replace(_showing(whole, [(each.start, each.end)]), score=turn.score * each.score) for each in passages]
 

@@ -57,9 +57,14 @@ def scopes(store: Store, agent: str | None) -> list[Item]:
 
 def with_their_rules(store: Store, agent: str | None, items: Sequence[Item], known: Collection[str] = ()) -> list[Item]:
     """Ties each file to its rules that are not `known`, so that the packer takes both or neither."""
-    files = {item.label: Path(item._source, item.path) for item in items if item.section == "code"}
+    files = {item.label: item for item in items if item.section == "code"}
     scoped = [rule for rule in all_scoped_rules(store, agent) if rule.id not in known] if files else []
-    needed = {label: tuple(_matching(store, scoped, [Path(label), path])) for label, path in files.items()}
+    if not scoped:
+        return list(items)
+    needed = {
+        label: tuple(_matching(store, scoped, [Path(label), Path(file._source, file.path)]))
+        for label, file in files.items()
+    }
     return [replace(item, _rules=needed[item.label]) if item.section == "code" else item for item in items]
 
 

@@ -114,7 +114,10 @@ def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:
 def _is_copy(hit: Hit, shapes: list[tuple[str, set[str]]]) -> bool:
     """Nearly the words of a better hit in another file, as a build's output has. If not, its own are noted."""
     own = set(words(hit.text))
-    if len(own) >= 15 and any(label != hit.label and len(own & other) > 0.85 * len(own) for label, other in shapes):
+    others = [other for label, other in shapes if label != hit.label] if len(own) >= 15 else []
+    most = 0.85 * len(own)
+    longest = set(sorted(own, key=len)[-(len(own) // 6 + 1) :])  # Too many for a copy to lack them all.
+    if any(not longest.isdisjoint(other) and len(own & other) > most for other in others if len(other) > most):
         return True
     shapes.append((hit.label, own))
     return False

@@ -14,12 +14,9 @@ _ONE_WORD_FUNCTION = 0.15
 
 def most_used(files: Files, among: Collection[int]) -> dict[int, list[tuple[float, str]]]:
     """For each of these files, the weight and name of what it defines and others use, heaviest first."""
-    defined = {
-        (chunk.file, name)
-        for chunk in files.chunks(files.chunk_ids(among))
-        for name in _names(chunk.card)
-        if _distinctness(name)
-    }
+    listed = {(chunk.file, name) for chunk in files.chunks(files.chunk_ids(among)) for name in _names(chunk.card)}
+    distinctness = {name: _distinctness(name) for name in {name for _, name in listed}}
+    defined = [(file, name) for file, name in listed if distinctness[name]]
     terms = {name: index_terms(name.rpartition(".")[2]).rpartition(" ")[2] for _, name in defined}
     definers = Counter(term for _, term in {(file, terms[name]) for file, name in defined})
     holders = files.file_words.frequencies(definers.keys(), _COUNT_UP_TO)
@@ -27,7 +24,7 @@ def most_used(files: Files, among: Collection[int]) -> dict[int, list[tuple[floa
     for file, name in defined:
         term = terms[name]
         if (users := holders[term] - definers[term]) > 0:
-            used[file].append((_distinctness(name) * users / definers[term], name))
+            used[file].append((distinctness[name] * users / definers[term], name))
     return {file: sorted(names, key=lambda each: (-each[0], each[1])) for file, names in used.items()}
 
 
