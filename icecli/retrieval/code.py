@@ -4,7 +4,7 @@ import heapq
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -61,7 +61,7 @@ class _Ranked:
     file: FileRow
     score: float
     confidence: float  # That it has to do with the query at all; `score` only orders.
-    why: str
+    evidence: tuple[bool, bool, float, float | None]  # For `_why`, which only the few that are shown need.
     defines: str
     is_asked_for: bool  # The query is little more than its file's name.
 
@@ -87,6 +87,7 @@ def code_hits(
                     continue
                 chunk = chunk._replace(start_line=rows[0], end_line=rows[1])
             is_document = content.is_extract or content.captions or roles.is_prose(entry.file.path)
+            why = _why(entry.defines, *entry.evidence)
             yield Hit(
                 id=f"{label}:{chunk.start_line}-{chunk.end_line}",
                 kind=roles.kind(entry.file.role),
@@ -96,7 +97,7 @@ def code_hits(
                 end_line=chunk.end_line,
                 text=content.text(chunk.start_line, chunk.end_line),
                 score=round(confidence * entry.score / ranked[0].score, 4),
-                why=", ".join(filter(None, (content.place(chunk.start_line), entry.why))),
+                why=", ".join(filter(None, (content.place(chunk.start_line), why))),
                 label=label,
                 _defines=entry.defines,
                 _lines=() if is_document else content.lines,
@@ -132,7 +133,7 @@ def _rank(
     chunks = files.chunks(ids if scope is None else ids & scope)
     rows = files.by_id({chunk.file for chunk in chunks})
     by_file.include(rows.keys() if file_scope is None else rows.keys() & file_scope)
-    words, whole_file, cards = _scaled(by_chunk.scores), _scaled(by_file.scores), _card_scores(cosines)
+    words, whole_file, cards = _scaled(by_chunk.scores, ids), _scaled(by_file.scores, rows), _card_scores(cosines)
     # One name in a short question is the answer; one among thirty in a traceback is a hint.
     named = len({name for _, name in definitions.values()}) + len(paths)
     focus = 1 / math.sqrt(max(1, named, len(query.weights) / 6))
@@ -142,7 +143,7 @@ def _rank(
     for chunk in (chunk for chunk in chunks if chunk.file in rows):
         file, (defined, name) = rows[chunk.file], definitions.get(chunk.id, (0.0, ""))
         path, lines = paths.get(file.id, (0.0, []))
-        at_line = any(chunk.start_line <= line <= chunk.end_line for line in lines)
+        at_line = bool(lines) and any(chunk.start_line <= line <= chunk.end_line for line in lines)
         by_words = words.get(chunk.id, 0.0)
         # A chunk that has no vector yet is taken to be as near as its words say.
         card = cards.get(chunk.id, 0.8 * by_words if cards else 0.0)
@@ -158,8 +159,8 @@ def _rank(
         prior *= 1 + _MENTIONED_BOOST * signals.mentioned.get(file.id, 0.0)
         coverage, cosine = by_chunk.held(chunk.id), cosines.get(chunk.id)
         confidence = _confidence(coverage, cosine, max(defined, path) * focus)
-        why = _why(name, at_line, path > 0, coverage, cosine)
-        ranked.append(_Ranked(chunk, file, score * prior, confidence, why, name, path * focus > 0.9))
+        evidence = at_line, path > 0, coverage, cosine
+        ranked.append(_Ranked(chunk, file, score * prior, confidence, evidence, name, path * focus > 0.9))
     _lift_changed_together(ranked, signals)
     if not query.is_report:
         _lift_named(ranked, definitions, paths)
@@ -253,9 +254,9 @@ def _prior(chunk: ChunkRow, role: str, query: Query) -> float:
     return 1.1 if role in query.roles else _PRIOR[role]
 
 
-def _scaled(scores: dict[int, float]) -> dict[int, float]:
+def _scaled(scores: dict[int, float], ids: Iterable[int]) -> dict[int, float]:
     best = max(scores.values(), default=0.0)
-    return {id_: score / best for id_, score in scores.items()} if best > 0 else {}
+    return {id_: scores[id_] / best for id_ in ids if id_ in scores} if best > 0 else {}
 
 
 def _card_scores(cosines: dict[int, float]) -> dict[int, float]:
