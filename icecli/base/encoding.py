@@ -85,6 +85,8 @@ def _from_surrogate(match: re.Match[str]) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot drive a terminal."""
+    if text.replace("\n", " ").isprintable():  # Most text, and far quicker to tell.
+        return text
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], repair(text).replace("\r\n", "\n"))
 
 

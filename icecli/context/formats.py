@@ -148,7 +148,7 @@ def _with_gaps_marked(items: list[Item]) -> list[Item]:
 def _fenced(items: list[Item]) -> list[str]:
     lines = []
     for item in items:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", item.text))])
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", item.text))])
         lines.append(f"{one_line(item.label)}:{item.start_line}-{item.end_line}\n{fence}\n{item.text}\n{fence}")
     return lines
 

@@ -69,6 +69,10 @@ class Files:
         sql = f"SELECT path, stamp, digest, skipped FROM files WHERE {_UNDER}"
         return {row[0]: row[1:] for row in self._db.rows(sql, (source, under))}
 
+    def version(self) -> list[int]:
+        """Changes whenever a file is added, replaced or removed."""
+        return [self._db.size("last files"), len(self.file_words)]
+
     def sources(self) -> list[str]:
         found = [""]
         while source := self._db.value("SELECT min(source) FROM files WHERE source > ?", (found[-1],)):

@@ -9,6 +9,7 @@ from icecli.index.notes import Notes
 from icecli.index.sqlite.database import SqliteDatabase
 from icecli.index.turns import Turns
 
+MAP_KEY = "map"  # The last map of the workspace, which has the names of files and definitions.
 _INDEXED_COMMITS = "SELECT id FROM commits WHERE message != ''"
 
 
@@ -57,6 +58,7 @@ class Index:
         """Leave no byte of deleted rows. Returns what could not be cleaned."""
         with self.writing():
             self.turns.drop_unused_speakers()
+            self.put(MAP_KEY, None)
             for words in (
                 self.notes.words,
                 self.turns.words,
