@@ -42,7 +42,7 @@ def split_word(word: str) -> list[str]:
     """The lower-case parts of an identifier."""
     if not word.isascii() or word.islower() or word.isupper():
         return list(filter(None, word.casefold().split("_")))
-    return [part.lower() for piece in word.split("_") for part in _PART.findall(piece)]
+    return " ".join(_PART.findall(word.replace("_", " "))).lower().split()
 
 
 def word_parts(word: str) -> list[str]:

@@ -24,8 +24,8 @@ _WIDE_BITS, _NARROW_BITS = 8, 14
 _FIRST_WIDE = 2**_NARROW_BITS  # Wide buckets are numbered after narrow ones, as their rows are newer.
 _NARROW_IN_WIDE = 2 ** (_NARROW_BITS - _WIDE_BITS)
 _MOST_MENTIONS = 255
-_SCORED_IN_FULL = 120_000  # Postings. Past that, the commonest terms only score the rows that lead.
-_LEADERS = 2_000
+_SCORED_IN_FULL = 100_000  # Postings. Past that, the commonest terms only score the rows that lead.
+_LEADERS = 1_000
 
 
 class Postings(NamedTuple):
@@ -48,6 +48,7 @@ class _Lengths(NamedTuple):
     first: int
     alive: Array
     damping: Array  # BM25's term for a row's length.
+    is_merged: bool  # Then no page has a removed row.
 
     def places(self, ids: Collection[int]) -> Array:
         """Those of the rows that are here, in order."""
@@ -185,10 +186,12 @@ class PackedWords:
                 span = slice(page.ends[at - 1] if at else 0, page.ends[at])
                 ids.append(page.ids[span])
                 counts.append(page.mentions[span])
-        places, mentions = np.concatenate(ids, dtype=np.intp), np.concatenate(counts)
-        places -= lengths.first
+        places, mentions = np.concatenate(ids), np.concatenate(counts)
+        places -= lengths.first  # An id from before the first wraps round, to beyond the last.
+        if lengths.is_merged and places.max(initial=0) < len(lengths.alive) - 1:  # A writer may have added more.
+            return Postings(places, mentions)
         alive = lengths.alive.take(places, mode="clip")
-        return Postings(places, mentions) if alive.all() else Postings(places[alive], mentions[alive])
+        return Postings(places[alive], mentions[alive])
 
     def _blocks(self) -> list[tuple[int, Array]]:
         rows = self._db.rows(f"SELECT first, lengths FROM {self._lengths} ORDER BY first")
@@ -197,6 +200,7 @@ class PackedWords:
     def _load(self) -> _Lengths:
         state = self._db.get(f"{self._pages} state")
         if self._loaded is None or self._loaded[0] != state:
+            is_merged = self._db.get(f"{self._pages} merged")
             blocks = self._blocks() or [(1, np.zeros(0, np.uint32))]
             first = blocks[0][0] - 1
             lengths = np.zeros(max(start + len(block) for start, block in blocks) - first + 1, np.float32)
@@ -204,7 +208,7 @@ class PackedWords:
                 lengths[start - first : start - first + len(block)] = block
             alive = lengths > 0
             average = float(lengths.sum()) / max(1, int(np.count_nonzero(alive))) or 1.0
-            self._loaded = state, _Lengths(first, alive, K1 * (1 - B + B / average * lengths))
+            self._loaded = state, _Lengths(first, alive, K1 * (1 - B + B / average * lengths), is_merged)
         return self._loaded[1]
 
     def _note_change(self, is_merged: bool) -> None:
@@ -243,6 +247,7 @@ class Lookup:
             places, mentions = self._postings[term]
             allowance -= len(places)
             if allowance >= 0 or found < limit or scope is not None:
+                places = places.astype(np.intp)
                 np.add.at(scores, places, self._strengths(places, mentions) * np.float32(values[term]))
                 found = max(found, len(places))
         places = np.flatnonzero(scores > 0) if scope is None else scope[scores[scope] > 0]
@@ -281,7 +286,7 @@ class Lookup:
 def _mentions_at(postings: Postings, places: Array) -> Array:
     if not len(postings.places):
         return np.zeros(len(places), np.uint8)
-    at = postings.places.searchsorted(places)
+    at = postings.places.searchsorted(places.astype(np.uint32))
     return np.where(postings.places.take(at, mode="clip") == places, postings.mentions.take(at, mode="clip"), 0)
 
 
