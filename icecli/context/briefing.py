@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
+from contextlib import suppress
 from itertools import accumulate, zip_longest
 
 from icecli.base.report import count
@@ -10,6 +11,9 @@ from icecli.context.budget import Packer
 from icecli.context.handoff import left_off
 from icecli.context.item import Item, from_hit
 from icecli.context.recall import vetted
+from icecli.index.database import IndexUnwritable
+from icecli.index.files import Files
+from icecli.index.index import MAP_KEY
 from icecli.index.notes import Notes
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.notes import note_hit
@@ -58,15 +62,31 @@ def awaiting_review(notes: Notes) -> list[Item]:
 
 
 def workspace_map(store: Store) -> list[Item]:
-    """The folders that matter most, each with its size, its chief files and their most used definitions."""
-    workspace = Workspace(store)
+    """The folders that matter most, each with its size, its chief files and their most used definitions.
+
+    It takes long to draw, so the index keeps it until a file changes.
+    """
+    workspace, index = Workspace(store), store.index
     prefixes = {key: workspace.prefix(source) for key, source in workspace.sources.items()}
+    drawn_for = [index.files.version(), prefixes]
+    kept_for, lines = index.get(MAP_KEY) or (None, [])
+    if kept_for != drawn_for:
+        lines = _draw_map(index.files, prefixes)
+        if lines and not index.is_shared:
+            with suppress(IndexUnwritable), index.writing(0):  # A reader does not wait.
+                if index.files.version() == drawn_for[0]:  # Else it may name what was purged meanwhile.
+                    index.put(MAP_KEY, [drawn_for, lines])
+    return [Item("workspace", "", "folder", text, "map", folder) for folder, text in lines]
+
+
+def _draw_map(indexed: Files, prefixes: dict[str, str]) -> list[tuple[str, str]]:
+    """Each folder and its line."""
     files = [
         (id_, prefixes[source] + path, role, size)
-        for id_, source, path, role, size in store.index.files.sizes()
+        for id_, source, path, role, size in indexed.sizes()
         if source in prefixes and not roles.is_boilerplate(path)
     ]
-    used = most_used(store.index.files, _nearest_the_top(files))
+    used = most_used(indexed, _nearest_the_top(files))
     uses = {id_: sum(weight for weight, _ in names[:_DEFINITIONS_PER_FILE]) for id_, names in used.items()}
     # Taken together, use counts for three times as much as size.
     per_use = 3 * sum(size for id_, _, _, size in files if id_ in uses) / (sum(uses.values()) or 1)
@@ -93,7 +113,7 @@ def workspace_map(store: Store) -> list[Item]:
     deeper = [f for f in ranked if "/" in f and f in direct and weight[f] >= weight[""] / 100][
         : _MAP_FOLDERS - len(top)
     ]
-    return [_folder_item(folder, total[folder], direct[folder]) for folder in top + deeper]
+    return [(folder, _folder_line(folder, total[folder], direct[folder])) for folder in top + deeper]
 
 
 def _nearest_the_top(files: list[tuple[int, str, str, int]]) -> list[int]:
@@ -103,7 +123,7 @@ def _nearest_the_top(files: list[tuple[int, str, str, int]]) -> list[int]:
     return [id_ for (_, _, id_, _), total in zip(source, totals, strict=True) if total <= _WEIGHED_CHUNKS]
 
 
-def _folder_item(folder: str, files: int, direct: list[tuple[tuple[float, float, float], str]]) -> Item:
+def _folder_line(folder: str, files: int, direct: list[tuple[tuple[float, float, float], str]]) -> str:
     names = [name for _, name in sorted(direct)[:_NAMES_PER_FOLDER]]
     listed = f": {', '.join(names)}{', …' if len(direct) > len(names) else ''}" if names else ""
-    return Item("workspace", "", "folder", f"{folder or '.'}/ ({count(files, 'file')}){listed}", "map", folder)
+    return f"{folder or '.'}/ ({count(files, 'file')}){listed}"

@@ -4,6 +4,8 @@ import re
 
 from helpers import git, ice, write
 
+from icecli.index.index import MAP_KEY
+
 BIG = (
     "def settle(order):\n" + "".join(f"    step{n} = compute({n})\n" for n in range(200)) + "    return refund(order)\n"
 )
@@ -103,3 +105,20 @@ def test_a_file_with_uncommitted_changes_comes_first(vault, project):
         git(project, "checkout", "--", "a.py", "b.py")
         ingest(vault, project, {name: (project / name).read_text() + "\n"})
         assert vault.search("shipping fee")[0].path == name
+
+
+def test_the_kept_map_follows_the_files_and_a_purge_drops_it(vault, project):
+    ingest(vault, project, SHOP)
+    first = vault.context().text
+    assert "pay.py (refund_order)" in first and vault._store.index.get(MAP_KEY) and vault.context().text == first
+    ingest(vault, project, {"shop/zanzibarquux.py": "RATE = 2\n"})
+    assert "zanzibarquux.py" in vault.context().text
+    (project / "shop/zanzibarquux.py").unlink()
+    vault.ingest(project)
+    vault.remember("The tax code is zanzibarquux.")
+    vault.forget(match="zanzibarquux", purge=True)
+    assert not any(b"zanzibarquux" in path.read_bytes() for path in project.glob(".icevault/cache/index.db*"))
+    assert vault.context().text == first
+    (project / "shop/admin.py").unlink()
+    vault.ingest(project)
+    assert "admin.py" in first and "admin.py" not in vault.context().text
