@@ -21,7 +21,7 @@ def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: Sea
     hidden = set(MEMORY_KINDS) - set(filters.kinds)
     is_narrow = hidden - {"archive", "rule", "task"} and not filters.as_of
     if query.vector and 2 * len(notes.vectors) < len(notes.words):
-        query = replace(query, vector=None)  # The few notes that have a vector so far would crowd out the rest.
+        query = query.with_vector(None)  # The few notes that have a vector so far would crowd out the rest.
     evidence = gather(
         notes.words, notes.vectors, query, limit, notes.ids_of_kinds(filters.kinds) if is_narrow else None
     )

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
@@ -49,7 +49,14 @@ class Query:
     paths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)  # With the lines named in each.
     roles: set[str] = field(default_factory=set)  # Kinds of file that it asks for, besides source.
     is_report: bool = False  # Several lines, such as a pasted bug report.
-    vector: bytes | None = None
+    encoded: Callable[[], list[bytes]] | None = None  # Waits for the encoder, which works in another thread.
+
+    @property
+    def vector(self) -> bytes | None:
+        return self.encoded()[0] if self.encoded else None
+
+    def with_vector(self, vector: bytes | None) -> "Query":
+        return replace(self, encoded=(lambda: [vector]) if vector else None)
 
 
 def read_query(text: str) -> Query:

@@ -1,5 +1,7 @@
 """One ranking over notes, turns and code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 
@@ -50,12 +52,13 @@ def search(store: Store, text: str, limit: int, filters: SearchFilter, file_limi
 def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_limit: int) -> list[Hit]:
     if not query.weights:
         return []
-    encoder = _embed(store, query, filters) if filters.vectors else None
-    hits = _memory_hits(store, query, encoder, limit, filters) if filters.path is None else []
-    if set(filters.kinds) & set(FILE_KINDS):
-        for vault in (store, *reversed(store.parents)):
+    hits: list[Hit] = []
+    with _embedding(store, query, filters) as encoder:  # Files come first: their words are matched meanwhile.
+        for vault in (store, *reversed(store.parents)) if set(filters.kinds) & set(FILE_KINDS) else ():
             if filters.path is None or vault is store:
                 hits += _workspace_hits(vault, _suited(query, vault.index, encoder), file_limit or limit, filters)
+    if filters.path is None:
+        hits = _memory_hits(store, query, encoder, limit, filters) + hits
     if COMMIT in filters.kinds:
         for vault in (store, *reversed(store.parents)) if filters.path is None else (store,):
             hits += commit_hits(vault, query, limit, filters)
@@ -81,25 +84,26 @@ def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, fi
     return mark_outdated(indexes[store].notes, hits, filters.as_of)
 
 
-def _embed(store: Store, query: Query, filters: SearchFilter) -> str | None:
-    """Give vectors to the query and to any new turns that it searches, and return the identity of the encoder."""
+@contextmanager
+def _embedding(store: Store, query: Query, filters: SearchFilter) -> Iterator[str | None]:
+    """Give vectors to the query, in a thread, and to any new turns that it searches. Yields the encoder's identity."""
+    loaded = store.encoder() if filters.vectors else None
+    if loaded is None:
+        yield None
+        return
     from concurrent.futures import ThreadPoolExecutor  # Slow to import, and depth `fast` needs none.
 
-    loaded = store.encoder()
-    if loaded is None:
-        return None
     with ThreadPoolExecutor(1) as pool:  # One short text cannot keep two cores busy.
-        encoded = pool.submit(loaded[1].encode, [query.text], max_tokens=128)
+        query.encoded = pool.submit(loaded[1].encode, [query.text], max_tokens=128).result
         if filters.path is None and set(filters.kinds) & set(TURN_KINDS):
             sync_turns(store)
             embed_for_reading(store, store.index)
-    query.vector = encoded.result()[0]
-    return loaded[0]
+        yield loaded[0]
 
 
 def _suited(query: Query, index: Index, encoder: str | None) -> Query:
     """The query, without its vector if another encoder built this index: their vectors cannot be compared."""
-    return query if index.get("encoder") == encoder else replace(query, vector=None)
+    return query if index.get("encoder") == encoder else query.with_vector(None)
 
 
 def _workspace_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:

@@ -114,7 +114,7 @@ def _second_hop(turns: Turns, query: Query, evidence: Evidence) -> Query:
     seeds = list(turns.vectors.by_id(best).values())
     if not (query.vector and seeds):
         return query
-    moved = replace(query, vector=blend(query.vector, seeds, _TOWARDS_SEEDS))
+    moved = query.with_vector(blend(query.vector, seeds, _TOWARDS_SEEDS))
     assert moved.vector
     near = turns.vectors.nearest(moved.vector, len(evidence.candidates))
     evidence.candidates |= near.keys()
