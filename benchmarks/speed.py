@@ -58,7 +58,7 @@ def plain_fts(root: Path) -> tuple[float, int]:
 
 
 def row(name: str, taken: float, baseline: str, base: float) -> list:
-    return [name, taken, baseline, base, f"{taken / base:.2f}"]
+    return [name, taken, baseline, base, f"{taken / base:.3g}"]
 
 
 def search_rows(vault, root: Path, label: str) -> list[list]:
