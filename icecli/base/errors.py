@@ -6,12 +6,17 @@ REFUSALS = (400, 413, 422)  # HTTP statuses that blame what was sent.
 
 
 class IceError(Exception):
-    """A problem that the user can fix; `remedy` says how."""
+    """A problem that the user can fix; `remedy` says how.
 
-    def __init__(self, problem: str, remedy: str) -> None:
+    `remedy` names arguments as Python, MCP and HTTP do. Where the command line has a flag instead, `command_remedy`
+    names that.
+    """
+
+    def __init__(self, problem: str, remedy: str, *, command_remedy: str | None = None) -> None:
         super().__init__(problem, remedy)
         self.problem = problem
         self.remedy = remedy
+        self.command_remedy = command_remedy or remedy
 
     def __str__(self) -> str:
         return f"{self.problem} {self.remedy}"
@@ -35,7 +40,8 @@ class BudgetTooSmall(IceError):
     def __init__(self, budget: int, needed: int) -> None:
         super().__init__(
             f"The rules and the frame need {needed} tokens, but the budget is {budget}.",
-            f"Pass --budget {needed} or more, or shorten CONSTRAINTS.md.",
+            f"Pass a `budget` of {needed} or more, or shorten CONSTRAINTS.md.",
+            command_remedy=f"Pass --budget {needed} or more, or shorten CONSTRAINTS.md.",
         )
         self.needed = needed
 
@@ -44,7 +50,7 @@ def from_os_error(error: OSError) -> IceError:
     remedies = {
         errno.ENOSPC: "Free some disk space and run the command again.",
         errno.EDQUOT: "Free some disk space and run the command again.",
-        errno.EROFS: "Move the vault to a writable disk, or choose another with --vault.",
+        errno.EROFS: "Move the vault to a writable disk, or use another vault.",
         errno.EACCES: "Check its owner and permissions.",
         errno.EPERM: "Check its owner and permissions.",
     }

@@ -31,7 +31,8 @@ class WindowTooSmall(IceError):
     def __init__(self, window: int) -> None:
         super().__init__(
             f"The rules, the system prompt, the tools and the last message do not fit in {window:,} tokens.",
-            "Raise the window (--max-input-tokens), or shorten them.",
+            "Shorten them, or use a larger window.",
+            command_remedy="Shorten them, or raise --window.",
         )
 
 

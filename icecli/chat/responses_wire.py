@@ -20,7 +20,7 @@ _TRANSLATED = ("input", "instructions", "max_output_tokens", "text", "tools")
 
 class NeedsUpstream(IceError):
     def __init__(self, what: str) -> None:
-        super().__init__(f"{what} is not served with --model.", "Leave it out, or serve with --upstream.")
+        super().__init__(f"{what} is not served by a model of this server's own.", "Leave it out.")
 
 
 def as_chat(body: Json) -> Json:

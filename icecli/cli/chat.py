@@ -78,7 +78,7 @@ def _take(vault: Vault, chat: Chat, model: str | None, line: str, is_live: bool)
         if not is_live:
             raise
         if isinstance(error, IceError):
-            terminal.fail(error.problem, error.remedy)
+            terminal.fail(error.problem, error.command_remedy)
 
 
 def _answer(chat: Chat, line: str, is_live: bool) -> None:

@@ -68,7 +68,7 @@ def assemble(store: Store, request: ContextRequest) -> Context:
     pinned.warn_of_drops(store)
     packer.pin([*pinned.rules(store, request.agent), *named], request.query)
     if packer.request != request.query:
-        store.reporter.notice("The request does not fit the budget, so its middle is cut. Raise --budget.")
+        store.reporter.notice("The request does not fit the budget, so its middle is cut. Raise the budget.")
     if session:
         packer.fill(pinned.instructions(store.ledger, session, request.agent))
     packer.fill(pinned.tasks(store.folder, store.reporter, request.agent), share=0.5)

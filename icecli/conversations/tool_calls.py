@@ -102,7 +102,11 @@ def _find(store: Store, handle: str) -> TurnRow:
     sync_turns(store, wait=10)
     rows = {row.turn.id: row for row in store.index.turns.by_key_prefix(handle) if row.turn.role in (CALL, RESULT)}
     if (id_ := resolve_prefix(handle, rows)) is None:
-        raise NotFound(f"No tool call has the handle {handle!r}.", "`ice search --kind tool` finds them.")
+        raise NotFound(
+            f"No tool call has the handle {handle!r}.",
+            "Search with the `kind` tool.",
+            command_remedy="`ice search --kind tool` finds them.",
+        )
     return rows[id_]
 
 

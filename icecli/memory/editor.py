@@ -160,7 +160,11 @@ class MemoryEditor:
         keyed = [to_memory(row) for row in self._notes.with_meta("key", meta["key"])]
         keyed = [m for m in keyed if m.kind not in ("archive", "inbox") and same_reach(m.meta, meta)]
         if kind != "rule" and any(memory.kind == "rule" for memory in keyed):
-            raise IceError(f"The key {meta['key']} names a rule.", "Only a rule replaces a rule: pass --rule.")
+            raise IceError(
+                f"The key {meta['key']} names a rule.",
+                "Only a rule replaces a rule: set `rule`.",
+                command_remedy="Only a rule replaces a rule: pass --rule.",
+            )
         return keyed
 
     def write(self, text: str, kind: str, id_: str, meta: dict[str, str], topic: str = "") -> Memory:

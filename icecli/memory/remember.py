@@ -70,14 +70,19 @@ def checked_text(text: str, allow_secret: bool = False) -> str:
     if not allow_secret and has_secret(text):
         raise IceError(
             "That looks like a secret, and the vault is kept in git and shown to models.",
-            "Remember where it is stored instead, or pass --allow-secret.",
+            "Remember where it is stored instead.",
+            command_remedy="Remember where it is stored instead, or pass --allow-secret.",
         )
     return text
 
 
 def checked_kind(kind: str | None, rule: bool, expires: bool) -> str:
     if rule and kind not in (None, "rule"):
-        raise IceError(f"A rule cannot also be a {kind}.", "Pass --rule or --kind, not both.")
+        raise IceError(
+            f"A rule cannot also be a {kind}.",
+            "Pass `rule` or `kind`, not both.",
+            command_remedy="Pass --rule or --kind, not both.",
+        )
     kind = "rule" if rule else kind or ("task" if expires else "fact")
     require_choice("kind", kind, KINDS)
     return kind
@@ -120,8 +125,16 @@ def find_memory(notes: Notes, prefix: str) -> Memory:
     """A live copy is preferred to an archived one."""
     rows = notes.by_key_prefix(prefix)
     if (id_ := resolve_prefix(prefix, (row.key for row in rows))) is None:
-        raise NotFound(f"No memory has the id {prefix!r}.", "`ice list` shows the ids; add --global for that vault.")
+        raise no_such_memory(prefix)
     return next(to_memory(row) for row in rows if row.key == id_)
+
+
+def no_such_memory(prefix: str) -> NotFound:
+    return NotFound(
+        f"No memory has the id {prefix!r}.",
+        "Search for it: each hit has its id.",
+        command_remedy="`ice list` shows the ids; add --global for that vault.",
+    )
 
 
 def is_users(memory: Memory) -> bool:
@@ -137,7 +150,11 @@ def _meta(request: RememberRequest) -> dict[str, str]:
     meta |= request.evidence.meta if request.evidence else {}
     if request.scope:
         if request.kind != "rule" or request.session:
-            raise IceError("Only a rule can be scoped to paths.", "Pass --rule and no --session, or drop --in.")
+            raise IceError(
+                "Only a rule can be scoped to paths.",
+                "Set `rule` and no `session`, or leave out `paths`.",
+                command_remedy="Pass --rule and no --session, or drop --in.",
+            )
         meta[SCOPE] = request.scope
     if request.ttl is not None:
         meta["expires"] = to_second(now() + _lifetime(request.ttl))
@@ -155,7 +172,9 @@ def _instruct(store: Store, request: RememberRequest, meta: dict[str, str]) -> M
     assert request.session
     if request.key or request.replaces:
         raise IceError(
-            "An instruction for one conversation replaces nothing.", "Drop --session, or --key and --replaces."
+            "An instruction for one conversation replaces nothing.",
+            "Leave out `session`, or `key` and `replaces`.",
+            command_remedy="Drop --session, or --key and --replaces.",
         )
     conversation = conversation_id(store, request.session)
     if not store.ledger.extent(conversation):
@@ -173,7 +192,11 @@ def _check_authority(request: RememberRequest, replaced: list[Memory], is_forgot
         if old.kind == "archive":
             raise IceError(f"{old.id} was replaced already.", f"`ice why {old.id}` shows by what.")
         if old.kind == "rule" and (request.kind != "rule" or request.waits):
-            raise IceError("Only a rule of the user's replaces a rule.", "Run `ice remember --rule --replaces ID`.")
+            raise IceError(
+                "Only a rule of the user's replaces a rule.",
+                f"The user can run `ice remember --rule --replaces {old.id} TEXT`.",
+                command_remedy="Pass --rule too.",
+            )
     if is_forgotten:
         raise IceError("The user has had that forgotten.", "Only they can remember it again.")
 

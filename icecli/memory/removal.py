@@ -14,6 +14,7 @@ from icecli.conversations.instructions import all_instructions
 from icecli.conversations.sessions import conversation_id
 from icecli.index.commits import CommitRow, Commits
 from icecli.index.turns import Turns
+from icecli.memory.remember import no_such_memory
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -45,7 +46,11 @@ class Removal:
 
 def plan(store: Store, id_: str | None, match: str | None, session: str | None) -> Removal:
     if sum(each is not None for each in (id_, match, session)) != 1:
-        raise IceError("Forgetting needs one thing to go by.", "Give an id, or --match TEXT, or --session ID.")
+        raise IceError(
+            "Forgetting needs one thing to go by.",
+            "Give one of `id`, `match` and `session`.",
+            command_remedy="Give an id, or --match TEXT, or --session ID.",
+        )
     sync_turns(store, wait=10)
     memories = [*store.folder.all_memories(with_comments=True), *all_instructions(store.ledger)]
     for memory in memories:
@@ -114,7 +119,7 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     if id_ is None and (commits := _commits_named(store.index.commits, prefix)):
         return Removal(commits=commits)
     if id_ is None:
-        raise NotFound(f"No memory has the id {prefix!r}.", "`ice list` shows the ids; add --global for that vault.")
+        raise no_such_memory(prefix)
     memory = next((memory for memory in memories if memory.id == id_), None)
     if memory is None:
         return Removal(turns={rows[id_].conversation: [rows[id_].turn]} if id_ in rows else {}, ids={id_})

@@ -64,7 +64,11 @@ def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | No
     if len(pair) < 2 and not (keep or text):
         return pair  # One has gone since, which settles it.
     if len(pair) < 2:
-        raise IceError("One of the two has gone since, which settles it.", f"`ice review --drop {item.id}` clears it.")
+        raise IceError(
+            "One of the two has gone since, which settles it.",
+            "Drop it.",
+            command_remedy=f"`ice review --drop {item.id}` clears it.",
+        )
     if text:
         return [editor.add(text, pair[1].kind, {SCOPE: pair[1].scope}, replaces=pair)]
     if keep and not any(memory.id.startswith(keep) for memory in pair):

@@ -70,7 +70,11 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None) 
     """A hub model that is named outright is downloaded; the default, which is large, only by `pull`."""
     full = resolve(name)
     if full == "none":
-        raise IceError("This needs a language model.", "Pass --model, or run `ice model pull`.")
+        raise IceError(
+            "This needs a language model.",
+            "Pass `model`, or choose one with `ice model use`.",
+            command_remedy="Pass --model, or choose one with `ice model use`.",
+        )
     if programs.is_program(full):
         return programs.open_program(full, window)
     if not _is_local(full):
@@ -80,7 +84,11 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None) 
     llama.require_llama()
     path = _file(full) or (_download(full, reporter) if name == full and full.startswith("hf:") else None)
     if path is None and full.startswith("hf:"):
-        raise ModelMissing(f"{full} is not downloaded.", "Run `ice model pull`, or pass --model.")
+        raise ModelMissing(
+            f"{full} is not downloaded.",
+            "Run `ice model pull`, or pass `model`.",
+            command_remedy="Run `ice model pull`, or pass --model.",
+        )
     if path is None:
         raise IceError(f"{full} does not exist.", "Check the path.")
     reporter.progress(f"Loading {path.name}", 0, 0)

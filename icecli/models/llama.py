@@ -32,7 +32,7 @@ def require_llama() -> None:
             "In your clone of ice, run:\n"
             '  pip install ".[local]" --extra-index-url https://abetlen.github.io/llama-cpp-python/whl/cpu\n'
             "Those are its makers' prebuilt wheels; without that option it compiles.\n"
-            "Or use a model that runs elsewhere: --model ollama:NAME, openai:NAME, anthropic:NAME or gemini:NAME.",
+            "Or use a model that runs elsewhere: ollama:NAME, openai:NAME, anthropic:NAME or gemini:NAME.",
         )
 
 

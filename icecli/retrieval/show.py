@@ -81,7 +81,8 @@ def _show_named(store: Store, reference: str, agent: str | None) -> Hit:
         if isinstance(error, NotIndexed):
             raise NotFound(
                 f"No memory, conversation, indexed file or known name is called {reference!r}.",
-                "`ice search` and `ice list` show their names.",
+                "Search for it: each hit has its id or path.",
+                command_remedy="`ice search` and `ice list` show their names.",
             ) from None
         raise
 

@@ -98,7 +98,11 @@ class Vault:
     ) -> Self:
         """Open the vault whose rules and notes join every project's context."""
         if not create and not discovery.global_vault().exists():
-            raise VaultNotFound("There is no global vault yet.", "`ice remember --global` makes one.")
+            raise VaultNotFound(
+                "There is no global vault yet.",
+                "Pass `create=True`.",
+                command_remedy="`ice remember --global` makes one.",
+            )
         return cls.open(discovery.global_vault(), create=create, on_notice=on_notice, on_progress=on_progress)
 
     @classmethod

@@ -64,7 +64,8 @@ def new_vault_place(start: Path, *, explicit: bool = False) -> Path:
             return start / VAULT_NAME  # The home folder is a repository of dotfiles.
         raise VaultNotFound(
             "There is no vault here, and one is not made in the home folder unasked.",
-            "Change to a project folder, pass --global, or run `ice init`.",
+            "Work in a project folder, or run `ice init` here.",
+            command_remedy="Change to a project folder, pass --global, or run `ice init`.",
         )
     return folder / VAULT_NAME
 

@@ -35,7 +35,11 @@ def check_paths(paths: Sequence[Path]) -> None:
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             problem = "is not a plain file or folder" if path.exists() else "does not exist"
-            raise IceError(f"{path} {problem}.", "Check the path. To drop a folder that has gone, pass --remove.")
+            raise IceError(
+                f"{path} {problem}.",
+                "Check the path. To drop a folder that has gone, call `remove_source`.",
+                command_remedy="Check the path. To drop a folder that has gone, pass --remove.",
+            )
 
 
 def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None) -> IngestReport:

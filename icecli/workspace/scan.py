@@ -104,7 +104,7 @@ def _warn_if_mostly_ignored(reporter: Reporter, listing: Listing) -> None:
         if entries and (entries > 3 * len(listing.stamps) or (catch_all and len(listing.stamps) < 1000)):
             reporter.notice_once(
                 f"The rule {rule} leaves out {count(entries, 'top-level entry', 'top-level entries')}, and "
-                f"keeps {count(len(listing.stamps), 'file')}. Pass --no-ignore to index them all."
+                f"keeps {count(len(listing.stamps), 'file')}. `ice ingest --no-ignore` indexes them all."
             )
 
 

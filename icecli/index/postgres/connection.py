@@ -83,7 +83,7 @@ def _grant(connection: psycopg.Connection[Any], role: str, password: str, reset_
     name = sql.Identifier(role)
     found = connection.execute("SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = %s", (role,)).fetchall()
     if found and found[0][0]:
-        raise IceError(f"The role {role} bypasses row-level security.", "Name another with --role.")
+        raise IceError(f"The role {role} bypasses row-level security.", "Name another: `ice db setup --role NAME`.")
     if not found or reset_password:
         statement = sql.SQL("ALTER ROLE {} LOGIN PASSWORD {}" if found else "CREATE ROLE {} LOGIN PASSWORD {}")
         hashed = connection.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256")

@@ -59,7 +59,11 @@ class Access:
         if origin is not None and origin.partition("://")[2] != host:
             raise Refused(403, "Requests from web pages are refused.", "Call it from your server, not a browser.")
         if not self._tokens and not is_loopback(_hostname(host)):
-            raise Refused(403, "That Host is not this machine's loopback.", "Use 127.0.0.1, or serve with --tokens.")
+            raise Refused(
+                403,
+                "That Host is not this machine's loopback.",
+                "Use 127.0.0.1. Other hosts need a server that was started with tokens.",
+            )
 
     def user(self, request: Request) -> str | None:
         claimed = header(request, "x-user-id")

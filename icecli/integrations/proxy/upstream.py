@@ -56,7 +56,11 @@ class Upstream:
                 return EventStream(_stream(answer, api, record), answer.aclose, answer.status_code, headers)
             data = await answer.aread()
         except httpx2.HTTPError as error:
-            raise Refused(502, f"The upstream could not be reached ({error!r}).", "Check --upstream.") from error
+            raise Refused(
+                502,
+                f"The upstream could not be reached ({error!r}).",
+                "Check that it runs, at the address that this server was started with.",
+            ) from error
         if record and answer.is_success and (reply := whole_reply(data, api)):
             await record(reply)
         elif record and answer.status_code in REFUSALS:

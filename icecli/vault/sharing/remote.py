@@ -35,7 +35,9 @@ class Remote:
         self.is_new = self.url != known
         if not self.url or self.url.startswith("-"):
             raise IceError(
-                "There is no remote to sync with.", "Pass --remote URL, of an empty git repository at first."
+                "There is no remote to sync with.",
+                "Pass `remote`, the URL of an empty git repository at first.",
+                command_remedy="Pass --remote URL, of an empty git repository at first.",
             )
 
     def setting(self, name: str) -> str:
