@@ -22,6 +22,10 @@ class IceError(Exception):
         return f"{self.problem} {self.remedy}"
 
 
+class BadArgument(IceError):
+    """An argument is wrong in itself, whatever the vault holds. On the command line that is wrong usage."""
+
+
 class VaultNotFound(IceError):
     """There is no vault where one was looked for."""
 
@@ -61,4 +65,4 @@ def from_os_error(error: OSError) -> IceError:
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise IceError(f"Unknown {name} {value!r}.", f"Choose one of: {', '.join(choices)}.")
+        raise BadArgument(f"Unknown {name} {value!r}.", f"Choose one of: {', '.join(choices)}.")
