@@ -2,22 +2,37 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, Literal, Protocol, TypeVar
 
 from icecli.base.errors import IceError
 
 Message = dict[str, Any]
+Outcome = Literal["finished", "wants_tools", "cut_off", "refused", "failed"]
+
+PROVIDER_STATE = "ice_provider_state"  # The key under which a reply's message holds `Finish.provider_state`.
 
 
 @dataclass(frozen=True)
 class Options:
+    """What a model cannot do is refused by name, with status 400."""
+
     max_tokens: int = 1024
     temperature: float | None = None
     tools: Sequence[dict[str, Any]] = ()
     schema: dict[str, Any] | None = None  # The reply must be JSON of this shape.
     stop: Sequence[str] = ()
+    tool_choice: str | dict[str, Any] | None = None
+    tools_are_optional: bool = False  # A server that takes no tools is asked again without them.
+    parallel_tool_calls: bool | None = None
+    json_object: bool = False  # The reply must be a JSON object, of any shape.
+    strict: bool = False  # OpenAI's strict mode, for `schema`.
+    top_p: float | None = None
+    thinking: bool | None = None  # None leaves it to the model. Thinking gets room on top of `max_tokens`.
+    is_streamed: bool = True  # False if nobody reads the text before it is whole, so that it may be held back.
 
 
 @dataclass(frozen=True)
@@ -29,10 +44,24 @@ class Call:
 
 @dataclass(frozen=True)
 class Finish:
-    cut_off: bool = False
+    """How a reply ended."""
+
+    outcome: Outcome = "finished"
     prompt_tokens: int = 0
     cached_tokens: int = 0
-    reply_tokens: int = 0
+    reply_tokens: int = 0  # Includes `thought_tokens`.
+    thought_tokens: int = 0
+    reason: str = ""  # The provider's own words for a refusal, a cut or a failure.
+    is_window_full: bool = False  # It was the window that cut the reply off, not `max_tokens`.
+    provider_state: dict[str, Any] | None = None  # JSON that the provider named in its "provider" needs back.
+
+    @property
+    def cut_off(self) -> bool:
+        return self.outcome == "cut_off"
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome in ("finished", "wants_tools")
 
 
 Piece = str | Call | Finish
@@ -40,18 +69,103 @@ Piece = str | Call | Finish
 
 class LanguageModel(Protocol):
     name: str
-    window: int  # Tokens of prompt and reply together.
     knows_tools: bool  # It was trained to call them, so it is worth offering them unasked.
+
+    @property
+    def window(self) -> int:
+        """Tokens of prompt and reply together."""
 
     def count(self, text: str) -> int: ...
 
-    def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]: ...
+    def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
+        """Text, then whole calls if the outcome is "wants_tools", then one `Finish`. Or it raises `ModelFailed`."""
 
 
 class ModelFailed(IceError):
     """A model could not be reached, or refused. `status` is the HTTP status, if there was one."""
 
     status = 502
+    retry_after: str | None = None  # The provider's Retry-After header.
+    blames_message: bool = False  # What was said is at fault, so it would fail again: not the key, credit or an option.
+
+
+def unsupported(name: str, what: str) -> ModelFailed:
+    error = ModelFailed(f"{name} cannot take {what}.", "Leave that out, or choose another model.")
+    error.status = 400
+    return error
+
+
+def explain(name: str, finish: Finish) -> ModelFailed:
+    """The sentence and the remedy for a reply that did not succeed, to be shown or raised."""
+    reason = " ".join(finish.reason.split())[:300].rstrip(".")
+    detail = f" ({reason})" if reason else ""
+    if finish.outcome == "refused":
+        error = ModelFailed(f"{name} refused to answer{detail}.", "Put it another way, or choose another model.")
+        error.status, error.blames_message = 400, True
+        return error
+    if finish.cut_off and finish.is_window_full:
+        return ModelFailed(
+            f"The reply of {name} was cut off, as its window is full.",
+            "Send less, or choose a model with a larger window.",
+        )
+    if finish.cut_off:
+        return ModelFailed(
+            f"The reply of {name} was cut off at its limit of tokens{detail}.",
+            "Ask for less at a time, or allow a longer reply.",
+        )
+    return ModelFailed(f"{name} gave no usable reply{detail}.", "Try again, or choose another model.")
+
+
+_Model = TypeVar("_Model", bound=LanguageModel)
+_Stream = Callable[[_Model, Sequence[Message], Options], Iterator[Piece]]
+
+
+def checked(stream: _Stream[_Model]) -> _Stream[_Model]:
+    """Makes a model's `stream` keep the promises of `LanguageModel.stream`, and drops `<think>` text."""
+
+    @wraps(stream)
+    def checked_stream(model: _Model, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
+        def pieces() -> Generator[Piece, None, None]:
+            yield from stream(model, messages, options)
+
+        has_text, calls, finish = False, [], None
+        with closing(pieces()) as source:  # A caller that leaves ends the call at once.
+            for piece in without_thinking(source):
+                if isinstance(piece, Finish):
+                    finish = piece
+                elif isinstance(piece, Call):
+                    calls.append(replace(piece, arguments=piece.arguments.strip() or "{}"))
+                else:
+                    has_text = has_text or bool(piece.strip())
+                    yield piece
+        if finish is None:
+            raise ModelFailed(f"{model.name} broke off before the end of its reply.", "Try again.")
+        finish = _judged(finish, has_text, calls, options)
+        if finish.outcome == "wants_tools":
+            yield from calls
+        yield finish
+
+    return checked_stream
+
+
+def _judged(finish: Finish, has_text: bool, calls: Sequence[Call], options: Options) -> Finish:
+    """Servers say "stop" after calls, and "tool_calls" after half of one, so the reply itself decides."""
+    if finish.succeeded:
+        broken = next((call for call in calls if not _is_whole(call)), None)
+        if not broken and (has_text or calls):
+            return replace(finish, outcome="wants_tools" if calls else "finished")
+        reason = f"its call of {broken.name or 'a tool'} was not whole" if broken else "it was empty"
+        is_spent = finish.reply_tokens >= options.max_tokens
+        finish = replace(finish, outcome="cut_off" if is_spent else "failed", reason=reason)
+    return replace(finish, provider_state=None)  # It describes calls and thinking that will not be sent back.
+
+
+def _is_whole(call: Call) -> bool:
+    try:
+        json.loads(call.arguments, strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return bool(call.name)
 
 
 def provider_error(name: str, status: int | None, detail: object, key_variable: str) -> ModelFailed:
@@ -66,6 +180,7 @@ def provider_error(name: str, status: int | None, detail: object, key_variable: 
     reason = " ".join(str(detail).split())[:300].rstrip(".")
     error = ModelFailed(f"{name} {what} ({reason}).", remedies.get(status, "Try again, or choose another model."))
     error.status = status or 502
+    error.blames_message = status in (400, 413, 422) and bool(re.search(r"(?i)too long|context|content|policy", reason))
     return error
 
 
@@ -88,12 +203,13 @@ def arguments_of(call: Call) -> dict[str, Any]:
     return value if isinstance(value, dict) else {"input": value}
 
 
-def reply_message(text: str, calls: Sequence[Call]) -> Message:
+def reply_message(text: str, calls: Sequence[Call], provider_state: dict[str, Any] | None = None) -> Message:
     listed = [{"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}} for c in calls]
     return {
         "role": "assistant",
         "content": text or (None if calls else ""),
         **({"tool_calls": listed} if calls else {}),
+        **({PROVIDER_STATE: provider_state} if provider_state else {}),
     }
 
 

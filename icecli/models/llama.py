@@ -13,7 +13,7 @@ from typing import Any
 
 from icecli.base.errors import IceError
 from icecli.models import llama_tools
-from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, split_system, text_of
+from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, checked, split_system, text_of
 
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
@@ -62,6 +62,7 @@ class LlamaModel:
     def count(self, text: str) -> int:
         return len(self._llama.tokenize(text.encode("utf-8", "replace"), add_bos=False))
 
+    @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         if options.tools and not self.knows_tools:
             return llama_tools.by_grammar(self._generate, messages, options)
@@ -97,7 +98,7 @@ class LlamaModel:
                     yield text
             except RuntimeError as error:
                 raise ModelFailed(f"llama.cpp failed ({error}).", "Free some memory, or lower local_window.") from error
-        yield Finish(reason == "length", len(prompt), cached, self.count(reply))
+        yield Finish("cut_off" if reason == "length" else "finished", len(prompt), cached, self.count(reply))
 
     def _prompt(self, messages: Sequence[Message], options: Options) -> list[int]:
         system, rest = split_system(messages)

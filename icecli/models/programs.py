@@ -20,7 +20,7 @@ from icecli.base.files import ice_home
 from icecli.base.programs import run_program
 from icecli.base.secrets import redact
 from icecli.base.settings import user_number
-from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, split_system, text_of
+from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, checked, split_system, text_of
 from icecli.models.tokens import load_token_counter
 
 KINDS = ("agent", "command")
@@ -52,6 +52,7 @@ class _Program:
                 "Install it, check its path and PATH, or choose another model with `ice model use`.",
             )
 
+    @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         self.require_installed()
         system, said = split_system(messages)

@@ -8,7 +8,7 @@ import anthropic
 import httpx2
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
+from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
 from icecli.models.providers import ProviderModel
 from icecli.models.providers.cancellation import EVENT_HOOKS
 
@@ -22,6 +22,7 @@ class Model(ProviderModel):
         self._key(_KEY, "ANTHROPIC_AUTH_TOKEN")
         self._client = anthropic.Anthropic(http_client=anthropic.DefaultHttpxClient(event_hooks=EVENT_HOOKS))
 
+    @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         system, rest = language.split_system(messages)
         request: dict[str, Any] = {
@@ -43,7 +44,9 @@ class Model(ProviderModel):
         yield from (Call(b.id, b.name, json.dumps(b.input)) for b in final.content if b.type == "tool_use")
         usage, cached = final.usage, final.usage.cache_read_input_tokens or 0
         prompt = usage.input_tokens + cached + (usage.cache_creation_input_tokens or 0)
-        yield Finish(final.stop_reason == "max_tokens", prompt, cached, usage.output_tokens)
+        yield Finish(
+            "cut_off" if final.stop_reason == "max_tokens" else "finished", prompt, cached, usage.output_tokens
+        )
 
 
 def _message(message: Message) -> Message:

@@ -11,7 +11,7 @@ from google import genai
 from google.genai import errors
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
+from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
 from icecli.models.providers import ProviderModel
 from icecli.models.providers.cancellation import EVENT_HOOKS
 
@@ -25,6 +25,7 @@ class Model(ProviderModel):
         self._client = genai.Client(api_key=key, http_options={"client_args": {"event_hooks": EVENT_HOOKS}})
         self._signatures: dict[str, bytes] = {}  # A call must come back with the signature of its thinking.
 
+    @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         system, rest = language.split_system(messages)
         functions = [_function(tool["function"]) for tool in options.tools]
@@ -77,7 +78,9 @@ class Model(ProviderModel):
                 elif part.text and not part.thought:
                     yield part.text
         fields = ("prompt_token_count", "cached_content_token_count", "candidates_token_count")
-        yield Finish(reason == "MAX_TOKENS", *(getattr(usage, name, 0) or 0 for name in fields))
+        yield Finish(
+            "cut_off" if reason == "MAX_TOKENS" else "finished", *(getattr(usage, name, 0) or 0 for name in fields)
+        )
 
 
 def _function(function: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import httpx
 import ollama
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
+from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
 from icecli.models.providers import ProviderModel
 from icecli.models.providers.cancellation import EVENT_HOOKS
 
@@ -19,6 +19,7 @@ class Model(ProviderModel):
         super().__init__(name, window)
         self._client = ollama.Client(timeout=httpx.Timeout(600, connect=5), event_hooks=EVENT_HOOKS)
 
+    @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         try:
             yield from self._chat(messages, options)
@@ -45,7 +46,12 @@ class Model(ProviderModel):
                 for call in chunk.message.tool_calls or ():
                     yield Call(f"call_{os.urandom(8).hex()}", call.function.name, json.dumps(call.function.arguments))
                 if chunk.done:
-                    yield Finish(chunk.done_reason == "length", chunk.prompt_eval_count or 0, 0, chunk.eval_count or 0)
+                    yield Finish(
+                        "cut_off" if chunk.done_reason == "length" else "finished",
+                        chunk.prompt_eval_count or 0,
+                        0,
+                        chunk.eval_count or 0,
+                    )
         except ollama.ResponseError as error:
             if not (self.knows_tools and "does not support tools" in error.error):
                 raise

@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 import openai
 
-from icecli.models.language import Call, Finish, Message, Options, Piece, provider_error
+from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
 from icecli.models.providers import ProviderModel
 from icecli.models.providers.cancellation import EVENT_HOOKS
 
@@ -21,6 +21,7 @@ class Model(ProviderModel):
         key = "none" if is_keyless else self._key(_KEY)
         self._client = openai.OpenAI(api_key=key, http_client=openai.DefaultHttpxClient(event_hooks=EVENT_HOOKS))
 
+    @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         schema = {"type": "json_schema", "json_schema": {"name": "reply", "schema": options.schema}}
         request: dict[str, Any] = {
@@ -55,4 +56,7 @@ class Model(ProviderModel):
             raise ValueError("the reply ended early")
         yield from calls.values()
         cached = getattr(usage and usage.prompt_tokens_details, "cached_tokens", 0) or 0
-        yield Finish(reason == "length", *((usage.prompt_tokens, cached, usage.completion_tokens) if usage else ()))
+        yield Finish(
+            "cut_off" if reason == "length" else "finished",
+            *((usage.prompt_tokens, cached, usage.completion_tokens) if usage else ()),
+        )
