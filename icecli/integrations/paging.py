@@ -2,7 +2,7 @@
 
 import re
 
-from icecli.base.errors import IceError
+from icecli.base.errors import BadArgument, IceError
 
 
 def page(text: str, lines: str | None, grep: str | None) -> str:
@@ -10,8 +10,10 @@ def page(text: str, lines: str | None, grep: str | None) -> str:
     numbered = list(enumerate(re.findall(r"[^\n]*\n|[^\n]+", text), 1))
     if lines is not None:
         span = re.fullmatch(r"(\d{1,9})(?:([-:])(\d{0,9}))?", lines.strip())
-        first = int(span[1]) if span else 0
-        last = int(span[3] or len(numbered)) if span and span[2] else first
+        if span is None:
+            raise BadArgument(f"{lines!r} is no range of lines.", "Give FIRST-LAST, such as 10-40.")
+        first = int(span[1])
+        last = int(span[3] or len(numbered)) if span[2] else first
         if not 1 <= first <= min(last, len(numbered)):
             raise IceError(f"There are no lines {lines}.", f"Ask for FIRST-LAST within 1-{len(numbered)}.")
         numbered = numbered[first - 1 : last]

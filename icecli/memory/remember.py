@@ -7,7 +7,7 @@ from datetime import timedelta
 from icecli.base import limits
 from icecli.base.clock import has_expired, now, to_second
 from icecli.base.encoding import one_line, repair
-from icecli.base.errors import IceError, NotFound, require_choice
+from icecli.base.errors import BadArgument, IceError, NotFound, require_choice
 from icecli.base.ids import make_id, resolve_prefix
 from icecli.base.secrets import has_secret
 from icecli.base.terms import content_terms
@@ -78,7 +78,7 @@ def checked_text(text: str, allow_secret: bool = False) -> str:
 
 def checked_kind(kind: str | None, rule: bool, expires: bool) -> str:
     if rule and kind not in (None, "rule"):
-        raise IceError(
+        raise BadArgument(
             f"A rule cannot also be a {kind}.",
             "Pass `rule` or `kind`, not both.",
             command_remedy="Pass --rule or --kind, not both.",
@@ -150,7 +150,7 @@ def _meta(request: RememberRequest) -> dict[str, str]:
     meta |= request.evidence.meta if request.evidence else {}
     if request.scope:
         if request.kind != "rule" or request.session:
-            raise IceError(
+            raise BadArgument(
                 "Only a rule can be scoped to paths.",
                 "Set `rule` and no `session`, or leave out `paths`.",
                 command_remedy="Pass --rule and no --session, or drop --in.",
@@ -164,14 +164,14 @@ def _meta(request: RememberRequest) -> dict[str, str]:
 def _lifetime(ttl: str) -> timedelta:
     found = re.fullmatch(r"(\d{1,5}) ?([smhdw])(?:ec|in|our|ay|eek)?(?:ond|ute)?s?", ttl.strip().lower())
     if not (found and int(found[1])):
-        raise IceError(f"{ttl!r} is no lifetime.", "Give a number and s, m, h, d or w, such as 2d.")
+        raise BadArgument(f"{ttl!r} is no lifetime.", "Give a number and s, m, h, d or w, such as 2d.")
     return timedelta(seconds=int(found[1]) * _UNITS[found[2]])
 
 
 def _instruct(store: Store, request: RememberRequest, meta: dict[str, str]) -> Memory:
     assert request.session
     if request.key or request.replaces:
-        raise IceError(
+        raise BadArgument(
             "An instruction for one conversation replaces nothing.",
             "Leave out `session`, or `key` and `replaces`.",
             command_remedy="Drop --session, or --key and --replaces.",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from icecli.base.errors import IceError, NotFound
+from icecli.base.errors import BadArgument, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.base.sentences import split_sentences
 from icecli.base.terms import content_terms
@@ -46,7 +46,7 @@ class Removal:
 
 def plan(store: Store, id_: str | None, match: str | None, session: str | None) -> Removal:
     if sum(each is not None for each in (id_, match, session)) != 1:
-        raise IceError(
+        raise BadArgument(
             "Forgetting needs one thing to go by.",
             "Give one of `id`, `match` and `session`.",
             command_remedy="Give an id, or --match TEXT, or --session ID.",
@@ -76,7 +76,7 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
 def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
     shortest = _SHORTEST_PHRASE if phrase.isascii() else _SHORTEST_PHRASE - 1  # Two characters make a word in Chinese.
     if len(fold(phrase)) < shortest:
-        raise IceError(f"{phrase!r} would match almost anything.", f"Give at least {_SHORTEST_PHRASE} characters.")
+        raise BadArgument(f"{phrase!r} would match almost anything.", f"Give at least {_SHORTEST_PHRASE} characters.")
     found = Phrase.of(phrase)
     turns = _turns_where(ledger, lambda turn: found.search(f"{turn.speaker}\0{ledger.whole_text(turn)}"))
     holding = [memory for memory in memories if holds(memory, found)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from icecli.base.clock import now, to_minute
-from icecli.base.errors import IceError, NotFound
+from icecli.base.errors import BadArgument, IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.memory.editor import MemoryEditor, editing
 from icecli.memory.remember import KINDS
@@ -17,7 +17,7 @@ from icecli.vault.scope import SCOPE
 def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None, keep: str | None) -> list[Memory]:
     """Of a pair, the second replaces the first, unless `keep` names the first."""
     if len(ids) != 1 and (text or keep):
-        raise IceError("A new text, or a choice between two, is for one item.", "Name exactly one.")
+        raise BadArgument("A new text, or a choice between two, is for one item.", "Name exactly one.")
     with editing(store, "review") as editor:
         accepted = []
         for item in _take(editor, ids):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-from icecli.base.errors import IceError
+from icecli.base.errors import BadArgument, IceError
 from icecli.base.files import ice_home
 from icecli.base.report import Reporter
 from icecli.base.settings import DEFAULT_GGUF, origin_of, save_user_settings, user_number, user_setting
@@ -46,7 +46,7 @@ def resolve(name: str | None) -> str:
     if name.lower().endswith(".gguf") and kind != "hf":
         return str(Path(name).expanduser().absolute())
     place = f"{origin_of(setting)}: " if setting else ""
-    raise IceError(
+    raise (IceError if setting else BadArgument)(
         f"{place}{name!r} names no model.",
         "Give none, local, a .gguf path, hf:OWNER/REPO[/FILE.gguf], command:PROGRAM ARGS, or agent:, ollama:, "
         "openai:, anthropic: or gemini: and a name.",
@@ -99,7 +99,7 @@ def pull(name: str | None, reporter: Reporter) -> ModelInfo:
     """The first model pulled becomes the one in use."""
     full = resolve(name or "local")
     if not full.startswith("hf:"):
-        raise IceError(f"{full} is nothing to download.", f"Name a hub model, such as {SMALL}.")
+        raise BadArgument(f"{full} is nothing to download.", f"Name a hub model, such as {SMALL}.")
     try:
         path = _file(full) or _download(full, reporter)
     except hub.DownloadFailed as error:

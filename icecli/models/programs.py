@@ -15,7 +15,7 @@ from pathlib import Path
 from icecli.agents import AGENTS
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question
 from icecli.base.encoding import one_line
-from icecli.base.errors import IceError
+from icecli.base.errors import BadArgument
 from icecli.base.files import ice_home
 from icecli.base.programs import run_program
 from icecli.base.secrets import redact
@@ -104,9 +104,9 @@ class _Command(_Program):
         try:
             words = shlex.split(name.removeprefix("command:"))
         except ValueError as error:
-            raise IceError(f"{name!r} cannot be split into words ({error}).", "Close its quotes.") from error
+            raise BadArgument(f"{name!r} cannot be split into words ({error}).", "Close its quotes.") from error
         if not words:
-            raise IceError(f"{name!r} names no program.", "Give command:PROGRAM ARGS.")
+            raise BadArgument(f"{name!r} names no program.", "Give command:PROGRAM ARGS.")
         self.words = [str(Path.home() / word[2:]) if word.startswith("~/") else word for word in words]
         super().__init__(name, window or user_number("window"), self.words[0])
 
@@ -121,7 +121,7 @@ class _Agent(_Program):
     def __init__(self, name: str, window: int | None) -> None:
         agent, _, self._model = name.removeprefix("agent:").partition(":")
         if agent not in _AGENTS:
-            raise IceError(
+            raise BadArgument(
                 f"{name!r} names no agent that can be a model.",
                 f"Give agent:NAME or agent:NAME:MODEL, where NAME is one of {', '.join(_AGENTS)}.",
             )

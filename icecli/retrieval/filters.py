@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from icecli.base.clock import from_iso, has_expired, now
-from icecli.base.errors import IceError, require_choice
+from icecli.base.errors import BadArgument, require_choice
 from icecli.retrieval.dates import find_period
 from icecli.vault.document import asked_about
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
@@ -54,5 +54,5 @@ def read_moment(text: str | None) -> datetime | None:
         return moment
     period = find_period(text, now().date())
     if period is None or len(period.phrase) < len(text.strip()):
-        raise IceError(f"{text!r} is no date.", "Give one such as 2026-03-01, 2026-03-01T14:30Z or yesterday.")
+        raise BadArgument(f"{text!r} is no date.", "Give one such as 2026-03-01, 2026-03-01T14:30Z or yesterday.")
     return datetime.fromisoformat(f"{period.end}T00:00Z") - timedelta(seconds=1)

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
-from icecli.base.errors import IceError, from_os_error
+from icecli.base.errors import BadArgument, from_os_error
 from icecli.store.notes import current_notes
 from icecli.store.recovery import with_index
 from icecli.store.store import Store
@@ -102,7 +102,7 @@ def resolved(paths: Sequence[AnyPath]) -> list[Path]:
 
 def positive(name: str, number: int) -> int:
     if number < 1:
-        raise IceError(f"The {name} cannot be {number}.", "Give a number above zero.")
+        raise BadArgument(f"The {name} cannot be {number}.", "Give a number above zero.")
     return min(number, 10**9)
 
 

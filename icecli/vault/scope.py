@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from icecli.base.errors import IceError
+from icecli.base.errors import BadArgument
 
 SCOPE = "paths"  # Its name in a memory's `meta`, where the globs are joined by commas.
 
@@ -49,7 +49,7 @@ def checked_scope(given: Iterable[str], project: Path | None) -> str:
         globs = [glob.removeprefix(str(project)) if glob.startswith(f"{project}/") else glob for glob in globs]
     scope = ", ".join(dict.fromkeys(globs))
     if fault := "has an empty glob" if "" in globs else _fault(scope):
-        raise IceError(f"The scope {scope!r} {fault}.", "Give a glob from the project's folder, such as 'web/**'.")
+        raise BadArgument(f"The scope {scope!r} {fault}.", "Give a glob from the project's folder, such as 'web/**'.")
     return scope
 
 

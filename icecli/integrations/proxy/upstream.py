@@ -11,7 +11,7 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response
 
-from icecli.base.errors import REFUSALS, IceError
+from icecli.base.errors import REFUSALS, BadArgument
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
 from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, whole_reply
 from icecli.integrations.proxy.waiting import EventStream, while_connected
@@ -32,7 +32,7 @@ class Upstream:
         except ValueError:
             is_valid = False
         if not is_valid:
-            raise IceError(f"{url!r} is no base URL.", "Give the one that the provider's SDK takes.")
+            raise BadArgument(f"{url!r} is no base URL.", "Give the one that the provider's SDK takes.")
         self._base, self._has_path, self._access = url.rstrip("/"), bool(parts.path.strip("/")), access
         self._client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(600, connect=10),
