@@ -1,0 +1,133 @@
+"""Lists and long output in a terminal. A command asks `wanted()` first: a pipe gets its own plain lines."""
+
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from icecli.base.clock import from_iso, local_date
+from icecli.base.encoding import one_line, printable
+from icecli.cli import terminal
+
+if TYPE_CHECKING:
+    from rich.segment import Segments
+    from rich.text import Text
+
+Cell = str | tuple[str, str]  # Text, or text with a style of its own.
+
+_GAP = "  "
+_NARROWEST = 12
+
+
+@dataclass(frozen=True)
+class Column:
+    """Only a column that `shrinks` is cut to fit, so an id never is. `style` is one of rich's, such as "cyan"."""
+
+    title: str
+    style: str = ""
+    shrinks: bool = False
+    right: bool = False
+
+
+def wanted() -> bool:
+    return sys.stdout.isatty()
+
+
+def table(columns: Sequence[Column], rows: Sequence[Sequence[Cell]]) -> "Text":
+    """A header and one line for each row, for `page`. A column with nothing in it is left out."""
+    from rich.text import Text
+
+    def text_of(cell: Cell, column: Column) -> Text:
+        words, style = (cell, column.style) if isinstance(cell, str) else cell
+        return Text.assemble((printable(one_line(words)), style))
+
+    filled = {}
+    for at, column in enumerate(columns):
+        cells = [text_of(row[at], column) for row in rows]
+        if any(cells):
+            filled[at] = [Text.assemble((column.title.upper(), "dim underline")), *cells]
+    widths = {at: max(cell.cell_len for cell in cells) for at, cells in filled.items()}
+    _shrink(widths, [at for at in filled if columns[at].shrinks])
+    for at, cells in filled.items():
+        for cell in cells:
+            cell.truncate(widths[at], overflow="ellipsis")
+            cell.align("right" if columns[at].right else "left", widths[at])
+    lines = [Text(_GAP).join(cells) for cells in zip(*filled.values(), strict=True)]
+    for line in lines:
+        line.rstrip()
+    return Text("\n").join(lines)
+
+
+def _shrink(widths: dict[int, int], shrinking: list[int]) -> None:
+    """The widest gives way first. Where even that is not enough, the terminal wraps the line."""
+    room = width()
+    for at in shrinking:
+        widths[at] = min(widths[at], room)
+    while shrinking and sum(widths.values()) + len(_GAP) * (len(widths) - 1) > room:
+        widest = max(shrinking, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST:
+            return
+        widths[widest] -= 1
+
+
+def width() -> int:
+    return shutil.get_terminal_size().columns
+
+
+def local_time(time: str | None) -> str:
+    """A stored time on the clock here, to the minute. A bare date stays one."""
+    moment = from_iso(time) if time and time[10:] not in ("", "T00:00:00Z") else None
+    try:
+        return f"{local_date(time)} {moment.astimezone():%H:%M}" if moment else local_date(time)
+    except (OverflowError, ValueError):
+        return local_date(time)  # At the very edge of the calendar.
+
+
+def page(*parts: "str | Text") -> None:
+    """Print each part on lines of its own: through the pager, if they are more than the terminal shows at once."""
+    if not wanted():
+        terminal.out("\n".join(map(str, parts)))
+        return
+    from rich.cells import cell_len
+
+    console = terminal.console()
+    with console.capture() as styled:
+        for part in parts:
+            if isinstance(part, str):
+                console.print(_verbatim(printable(part)))
+            else:
+                console.print(part)
+    columns, height = shutil.get_terminal_size()
+    lines = "\n".join(map(str, parts)).split("\n", height)[:height]
+    is_long = sum(max(1, -(-cell_len(line.expandtabs()) // columns)) for line in lines) >= height
+    if not (is_long and _through_pager(styled.get())):
+        sys.stdout.write(styled.get())
+        sys.stdout.flush()
+
+
+def _verbatim(text: str) -> "Segments":
+    """Rich would turn tabs into spaces, and is slow to lay out much text."""
+    from rich.segment import Segment, Segments
+
+    return Segments([Segment(text + "\n")])
+
+
+def _through_pager(text: str) -> bool:
+    """False if there is none to use. PAGER is a shell command, as it is for git and man."""
+    import subprocess
+
+    command = os.environ.get("PAGER", "less -FRX").strip()
+    if command in ("", "cat") or os.environ.get("TERM", "dumb") == "dumb":
+        return False
+    if not shutil.which(os.path.expanduser(command.split()[0].strip("'\""))):
+        return False
+    options = {"LESS": f"-R {os.environ.get('LESS', '-FX')}"}  # Without -R, less spells colours out.
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's, which would be left on the screen.
+    try:
+        subprocess.run(command, shell=True, input=text.encode(errors="replace"), env=os.environ | options, check=False)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return True
