@@ -65,4 +65,18 @@ def from_os_error(error: OSError) -> IceError:
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise BadArgument(f"Unknown {name} {value!r}.", f"Choose one of: {', '.join(choices)}.")
+        raise unknown_choice(name, value, choices)
+
+
+def unknown_choice(name: str, value: str, choices: tuple[str, ...]) -> BadArgument:
+    guess = f"Did you mean {meant}? " if (meant := nearest(str(value), choices)) else ""
+    return BadArgument(f"Unknown {name} {value!r}.", f"{guess}Choose one of: {', '.join(choices)}.")
+
+
+def nearest(word: str, choices: tuple[str, ...]) -> str | None:
+    """The one choice that starts with `word`, or else the closest in spelling, if any is close."""
+    from difflib import get_close_matches
+
+    word = word[:100].lower()
+    begun = [choice for choice in choices if len(word) > 1 and choice.startswith(word)]
+    return next(iter(begun if len(begun) == 1 else get_close_matches(word, choices, n=1, cutoff=0.7)), None)

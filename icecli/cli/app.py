@@ -1,50 +1,54 @@
-"""The table of commands, as a typer application."""
+"""The commands that `manual.py` lists, as a typer application."""
 
-import sys
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from icecli.cli import terminal
-
-# Panel -> module -> commands. Only the module of the command being run is imported.
-COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Start": {"start": ("init", "status")},
-    "Workspace": {"workspace": ("ingest", "watch")},
-    "Recall": {"recall": ("search", "context", "show")},
-    "Memory": {
-        "memory": ("remember", "list", "edit"),
-        "forget": ("forget",),
-        "review": ("review", "dream"),
-        "history": ("why", "log", "undo"),
-    },
-    "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
-    "Tools": {"tools": ("run", "record")},
-    "Connect": {"connect": ("connect", "hook", "mcp"), "serve": ("serve",), "model": ("model",)},
-    "Teams": {"sync": ("sync",), "db": ("db",)},
-}
+from icecli.cli.help import VAULT_HELP
+from icecli.cli.manual import MODULES
+from icecli.cli.usage import Command, Group
 
 
-def build_app(only: str | None = None) -> typer.Typer:
+def run(arguments: list[str]) -> None:
+    build_app(_named_in(arguments))(arguments, prog_name="ice")
+
+
+def build_app(names: Iterable[str] = MODULES) -> typer.Typer:
+    """Only the modules of these commands are imported."""
     app = typer.Typer(
+        cls=Group,
         add_completion=False,
-        no_args_is_help=True,
         pretty_exceptions_enable=False,
-        rich_markup_mode="markdown" if sys.stdout.isatty() else None,
+        rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    table = [(p, m, name) for p, modules in COMMANDS.items() for m, names in modules.items() for name in names]
-    for panel, module, name in [row for row in table if row[2] == only] or table:
-        function = getattr(import_module(f"icecli.cli.{module}"), f"{name}_command")
+    for name in names:
+        function = getattr(import_module(f"icecli.cli.{MODULES[name]}"), f"{name}_command")
         if isinstance(function, typer.Typer):
-            app.add_typer(function, name=name, rich_help_panel=panel)
+            for each in function.registered_commands:
+                each.cls = Command
+            app.add_typer(function, name=name, cls=Group)
         else:
-            app.command(name, rich_help_panel=panel, context_settings={"allow_interspersed_args": name != "run"})(
-                function
-            )
+            app.command(name, cls=Command, context_settings={"allow_interspersed_args": name != "run"})(function)
     return app
+
+
+def find_command(words: Sequence[str]) -> tuple[Command | Group, str, list[str]]:
+    """The command that these words start with, its name, and the words after that. `ice` itself is named ""."""
+    command, depth = typer.main.get_command(build_app(_named_in(words))), 0
+    while isinstance(command, Group) and depth < len(words) and words[depth] in command.commands:
+        command, depth = command.commands[words[depth]], depth + 1
+    assert isinstance(command, Command | Group)
+    return command, " ".join(words[:depth]), list(words[depth:])
+
+
+def _named_in(arguments: Sequence[str]) -> list[str]:
+    first = next((argument for argument in arguments if not argument.startswith("-")), None)
+    return [name for name in MODULES if name == first]
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,14 +60,9 @@ def _print_version(wanted: bool) -> None:
 
 
 def _options(
-    vault: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The vault to use; else ICE_VAULT, else the nearest.")
-    ] = None,
+    vault: Annotated[str | None, typer.Option(metavar="PATH", help=VAULT_HELP)] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Infinite Context Engine: local, git-versioned memory for LLM agents.
-
-    Start with `ice ingest .`, then `ice context "your question" | agent`.
-    """
+    """`main` has taken --vault already, wherever it stood."""

@@ -9,7 +9,7 @@ from icecli.base.report import count
 from icecli.cli import terminal
 from icecli.cli.opening import open_vault
 
-db_command = typer.Typer(help="Keep the index and the conversations in PostgreSQL.", no_args_is_help=True)
+db_command = typer.Typer(help="Keep the index and the conversations in PostgreSQL.")
 
 
 @db_command.command()

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 
-from icecli.base.errors import IceError, from_os_error
+from icecli.base.errors import BadArgument, IceError, from_os_error
 from icecli.cli import quick
 
 TYPE_CHECKING = False
@@ -19,7 +19,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     gc.set_threshold(50_000)  # Imports make many objects, and no garbage.
-    arguments = _take_vault(sys.argv[1:])
+    arguments = take_vault(sys.argv[1:])
     if _is_hook(arguments):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
         _hook([argument for argument in arguments if argument != "hook"])
     if request := quick.read_context_request(arguments):
@@ -50,7 +50,7 @@ def _report(caught: IceError | OSError) -> int:
         terminal.reader_has_gone()
     error = caught if isinstance(caught, IceError) else from_os_error(caught)
     terminal.fail(error.problem, error.command_remedy)
-    return 1
+    return 2 if isinstance(error, BadArgument) else 1
 
 
 def _context(words: list[str], options: dict[str, object]) -> int | None:
@@ -87,10 +87,14 @@ def _command(arguments: list[str]) -> None:
         from icecli.cli.mcp import serve_mcp
 
         serve_mcp(arguments[2] if arguments[1:] else None)
-    else:
-        from icecli.cli.app import build_app
+    elif len(arguments) == 2 and arguments[0] == "__complete":
+        from icecli.cli.completion import complete
 
-        build_app(arguments[0] if arguments else None)(arguments, prog_name="ice")
+        complete(arguments[1])
+    else:
+        from icecli.cli.app import run
+
+        run(arguments)
 
 
 def _is_hook(arguments: list[str]) -> bool:
@@ -98,13 +102,19 @@ def _is_hook(arguments: list[str]) -> bool:
     return command == "hook" and not {"-h", "--help"} & set(arguments)
 
 
-def _take_vault(arguments: list[str]) -> list[str]:
+def take_vault(arguments: list[str]) -> list[str]:
     """`--vault` may come before or after the command. Returns the other arguments."""
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    for at, argument in enumerate(arguments[:end]):
-        if argument.startswith("--vault=") or (argument == "--vault" and at + 1 < end):
-            stop = at + 2 if argument == "--vault" else at + 1
-            if path := arguments[stop - 1].removeprefix("--vault="):
-                os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(path))
-            return _take_vault(arguments[:at] + arguments[stop:])
-    return arguments
+    kept: list[str] = []
+    rest = iter(arguments)
+    for argument in rest:
+        starts_child = kept[:1] == ["run"] and not argument.startswith("-") and kept[-1] != "--session"
+        if argument == "--" or starts_child:
+            return [*kept, argument, *rest]
+        flag, equals, attached = argument.partition("=")
+        if flag != "--vault":
+            kept.append(argument)
+        elif (path := attached if equals else next(rest, "--")) == "--":
+            return [*kept, flag]  # It has no value, which typer reports.
+        elif path:
+            os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(path))
+    return kept

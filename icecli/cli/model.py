@@ -7,7 +7,7 @@ import typer
 from icecli.cli import terminal
 from icecli.cli.common import Json
 
-model_command = typer.Typer(help="Get and choose language models.", no_args_is_help=True)
+model_command = typer.Typer(help="Get and choose language models.")
 
 
 @model_command.command()

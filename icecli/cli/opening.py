@@ -6,13 +6,19 @@ import sys
 from icecli import Vault, VaultNotFound
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
-from icecli.base.report import OnProgress
-from icecli.cli import terminal
+from icecli.base.report import OnNotice, OnProgress
+from icecli.cli import quick, terminal
 
 
-def open_vault(*, create: bool = False, use_global: bool = False, on_progress: OnProgress | None = None) -> Vault:
+def open_vault(
+    *,
+    create: bool = False,
+    use_global: bool = False,
+    on_notice: OnNotice | None = None,
+    on_progress: OnProgress | None = None,
+) -> Vault:
     opener = Vault.open_global if use_global else Vault.discover
-    vault = opener(create=create, on_notice=terminal.warn, on_progress=on_progress or terminal.progress)
+    vault = opener(create=create, on_notice=on_notice or terminal.warn, on_progress=on_progress or terminal.progress)
     for rule in vault.announcements():
         terminal.warn(f"Pinned from a conversation: {rule.text} (`ice forget {rule.id}` removes it)")
     return vault
@@ -34,6 +40,15 @@ def open_for_recall() -> Vault:
 def text_or_stdin(argument: str, limit: int) -> str:
     """Stdin is read only for `-`, and only far enough to see that it is past `limit` characters."""
     return piped_text(sys.stdin.buffer.read(4 * limit + 8)) if argument == "-" else argument
+
+
+def joined_text(words: list[str], stdin: bytes) -> str:
+    """What was piped takes the place of a first or last `-`, as a paragraph of its own."""
+    if not quick.wants_stdin(words):
+        return " ".join(words)
+    piped = piped_text(stdin)
+    parts = (" ".join(words[:-1]), piped) if words[-1] == "-" else (piped.rstrip("\n"), " ".join(words[1:]))
+    return "\n\n".join(filter(None, parts))
 
 
 def piped_text(data: bytes) -> str:

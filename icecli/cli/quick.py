@@ -35,9 +35,14 @@ def read_context_request(arguments: list[str]) -> tuple[list[str], dict[str, obj
     return words, options
 
 
-def read_query(words: list[str]) -> bytes:
-    """Stdin is read only for `-`, and only far enough to see that it is past the limit."""
-    return sys.stdin.buffer.read(4 * QUERY_CHARS + 8) if words == ["-"] else b""
+def wants_stdin(words: list[str]) -> bool:
+    """A `-` between words is only a dash."""
+    return "-" in (*words[:1], *words[-1:])
+
+
+def read_query(words: list[str], limit: int = QUERY_CHARS) -> bytes:
+    """Stdin is read only for `-`, and only far enough to see that it is past `limit` characters."""
+    return sys.stdin.buffer.read(4 * limit + 8) if wants_stdin(words) else b""
 
 
 def print_context(
@@ -53,9 +58,9 @@ def print_context(
 
     preload(encoder=bool(words) and options.get("depth", "auto") in ("auto", "deep"))
     from icecli.cli import terminal, views
-    from icecli.cli.opening import open_for_recall, piped_text
+    from icecli.cli.opening import joined_text, open_for_recall
 
-    text = piped_text(read_query(words) if stdin is None else stdin) if words == ["-"] else " ".join(words)
+    text = joined_text(words, read_query(words) if stdin is None else stdin)
     with terminal.skipping_warnings(warned), open_for_recall() as vault:
         context = vault.context(text, **options)
     terminal.out(context.text, end="")

@@ -8,9 +8,9 @@ import sys
 import pytest
 from helpers import ICE, PATIENCE, ROOT, ice, ice_process, write
 
-from icecli.cli.app import COMMANDS
+from icecli.cli.manual import MODULES
 
-NAMES = [name for modules in COMMANDS.values() for names in modules.values() for name in names]
+NAMES = list(MODULES)
 
 
 @pytest.fixture

@@ -1,0 +1,183 @@
+"""The table of commands, and what help says beyond their docstrings and flags: a summary and examples of each.
+
+It is kept apart so that listing the commands imports none of them. Every line of help fits in 80 columns.
+"""
+
+# Heading -> module -> commands.
+COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "Start": {"start": ("init", "status")},
+    "Workspace": {"workspace": ("ingest", "watch")},
+    "Recall": {"recall": ("search", "context", "show")},
+    "Memory": {
+        "memory": ("remember", "list", "edit"),
+        "forget": ("forget",),
+        "review": ("review", "dream"),
+        "history": ("why", "log", "undo"),
+    },
+    "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
+    "Tool output": {"tools": ("run", "record")},
+    "Agents and models": {"connect": ("connect", "hook", "mcp"), "serve": ("serve",), "model": ("model",)},
+    "Teams": {"sync": ("sync",), "db": ("db",)},
+    "Shell": {"completion": ("completion",), "help": ("help",)},
+}
+MODULES = {name: module for modules in COMMANDS.values() for module, names in modules.items() for name in names}
+
+ABOUT = "Infinite Context Engine: local, git-versioned memory for LLM agents."
+
+FIRST_STEPS = {
+    "ice ingest .": "Index this project",
+    'ice remember --rule "TEXT"': "Pin a rule in every context",
+    'ice context "QUESTION"': "Print a prompt with what is relevant",
+    "ice connect": "Give your coding agent this memory",
+    "ice status": "See what the vault holds, and what to do next",
+}
+
+SUMMARIES = {
+    "init": "Create a vault, or adopt one that came with a project",
+    "status": "Show what the vault holds, and what to do next",
+    "ingest": "Index code and documents",
+    "watch": "Keep the index current as files are saved",
+    "search": "Find notes, turns, code and commits",
+    "context": "Print a prompt for an agent, within a token budget",
+    "show": "Print a memory, a conversation, a tool's output or lines of a file",
+    "remember": "Add a note, a task or a rule",
+    "list": "List memories, with their ids",
+    "edit": "Open a vault file in your editor",
+    "forget": "Remove a memory, a phrase or a conversation",
+    "review": "Accept, edit or drop what waits in the inbox",
+    "dream": "Archive duplicates and what has expired, and find conflicts",
+    "why": "Show where a memory came from",
+    "log": "List the vault's operations",
+    "undo": "Take back one operation",
+    "import": "Import conversations from agents and chat exports",
+    "sessions": "List conversations",
+    "compact": "Digest new conversations, and keep what should last",
+    "chat": "Talk to a model that remembers",
+    "run": "Run a command, keep its output, and print a digest",
+    "record": "Keep a tool's output from stdin, and print a digest",
+    "connect": "Give a coding agent this memory",
+    "hook": "Handle an agent's event (the agent runs this)",
+    "mcp": "Serve the vault to an MCP client (the agent runs this)",
+    "serve": "Serve OpenAI's and Anthropic's APIs, with a memory",
+    "model": "Get and choose language models",
+    "model pull": "Download a model to run on this machine",
+    "model use": "Choose the model in use",
+    "model list": "List the models on this machine",
+    "sync": "Share rules and notes through a git remote",
+    "db": "Keep the index and the conversations in PostgreSQL",
+    "db setup": "Create or migrate the schema and the role",
+    "db copy-in": "Copy this vault's conversations into the database",
+    "db copy-out": "Copy the database's conversations into this vault",
+    "completion": "Print the script that completes ice in bash, zsh or fish",
+    "help": "Show the help of a command",
+}
+
+# A line that starts with # says what the next one does.
+EXAMPLES = {
+    "init": ["ice init", "# Keep the vault outside the project", "ice init --vault ~/vaults/shop"],
+    "status": ["ice status", "# Repair the index, and look for stored secrets", "ice status --check"],
+    "ingest": [
+        "ice ingest .",
+        "# Finish the vectors, however long that takes",
+        "ice ingest --embed all",
+        "# Drop a folder that was ingested by itself",
+        "ice ingest --remove ../old-docs",
+    ],
+    "watch": ["ice watch", "# On a network share", "ice watch --poll"],
+    "search": [
+        "ice search where are retries configured",
+        "ice search parse_config --kind code --in src",
+        "# Find the code behind a failure",
+        "pytest 2>&1 | ice search -",
+    ],
+    "context": [
+        'ice context "why does login time out?" --budget 2k',
+        "# Add a patch to the request",
+        'git diff | ice context "review this" -',
+        "# A briefing, for the start of a conversation",
+        "ice context",
+    ],
+    "show": [
+        "ice show src/app.py:10-40",
+        "# What is known of a name",
+        "ice show parse_config",
+        "# Part of a tool's output, by the id in its digest",
+        "ice show k3f9 --grep FAILED",
+    ],
+    "remember": [
+        'ice remember "The staging port is 5432."',
+        'ice remember --rule "Never deploy on Fridays."',
+        "# A rule for some paths only",
+        "ice remember --rule --in 'web/**' \"Indent with tabs.\"",
+        "# A task that expires",
+        'ice remember --ttl 2d "Rotate the staging certificate."',
+    ],
+    "list": ["ice list", "ice list --kind rule", "# What has been replaced or archived", "ice list --kind archive"],
+    "edit": ["ice edit rules", "# The file that holds a memory", "ice edit k3f9"],
+    "forget": [
+        "# One memory, by its id in `ice list`",
+        "ice forget k3f9",
+        "# A phrase, from git's history too. This cannot be undone",
+        'ice forget --match "Project Osprey" --purge',
+    ],
+    "review": ["ice review", "ice review --accept k3f9 --kind rule", "ice review --drop --all"],
+    "dream": ["ice dream --dry-run", "# Have a model find outdated notes too", "ice dream --model agent:claude-code"],
+    "why": ["# An id from `ice list`, or a unique start of one", "ice why k3f9"],
+    "log": ["ice log -n 5"],
+    "undo": ["ice undo", "# An earlier operation, by its id in `ice log`", "ice undo 4be1c07"],
+    "import": [
+        "# What your coding agents keep of this project",
+        "ice import",
+        "# An export from ChatGPT or Claude",
+        "ice import ~/Downloads/export.zip",
+    ],
+    "sessions": ["ice sessions", "ice sessions --json | jq -r '.[].title'"],
+    "compact": [
+        "ice compact",
+        "# Count the calls that your own agent would be sent",
+        "ice compact --model agent:claude-code --dry-run",
+    ],
+    "chat": [
+        "ice chat --model ollama:qwen3",
+        "# Begin a conversation of this name, or go on with it",
+        "ice chat --session planning",
+    ],
+    "run": ["ice run -- pytest -x", "# Pipes and && need a shell", "ice run -- sh -c 'make && make test'"],
+    "record": ["make 2>&1 | ice record --tool make"],
+    "connect": [
+        "# Choose among the agents that are installed",
+        "ice connect",
+        "ice connect claude-code --dry-run",
+        "ice connect codex --remove",
+    ],
+    "hook": ["# Replay an event that you have saved", "ice hook claude-code < event.json"],
+    "mcp": ["# The command to give an MCP client", "ice mcp --vault ~/shop/.icevault"],
+    "serve": [
+        "# Then point the application at http://127.0.0.1:8765/v1",
+        "ice serve --upstream https://api.openai.com/v1",
+        "ice serve --model ollama:qwen3 --port 9000",
+    ],
+    "model": ["ice model list", "ice model use agent:claude-code"],
+    "model pull": ["ice model pull", "# A small one, to try", "ice model pull hf:HuggingFaceTB/SmolLM2-135M-Instruct"],
+    "model use": [
+        "# A coding agent that you have, on its own login",
+        "ice model use agent:claude-code",
+        "ice model use ollama:qwen3",
+        "ice model use none",
+    ],
+    "model list": ["ice model list"],
+    "sync": ["# The first time", "ice sync --remote git@example.com:team/memory.git", "# From then on", "ice sync"],
+    "db": ["ice db setup postgresql://admin@db.example.com/ice", "ice db copy-in"],
+    "db setup": ["ice db setup postgresql://admin@db.example.com/ice"],
+    "db copy-in": ["# Once ICE_DATABASE_URL and ICE_TENANT are set", "ice db copy-in"],
+    "db copy-out": ["# Before you stop using the database", "ice db copy-out"],
+    "completion": [
+        "# bash: put this line in ~/.bashrc",
+        'eval "$(ice completion bash)"',
+        "# zsh: put this line in ~/.zshrc, after compinit",
+        'eval "$(ice completion zsh)"',
+        "# fish: put this line in ~/.config/fish/config.fish",
+        "ice completion fish | source",
+    ],
+    "help": ["ice help search", "ice help model pull"],
+}
