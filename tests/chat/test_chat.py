@@ -111,7 +111,7 @@ def test_without_llama_cpp_the_ways_forward_are_given(vault, monkeypatch):
 
 
 def test_choosing_a_model(provider):
-    assert "names no model" in ice("model", "use", "gpt", status=1).stderr
+    assert "names no model" in ice("model", "use", "gpt", status=2).stderr
     assert "ice model pull" in ice("model", "use", "hf:some/repo", status=1).stderr
     ice("model", "use", "ollama:llama3:8b")
     assert ice("model", "list").stdout.split()[:2] == ["*", "ollama:llama3:8b"]
