@@ -96,5 +96,5 @@ def test_undo_and_remembering_again_lift_the_block(vault):
 @pytest.mark.parametrize("arguments", [["--match", " "], ["--match", "e"], ["--session", "none"], ["nothing"]])
 def test_a_forget_that_makes_no_sense_changes_nothing(vault, arguments):
     vault.remember("Keep me.")
-    ice("forget", *arguments, "--yes", status=1)
+    ice("forget", *arguments, "--yes", status=2 if "--match" in arguments else 1)
     assert texts(vault.memories()) == ["Keep me."]
