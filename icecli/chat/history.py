@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, takewhile
 
 from icecli.base.clock import now, to_second
 from icecli.base.ids import make_id
-from icecli.base.turn import DELEGATE, USER, Turn
+from icecli.base.turn import CALL, DELEGATE, RESULT, USER, Turn
 from icecli.chat import messages
 from icecli.chat.memo import Memo
 from icecli.conversations.branch import branch_to_record, record_branch
@@ -64,13 +64,17 @@ class History:
         rebuilt = [pair for pair in messages.rebuild(earlier + flat, self.anthropic) if pair[1][0].id not in fresh]
         return _entries([*rebuilt, *zip(map(_as_it_will_be, sent, turns), turns, strict=True)]), self._save(flat)
 
-    def add(self, *sent: Message) -> None:
+    def add(self, *sent: Message) -> list[Turn]:
         sync_turns(self.store, wait=10)
-        self._save([turn for each in self._turns(sent, appended=True) for turn in each])
+        turns = [turn for each in self._turns(sent, appended=True) for turn in each]
+        self._save(turns)
+        return turns
 
     def whole(self) -> list[Message]:
+        """With the calls at its end that still wait for their results."""
         turns = [replace(t, text=self.store.ledger.whole_text(t)) for t in self.store.ledger.turns(self.header.id)]
-        return [message for message, _ in messages.rebuild(turns, self.anthropic)]
+        rebuilt = messages.rebuild([*turns, *_awaited_results(turns)], anthropic=False)
+        return [message for message, its_turns in rebuilt if its_turns[0].id]
 
     def _turns(self, sent: Sequence[Message], appended: bool) -> list[list[Turn]]:
         said = [(at, each) for at, message in enumerate(sent) for each in plain.message(message)]
@@ -106,6 +110,14 @@ class History:
                     add_turns(self.store, header, new)
                 record_branch(self.store, header.id, header.branch)
         return new
+
+
+def _awaited_results(turns: Sequence[Turn]) -> list[Turn]:
+    """A stand-in, with no id, for each result that the last calls lack."""
+    results = list(takewhile(lambda turn: turn.role == RESULT, reversed(turns)))
+    calls = takewhile(lambda turn: turn.role == CALL, reversed(turns[: len(turns) - len(results)]))
+    answered = {turn.call_id for turn in results}
+    return [replace(call, id="", role=RESULT) for call in calls if call.call_id not in answered]
 
 
 def _as_it_will_be(message: Message, turns: list[Turn]) -> Message:

@@ -1,13 +1,15 @@
 """One conversation's memory: records each turn, and makes the next prompt fit the window."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from icecli.base.errors import BudgetTooSmall, IceError
 from icecli.base.limits import QUERY_CHARS
-from icecli.chat import messages
+from icecli.base.secrets import REDACTED
+from icecli.base.turn import Turn
+from icecli.chat import messages, provider_state
 from icecli.chat.history import History, HistoryEntry
 from icecli.chat.window import Window, WindowState
 from icecli.context import parts
@@ -16,15 +18,17 @@ from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
 from icecli.conversations.recording import PROMPT_STATE
 from icecli.learning.compact import compact, pin_stated
-from icecli.models.language import Message
+from icecli.models.language import PROVIDER_STATE, Message
 from icecli.models.tokens import TokenCounter
 from icecli.store.ledger import Header
 from icecli.store.store import Store
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 
 _MOST_PROMPTS = 400
 _MARGIN = 0.98
 _SUMMARY_PART = 5
+_THINKING_PART = 4  # Of the room, the most that is set aside for thinking that is sent back.
 
 
 class WindowTooSmall(IceError):
@@ -59,22 +63,35 @@ class PromptBuilder:
     is_delegated: bool = False
     is_anonymous: bool = False  # It is known by its opening alone, which another conversation may share.
     recalls_for_results: bool = False
-    _unanswered: Sequence[str] = field(default=(), init=False)
+    _unanswered: list[str] = field(default_factory=list, init=False)  # The turns that a refusal would be about.
+    _shows_secret: bool = field(default=False, init=False)
+    _forgotten: str = field(default="", init=False)  # The blocklist's fingerprint.
 
-    def prepare(self, sent: Sequence[Message], fixed: Any, *, continues: bool) -> Prompt:
-        """Save `sent`, and make the prompt. `fixed` is all else that the request holds: system prompt and tools."""
+    def prepare(self, sent: Sequence[Message], fixed: Any, *, continues: bool, is_for_model: bool = False) -> Prompt:
+        """Save `sent`, and make the prompt. `fixed` is all else that the request holds: system prompt and tools.
+
+        `is_for_model` says that a `LanguageModel` gets it, and not an upstream, so replies have their provider's state.
+        """
+        self._forgotten = Blocklist(self.store.folder).fingerprint() if is_for_model else ""
         state, history = self._load(), History(self.store, self.header, self.anthropic, self.is_delegated)
         entries, new = history.continued(sent, [state.opening, state.first]) if continues else history.resent(sent)
+        self._unanswered, self._shows_secret = [], any(_had_secret(entry.turns) for entry in entries[-len(sent) :])
         if continues:
-            entries = [e for e in entries[: -len(sent)] if e.key not in state.refused] + entries[-len(sent) :]
-        self._unanswered = [entry.key for entry in entries[-len(sent) :] if continues and entry.request]
+            entries = self._without_refused(entries, len(sent), state)
         pinned = pin_stated(self.store, self.header.id, new, background=not self.is_attended)
         room = self._room(fixed)
         standing = self._standing(room, {turn.id for e in entries for turn in e.turns} if self.is_anonymous else None)
+        room -= messages.text_tokens(standing, self.count)
         window = Window(entries, state, self.count, self.memory_first)
-        sources = self._fit(window, room - messages.text_tokens(standing, self.count))
+        states = provider_state.load(self.store.ledger, self.header.id, window.shown()) if is_for_model else {}
+        thinking = sum(provider_state.tokens(each, self.count) for each in states.values())
+        sources = self._fit(window, room - min(thinking, room // _THINKING_PART))
         head = standing + (state.summary["text"] if state.summary else "")
-        shown = _with_valid_thinking(window.messages(), {"fixed": fixed, "head": head}, state)
+        shown = [  # A message that was cut is no longer the one that its state describes.
+            {**message, PROVIDER_STATE: states[e.key]} if e.key in states and e.key not in state.cuts else message
+            for e, message in zip(window.shown(), window.messages(), strict=True)
+        ]
+        shown = _with_valid_thinking(shown, {"fixed": fixed, "head": head}, state)
         window.forget_unshown()
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
         tokens = window.size() + messages.text_tokens(head, self.count) + messages.tokens(fixed, self.count)
@@ -86,13 +103,31 @@ class PromptBuilder:
         return Prompt(standing.strip(), [], self.count(standing) + messages.tokens(fixed, self.count), (), ())
 
     def record(self, *reply: Message) -> None:
-        History(self.store, self.header).add(*reply)
+        turns = History(self.store, self.header).add(*reply)
+        if self._unanswered:  # A refusal may come after part of a reply.
+            self._unanswered += [turn.id for turn in turns]
+        # Thinking may quote a secret without the words around it by which it was found.
+        if turns and PROVIDER_STATE in reply[0] and not (self._shows_secret or _had_secret(turns)):
+            provider_state.save(self.store, self.header.id, reply[0], turns, self._forgotten)
 
     def record_refusal(self) -> None:
         """What was said stays in the ledger, but is not sent again as history."""
         state = self._load()
-        state.refused = [*state.refused, *self._unanswered][-_MOST_PROMPTS:]
+        state.refused = [*state.refused, *self._unanswered]
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
+
+    def _without_refused(self, entries: list[HistoryEntry], fresh: int, state: WindowState) -> list[HistoryEntry]:
+        """The last `fresh` entries were just sent. An exchange goes whole, so no call is parted from its result."""
+        start = len(entries) - fresh
+        openings = [at for at, entry in enumerate(entries) if messages.is_opening(entry.message)]
+        if any(messages.is_result(entry.message) for entry in entries[start:]):
+            start = max((at for at in openings if at <= start), default=0)
+        tried_again = {turn.id for entry in entries[start:] for turn in entry.turns}
+        state.refused = [id_ for id_ in state.refused if id_ not in tried_again]
+        blamed = next((at for at in openings if at >= len(entries) - fresh), start)
+        self._unanswered = [turn.id for entry in entries[blamed:] for turn in entry.turns]
+        refused = set(state.refused)
+        return [entry for entry in entries if entry.key not in refused]
 
     def _room(self, fixed: Any) -> int:
         return int(self.limit * _MARGIN) - messages.tokens(fixed, self.count) - 16
@@ -116,8 +151,7 @@ class PromptBuilder:
 
     def _fit(self, window: Window, room: int) -> tuple[Item, ...]:
         state = window.state
-        # An agent may add notes of its own after the question. They have no turns.
-        last = next((entry for entry in reversed(window.entries) if entry.turns), window.entries[-1])
+        last = _to_be_answered(window.entries)
         sources = () if last.key in state.injections else self._inject(window, last)
         if window.size() + self._summary_size(state) > room:
             first = state.first
@@ -153,7 +187,7 @@ class PromptBuilder:
         if not request:
             return ()
         state.injections.pop(last.key, None)
-        known = {turn.id for entry in shown for turn in entry.turns}
+        known = {turn.id for entry in shown for turn in entry.turns} | set(state.refused)
         known |= {id_ for entry in shown for id_ in state.injections.get(entry.key, {}).get("held", ())}
         for_memory = max(self.limit // 40, min(300, self.limit // 8))
         for_files = max(self.limit // 8, min(1000, self.limit // 4))
@@ -172,6 +206,18 @@ class PromptBuilder:
         return context.items
 
 
+def _to_be_answered(entries: Sequence[HistoryEntry]) -> HistoryEntry:
+    """The last question or result. System messages, an agent's reminders and a prefill of the reply may follow it."""
+    end = len(entries)
+    while end > 1 and entries[end - 1].message["role"] in ("assistant", *messages.SYSTEM):
+        end -= 1
+    return next((entry for entry in reversed(entries[:end]) if entry.turns), entries[end - 1])
+
+
+def _had_secret(turns: Iterable[Turn]) -> bool:
+    return any(REDACTED in turn.text for turn in turns)
+
+
 def _frozen(context: Context) -> dict[str, Any]:
     return {"text": context.text.strip() if context.items else "", "held": parts.held(context.items)}
 
@@ -181,7 +227,8 @@ def _with_valid_thinking(shown: list[Message], fixed: Any, state: WindowState) -
     prefix = hashlib.blake2b(messages.canonical(fixed).encode(), digest_size=8)
     kept, sent = [], set(state.prompts)
     for message in shown:
-        kept.append(message if prefix.hexdigest() in sent else messages.without_thinking(message))
+        is_valid = prefix.hexdigest() in sent
+        kept.append(message if is_valid else provider_state.for_changed_prompt(messages.without_thinking(message)))
         prefix.update(messages.canonical(kept[-1]).encode())
     state.prompts = list(dict.fromkeys([*state.prompts, prefix.hexdigest()]))[-_MOST_PROMPTS:]
     return kept

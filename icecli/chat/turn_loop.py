@@ -5,19 +5,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from icecli.base.errors import REFUSALS, IceError
+from icecli.base.errors import IceError
 from icecli.chat import messages
 from icecli.chat.prompt import Prompt, PromptBuilder
-from icecli.models.language import (
-    Call,
-    LanguageModel,
-    Message,
-    ModelFailed,
-    Options,
-    Piece,
-    reply_message,
-    without_thinking,
-)
+from icecli.models.language import Call, Finish, LanguageModel, Message, ModelFailed, Options, Piece, reply_message
 
 
 @dataclass
@@ -39,25 +30,30 @@ class TurnLoop:
     ) -> Generator[Piece, None, None]:
         """What was said is saved before this returns; the model runs as the pieces are taken."""
         fixed = [*system, *options.tools]
-        prompt = self.prompt = self.guarded(self.builder.prepare, said, fixed, continues=continues)
+        prompt = self.prompt = self.guarded(self.builder.prepare, said, fixed, continues=continues, is_for_model=True)
         self.sent = [*messages.with_head(system, prompt.head), *prompt.messages]
         return self._stream(options)
 
     def _stream(self, options: Options) -> Generator[Piece, None, None]:
-        text, calls = "", []
+        text, calls, finish, is_refused = "", [], None, False
         try:
-            for piece in without_thinking(self._while_wanted(options)):
-                text += piece if isinstance(piece, str) else ""
-                calls += [piece] if isinstance(piece, Call) else []
-                if piece:
+            for piece in self._while_wanted(options):
+                if isinstance(piece, Finish):
+                    finish, is_refused = piece, piece.outcome == "refused"
+                elif piece:
+                    text += piece if isinstance(piece, str) else ""
+                    calls += [piece] if isinstance(piece, Call) else []
                     yield piece
         except ModelFailed as error:
-            if error.status in REFUSALS:
-                self.guarded(self.builder.record_refusal)
+            is_refused = error.blames_message
             raise
         finally:  # A reply that was stopped is part of the conversation too.
             if text or calls:
-                self.guarded(self.builder.record, reply_message(text, calls))
+                self.guarded(self.builder.record, reply_message(text, calls, finish.provider_state if finish else None))
+            if is_refused:
+                self.guarded(self.builder.record_refusal)
+        if finish:  # Last, so that a caller who acts on it finds the reply saved.
+            yield finish
 
     def _while_wanted(self, options: Options) -> Generator[Piece, None, None]:
         if not self.has_left():

@@ -15,6 +15,7 @@ from icecli.cli.conversations import print_kept
 from icecli.cli.forget import print_preview
 from icecli.cli.opening import open_vault
 from icecli.sdk import Chat, Forgetting
+from icecli.sdk.models import require_chosen
 
 _HELP = """/remember TEXT  keep a note        /rule TEXT  pin a rule     /forget ID or TEXT  forget it
 /context        show the prompt    /compact    extract now    /exit, or Ctrl-D   leave"""
@@ -27,6 +28,8 @@ def chat_command(
     window: Annotated[int | None, typer.Option(min=256, help="The model's window, in tokens.")] = None,
 ) -> None:
     """Talk to a model that remembers. Piped, it answers each line."""
+    require_chosen(model)  # Before a vault is made, or the encoder fetched.
+    has_failed = False
     with open_vault(create=True) as vault:
         chat = vault.chat(session, model=model, window=window)
         is_live = terminal.is_interactive() and sys.stdout.isatty()
@@ -37,9 +40,12 @@ def chat_command(
             for line in lines:
                 if line in ("/exit", "/quit"):
                     break
-                _take(vault, chat, model, line, is_live)
+                if not _take(vault, chat, model, line, is_live):
+                    has_failed = True
         finally:
             _leave(vault, chat)
+    if has_failed and not is_live:
+        raise typer.Exit(1)
 
 
 def _piped() -> Iterator[str]:
@@ -67,31 +73,36 @@ def _typed(chat: Chat) -> Iterator[str]:
             return
 
 
-def _take(vault: Vault, chat: Chat, model: str | None, line: str, is_live: bool) -> None:
+def _take(vault: Vault, chat: Chat, model: str | None, line: str, is_live: bool) -> bool:
+    """Whether it went well. Piped, an error ends the chat, unless it is only about one reply."""
     command, _, text = line.partition(" ")
+    is_command = command[0] == "/" and command[1:].isalpha()
     try:
-        if command[0] == "/" and command[1:].isalpha():
+        if is_command:
             _run(vault, chat, model, command[1:], text.strip())
         else:
             _answer(chat, line, is_live)
     except (IceError, typer.Exit, typer.Abort) as error:
-        if not is_live:
+        if not is_live and (is_command or chat.usage.succeeded):
             raise
         if isinstance(error, IceError):
             terminal.fail(error.problem, error.command_remedy)
+        return False
+    return True
 
 
 def _answer(chat: Chat, line: str, is_live: bool) -> None:
     terminal.end_progress()
     try:
-        with closing(chat.say(line)) as pieces:
+        with closing(chat.say(line, whole=True)) as pieces:
             _render(pieces) if is_live else _relay(pieces)
     except KeyboardInterrupt:
         if not is_live:
             raise
         terminal.note("Stopped.")
-    for memory in chat.pinned:
-        terminal.note(f"Pinned {memory_line(memory)}", "green")
+    finally:
+        for memory in chat.pinned:
+            terminal.note(f"Pinned {memory_line(memory)}", "green")
     names = list(dict.fromkeys(_name(item) for item in chat.sources))
     if names:
         more = "; …" if len(names) > _SOURCES_SHOWN else ""
@@ -103,9 +114,14 @@ def _name(item: Item) -> str:
 
 
 def _relay(pieces: Iterator[str]) -> None:
-    for piece in pieces:
-        terminal.out(piece, end="")
-    terminal.out("")
+    has_begun = False
+    try:
+        for piece in pieces:
+            terminal.out(piece, end="")
+            has_begun = True
+    finally:
+        if has_begun:
+            terminal.out("")
 
 
 def _render(pieces: Iterator[str]) -> None:

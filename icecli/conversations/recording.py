@@ -13,6 +13,7 @@ from icecli.store.turns import sync_conversation
 from icecli.vault.blocklist import Blocklist
 
 PROMPT_STATE = "prompt"  # What was injected into a live conversation.
+REPLY_STATES = "provider-state"  # What a provider needs back with each of its replies.
 PASSED_OVER = "passed-over"
 _INLINE_CHARS = 2000  # A longer tool output gets a file of its own.
 _EXCERPT_CHARS = 700

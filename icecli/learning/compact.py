@@ -10,7 +10,7 @@ from icecli.base.errors import REFUSALS, IceError
 from icecli.base.turn import Turn
 from icecli.learning import digest
 from icecli.learning.announcements import announce_later
-from icecli.learning.curator import Curated, Curator, Window
+from icecli.learning.curator import Curated, Curator, UnusableReply, Window
 from icecli.learning.endings import ENDING
 from icecli.learning.extract import Proposal, extract, trim_inbox
 from icecli.learning.handoff import write_handoff
@@ -33,7 +33,7 @@ _MARK_TURNS = 30  # More than the last one, which may be forgotten.
 _SAVE_SECONDS = 60
 _WINDOW_TURNS = 2000
 _MOST_UNREAD = 3  # In a row. A model that cannot answer must not use up a quota.
-_NOT_ABOUT_THE_TURNS = (401, 403, 404, 429)
+_NOT_ABOUT_THE_TURNS = (401, 402, 403, 404, 429)
 
 
 @dataclass(frozen=True)
@@ -144,11 +144,8 @@ class _Compactor:
             return Curated()
         try:
             return curator.curate(window, remembered)
-        except ValueError as error:
-            failure = IceError(
-                f"The reply of {model.name} about {conversation} could not be read: {error}.",
-                "`ice compact` tries again. If it goes on, choose another model.",
-            )
+        except UnusableReply as error:
+            failure = IceError(f"Conversation {conversation} is still unread. {error.problem}", error.remedy)
             usage.record_failure(failure)
         except ModelFailed as error:
             if error.status in _NOT_ABOUT_THE_TURNS:

@@ -7,14 +7,13 @@ from itertools import islice
 from typing import Any
 
 from icecli.base.encoding import one_line
-from icecli.base.errors import IceError
 from icecli.base.files import template
 from icecli.base.ids import make_id
-from icecli.learning.curator import is_small
+from icecli.learning.curator import UnusableReply, ask_for_json, is_small
 from icecli.memory.editor import MemoryEditor, may_replace, same_reach
 from icecli.memory.remember import is_users
 from icecli.models import usage
-from icecli.models.language import LanguageModel, Options, read_json
+from icecli.models.language import LanguageModel
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.search import search
 from icecli.store.store import Store
@@ -51,8 +50,7 @@ def find_conflicts(store: Store, model: LanguageModel) -> list[Conflict]:
         store.reporter.progress(f"Asking {model.name}", len(read), len(notes))
         try:
             answers = _ask(model, group)
-        except ValueError as error:
-            failure = IceError(f"The reply of {model.name} could not be read ({error}).", "Try another model.")
+        except UnusableReply as failure:
             usage.record_failure(failure)
             store.reporter.notice(str(failure))
             break
@@ -130,15 +128,10 @@ def _groups(
 
 
 def _ask(model: LanguageModel, group: list[Memory]) -> list[Conflict]:
-    """Raises ValueError for a reply that is not the JSON asked for."""
     listing = "\n".join(map(_line, sorted(group, key=_age)))
     messages = [{"role": "system", "content": template("prompts/conflict.md")}, {"role": "user", "content": listing}]
-    pieces = model.stream(
-        messages, Options(min(_REPLY_TOKENS, model.window // 4), schema=_schema(group, is_small(model)))
-    )
-    items = read_json("".join(piece for piece in pieces if isinstance(piece, str))).get("replace")
-    if not isinstance(items, list):
-        raise ValueError("it has no list of replacements")
+    room = min(_REPLY_TOKENS, model.window // 4)
+    items = ask_for_json(model, messages, room, _schema(group, is_small(model)), "replace")["replace"]
     shown = {memory.id: memory for memory in group}
     named = [(str(i.get("old")), str(i.get("new")), i.get("sure")) for i in items if isinstance(i, dict)]
     return [

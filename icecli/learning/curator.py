@@ -16,7 +16,7 @@ from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.handoff import Handoff, Line
 from icecli.learning.check import Checked, Outcome, answered_by, check, has_quote, typed_words, unsupported_values
 from icecli.learning.sentences import own_sentences
-from icecli.models.language import Finish, LanguageModel, Message, Options, read_json
+from icecli.models.language import Finish, LanguageModel, Message, Options, explain, read_json
 from icecli.retrieval.query import is_small_talk
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
@@ -69,6 +69,28 @@ class Window:
 def is_small(model: LanguageModel) -> bool:
     """A model that runs on this machine is not trusted to judge what lasts."""
     return not model.name.startswith(_CAPABLE)
+
+
+class UnusableReply(IceError):
+    """The model answered, but not with all of the JSON that was asked for."""
+
+
+def ask_for_json(
+    model: LanguageModel, messages: Sequence[Message], max_tokens: int, schema: dict[str, Any], listing: str
+) -> dict[str, Any]:
+    """An object that has a list under the key `listing`. Thinking is off, as it may use up the whole reply."""
+    remedy = "Nothing is lost, and the next run tries again. If it goes on, choose another model."
+    pieces = list(model.stream(messages, Options(max_tokens, schema=schema, thinking=False, is_streamed=False)))
+    for piece in pieces:
+        if isinstance(piece, Finish) and not piece.succeeded:  # Its JSON may be well formed, and yet not all of it.
+            raise UnusableReply(explain(model.name, piece).problem, remedy)
+    try:
+        reply: dict[str, Any] = read_json("".join(piece for piece in pieces if isinstance(piece, str)))
+    except ValueError as error:
+        raise UnusableReply(f"The reply of {model.name} could not be read: it is not JSON.", remedy) from error
+    if not isinstance(reply.get(listing), list):
+        raise UnusableReply(f"The reply of {model.name} could not be read: it has no list `{listing}`.", remedy)
+    return reply
 
 
 def sentence_id(turn: Turn, sentence: str) -> str:
@@ -136,16 +158,9 @@ class Curator:
         return [{"role": "system", "content": self._prompt}, {"role": "user", "content": "\n".join(lines)}]
 
     def curate(self, window: Window, remembered: Sequence[Memory]) -> Curated:
-        """Raises ValueError for a reply that is not the JSON asked for."""
-        options = Options(self._reply_room, schema=_schema(is_small(self._model)))
-        pieces = list(self._model.stream(self.messages(window, remembered), options))
-        try:
-            reply = read_json("".join(piece for piece in pieces if isinstance(piece, str)))
-        except ValueError as error:
-            is_cut_off = any(isinstance(piece, Finish) and piece.cut_off for piece in pieces)
-            raise ValueError("it was cut off" if is_cut_off else "it is not JSON") from error
-        if not isinstance(proposed := reply.get("operations"), list):
-            raise ValueError("it has no list of operations")
+        asked, schema = self.messages(window, remembered), _schema(is_small(self._model))
+        reply = ask_for_json(self._model, asked, self._reply_room, schema, "operations")
+        proposed = reply["operations"]
         operations = [each for item in proposed if (each := _operation(item, window, remembered))]
         dropped = len(proposed) - len(operations)
         if is_small(self._model):

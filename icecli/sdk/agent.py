@@ -14,9 +14,10 @@ from icecli.chat.tools import Toolbox
 from icecli.chat.turn_loop import prompt_limit
 from icecli.learning.procedures import Attempt, learn, recall_procedures
 from icecli.models.catalog import open_model
-from icecli.models.language import Call, Options
+from icecli.models.language import Finish, Options, explain
 from icecli.retrieval.search import checked_query
 from icecli.sdk.chat import REPLY_TOKENS, memory_tools, open_turn_loop
+from icecli.sdk.models import require_chosen
 from icecli.sdk.operations import changes_memories, positive, run_indexed
 from icecli.sdk.vault import Vault
 from icecli.store.vectors import fetch_models
@@ -27,11 +28,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Outcome:
+    """`failure` says why the last reply was cut off, refused or empty, and what to do about it."""
+
     answer: str
     succeeded: bool
     steps: tuple[Step, ...]
     session: str
     procedure: Memory | None
+    failure: str = ""
 
 
 class Agent:
@@ -44,6 +48,7 @@ class Agent:
         max_steps: int = 25,
         window: int | None = None,
     ) -> None:
+        require_chosen(model)
         fetch_models(vault._store.reporter, insist=False)
         self._store = vault._store
         self._max_steps = positive("max_steps", max_steps)
@@ -67,14 +72,20 @@ class Agent:
         loop = open_turn_loop(store, name, model, limit, "agent", recalls_for_results=True, is_delegated=True)
         recalled = run_indexed(store, recall_procedures, store, goal)
         system = [{"role": "system", "content": template("prompts/agent.md").strip() + _advice(recalled)}]
-        answer, steps, is_unfinished = "", [], False
+        answer, steps, finish = "", [], Finish()
         for piece in run_loop(loop, system, goal, self._toolbox, Options(model.window - limit), self._max_steps):
             if isinstance(piece, Step):
-                answer, is_unfinished = "", False
+                answer = ""
                 steps.append(piece)
-            answer += piece if isinstance(piece, str) else ""
-            if isinstance(piece, Call):
-                is_unfinished = True
+            elif isinstance(piece, Finish):
+                finish = piece
+            elif isinstance(piece, str):
+                answer += piece
+        if not finish.succeeded:  # That says nothing of the steps taken, so no procedure is kept or weighed.
+            failure = str(explain(model.name, finish))
+            store.reporter.notice(failure)
+            return Outcome(answer.strip(), False, tuple(steps), loop.builder.header.id, None, failure)
+        is_unfinished = finish.outcome == "wants_tools"
         gave_up = is_unfinished or answer.lstrip().startswith("FAILED") or (steps and steps[-1].status != "succeeded")
         succeeded = bool(check(answer.strip())) if check else not gave_up
         calls = [

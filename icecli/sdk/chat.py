@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 
 from icecli.base.encoding import repair
@@ -16,10 +17,11 @@ from icecli.context.item import Item
 from icecli.conversations.excerpt import excerpt
 from icecli.conversations.sessions import find_session, session_header
 from icecli.models.catalog import open_model
-from icecli.models.language import Finish, LanguageModel, Message, Options
+from icecli.models.language import Finish, LanguageModel, Message, Options, explain
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.search import checked_query, search
 from icecli.retrieval.show import show
+from icecli.sdk.models import require_chosen
 from icecli.sdk.operations import positive, run_indexed, uses_index
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -62,12 +64,13 @@ def memory_tools(store: Store, toolbox: Toolbox) -> None:
 
 
 class Chat:
-    """After each `say`: what was recalled is in `sources`, the rules stated in `pinned`, and all that was sent in
-    `prompt`.
+    """After each `say`: what was recalled is in `sources`, the rules stated in `pinned`, all that was sent in
+    `prompt`, and how the reply ended in `usage`.
     """
 
     def __init__(self, _store: Store, _session: str | None, _model: str | None, _window: int | None) -> None:
         store = self._store = _store
+        require_chosen(_model)
         fetch_models(store.reporter, insist=False)
         model = open_model(_model, store.reporter, _window and positive("window", _window))
         known = _session and run_indexed(store, find_session, store, repair(_session))
@@ -92,18 +95,37 @@ class Chat:
         spoken = (turns.latest_spoken(id_, 200) for id_ in (self.session, *chats))
         return [row.turn.text for row in reversed(next(filter(None, spoken), [])) if row.turn.role == USER]
 
-    def say(self, text: str, *, max_tokens: int = REPLY_TOKENS) -> Generator[str, None, None]:
-        """The reply, as it comes. Closing the iterator stops the model, and keeps what it has said."""
+    def say(self, text: str, *, max_tokens: int = REPLY_TOKENS, whole: bool = False) -> Generator[str, None, None]:
+        """The reply, as it comes. Closing the iterator stops the model, and keeps what it has said.
+
+        A refusal or an empty reply raises. Text that was cut off gets a notice, or with `whole` raises too.
+        """
         if not text.strip():
             raise IceError("There is nothing to say.", "Give some text.")
         loop, system = self._loop, [{"role": "system", "content": template("prompts/chat.md").strip()}]
-        options = Options(min(max_tokens, loop.model.window - loop.builder.limit))
-        self.sources, self.pinned, seen = (), (), loop.prompt
-        for piece in run_loop(loop, system, repair(text), self._toolbox, options, _TOOL_STEPS):
-            if loop.prompt and loop.prompt is not seen:
-                seen, self.prompt = loop.prompt, list(loop.sent)
-                self.sources, self.pinned = self.sources + seen.sources, self.pinned + seen.pinned
-            if isinstance(piece, Finish):
-                self.usage = piece
-            elif isinstance(piece, str):
-                yield piece
+        options = Options(min(max_tokens, loop.model.window - loop.builder.limit), tools_are_optional=True)
+        self.sources, self.pinned, self.usage = (), (), Finish()
+        has_text = False
+        try:
+            for piece in run_loop(loop, system, repair(text), self._toolbox, options, _TOOL_STEPS):
+                self._take_prompt()
+                if isinstance(piece, Finish):
+                    self.usage = piece
+                elif isinstance(piece, str):
+                    has_text = has_text or bool(piece.strip())
+                    yield piece
+        finally:  # A rule is pinned even if the model never answers.
+            self._take_prompt()
+        if self.usage.outcome == "wants_tools":
+            self.usage = replace(self.usage, outcome="failed", reason="it went on calling tools")
+        if self.usage.cut_off and has_text and not whole:
+            self._store.reporter.notice(str(explain(self.model, self.usage)))
+        elif not self.usage.succeeded:
+            raise explain(self.model, self.usage)
+
+    def _take_prompt(self) -> None:
+        """Each step has a prompt of its own, which counts once."""
+        prompt, self._loop.prompt = self._loop.prompt, None
+        if prompt:
+            self.prompt = list(self._loop.sent)
+            self.sources, self.pinned = self.sources + prompt.sources, self.pinned + prompt.pinned

@@ -107,7 +107,7 @@ def test_in_a_terminal_it_renders_markdown_and_outlives_ctrl_c(vault, provider):
 def test_without_llama_cpp_the_ways_forward_are_given(vault, monkeypatch):
     monkeypatch.setitem(sys.modules, "llama_cpp", None)
     with pytest.raises(IceError, match=r"(?s)pip install.*extra-index-url.*ollama:"):
-        vault.chat()
+        vault.chat(model="local")
 
 
 def test_choosing_a_model(provider):
