@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from icecli.base.clock import now, to_second
+from icecli.base.report import DUPLICATE
 from icecli.base.sentences import sentence_ids
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
@@ -34,7 +35,7 @@ def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Memor
     with store.folder.lock():
         pinned = store.folder.memories(RULES)
         if request.kind == "rule" and (twin := _extracted_twin(pinned, evidence)) and not request.replaces:
-            store.reporter.notice("That is in the vault already.")
+            store.reporter.notice(DUPLICATE)
             return twin
         memory = remember(store, replace(request, evidence=evidence))
         if evidence.said and memory.kind != "inbox":

@@ -1,7 +1,7 @@
 """`ice forget`: removes something with all that was derived from it, and keeps it from coming back."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 
 from icecli.base.errors import IceError
@@ -21,6 +21,7 @@ from icecli.store.store import Store
 from icecli.store.turns import sync_conversation
 from icecli.vault.accidents import clear_drops
 from icecli.vault.blocklist import Blocklist
+from icecli.vault.change import Change
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.phrase import Phrase, blank
@@ -46,26 +47,32 @@ class Forgetting:
 
 
 def forget(
-    store: Store, removal: Removal, *, purging: bool, approve: Callable[[Forgetting], bool] | None
+    store: Store, removals: Sequence[Removal], *, purging: bool, approve: Callable[[Forgetting], bool] | None
 ) -> Forgetting:
-    commits = tuple(dict.fromkeys(commit.key for commit in removal.commits))
-    outcome = Forgetting(tuple(removal.memories), tuple(turn.id for turn in removal.all_turns), purging, (), commits)
+    memories = {(each.path, each.start_line, each.id): each for removal in removals for each in removal.memories}
+    turns = dict.fromkeys(turn.id for removal in removals for turn in removal.all_turns)
+    commits = tuple(dict.fromkeys(commit.key for removal in removals for commit in removal.commits))
+    outcome = Forgetting(tuple(memories.values()), tuple(turns), purging, (), commits)
     if approve and not approve(outcome):
         raise IceError("Nothing was forgotten.", "Run it again to go ahead.")
-    headers = [header for id_ in removal.turns if (header := store.ledger.header(id_))]
+    headers = [header for removal in removals for id_ in removal.turns if (header := store.ledger.header(id_))]
     with store.folder.lock():
         if not purging:
-            _remove(store, removal, purging=False)
+            _remove(store, removals, purging=False)
             return outcome
-        ingested = list(_ingested_copies(store, removal))
-        plan = {"ids": sorted(removal.ids), "phrase": removal.phrase and astuple(removal.phrase)}
-        write_atomically(store.folder.inside(PURGING), json.dumps(plan | {"session": removal.session}).encode())
-        left, unreachable = _remove_and_purge(store, removal)
+        ingested = [place for removal in removals for place in _ingested_copies(store, removal)]
+        left, unreachable = [], []
+        for removal in removals:
+            plan = {"ids": sorted(removal.ids), "phrase": removal.phrase and astuple(removal.phrase)}
+            write_atomically(store.folder.inside(PURGING), json.dumps(plan | {"session": removal.session}).encode())
+            inside, outside = _remove_and_purge(store, removal)
+            left += inside
+            unreachable += outside
     unreachable += [f"the original transcript {origin}" for origin in sorted({h.origin for h in headers if h.origin})]
     if commits:
         named = ", ".join(commits[:5]) + (f" and {len(commits) - 5:,} more" if len(commits) > 5 else "")
         unreachable.append(f"the ingested repository's own history ({named})")
-    return replace(outcome, purged=not left, unreachable=(*left, *unreachable, *ingested))
+    return replace(outcome, purged=not left, unreachable=tuple(dict.fromkeys([*left, *unreachable, *ingested])))
 
 
 def finish_purge(store: Store) -> None:
@@ -90,35 +97,41 @@ def finish_purge(store: Store) -> None:
 
 
 def _remove_and_purge(store: Store, removal: Removal) -> tuple[list[str], list[str]]:
-    places = purge(store, _remove(store, removal, purging=True), removal.phrase)
+    places = purge(store, _remove(store, [removal], purging=True), removal.phrase)
     clear_drops(store.folder)  # The operations that they name have new ids now.
     store.folder.inside(PURGING).unlink()
     return places
 
 
-def _remove(store: Store, removal: Removal, *, purging: bool) -> set[str]:
-    """Returns the ids that it recorded."""
-    phrase, ids = removal.phrase if purging or removal.is_blocked else None, set(removal.ids)
+def _remove(store: Store, removals: Sequence[Removal], *, purging: bool) -> set[str]:
+    """In one operation. Returns the ids that it recorded."""
     with store.changing("forget") as change:
-        if phrase:
-            ids.add(phrase_id := make_id("phrase", phrase.digest))
-            Blocklist(store.folder).add(phrase_id, phrase)
-        for name in store.folder.stamps():
-            if (phrase and phrase.search(name.partition("notes/")[2])) or name == digest_path(removal.session or ""):
-                change.replace(name, b"")
-            else:
-                ids |= scrub(change.document(name), removal.ids, phrase if purging or not removal.remains else None)
+        ids = {id_ for removal in removals for id_ in _take_out(store, change, removal, purging)}
         change.record_forgotten(ids)
-        change.subject = " ".join(sorted(removal.ids)[:5])
-        _clean_ledger(store, removal)
-        with store.index.writing():
-            for commit in removal.commits:
-                store.index.commits.remove(commit.source, [commit.sha])
-            if phrase:
-                drop_documents(store.index.files, phrase)
-        if purging:
-            erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, phrase)
+        change.subject = " ".join(sorted({id_ for removal in removals for id_ in removal.ids})[:5])
     current_notes(store)
+    return ids
+
+
+def _take_out(store: Store, change: Change, removal: Removal, purging: bool) -> set[str]:
+    """Of the files, the ledger and the index. Returns the ids to record."""
+    phrase, ids = removal.phrase if purging or removal.is_blocked else None, set(removal.ids)
+    if phrase:
+        ids.add(phrase_id := make_id("phrase", phrase.digest))
+        Blocklist(store.folder).add(phrase_id, phrase)
+    for name in store.folder.stamps():
+        if (phrase and phrase.search(name.partition("notes/")[2])) or name == digest_path(removal.session or ""):
+            change.replace(name, b"")
+        else:
+            ids |= scrub(change.document(name), removal.ids, phrase if purging or not removal.remains else None)
+    _clean_ledger(store, removal)
+    with store.index.writing():
+        for commit in removal.commits:
+            store.index.commits.remove(commit.source, [commit.sha])
+        if phrase:
+            drop_documents(store.index.files, phrase)
+    if purging:
+        erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, phrase)
     return ids
 
 

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from icecli.base.errors import NotFound
 from icecli.base.sentences import sentence_ids, split_sentences
 from icecli.base.terms import content_terms
 from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.instructions import all_instructions
-from icecli.memory.remember import find_memory
+from icecli.memory.lookup import find_memory
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes, to_memory
@@ -51,10 +50,8 @@ def _locate(store: Store, prefix: str) -> tuple[Store, Memory]:
         return store, found[0]
     for vault in store.parents:
         if not current_notes(store).notes.by_key_prefix(prefix) and current_notes(vault).notes.by_key_prefix(prefix):
-            return vault, find_memory(current_notes(vault).notes, prefix)
-    if store.index.turns.by_key_prefix(prefix) and not current_notes(store).notes.by_key_prefix(prefix):
-        raise NotFound(f"{prefix} is a turn, not a memory.", f"`ice show {prefix}` prints it.")
-    return store, find_memory(current_notes(store).notes, prefix)
+            return vault, find_memory(vault, prefix)
+    return store, find_memory(store, prefix)
 
 
 def _quote(memory: Memory, said: str) -> str:

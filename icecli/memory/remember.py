@@ -7,15 +7,16 @@ from datetime import timedelta
 from icecli.base import limits
 from icecli.base.clock import has_expired, now, to_second
 from icecli.base.encoding import one_line, repair
-from icecli.base.errors import BadArgument, IceError, NotFound, require_choice
-from icecli.base.ids import make_id, resolve_prefix
+from icecli.base.errors import BadArgument, IceError, require_choice
+from icecli.base.ids import make_id
+from icecli.base.report import DUPLICATE
 from icecli.base.secrets import has_secret
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER
 from icecli.conversations.instructions import add_instruction, instructions
 from icecli.conversations.sessions import conversation_id
-from icecli.index.notes import Notes
 from icecli.memory.editor import MemoryEditor, editing, same_reach
+from icecli.memory.lookup import find_memory
 from icecli.store.notes import current_notes, index_addition, to_memory
 from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
@@ -98,7 +99,7 @@ def remember(store: Store, request: RememberRequest) -> Memory:
     # 2. Take the lock, and commit any hand edits. Leaving the block saves the files and commits them.
     with editing(store, "remember") as editor:
         # 3. Check that whoever asks may do this. An agent's rule waits in the inbox, unless the user said it.
-        replaced = [find_memory(current_notes(store).notes, request.replaces)] if request.replaces else []
+        replaced = [find_memory(store, request.replaces)] if request.replaces else []
         _check_authority(request, replaced, is_forgotten=bool(request.by) and editor.is_forgotten(request.text))
         Blocklist(store.folder).lift(request.text)
         kind = request.kind
@@ -115,26 +116,10 @@ def remember(store: Store, request: RememberRequest) -> Memory:
 
     # 5. Index the one new item, which spares reading a large file again.
     if not edits:
-        store.reporter.notice("That is in the vault already.")
+        store.reporter.notice(DUPLICATE)
     elif memory.path in edits:
         index_addition(store.index, memory, *edits[memory.path], stamp)
     return memory
-
-
-def find_memory(notes: Notes, prefix: str) -> Memory:
-    """A live copy is preferred to an archived one."""
-    rows = notes.by_key_prefix(prefix)
-    if (id_ := resolve_prefix(prefix, (row.key for row in rows))) is None:
-        raise no_such_memory(prefix)
-    return next(to_memory(row) for row in rows if row.key == id_)
-
-
-def no_such_memory(prefix: str) -> NotFound:
-    return NotFound(
-        f"No memory has the id {prefix!r}.",
-        "Search for it: each hit has its id.",
-        command_remedy="`ice list` shows the ids; add --global for that vault.",
-    )
 
 
 def is_users(memory: Memory) -> bool:
@@ -183,7 +168,8 @@ def _instruct(store: Store, request: RememberRequest, meta: dict[str, str]) -> M
         )
     with store.folder.lock():
         id_ = make_id(request.text, conversation)
-        add_instruction(store.ledger, conversation, id_, request.text, {"at": to_second(now()), **meta})
+        if not add_instruction(store.ledger, conversation, id_, request.text, {"at": to_second(now()), **meta}):
+            store.reporter.notice(DUPLICATE)
         return next(memory for memory in instructions(store.ledger, conversation) if memory.text == request.text)
 
 

@@ -1,6 +1,6 @@
 """Works out all that goes with something that is to be forgotten."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from icecli.base.errors import BadArgument, NotFound
@@ -14,7 +14,7 @@ from icecli.conversations.instructions import all_instructions
 from icecli.conversations.sessions import conversation_id
 from icecli.index.commits import CommitRow, Commits
 from icecli.index.turns import Turns
-from icecli.memory.remember import no_such_memory
+from icecli.memory.lookup import no_such_memory
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -44,8 +44,9 @@ class Removal:
         return [turn for turns in self.turns.values() for turn in turns]
 
 
-def plan(store: Store, id_: str | None, match: str | None, session: str | None) -> Removal:
-    if sum(each is not None for each in (id_, match, session)) != 1:
+def plan(store: Store, ids: Sequence[str], match: str | None, session: str | None) -> list[Removal]:
+    """One removal for each id, or else one for the phrase or the conversation."""
+    if [bool(ids), match is not None, session is not None].count(True) != 1:
         raise BadArgument(
             "Forgetting needs one thing to go by.",
             "Give one of `id`, `match` and `session`.",
@@ -56,12 +57,35 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
     for memory in memories:
         if "heard" in memory.meta:
             memory.meta["from"] = source_turn_id(store.ledger, memory.meta)
-    if match is not None:
-        removal = _by_phrase(store.ledger, memories, match)
+    if ids:
+        removals = [_by_id(store, memories, id_) for id_ in dict.fromkeys(ids)]
+        _trim_shared_turns(removals)
+    elif match is not None:
+        removals = [_by_phrase(store.ledger, memories, match)]
     else:
-        removal = _by_id(store, memories, id_) if id_ is not None else _by_session(store, memories, session or "")
+        removals = [_by_session(store, memories, session or "")]
+    for removal in removals:
+        _add_derived(store.index.commits, memories, removal)
+    return removals
+
+
+def _trim_shared_turns(removals: list[Removal]) -> None:
+    """A turn that states several of the memories loses them all: no removal may write back what another took out."""
+    holders: dict[str, list[tuple[Turn, Removal]]] = {}
+    for removal in removals:
+        for id_, turn in {turn.id: turn for turn in removal.all_turns}.items():
+            holders.setdefault(id_, []).append((turn, removal))
+    for pairs in (pairs for pairs in holders.values() if len(pairs) > 1):
+        turn, sharing = pairs[0][0], [removal for _, removal in pairs]
+        rests = [removal.remains.pop(turn.id, "") for removal in sharing]
+        if all(rests) and (rest := _without(turn, *(removal.memories[0] for removal in sharing))):
+            for removal in sharing:
+                removal.remains[turn.id] = rest
+
+
+def _add_derived(commits: Commits, memories: list[Memory], removal: Removal) -> None:
     if removal.phrase:
-        removal.commits = _commits_holding(store.index.commits, removal.phrase)
+        removal.commits = _commits_holding(commits, removal.phrase)
         removal.is_blocked |= bool(removal.commits)  # A rebase would bring them back under other ids.
     removal.ids |= {commit.key for commit in removal.commits}
     gone = {turn.id for turn in removal.all_turns}
@@ -70,7 +94,6 @@ def plan(store: Store, id_: str | None, match: str | None, session: str | None) 
     removal.ids |= {memory.id for memory in derived}
     removal.memories = [m for m in memories if m.id in removal.ids or removal.ids & asked_about(m.meta)]
     removal.ids |= {memory.id for memory in removal.memories}
-    return removal
 
 
 def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
@@ -119,7 +142,7 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     if id_ is None and (commits := _commits_named(store.index.commits, prefix)):
         return Removal(commits=commits)
     if id_ is None:
-        raise no_such_memory(prefix)
+        raise no_such_memory(store, prefix)
     memory = next((memory for memory in memories if memory.id == id_), None)
     if memory is None:
         return Removal(turns={rows[id_].conversation: [rows[id_].turn]} if id_ in rows else {}, ids={id_})
@@ -170,10 +193,10 @@ def _states(sentence: str, memory: Memory) -> bool:
     return len(wanted & said) >= 0.6 * len(wanted) > 0 or (len(said) > 1 and sentence in memory.text)
 
 
-def _without(turn: Turn, memory: Memory) -> str:
-    """The turn's text without the sentences that state the memory. Empty if the rest is not worth keeping."""
+def _without(turn: Turn, *memories: Memory) -> str:
+    """The turn's text without the sentences that state the memories. Empty if the rest is not worth keeping."""
     text = turn.text
-    stating = [sentence for sentence in _sentences(text) if _states(sentence, memory)]
+    stating = [sentence for sentence in _sentences(text) if any(_states(sentence, each) for each in memories)]
     for sentence in stating:
         text = text.replace(sentence, GONE)
     return text if stating and not turn.size and len(content_terms(text.replace(GONE, ""))) > 1 else ""

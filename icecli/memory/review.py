@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from icecli.base.clock import now, to_minute
+from icecli.base.encoding import one_line
 from icecli.base.errors import BadArgument, IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.memory.editor import MemoryEditor, editing
+from icecli.memory.lookup import not_in_inbox
 from icecli.memory.remember import KINDS
 from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
@@ -48,7 +50,7 @@ def _take(editor: MemoryEditor, prefixes: Sequence[str]) -> list[Memory]:
     items = {}
     for prefix in prefixes:
         if (id_ := resolve_prefix(prefix, waiting)) is None:
-            raise NotFound(f"Nothing in the inbox has the id {prefix!r}.", "`ice review` lists what waits.")
+            raise not_in_inbox(editor.store, prefix)
         items[id_] = waiting[id_]
         editor.remove(waiting[id_])
     editor.change.subject = " ".join(list(items)[:5])
@@ -77,4 +79,5 @@ def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | No
     since = winner.meta.get("at", "")
     is_newer = winner is pair[1] and since and since >= loser.meta.get("at", "")
     editor.archive(loser, since if is_newer else to_minute(now()), winner.id)
+    editor.notices.append(f"Moved {loser.kind} {loser.id} to the archive: {one_line(loser.text, 100)}")
     return [winner]

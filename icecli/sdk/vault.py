@@ -307,19 +307,20 @@ class Vault:
     @changes_memories
     def forget(
         self,
-        id: str | None = None,
+        id: str | Sequence[str] | None = None,
         *,
         match: str | None = None,
         session: str | None = None,
         purge: bool = False,
         approve: Callable[[Forgetting], bool] | None = None,
     ) -> Forgetting:
-        """Remove a memory, a phrase or a conversation, with all derived from it, once `approve` has seen what goes."""
+        """Remove memories, a phrase or a conversation, with all derived from it, once `approve` has seen what goes."""
         from icecli.memory.forget import forget
         from icecli.memory.removal import plan
 
-        removal = plan(self._store, *(given and repair(given) for given in (id, match, session)))
-        outcome = forget(self._store, removal, purging=purge, approve=approve)
+        ids = [repair(each) for each in ([id] if isinstance(id, str) else id or ())]
+        removals = plan(self._store, ids, match and repair(match), session and repair(session))
+        outcome = forget(self._store, removals, purging=purge, approve=approve)
         if outcome.turns:
             embed_missing(self._store, _EMBED_AFTER_FORGETTING_SECONDS, files=False)
         return outcome
