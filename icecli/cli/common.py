@@ -1,14 +1,19 @@
 """Options and steps that several commands share."""
 
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Literal
 
 import typer
 
 from icecli import Memory
 from icecli.base.clock import has_expired
-from icecli.base.encoding import one_line
+from icecli.base.encoding import one_line, printable
 from icecli.base.errors import IceError
-from icecli.cli import terminal
+from icecli.cli import tables, terminal
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Global = Annotated[bool, typer.Option("--global", help="Use the vault that joins every project.")]
@@ -33,6 +38,37 @@ def with_topic(memory: Memory) -> str:
 def memory_line(memory: Memory) -> str:
     expired = " (expired)" if has_expired(memory.meta) else ""
     return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}{expired}"
+
+
+def fitted(line: str) -> str:
+    """Cut to the terminal's width. A pipe gets it whole."""
+    if not tables.wanted():
+        return line
+    from rich.text import Text
+
+    text = Text(printable(line))
+    text.truncate(tables.width(), overflow="ellipsis")
+    return text.plain
+
+
+def ice_command(words: str, use_global: bool = False) -> str:
+    """A command to suggest, which works on the vault that this one was given."""
+    name, _, rest = words.partition(" ")
+    is_named = any(argument.partition("=")[0] == "--vault" for argument in sys.argv) and os.environ.get("ICE_VAULT")
+    vault = "--global" if use_global else f"--vault {shlex.quote(os.environ['ICE_VAULT'])}" if is_named else ""
+    return " ".join(filter(None, ("ice", name, vault, rest)))
+
+
+@contextmanager
+def interruptible(kept: str) -> Iterator[None]:
+    """On Ctrl-C, or the end of input at a prompt, say what is `kept`."""
+    try:
+        yield
+    except (KeyboardInterrupt, typer.Abort):
+        terminal.end_progress()
+        new_line = "\n" if sys.stderr.isatty() else ""  # After the terminal's own ^C.
+        terminal.note(f"{new_line}Interrupted. {kept}", "yellow")
+        raise typer.Exit(130) from None
 
 
 def confirm(question: str, yes: bool) -> None:

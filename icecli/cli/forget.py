@@ -1,12 +1,13 @@
 """`ice forget`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, confirm, memory_line
+from icecli.cli.common import Global, Json, Yes, confirm, fitted, ice_command, interruptible, memory_line
 from icecli.cli.opening import open_vault
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ _PREVIEWED = 20
 
 
 def forget_command(
-    id: Annotated[str | None, typer.Argument(help="The id of a memory or a turn, or a unique start of it.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(help="Ids of memories or turns; a unique start is enough.")] = None,
     match: Annotated[str | None, typer.Option(metavar="TEXT", help="Everything that holds this text.")] = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="A whole conversation.")] = None,
     purge: Annotated[bool, typer.Option("--purge", help="Take it out of git's history too.")] = False,
@@ -24,52 +25,92 @@ def forget_command(
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
-    """Remove something, with all that was derived from it. Importing again does not bring it back."""
-    if sum(given is not None for given in (id, match, session)) != 1:
-        raise typer.BadParameter("Give an id, or --match TEXT, or --session ID.")
+    """Remove something, with all that was derived from it.
+
+    `ice undo` restores a memory, but not a turn, nor anything after --purge.
+    Importing, compacting or syncing again restores nothing.
+    """
+    if [bool(ids), match is not None, session is not None].count(True) != 1:
+        raise typer.BadParameter("Give ids, or --match TEXT, or --session ID.")
 
     def approve(preview: "Forgetting") -> bool:
         if not as_json:
             print_preview(preview)
-        question = "Forget it and rewrite the history? This cannot be undone." if purge else "Forget it?"
-        # One memory that `undo` can bring back is not worth a question.
-        confirm(question, yes or (id is not None and not (preview.turns or purge)))
+        question = "Forget it?"
+        if match and _is_empty(preview):
+            terminal.note("No memory, turn or commit holds that text.", "")
+            terminal.note("Blocking it means that later turns that hold it are not recorded.", "")
+            question = "Block it?"
+        elif len(preview.memories) + len(preview.turns) > 1 and not session:
+            question = "Forget them?"
+        if purge:
+            question = f"{question[:-1]} and rewrite the history? This cannot be undone."
+        # Memories that were named, and that `undo` can bring back, are not worth a question.
+        with interruptible("Nothing was changed."):
+            confirm(question, yes or (bool(ids) and not (preview.turns or purge)))
         return True
 
-    with open_vault(use_global=use_global) as vault:
-        outcome = vault.forget(id, match=match, session=session, purge=purge, approve=approve)
+    with interruptible("Run it again to finish."), open_vault(use_global=use_global) as vault:
+        outcome = vault.forget(ids, match=match, session=session, purge=purge, approve=approve)
     if as_json:
         terminal.out_json(outcome)
     else:
         _print_outcome(outcome, purge, is_phrase=bool(match))
+        _print_next_step(outcome, purge, is_phrase=bool(match), undo=ice_command("undo", use_global))
     if purge and not outcome.purged:
         raise typer.Exit(1)
 
 
+def _is_empty(outcome: "Forgetting") -> bool:
+    return not (outcome.memories or outcome.turns or outcome.commits)
+
+
 def _print_outcome(outcome: "Forgetting", purge: bool, is_phrase: bool) -> None:
-    what = f"{count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
-    if outcome.commits:
-        what += f", and took {count(len(outcome.commits), 'commit')} out of the index"
-    ending = (
-        ", and purged the history." if outcome.purged else ", but the vault still holds it. See below, and purge again."
-    )
-    terminal.out(f"Forgot {what}{ending if purge else '.'}")
-    if is_phrase:
-        terminal.note("Turns that hold that text will not be recorded, until you `ice remember` exactly that text.")
+    counts = [count(len(outcome.memories), "memory", "memories")] if outcome.memories else []
+    counts += [count(len(outcome.turns), "turn")] if outcome.turns else []
+    commits = f"{count(len(outcome.commits), 'commit')} out of the index"
+    if counts:
+        done = f"Forgot {' and '.join(counts)}" + (f", and took {commits}" if outcome.commits else "")
+    elif outcome.commits:
+        done = f"Took {commits}"
+    else:
+        done = "Blocked that text" if is_phrase else "That was forgotten already"
+    if not purge:
+        terminal.out(f"{done}.")
+        return
+    if outcome.purged:
+        terminal.out(f"{done}. Purged the history." if _is_empty(outcome) else f"{done}, and purged the history.")
+    else:
+        terminal.out(f"{done}, but the vault still holds it. See below, and purge again.")
     for place in outcome.unreachable:
         terminal.out(f"Not reached: {place}.")
-    if purge:
-        terminal.out("Not reached: any remote or backup, and any other transcript that was imported.")
+    terminal.out("Not reached: any remote or backup, and any other transcript that was imported.")
+
+
+def _print_next_step(outcome: "Forgetting", purge: bool, is_phrase: bool, undo: str) -> None:
+    if is_phrase and not _is_empty(outcome):
+        terminal.note("The text is blocked too: later turns that hold it are not recorded.")
+    versioned = [memory for memory in outcome.memories if memory.kind != "instruction"]
+    if versioned and not purge:
+        what = "the memory" if len(versioned) == 1 else "the memories"
+        is_partial = outcome.turns or len(versioned) < len(outcome.memories)
+        rest = f", but no {'turn' if outcome.turns else 'instruction'}" if is_partial else ""
+        terminal.note(f"`{undo}` brings back {what}{rest}{', and lifts the block' if is_phrase else ''}.")
+    elif is_phrase:
+        terminal.note("To lift the block, `ice remember` exactly that text." if purge else f"`{undo}` lifts the block.")
 
 
 def print_preview(preview: "Forgetting") -> None:
-    for memory in preview.memories[:_PREVIEWED]:
-        terminal.out(f"  - {memory_line(memory)[:140]}")
+    lines = [memory_line(memory)[:140] for memory in preview.memories[:_PREVIEWED]]
     if len(preview.memories) > _PREVIEWED:
-        terminal.out(f"  - and {len(preview.memories) - _PREVIEWED:,} more")
+        lines.append(f"and {len(preview.memories) - _PREVIEWED:,} more")
     if preview.commits:
-        ids = ", ".join(preview.commits[:5]) + (", …" if len(preview.commits) > 5 else "")
-        terminal.out(f"  - {count(len(preview.commits), 'commit')}, from the index only: {ids}")
+        lines.append(f"{count(len(preview.commits), 'commit')}, from the index only: {_some(preview.commits)}")
     if preview.turns:
-        ids = ", ".join(preview.turns[:5]) + (", …" if len(preview.turns) > 5 else "")
-        terminal.out(f"  - {count(len(preview.turns), 'turn')}, which `ice undo` cannot bring back: {ids}")
+        lines.append(f"{count(len(preview.turns), 'turn')}, which `ice undo` cannot bring back: {_some(preview.turns)}")
+    for line in lines:
+        terminal.out(fitted(f"  - {line}"))
+
+
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")

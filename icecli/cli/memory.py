@@ -1,16 +1,20 @@
 """`ice remember`, `list` and `edit`."""
 
-import os
 import shlex
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import typer
 
-from icecli import IceError
+from icecli import Memory, NotFound, Vault
+from icecli.base.clock import has_expired
 from icecli.base.limits import NOTE_CHARS
-from icecli.cli import terminal
-from icecli.cli.common import Global, Json, memory_line
-from icecli.cli.opening import open_vault, text_or_stdin
+from icecli.base.report import DUPLICATE, count
+from icecli.cli import tables, terminal
+from icecli.cli.common import Global, Json, ice_command, memory_line, with_topic
+from icecli.cli.opening import joined_text, open_vault
+from icecli.cli.quick import read_query
+from icecli.sdk.memories import global_rules, is_unpinned_rule, locate
 
 _FILES = {
     "notes": "NOTES.md",
@@ -19,10 +23,12 @@ _FILES = {
     "tasks": "TASKS.md",
 }
 _FILES |= {"inbox": "INBOX.md", "archive": "ARCHIVE.md", "config": "config.yaml"}
+_KIND_ORDER = ("rule", "fact", "preference", "decision", "procedure", "note", "task", "inbox")
+_KIND_STYLES = {"rule": "yellow", "inbox": "magenta"}
 
 
 def remember_command(
-    text: Annotated[str, typer.Argument(help="What to remember; `-` reads stdin.")],
+    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="What to remember; `-` reads stdin.")],
     rule: Annotated[bool, typer.Option("--rule", help="Pin it in every context.")] = False,
     paths: Annotated[
         list[str] | None,
@@ -46,8 +52,15 @@ def remember_command(
     as_json: Json = False,
 ) -> None:
     """Add a note or a rule."""
-    text = text_or_stdin(text, NOTE_CHARS)
-    with open_vault(create=True, use_global=use_global) as vault:
+    text = joined_text(words, read_query(words, NOTE_CHARS))
+    notices: list[str] = []
+
+    def on_notice(notice: str) -> None:
+        notices.append(notice)
+        if as_json or notice != DUPLICATE:
+            terminal.warn(notice)
+
+    with open_vault(create=True, use_global=use_global, on_notice=on_notice) as vault:
         memory = vault.remember(
             text,
             rule=rule,
@@ -60,15 +73,42 @@ def remember_command(
             allow_secret=allow_secret,
             paths=paths or (),
         )
+        is_unpinned = not (as_json or rule or kind or ttl or session) and is_unpinned_rule(vault, memory)
     if as_json:
         terminal.out_json(memory)
-    elif session:
-        way_back = "`ice forget` takes it back; `ice undo` does not"
-        terminal.out(f"Remembered instruction {memory.id} for conversation {memory.meta['session']} ({way_back}).")
+        return
+    scope = f" for {memory.scope}" if memory.scope else ""
+    if session:
+        place, way_back = (
+            f"for conversation {memory.meta['session']}",
+            "`ice forget` takes it back; `ice undo` does not",
+        )
+    elif use_global:
+        place, way_back = f"in {memory.path} of the global vault", "`ice undo --global` takes it back"
     else:
-        place = " of the global vault (`ice undo --global` takes it back)" if use_global else ""
-        scope = f" for {memory.scope}" if memory.scope else ""
-        terminal.out(f"Remembered {memory.kind} {memory.id}{scope} in {memory.path}{place}.")
+        place, way_back = f"in {memory.path}", ""
+    what = f"{memory.kind} {memory.id}{scope} {place}"
+    if DUPLICATE in notices:
+        terminal.out(f"Already remembered, as {what}.")
+    else:
+        terminal.out(f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}.")
+    if is_unpinned:
+        terminal.note("It reads like a rule, but is recalled only when it seems relevant. To pin it:")
+        terminal.note(f"  {_pinning_command(memory, use_global)}", "")
+
+
+def _pinning_command(memory: Memory, use_global: bool) -> str:
+    words = ["remember", "--rule", "--replaces", memory.id]
+    if "agent" in memory.meta:
+        words += ["--agent", memory.meta["agent"]]
+    if "secret" in memory.meta:
+        words.append("--allow-secret")
+    if memory.text.startswith("-"):
+        words.append("--")
+    is_plain = set(memory.text).isdisjoint('"$`\\!')  # Then double quotes do, which keep "don't" readable.
+    return ice_command(shlex.join(words), use_global) + (
+        f' "{memory.text}"' if is_plain else f" {shlex.quote(memory.text)}"
+    )
 
 
 def list_command(
@@ -79,12 +119,38 @@ def list_command(
     """List memories, with their ids."""
     with open_vault(use_global=use_global) as vault:
         memories = vault.memories(kind=kind)
+        inherited = global_rules(vault) if tables.wanted() and not as_json and kind in (None, "rule") else []
     if as_json:
         terminal.out_json(memories)
-    elif memories:
-        terminal.out("\n".join(map(memory_line, memories)))
+    elif not (memories or inherited):
+        terminal.note(f"Nothing of the kind {kind}." if kind else "Nothing yet. Add something with `ice remember`.")
+    elif tables.wanted():
+        shown = [memory for memory in memories if kind or memory.kind != "digest"]
+        _print_table(shown, inherited)
+        if digests := len(memories) - len(shown):
+            lines = count(digests, "line of a digest is", "lines of digests are")
+            terminal.note(f"{lines} left out: `{ice_command('list --kind digest', use_global)}`")
     else:
-        terminal.note("Nothing yet. Add something with `ice remember`.")
+        terminal.out("\n".join(map(memory_line, memories)))
+
+
+def _print_table(own: Sequence[Memory], inherited: Sequence[Memory]) -> None:
+    def row(memory: Memory, kind: str) -> list[tables.Cell]:
+        agent = f"For {memory.meta['agent']}: " if "agent" in memory.meta else ""
+        expiry = ("expired", "red") if has_expired(memory.meta) else tables.local_time(memory.meta.get("expires"))
+        return [memory.id, (kind, _KIND_STYLES.get(memory.kind, "")), agent + with_topic(memory), expiry]
+
+    rank = {kind: at for at, kind in enumerate(_KIND_ORDER)}
+    rows = [row(rule, "global rule") for rule in inherited]
+    rows += [row(memory, memory.kind) for memory in sorted(own, key=lambda each: rank.get(each.kind, len(rank)))]
+    columns = [
+        tables.Column("id", "cyan"),
+        tables.Column("kind"),
+        tables.Column("memory", shrinks=True),
+        tables.Column("expires", "dim"),
+    ]
+    if rows:
+        tables.page(tables.table(columns, rows))
 
 
 def edit_command(
@@ -92,23 +158,23 @@ def edit_command(
     use_global: Global = False,
 ) -> None:
     """Open a vault file in your editor, and commit what you save."""
-    import subprocess
+    from icecli.cli.editor import chosen_editor, open_in_editor
 
-    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
-    if not editor and not terminal.is_interactive():
-        raise IceError("There is no terminal, and no editor is set.", "Set EDITOR, or edit the file directly.")
+    editor = chosen_editor()
     with open_vault(create=True, use_global=use_global) as vault:
-        name = _FILES.get(what.lower().removesuffix(".md").removesuffix(".yaml"))
-        name = name or next(
-            (m.path for m in vault.memories() if what and (m.id.startswith(what) or m.path == what)), None
-        )
-        if name is None:
-            raise IceError(f"There is no file or memory {what!r}.", f"Give an id, or one of: {', '.join(_FILES)}.")
+        name, line = _place_of(vault, what)
         vault.commit_edits()
-        try:
-            done = subprocess.run([*shlex.split(editor or "vi"), str(vault.path / name)])
-        except (OSError, ValueError) as error:
-            raise IceError(f"The editor {editor or 'vi'!r} did not start: {error}.", "Set EDITOR.") from error
-        if done.returncode:
-            raise IceError(f"The editor exited with {done.returncode}.", "Whatever it saved is in use already.")
+        open_in_editor(editor, vault.path / name, line)
         terminal.out(f"Committed {name}." if vault.commit_edits() else "Nothing to commit.")
+
+
+def _place_of(vault: Vault, what: str) -> tuple[str, int | None]:
+    """A file of the vault, and a memory's line in it."""
+    if name := _FILES.get(what.lower().removesuffix(".md").removesuffix(".yaml")):
+        return name, None
+    if any(memory.path == what for memory in vault.memories()):
+        return what, None
+    if (memory := locate(vault, what)) is None:
+        remedy = "Give an id from `ice list`, or notes, rules, tasks, inbox, archive or config."
+        raise NotFound(f"There is no file or memory {what!r}.", remedy)
+    return memory.path, memory.start_line

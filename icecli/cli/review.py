@@ -1,21 +1,35 @@
 """`ice review` and `ice dream`."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from icecli import Memory, Vault
+from icecli import IceError, Memory, Vault
 from icecli.base.encoding import one_line
-from icecli.cli import terminal
-from icecli.cli.common import Global, Json, memory_line
+from icecli.base.report import count
+from icecli.cli import tables, terminal
+from icecli.cli.common import Global, Json, fitted, ice_command, interruptible, memory_line, with_topic
 from icecli.cli.opening import open_vault
+
+_KEYS = {
+    "a": "[a]ccept",
+    "1": "keep [1]",
+    "2": "keep [2]",
+    "b": "[b]oth",
+    "d": "[d]rop",
+    "e": "[e]dit",
+    "s": "[s]kip",
+    "q": "[q]uit",
+    "A": "[A]ccept or [D]rop the rest",
+}
 
 
 def review_command(
     ids: Annotated[list[str] | None, typer.Argument(help="The items to accept or drop.")] = None,
     accept: Annotated[bool, typer.Option("--accept", help="Move them to their places.")] = False,
-    drop: Annotated[bool, typer.Option("--drop", help="Drop them for good; of a pair, keep both.")] = False,
+    drop: Annotated[bool, typer.Option("--drop", help="Drop them; of a pair, keep both.")] = False,
     every: Annotated[bool, typer.Option("--all", help="Every item in the inbox.")] = False,
     text: Annotated[str | None, typer.Option("--edit", metavar="TEXT", help="Accept one item in these words.")] = None,
     kind: Annotated[str | None, typer.Option(help="Accept as this kind, such as rule or fact.")] = None,
@@ -29,21 +43,33 @@ def review_command(
     accept = accept or any(given is not None for given in (text, kind, keep))
     if (accept and drop) or (accept or drop) != bool(ids or every):
         raise typer.BadParameter("Give --accept or --drop, with ids or --all.")
-    with open_vault(use_global=use_global) as vault:
+    kept = f"What you decided is saved, and `{ice_command('review', use_global)}` goes on."
+    with interruptible(kept), open_vault(use_global=use_global) as vault:
         waiting = vault.memories(kind="inbox")
         chosen = [item.id for item in waiting] if every else ids or []
-        if accept or drop:
-            done = vault.drop(*chosen) if drop else vault.accept(*chosen, text=text, kind=kind, keep=keep)
-            _report("Dropped" if drop else "Kept", done, as_json)
-        elif as_json:
+        if as_json:
+            if accept or drop:
+                waiting = vault.drop(*chosen) if drop else vault.accept(*chosen, text=text, kind=kind, keep=keep)
             terminal.out_json(waiting)
-        elif not waiting:
+            return
+        if not (waiting or ids):
             terminal.note("Nothing waits for review.")
+            return
+        if drop:
+            _drop(vault, chosen)
+        elif accept:
+            _accept(vault, chosen, text=text, kind=kind, keep=keep)
         elif terminal.is_interactive():
             _ask_about_each(vault, waiting)
         else:
             terminal.out("\n".join(map(_line, waiting)))
             terminal.note("`ice review --accept ID`, `--drop ID`, or either with `--all`.")
+            return
+        left = len(vault.memories(kind="inbox"))
+    if left:
+        terminal.note(f"{count(left, 'item still waits', 'items still wait')}: `{ice_command('review', use_global)}`")
+    else:
+        terminal.note(f"The inbox is empty. `{ice_command('undo', use_global)}` takes back the last decision.")
 
 
 def dream_command(
@@ -65,7 +91,7 @@ def dream_command(
         terminal.note(_listing(leftovers), "")
         return typer.confirm("Drop them?", err=True)
 
-    with open_vault(use_global=use_global) as vault:
+    with interruptible("Run it again to finish."), open_vault(use_global=use_global) as vault:
         report = vault.dream(dry_run=dry_run, model=model, approve=approve)
     counts = f"{report.merged} merged, {report.expired} expired, {report.raised} raised, {report.proposed} proposed"
     counts += f", {report.replaced} replaced" if report.replaced else ""
@@ -76,13 +102,20 @@ def dream_command(
     if report.leftovers and not asks:
         terminal.out(_listing(report.leftovers))
         if not report.dropped:
-            terminal.out("They are still there. `ice dream --yes` drops them.\n")
+            terminal.note(f"They are still there. `{ice_command('dream --yes', use_global)}` drops them.")
     if not report.diff:
         terminal.out("Nothing else to do." if report.leftovers else "Nothing to do.")
     elif dry_run:
-        terminal.out(f"{report.diff}\n\nThat would be {counts}.")
+        tables.page(f"{report.diff}\n\nThat would be {counts}.")
+        terminal.note("Run it without --dry-run to do that.")
     else:
-        terminal.out(f"Done: {counts}. `ice log` shows it, and `ice undo` takes it back.")
+        terminal.out(f"Done: {counts}.")
+        log, undo = ice_command("log", use_global), ice_command("undo", use_global)
+        terminal.note(f"`{log}` shows it, and `{undo}` takes it back.")
+        if waiting := report.raised + report.proposed:
+            terminal.note(
+                f"{count(waiting, 'new item waits', 'new items wait')}: `{ice_command('review', use_global)}`"
+            )
 
 
 def _listing(leftovers: Sequence[Memory]) -> str:
@@ -90,45 +123,107 @@ def _listing(leftovers: Sequence[Memory]) -> str:
     return "\n".join([heading, *map(memory_line, leftovers)])
 
 
-def _line(item: Memory) -> str:
-    pair = f" ({item.meta['between'].replace(',', ', ')})" if "between" in item.meta else ""
-    if "between" in item.meta:
-        kind = "pair"
-    elif "ends" in item.meta:
-        kind = "question"
-    else:
-        kind = item.meta.get("kind", "fact")
+def _pair(item: Memory) -> list[str]:
+    return item.meta["between"].split(",") if "between" in item.meta else []
+
+
+def _is_question(item: Memory) -> bool:
+    """About other memories. Any other item is a proposal, which becomes a memory itself."""
+    return "between" in item.meta or "ends" in item.meta
+
+
+def _kind(item: Memory) -> str:
+    if _is_question(item):
+        return "pair" if _pair(item) else "question"
+    return item.meta.get("kind", "fact")
+
+
+def _wording(item: Memory) -> str:
+    pair = f" ({', '.join(_pair(item))})" if _pair(item) else ""
     scope = f"In {item.scope}: " if item.scope else ""
-    return f"{item.id}  {kind:<10}  {scope}{one_line(item.text)}{pair}"
+    return f"{scope}{one_line(item.text)}{pair}"
 
 
-def _report(verb: str, memories: list[Memory], as_json: bool = False) -> None:
-    if as_json:
-        terminal.out_json(memories)
-        return
-    for memory in memories:
-        terminal.out(f"{verb} {memory_line(memory)}")
+def _line(item: Memory) -> str:
+    return f"{item.id}  {_kind(item):<10}  {_wording(item)}"
+
+
+def _accept(
+    vault: Vault, ids: Sequence[str], text: str | None = None, kind: str | None = None, keep: str | None = None
+) -> None:
+    accepted = vault.accept(*ids, text=text, kind=kind, keep=keep)
+    for memory in accepted:
+        terminal.out(fitted(f"Kept {memory_line(memory)}"))
+    if not accepted:
+        terminal.out(f"Settled {count(len(ids), 'question')}.")
+
+
+def _drop(vault: Vault, ids: Sequence[str]) -> None:
+    for item in vault.drop(*ids):
+        if _pair(item):
+            terminal.out(f"Kept both {' and '.join(_pair(item))}.")
+        elif _is_question(item):
+            terminal.out(f"Kept rule {item.meta['ends']}.")
+        else:
+            terminal.out(fitted(f"Dropped {_line(item)}"))
 
 
 def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:
-    from prompt_toolkit import prompt
-
     for number, item in enumerate(waiting):
-        pair = item.meta.get("between", "").split(",") if "between" in item.meta else []
-        choices = "[1] first, [2] second, [b]oth" if pair else "[a]ccept, [d]rop, [A]ccept the rest, [D]rop the rest"
-        terminal.out(f"\n{number + 1}/{len(waiting)}  {_line(item)}")
-        keys = set("12besq" if pair else "adADesq")
-        answer = ""
-        while answer not in keys:
-            answer = typer.prompt(f"{choices}, [e]dit, [s]kip, [q]uit", default="s", err=True).strip()[:1]
-        rest = [each.id for each in waiting[number:] if not {"between", "ends"} & each.meta.keys()]
-        if answer in ("A", "D") and not pair:
-            _report("Kept" if answer == "A" else "Dropped", (vault.accept if answer == "A" else vault.drop)(*rest))
-        if answer in ("q", "A", "D"):
+        _show(vault, item, f"{number + 1}/{len(waiting)}")
+        proposals = [each.id for each in waiting[number:] if not _is_question(each)]
+        keys = "12besq" if _pair(item) else "adsq" if _is_question(item) else "adesq"
+        if not _is_question(item) and len(proposals) > 1:
+            keys += "AD"
+        while True:
+            key = _ask(keys)
+            try:
+                if _act(vault, item, key, proposals):
+                    break
+            except IceError as error:  # Such as an edit that holds a secret. The rest of the review goes on.
+                terminal.fail(error.problem, error.command_remedy)
+        if key in "qAD":
             return
-        if answer == "e":
-            _report("Kept", vault.accept(item.id, text=prompt("> ", default="" if pair else item.text)))
-        elif answer in (("1", "2") if pair else ("a",)):
-            _report("Kept", vault.accept(item.id, keep=pair[int(answer) - 1] if pair else None))
-        elif answer == ("b" if pair else "d"):
-            vault.drop(item.id)
+
+
+def _show(vault: Vault, item: Memory, position: str) -> None:
+    """Whole, since the user decides by it."""
+    terminal.out(f"\n{position}  {item.id}  {_kind(item)}")
+    known = {memory.id: memory for memory in vault.memories()} if _pair(item) else {}
+    texts = {"    ": _wording(item)}
+    if _pair(item) and known.keys() >= set(_pair(item)):
+        texts = {"    ": "Do both hold?"}
+        texts |= {f"    {at}. ": one_line(with_topic(known[id_])) for at, id_ in enumerate(_pair(item), 1)}
+    for lead, text in texts.items():
+        terminal.out(
+            textwrap.fill(text, max(20, tables.width()), initial_indent=lead, subsequent_indent=" " * len(lead))
+        )
+
+
+def _ask(keys: str) -> str:
+    choices = ", ".join(_KEYS[key] for key in keys if key in _KEYS)
+    while True:
+        answer: str = typer.prompt(choices, default="s", err=True).strip()[:1]
+        if answer and answer in keys:
+            return answer
+        terminal.note(f"Type one of {', '.join(keys)}, and then Enter.", "yellow")
+
+
+def _act(vault: Vault, item: Memory, key: str, proposals: list[str]) -> bool:
+    """False if the item is to be asked about again."""
+    if key == "e":
+        from prompt_toolkit import prompt
+
+        if not (text := prompt("> ", default="" if _pair(item) else item.text)).strip():
+            terminal.note("No text was given, so nothing was changed.")
+            return False
+        _accept(vault, [item.id], text=text)
+    elif key in "12":
+        _accept(vault, [item.id], keep=_pair(item)[int(key) - 1])
+    elif key in "aA":
+        _accept(vault, proposals if key == "A" else [item.id])
+    elif key in "bdD":
+        _drop(vault, proposals if key == "D" else [item.id])
+    else:
+        terminal.note("Skipped: it stays in the inbox." if key == "s" else "Stopped. What you decided is saved.")
+    return True

@@ -6,7 +6,7 @@ import typer
 
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, with_topic
+from icecli.cli.common import Global, Json, Yes, ice_command, interruptible, with_topic
 from icecli.cli.opening import open_vault
 
 
@@ -26,15 +26,38 @@ def sync_command(
 
     def adopt(purges: int) -> bool:
         question = f"The remote has had {count(purges, 'purge')}. Take the same out of this vault's history?"
+        terminal.end_progress()
         return yes or (terminal.is_interactive() and typer.confirm(question, err=True))
 
-    with open_vault(create=remote is not None, use_global=use_global) as vault:
+    kept = "Nothing is lost. Run it again to finish."
+    with interruptible(kept), open_vault(create=remote is not None, use_global=use_global) as vault:
         report = vault.sync(remote, share_conversations=conversations, adopt_purges=adopt)
     if as_json:
-        return terminal.out_json(report)
+        terminal.out_json(report)
+        return
     for label, memories in (("Rule removed", report.removed), ("New rule", report.added)):
         for rule in (memory for memory in memories if memory.kind == "rule"):
             terminal.out(f"{label}: {with_topic(rule)}")
-    pulled = f"{count(len(report.added), 'memory', 'memories')} arrived and {len(report.removed):,} went"
-    terminal.out(f"Synced: {pulled}; {'pushed' if report.pushed else 'nothing to push'}.")
-    return terminal.out(f"{count(report.raised, 'conflict')} to settle in `ice review`.") if report.raised else None
+    summary = _summary(len(report.added), len(report.removed), report.sent, report.withdrawn, report.pushed)
+    terminal.out(f"Synced: {summary}.")
+    if report.raised:
+        terminal.out(f"Raised {count(report.raised, 'conflict')}.")
+        terminal.note(f"`{ice_command('review', use_global)}` settles what was raised. Then sync again.")
+    elif remote:
+        terminal.note(f"The remote is remembered: from now on, `{ice_command('sync', use_global)}` is enough.")
+
+
+def _summary(arrived: int, removed: int, sent: int, withdrawn: int, pushed: bool) -> str:
+    moves = {
+        "arrived": arrived,
+        "went from this vault": removed,
+        "went to the remote": sent,
+        "went from the remote": withdrawn,
+    }
+    parts: list[str] = []
+    for move, number in moves.items():
+        if number:
+            parts.append(f"{number:,} {move}" if parts else f"{count(number, 'memory', 'memories')} {move}")
+    if sent or withdrawn:
+        return ", ".join(parts)
+    return f"{', '.join(parts) or 'no memory changed'}; {'pushed' if pushed else 'nothing to push'}"

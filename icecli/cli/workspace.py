@@ -1,6 +1,7 @@
 """`ice ingest` and `ice watch`."""
 
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ import typer
 from icecli import IceError
 from icecli.base.report import SEARCHABLE, count
 from icecli.cli import terminal
-from icecli.cli.common import Embed, Json
+from icecli.cli.common import Embed, Json, ice_command, interruptible
 from icecli.cli.opening import open_vault
 
 _NOTICEABLE_WAIT_CHUNKS = 200  # Fewer are embedded in about a second.
@@ -36,7 +37,8 @@ def ingest_command(
     if missing := [path for path in paths if not remove and not path.expanduser().exists()]:
         raise IceError(f"{missing[0]} does not exist.", "Check the path. To drop a lost folder, pass --remove.")
     started = time.monotonic()
-    with open_vault(create=bool(paths) and not remove, on_progress=_ingest_progress) as vault:
+    kept = "Run it again to finish." if remove else "What was indexed is kept. Run it again to go on from there."
+    with interruptible(kept), open_vault(create=bool(paths) and not remove, on_progress=_ingest_progress) as vault:
         if not paths and not ((status := vault.status()).sources or status.turns or status.memories):
             raise IceError("Nothing has been ingested yet.", "Name a folder: `ice ingest .`")
         report = vault.remove_source(*paths) if remove else vault.ingest(*paths, embed=embed, ignore=ignore)
@@ -50,8 +52,13 @@ def ingest_command(
     terminal.out(f"{count(report.chunks, 'chunk')} searchable, {report.vectors:,} with vectors.")
     if report.commits:
         terminal.out(f"{count(report.commits, 'commit')} searchable.")
-    if embed == "auto" and 0 < report.vectors < report.chunks and not remove:
-        terminal.note("Search works now. `ice ingest --embed all` finishes the vectors.")
+    if remove:
+        return
+    if embed == "auto" and 0 < report.vectors < report.chunks:
+        terminal.note(f"Search works now. `{ice_command('ingest --embed all')}` finishes the vectors.")
+    elif report.indexed and report.chunks and not report.unchanged:
+        search, watch = ice_command("search WORDS"), ice_command("watch")
+        terminal.note(f"Try `{search}`. `{watch}` keeps the index current as you save.")
 
 
 def _ingest_progress(stage: str, done: int, total: int) -> None:
@@ -70,8 +77,11 @@ def watch_command(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _stop(stop))
-    with open_vault() as vault, Keeper():
+    kept = f"The index is kept, and `{ice_command('ingest')}` brings it up to date."
+    with interruptible(kept), open_vault() as vault, Keeper():
         vault.watch(stop, poll=poll)
+    after_ctrl_c = "\n" if sys.stderr.isatty() else ""
+    terminal.note(f"{after_ctrl_c}Stopped watching. {kept}")
 
 
 def _stop(stop: threading.Event) -> None:

@@ -16,7 +16,7 @@ from icecli.memory.incoming import IncomingChanges, bring_in
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.vault.config import load_config
-from icecli.vault.document import Memory
+from icecli.vault.document import Document, Memory
 from icecli.vault.forgetting.rewrite import Rewrite, drop_leftovers
 from icecli.vault.forgetting.scrub import scrub
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
@@ -31,13 +31,18 @@ _MOST_STRANGERS = 3  # Such as a README and a licence.
 
 @dataclass(frozen=True)
 class SyncReport:
-    """`added` and `removed` are what the remote changed here. `purges` counts all that the vault has had."""
+    """`added` and `removed` are what the remote changed here. `purges` counts all that the vault has had.
+
+    `sent` and `withdrawn` count the memories that this sync added to the remote, and removed from it.
+    """
 
     added: tuple[Memory, ...]
     removed: tuple[Memory, ...]
     raised: int
     pushed: bool
     purges: int
+    sent: int = 0
+    withdrawn: int = 0
 
 
 def sync(store: Store, url: str | None, conversations: bool | None, adopt: Callable[[int], bool] | None) -> SyncReport:
@@ -48,10 +53,9 @@ def sync(store: Store, url: str | None, conversations: bool | None, adopt: Calla
         run = _Sync(store, remote, adopt)
         for attempt in range(_ATTEMPTS):
             if (pushed := run.attempt()) is not None:
-                arrived = run.incoming
-                return SyncReport(
-                    tuple(arrived.added), tuple(arrived.removed), arrived.raised, pushed, len(run.record().purges)
-                )
+                added, removed = tuple(run.incoming.added), tuple(run.incoming.removed)
+                purges = len(run.record().purges)
+                return SyncReport(added, removed, run.incoming.raised, pushed, purges, run.sent, run.withdrawn)
             time.sleep(random.uniform(0, 0.2 * attempt))
     raise IceError("Others kept pushing first.", "What arrived is merged. Sync again.")
 
@@ -65,6 +69,7 @@ class _Sync:
         self._stops_sharing = shared_before and not self._shares_private
         self._adopted: set[str] = set()
         self.incoming = IncomingChanges()
+        self.sent = self.withdrawn = 0
 
     def record(self, blobs: dict[str, str] | None = None) -> Forgotten:
         return Forgotten.parse(
@@ -99,12 +104,20 @@ class _Sync:
             self._store.reporter.notice(
                 f"Sharing {', '.join(sorted(our_blobs))}. Raw conversations stay on this machine."
             )
+        before, after = self._differing(their_blobs, blobs), self._differing(blobs, their_blobs)
         if not remote.push(remote.snapshot(blobs, None if has_purged else theirs), theirs):
             return None
+        self.sent, self.withdrawn = len(after - before), len(before - after)
         if has_purged:  # The remote's old history was fetched just now.
             with self._store.folder.lock():
                 drop_leftovers(Repository(self._store.folder.root))
         return True
+
+    def _differing(self, blobs: dict[str, str], others: dict[str, str]) -> set[tuple[str, str]]:
+        """The path and text of each live memory in those files of a snapshot that the other has otherwise."""
+        names = [name for name in blobs if blobs[name] != others.get(name) and name not in (CONFIG, FORGOTTEN)]
+        memories = (memory for name in names for memory in Document(name, self._remote.read(blobs[name])).memories())
+        return {(memory.path, memory.text) for memory in memories if memory.kind != "archive"}
 
     def _is_synced(self, name: str) -> bool:
         return is_shared(name) or (self._shares_private and is_private(name))
