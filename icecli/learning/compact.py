@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from icecli.base.clock import has_expired
 from icecli.base.errors import REFUSALS, IceError
 from icecli.base.turn import Turn
+from icecli.index.turns import Turns
 from icecli.learning import digest
 from icecli.learning.announcements import announce_later
 from icecli.learning.curator import Curated, Curator, UnusableReply, Window
@@ -216,6 +217,17 @@ def compact(
     turns, name = sum(map(len, run.done.values())), model.name if model else "none"
     kept = tuple(run.kept.values())
     return CompactReport(tuple(run.done), turns, kept, run.dropped, run.unread, name, run.calls, run.tokens)
+
+
+def count_uncompacted(turns: Turns, ledger: Ledger) -> int:
+    """The conversations in which something was said after the last compaction. Tool calls alone do not count."""
+
+    def waits(conversation: str) -> bool:
+        marked = turns.by_key((ledger.state(conversation, _STATE) or {}).get(_BY_RULES, ()))
+        reached = max((row.position for row in marked if row.conversation == conversation), default=0)
+        return any(row.position > reached for row in turns.latest_spoken(conversation, 1))
+
+    return sum(waits(row.key) for row in turns.conversations())
 
 
 def pin_stated(store: Store, conversation: str, turns: Iterable[Turn], *, background: bool) -> list[Memory]:
