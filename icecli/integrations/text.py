@@ -1,5 +1,6 @@
 """Results as plain text, for people and for agents."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from icecli.base.clock import local_date
@@ -16,21 +17,26 @@ def describe_hit(hit: "Hit", chars: int) -> str:
 
 
 def describe_story(story: "Provenance") -> str:
-    rows = [(story.memory.kind.capitalize(), _version(story.memory)), ("Written by", story.author)]
+    return "\n".join(f"{name:<12} {value}" for name, value in story_rows(story, str))
+
+
+def story_rows(story: "Provenance", when: Callable[[str | None], str]) -> list[tuple[str, str]]:
+    """`when` writes a time."""
+    rows = [(story.memory.kind.capitalize(), _version(story.memory, when)), ("Written by", story.author)]
     if story.turn:
-        rows.append(("Source", f"turn {story.turn.id} of conversation {story.turn.session}, {story.turn.time}"))
+        rows.append(("Source", f"turn {story.turn.id} of conversation {story.turn.session}, {when(story.turn.time)}"))
         rows.append(("Quote", f"{story.turn.label}: {story.quote}"))
     elif "from" in story.memory.meta:
         rows.append(("Source", f"turn {story.memory.meta['from']}, which was forgotten or is on another machine"))
     elif "heard" in story.memory.meta:
         rows.append(("Source", f"a prompt of conversation {story.memory.meta['heard']} that is not recorded here"))
-    rows += [("Replaced", _version(memory)) for memory in story.replaced]
-    rows += [("Replaced by", _version(memory)) for memory in story.replaced_by]
-    rows += [("Commit", f"{each.id}  {each.time}  {each.name}") for each in story.operations]
-    return "\n".join(f"{name:<12} {value}" for name, value in rows)
+    rows += [("Replaced", _version(memory, when)) for memory in story.replaced]
+    rows += [("Replaced by", _version(memory, when)) for memory in story.replaced_by]
+    rows += [("Commit", f"{each.id}  {when(each.time)}  {each.name}") for each in story.operations]
+    return rows
 
 
-def _version(memory: "Memory") -> str:
-    dates = " to ".join(filter(None, (memory.meta.get("at", "undated"), memory.meta.get("until"))))
+def _version(memory: "Memory", when: Callable[[str | None], str]) -> str:
+    dates = " to ".join(map(when, filter(None, (memory.meta.get("at", "undated"), memory.meta.get("until")))))
     scope = f"In {memory.scope}: " if memory.scope else ""
     return f"{memory.id}  {scope}{one_line(memory.text)}  ({dates})"
