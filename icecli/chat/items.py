@@ -3,6 +3,7 @@
 A message carries its item, so whatever the window does not edit goes upstream exactly as it came.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from icecli.models.language import Call, Message, reply_message
 Json = dict[str, Any]
 OPAQUE = "opaque_content"  # A part that is counted, but never edited or recorded.
 _TEXT = ("input_text", "output_text", "text")
+_ARGUMENTS = ("arguments", "input", "action", "operation")  # Where each kind of call has them.
 _FROM_CODEX = (*codex.NOTICES, *codex.INSTRUCTION_OPENINGS, codex.COMPACTION_OPENING, codex.SUMMARY_OPENING)
 
 
@@ -56,7 +58,7 @@ def to_message(item: Json) -> Message:
         content = _content(item["output"]) if _has_output(item) else [_opaque(item)]
         message = {"role": "tool", "tool_call_id": str(item.get("call_id") or ""), "content": content}
     elif kind.endswith("_call") and item.get("call_id"):
-        arguments = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), "")
+        arguments = next(filter(None, map(item.get, _ARGUMENTS)), "")
         message = reply_message("", [Call(str(item["call_id"]), str(item.get("name") or kind), data_text(arguments))])
     elif kind == "additional_tools":  # Counted with the request's own tools.
         message = {"role": "developer", "content": []}
@@ -131,7 +133,11 @@ def _part(part: Json, role: str) -> Any:
 def _item(message: Message) -> Json:
     item: Json = message[ORIGINAL]
     content, role = message["content"], message["role"]
-    if content == to_message(item)["content"]:
+    unedited = to_message(item)
+    if message.get("tool_calls") != unedited.get("tool_calls"):
+        field, arguments = next(filter(item.get, _ARGUMENTS)), message["tool_calls"][0]["function"]["arguments"]
+        return {**item, field: json.loads(arguments) if isinstance(item[field], dict) else arguments}
+    if content == unedited["content"]:
         return item
     content = content if isinstance(content, str) else [_part(part, role) for part in content]
     return {**item, "output" if role == "tool" else "content": content}

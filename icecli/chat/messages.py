@@ -4,7 +4,7 @@ changes.
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from icecli.base.encoding import repair
@@ -19,10 +19,15 @@ _FRAME_TOKENS = 8
 _MEDIA_TOKENS = 1000
 _MEDIA: tuple[str, ...] = ("image", "image_url", "input_audio", "file", "base64")
 _MEDIA += ("input_image", "input_file", "computer_screenshot", "image_generation_call")
-_THINKING = ("thinking", "redacted_thinking")
+THINKING = ("thinking", "redacted_thinking")
 SYSTEM = ("system", "developer")
 ORIGINAL = "_item"  # In a message made from an item of the Responses API, that item.
-_NOT_TEXT = ("signature", "encrypted_content", ORIGINAL)
+_NOT_TEXT: tuple[str, ...] = ("signature", "thought_signature", "encrypted_content", "encrypted_index")
+_NOT_TEXT += ("encrypted_stdout", ORIGINAL)
+_SEALED = ("redacted_thinking", "reasoning.encrypted")  # Parts whose `data` only the provider can read.
+_LOADED_TOOL_TOKENS = 500  # For a deferred tool, once a `tool_reference` has loaded it.
+# Opens a message that holds the images of tool results. Its tag keeps it from being recorded as the user's words.
+RESULT_IMAGES = {"type": "text", "text": "<system-reminder>The images in the results above:</system-reminder>"}
 _SORTED_JSON = json.JSONEncoder(sort_keys=True)
 
 
@@ -32,7 +37,7 @@ class BadMessages(IceError):
 
 
 def checked(messages: Any) -> tuple[list[Message], list[Message]]:
-    """The leading system messages, and the rest."""
+    """The leading system messages, and the rest. One of the two may be empty."""
     if not isinstance(messages, list | tuple) or not all(isinstance(message, dict) for message in messages):
         raise BadMessages("they are not a list of objects")
     for number, message in enumerate(messages):
@@ -46,14 +51,15 @@ def checked(messages: Any) -> tuple[list[Message], list[Message]]:
             list(plain.message(message))
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise BadMessages(f"number {number}, {error!r}") from error
-    start = next((at for at, message in enumerate(messages) if message["role"] not in SYSTEM), None)
-    if start is None:
-        raise BadMessages("none is from the user")
+    if not messages:
+        raise BadMessages("there are none")
+    start = next((at for at, message in enumerate(messages) if message["role"] not in SYSTEM), len(messages))
     return list(messages[:start]), list(messages[start:])
 
 
 def is_result(message: Message) -> bool:
-    return message["role"] in ("tool", "function") or any(p.get("type") == "tool_result" for p in _parts(message))
+    has_result = any(part.get("type") == "tool_result" or part == RESULT_IMAGES for part in _parts(message))
+    return has_result or message["role"] in ("tool", "function")
 
 
 def is_reasoning(message: Message) -> bool:
@@ -61,7 +67,9 @@ def is_reasoning(message: Message) -> bool:
 
 
 def is_whole_history(sent: Sequence[Message]) -> bool:
-    return is_opening(sent[0]) and any(message["role"] == "assistant" for message in sent)
+    """Whether it holds an earlier reply. One that nothing follows is a prefill: the start of the next reply."""
+    roles = [message["role"] for message in sent if message["role"] not in SYSTEM]
+    return is_opening(sent[0]) and any(role == "assistant" != following for role, following in pairwise(roles))
 
 
 def is_opening(message: Message) -> bool:
@@ -90,22 +98,74 @@ def with_head(system: Sequence[Message], head: str) -> list[Message]:
 
 
 def edited(message: Message, edit: Callable[[str], str], results_only: bool) -> Message:
+    """With `edit` applied to its tool results, or else to all its texts, documents and calls' arguments."""
+
     def content(value: Any, applies: bool) -> Any:
         if isinstance(value, list):
             return [part(each, applies) if isinstance(each, dict) else each for each in value]
         return edit(value) if applies and isinstance(value, str) else value
 
     def part(value: dict[str, Any], applies: bool) -> dict[str, Any]:
-        if value.get("type") == "tool_result" and "content" in value:
-            return {**value, "content": content(value["content"], True)}
-        return {**value, "text": content(value.get("text"), applies)} if value.get("type") == "text" else value
+        kind = value.get("type")
+        if kind in ("tool_result", "search_result", "content") and "content" in value:
+            return {**value, "content": content(value["content"], applies or kind == "tool_result")}
+        if kind == "text":
+            field = "data" if "data" in value else "text"  # A document's source has `data`.
+            return {**value, field: content(value.get(field), applies)}
+        if kind == "document" and isinstance(value.get("source"), dict):
+            return {**value, "source": part(value["source"], applies)}
+        if kind == "tool_use" and applies and isinstance(value.get("input"), dict):
+            return {**value, "input": _edited_fields(value["input"], edit)}
+        return value
 
     applies = not results_only or message["role"] in ("tool", "function")
-    return {**message, "content": content(message["content"], applies)} if message.get("content") else message
+    if message.get("content"):
+        message = {**message, "content": content(message["content"], applies)}
+    if message.get("tool_calls") and not results_only:
+        message = {**message, "tool_calls": [_edited_call(call, edit) for call in message["tool_calls"]]}
+    return message
+
+
+def longest_text(message: Message) -> int:
+    """The length of the longest text that `edited` reaches."""
+    lengths = [0]
+
+    def measure(text: str) -> str:
+        lengths.append(len(text))
+        return text
+
+    edited(message, measure, results_only=False)
+    return max(lengths)
+
+
+def _edited_call(call: dict[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
+    """Arguments that were a JSON object stay one, as servers parse them."""
+    kind, field = ("custom", "input") if "custom" in call else ("function", "arguments")
+    arguments = call[kind].get(field) if isinstance(call.get(kind), dict) else None
+    if not isinstance(arguments, str):
+        return call
+    try:
+        fields = json.loads(arguments)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        arguments = edit(arguments)
+    elif (changed := _edited_fields(fields, edit)) != fields:
+        arguments = json.dumps(changed, ensure_ascii=False)
+    return {**call, kind: {**call[kind], field: arguments}}
+
+
+def _edited_fields(fields: dict[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
+    def edited_value(value: Any) -> Any:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        changed = edit(text)
+        return value if changed == text else changed
+
+    return {name: edited_value(value) for name, value in fields.items()}
 
 
 def without_thinking(message: Message) -> Message:
-    kept = [part for part in _parts(message) if part.get("type") not in _THINKING]
+    kept = [part for part in _parts(message) if part.get("type") not in THINKING]
     if len(kept) == len(_parts(message)):
         return message
     return {**message, "content": kept or [{"type": "text", "text": "…"}]}  # An empty message is refused.
@@ -158,18 +218,6 @@ def _step_messages(step: list[Turn], anthropic: bool) -> Iterator[tuple[Message,
         yield from (({"role": "tool", "tool_call_id": t.call_id, "content": t.text}, [t]) for t in results)
 
 
-def from_anthropic(message: Message) -> list[Message]:
-    """Convert an Anthropic message to OpenAI's format, dropping what has no equivalent there."""
-    turns = [Turn("", said.role, said.text, "", said.speaker, said.call_id) for said in plain.message(message)]
-    results = [{"role": "tool", "tool_call_id": t.call_id, "content": t.text} for t in turns if t.role == RESULT]
-    text = "".join(turn.text for turn in turns if turn.role not in (CALL, RESULT))
-    if message["role"] == "assistant":
-        return [reply_message(text, [Call(t.call_id, t.speaker, t.text) for t in turns if t.role == CALL])]
-    if results and not text:
-        return results
-    return [*results, {"role": "user", "content": text}]
-
-
 def anthropic_reply(text: str, calls: Sequence[Call]) -> Message:
     uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_of(call)} for call in calls]
     blocks = [{"type": "text", "text": text}] if text else []
@@ -183,8 +231,15 @@ def _parts(message: Message) -> list[dict[str, Any]]:
 
 def _tokens(value: Any, count: TokenCounter) -> int:
     if isinstance(value, dict):
-        if value.get("type") in _MEDIA:
+        kind = value.get("type")
+        if kind in _MEDIA:
             return _MEDIA_TOKENS
+        if kind in _SEALED or value.get("defer_loading") is True:  # A deferred tool is not in the prompt yet.
+            return 0
+        if kind == "tool_reference":
+            return _LOADED_TOOL_TOKENS
+        if kind == "tool_search_output":  # It holds the deferred tools that were loaded.
+            return text_tokens(json.dumps(value), count)
         return sum(2 + _tokens(each, count) for key, each in value.items() if key not in _NOT_TEXT)
     if isinstance(value, list | tuple):
         return sum(_tokens(each, count) for each in value)

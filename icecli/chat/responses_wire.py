@@ -1,50 +1,46 @@
 """The Responses API for a model that `ice` runs itself: a request as a chat request, and the reply as events."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
-from icecli.base.errors import IceError
-from icecli.chat import items
+from icecli.chat import items, wire
 from icecli.chat.messages import ORIGINAL
+from icecli.chat.wire import Json, NeedsUpstream
 from icecli.conversations.parsed import text_of
 from icecli.models.language import Call, Finish, Message, Piece
 
-Json = dict[str, Any]
-_HELD_BY_A_PROVIDER = ("previous_response_id", "conversation", "prompt", "background")
 _SERVED_ITEMS = ("message", "function_call", "function_call_output", "additional_tools", "reasoning")
-_TRANSLATED = ("input", "instructions", "max_output_tokens", "text", "tools")
-
-
-class NeedsUpstream(IceError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} is not served by a model of this server's own.", "Leave it out.")
+_TRANSLATED = ("input", "instructions", "max_output_tokens", "reasoning", "text", "tools", "tool_choice")
+_INCOMPLETE = {"cut_off": "max_output_tokens", "refused": "content_filter"}
 
 
 def as_chat(body: Json) -> Json:
-    """What would change the answer if it were left out is refused. Other options stay, to be reported as unused."""
-    for name in _HELD_BY_A_PROVIDER:
-        if body.get(name):
-            raise NeedsUpstream(f"`{name}`")
-    if body.get("tool_choice") not in (None, "auto", "none"):
-        raise NeedsUpstream("A forced `tool_choice`")
+    """Reasoning items are left out: the thinking of our own model comes from the record."""
+    wire.refuse_unserved(body)
     system, said = items.read(body)
     chat = {name: value for name, value in body.items() if name not in _TRANSLATED}
-    try:
-        chat["tools"] = [_chat_tool(namespace, tool) for namespace, tool in _functions(body)]
+    with wire.reading("options"):
+        chat["tools"] = [
+            wire.function_tool(_full_name(namespace, tool["name"]), tool.get("description"), tool.get("parameters"))
+            for namespace, tool in _functions(body)
+        ]
+        chat["tool_choice"] = _chat_choice(body.get("tool_choice"))
+        chat["reasoning_effort"] = (body.get("reasoning") or {}).get("effort")
         text = dict(body.get("text") or {})
         if wanted := text.pop("format", None):
             chat["response_format"] = {"type": wanted["type"], "json_schema": wanted}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise IceError(f"The request's options are malformed ({error!r}).", "Check `tools` and `text`.") from error
     chat |= {f"text.{name}": value for name, value in text.items()}
-    if any(message[ORIGINAL].get("type") == "reasoning" for message in said):
-        chat["reasoning items"] = True
     instructions = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
-    listed = [*instructions, *_chat_messages([*system, *said])]
+    with wire.reading("items"):
+        listed = [*instructions, *_chat_messages([*system, *said])]
     return {**chat, "messages": listed, "max_tokens": body.get("max_output_tokens")}
+
+
+def whole(pieces: Iterable[Piece], model: str, body: Json) -> Json:
+    response: Json = list(events(pieces, model, body))[-1]["response"]
+    return response
 
 
 def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
@@ -69,9 +65,13 @@ def _full_name(namespace: str | None, name: str) -> str:
     return f"{namespace}__{name}" if namespace else name
 
 
-def _chat_tool(namespace: str, tool: Json) -> Json:
-    about = {"description": tool.get("description") or "", "parameters": tool.get("parameters") or {"type": "object"}}
-    return {"type": "function", "function": {"name": _full_name(namespace, tool["name"]), **about}}
+def _chat_choice(choice: Any) -> Any:
+    if isinstance(choice, dict) and choice["type"] == "function":
+        return {"type": "function", "function": {"name": _full_name(choice.get("namespace"), choice["name"])}}
+    if isinstance(choice, dict) and choice["type"] == "allowed_tools":
+        allowed = {"mode": choice["mode"], "tools": [_chat_choice(tool) for tool in choice["tools"]]}
+        return {"type": "allowed_tools", "allowed_tools": allowed}
+    return choice
 
 
 def _chat_messages(every: list[Message]) -> list[Message]:
@@ -88,29 +88,42 @@ def _chat_messages(every: list[Message]) -> list[Message]:
                 chat.append({"role": "assistant", "content": None})
             chat[-1].setdefault("tool_calls", []).append({**call, "function": {**call["function"], "name": name}})
         elif kind not in ("reasoning", "additional_tools"):
-            chat += _text_messages(message)
+            chat += _spoken_messages(message)
     return chat
 
 
-def _text_messages(message: Message) -> list[Message]:
-    parts = message["content"] if isinstance(message["content"], list) else []
-    opaque = [part["value"] for part in parts if part["type"] == items.OPAQUE]
-    if other := next((part for part in opaque if part.get("type") != "input_text"), None):
-        raise NeedsUpstream(f"Content of type `{other.get('type')}`")
-    from_machine = [{"role": "system", "content": text_of(opaque)}] if opaque else []
+def _spoken_messages(message: Message) -> list[Message]:
+    """What an agent put in the user's message becomes a system message before it."""
+    content = message["content"]
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    values = [part["value"] if part["type"] == items.OPAQUE else part for part in parts]
+    from_machine = text_of([value for value in values if value["type"] == "input_text"])
+    content = wire.plainest([_chat_part(value) for value in values if value["type"] != "input_text"])
     role = "system" if message["role"] == "developer" else message["role"]
     call = {"tool_call_id": message["tool_call_id"]} if role == "tool" else {}
-    return [*from_machine, {"role": role, "content": text_of(message["content"]), **call}]
+    before = [{"role": "system", "content": from_machine}] if from_machine else []
+    return [*before, {"role": role, "content": content, **call}]
+
+
+def _chat_part(part: Json) -> Json:
+    if part["type"] in ("text", "refusal"):
+        return {"type": "text", "text": part[part["type"]]}
+    if part["type"] != "input_image":
+        raise NeedsUpstream(f"Content of type `{part['type']}`")
+    if not part.get("image_url"):
+        raise NeedsUpstream("An `input_image` with no `image_url`")
+    detail = {"detail": part["detail"]} if part.get("detail") in ("low", "high") else {}
+    return wire.image_part(part["image_url"], **detail)
 
 
 def _events(pieces: Iterator[Piece], model: str, body: Json) -> Iterator[Json]:
     first = next(pieces, Finish())  # Nothing goes out before the model answers, so its failure can be an HTTP error.
     response = {
-        "id": _new_id("resp"),
+        "id": wire.new_id("resp_"),
         "object": "response",
         "created_at": int(time.time()),
         "model": model,
-        "parallel_tool_calls": True,
+        "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
         "tool_choice": body.get("tool_choice") or "auto",
         "tools": body.get("tools") or [],
     }
@@ -128,14 +141,16 @@ def _events(pieces: Iterator[Piece], model: str, body: Json) -> Iterator[Json]:
                 yield from _call_events(piece, *names.get(piece.name, ("", piece.name)), output)
             elif isinstance(piece, Finish):
                 finish = piece
-    status = "incomplete" if finish.cut_off else "completed"
-    details = {"reason": "max_output_tokens"} if finish.cut_off else None
+    if finish.outcome == "refused" and finish.reason:
+        yield from _refusal_events(finish.reason, output)
+    status = "completed" if finish.succeeded else "incomplete"
+    details = None if finish.succeeded else {"reason": _INCOMPLETE[finish.outcome]}
     ending = {"status": status, "incomplete_details": details, "output": output, "usage": _usage(finish)}
     yield {"type": f"response.{status}", "response": response | ending}
 
 
 def _text_events(deltas: Iterable[str], output: list[Json]) -> Iterator[Json]:
-    item = {"type": "message", "id": _new_id("msg"), "role": "assistant", "status": "in_progress", "content": []}
+    item = {"type": "message", "id": wire.new_id("msg_"), "role": "assistant", "status": "in_progress", "content": []}
     place = {"item_id": item["id"], "output_index": len(output), "content_index": 0}
     part, text = {"type": "output_text", "text": "", "annotations": []}, ""
     yield {"type": "response.output_item.added", "output_index": len(output), "item": item}
@@ -150,8 +165,15 @@ def _text_events(deltas: Iterable[str], output: list[Json]) -> Iterator[Json]:
     yield {"type": "response.output_item.done", "output_index": len(output) - 1, "item": output[-1]}
 
 
+def _refusal_events(reason: str, output: list[Json]) -> Iterator[Json]:
+    item = {"type": "message", "id": wire.new_id("msg_"), "role": "assistant", "status": "in_progress", "content": []}
+    yield {"type": "response.output_item.added", "output_index": len(output), "item": item}
+    output.append({**item, "status": "completed", "content": [{"type": "refusal", "refusal": reason}]})
+    yield {"type": "response.output_item.done", "output_index": len(output) - 1, "item": output[-1]}
+
+
 def _call_events(call: Call, namespace: str, name: str, output: list[Json]) -> Iterator[Json]:
-    item = {"type": "function_call", "id": _new_id("fc"), "call_id": call.id, "name": name, "arguments": ""}
+    item = {"type": "function_call", "id": wire.new_id("fc_"), "call_id": call.id, "name": name, "arguments": ""}
     item |= {"namespace": namespace} if namespace else {}
     place = {"item_id": item["id"], "output_index": len(output)}
     yield {"type": "response.output_item.added", "output_index": len(output), "item": item}
@@ -166,10 +188,6 @@ def _usage(finish: Finish) -> Json:
         "input_tokens": finish.prompt_tokens,
         "input_tokens_details": {"cached_tokens": finish.cached_tokens, "cache_write_tokens": 0},
         "output_tokens": finish.reply_tokens,
-        "output_tokens_details": {"reasoning_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": finish.thought_tokens},
         "total_tokens": finish.prompt_tokens + finish.reply_tokens,
     }
-
-
-def _new_id(prefix: str) -> str:
-    return f"{prefix}_{os.urandom(12).hex()}"

@@ -24,6 +24,7 @@ class TurnLoop:
     prompt: Prompt | None = None
     sent: Sequence[Message] = ()
     has_left: Callable[[], bool] = bool  # Whether the caller has stopped waiting for the reply.
+    as_resent: Callable[[Call], Call] = lambda call: call  # A call is saved as the caller will spell it, so only once.
 
     def reply(
         self, system: Sequence[Message], said: Sequence[Message], options: Options, continues: bool
@@ -42,7 +43,7 @@ class TurnLoop:
                     finish, is_refused = piece, piece.outcome == "refused"
                 elif piece:
                     text += piece if isinstance(piece, str) else ""
-                    calls += [piece] if isinstance(piece, Call) else []
+                    calls += [self.as_resent(piece)] if isinstance(piece, Call) else []
                     yield piece
         except ModelFailed as error:
             is_refused = error.blames_message

@@ -92,7 +92,7 @@ class Window:
             key, size = self.entries[at].key, self._form(at)[1]
             if not self._can_cut(at):
                 return False
-            length = self.state.cuts.get(key) or max((len(turn.text) for turn in self.entries[at].turns), default=0)
+            length = self.state.cuts.get(key) or messages.longest_text(self.entries[at].message)
             self.state.cuts[key] = max(_SHORTEST_CUT, int(length * min(0.9, 0.95 * (size - excess) / size)))
         return True
 
@@ -162,4 +162,7 @@ class Window:
 def _cut(entry: HistoryEntry, text: str, chars: int) -> str:
     if len(text) <= chars:
         return text
-    return f"{text[: chars * 2 // 3]}\n[… cut to fit; the whole text is {entry.key}]\n{text[-(chars // 3) :]}"
+    holders = [turn for turn in entry.turns if len(turn.text) > chars]  # A document is not recorded, so it has none.
+    holder = next((turn for turn in holders if text[:40] in turn.text), holders[0] if holders else None)
+    where = f"; the whole text is {holder.id}" if holder else ""
+    return f"{text[: chars * 2 // 3]}\n[… cut to fit{where}]\n{text[-(chars // 3) :]}"

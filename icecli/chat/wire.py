@@ -1,135 +1,161 @@
-"""The OpenAI and Anthropic HTTP formats: reads options from a request, and writes a reply, whole or streamed."""
+"""What the three HTTP APIs share when `ice` runs the model itself.
+
+Each API's own module has `as_chat`, which turns its request into one for Chat Completions, and `whole` and `events`,
+which write the reply. This one reads that request.
+"""
 
 import os
-import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal
 
 from icecli.base.errors import IceError
-from icecli.chat.messages import anthropic_reply
-from icecli.models.language import Call, Finish, Options, Piece, reply_message
+from icecli.chat import messages
+from icecli.conversations.parsed import text_of
+from icecli.models.language import PROVIDER_STATE, Call, Finish, Message, Options, Piece, explain
 
 Json = dict[str, Any]
 Api = Literal["chat", "messages", "responses"]  # OpenAI's Chat Completions, Anthropic's, and OpenAI's Responses.
-UNDERSTOOD = {"model", "messages", "system", "stream", "stream_options", "tools", "response_format", "temperature"}
-UNDERSTOOD |= {"stop", "stop_sequences", "max_tokens", "max_completion_tokens"}
+
+_READ = {"model", "messages", "stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls", "stop"}
+_READ |= {"response_format", "temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort"}
+# Without one of these, the reply would not be the one that was asked for. Any other option is a hint.
+_NOT_SERVED = {"audio", "functions", "logit_bias", "logprobs", "top_logprobs", "moderation", "web_search_options"}
+_NOT_SERVED |= {"container", "mcp_servers", "thread", "previous_response_id", "conversation", "prompt", "background"}
 
 
-def read_options(body: Json, anthropic: bool, reply_tokens: int) -> Options:
+class NeedsUpstream(IceError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} is not served by a model of this server's own.", "Leave it out.")
+
+
+@dataclass(frozen=True)
+class ChatRequest:
+    """`system` has the leading system messages, and `said` the rest. `unused` names the hints that are left out."""
+
+    system: list[Message]
+    said: list[Message]
+    options: Options
+    unused: list[str]
+
+
+def read(body: Json, reply_tokens: int) -> ChatRequest:
+    refuse_unserved(body)
+    system, said = messages.checked(body.get("messages"))
+    with reading("options"):
+        options = _options(body, reply_tokens)
+    said = [{name: value for name, value in each.items() if name != PROVIDER_STATE} for each in said]
+    return ChatRequest(system, list(_with_images_after_results(said)), options, sorted(body.keys() - _READ))
+
+
+def refuse_unserved(body: Json) -> None:
+    for name in sorted(_NOT_SERVED):
+        if body.get(name):
+            raise NeedsUpstream(f"`{name}`")
+    if body.get("n") not in (None, 1):
+        raise NeedsUpstream("An `n` other than 1")
+    if body.get("modalities") not in (None, [], ["text"]):
+        raise NeedsUpstream("Anything but text in `modalities`")
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """A request is any JSON, so a value of the wrong shape is the client's fault."""
     try:
-        tools = [_from_anthropic(tool) if anthropic else tool for tool in body.get("tools") or ()]
-        wanted = body.get("response_format") or {}
-        schema = wanted.get("json_schema", {}).get("schema") or (
-            "json" in wanted.get("type", "") and {"type": "object"}
-        )
-        stop = body.get("stop") or body.get("stop_sequences") or ()
-        return Options(
-            max_tokens=max(1, int(body.get("max_completion_tokens") or body.get("max_tokens") or reply_tokens)),
-            temperature=None if body.get("temperature") is None else float(body["temperature"]),
-            tools=[tool for tool in tools if tool["function"]["name"] and body.get("tool_choice") != "none"],
-            schema=schema or None,
-            stop=[stop] if isinstance(stop, str) else list(map(str, stop)),
-        )
-    except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
-        raise IceError(f"The request's options are malformed ({error!r}).", "Check its tools and limits.") from error
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise IceError(f"The request's {what} are malformed ({error!r}).", "Check them against the API.") from error
 
 
-def openai_whole(pieces: Iterable[Piece], model: str) -> Json:
-    text, calls, finish = _gathered(pieces)
-    choice = {"index": 0, "message": reply_message(text, calls), "finish_reason": _openai_reason(finish, calls)}
-    return {**_openai_head(model, "chat.completion"), "choices": [choice], "usage": _openai_usage(finish)}
-
-
-def openai_events(pieces: Iterable[Piece], model: str, with_usage: bool) -> Iterator[Json]:
-    head, calls, finish = _openai_head(model, "chat.completion.chunk"), list[Call](), Finish()
-    opening: Json = {"role": "assistant"}
-    for piece in pieces:
-        if isinstance(piece, Finish):
-            finish = piece
-            continue
-        delta: Json = {"content": piece}
-        if isinstance(piece, Call):
-            delta = {"tool_calls": [{**reply_message("", [piece])["tool_calls"][0], "index": len(calls)}]}
-            calls.append(piece)
-        yield {**head, "choices": [{"index": 0, "delta": opening | delta, "finish_reason": None}]}
-        opening = {}
-    last = {"index": 0, "delta": {**opening, "content": ""}, "finish_reason": _openai_reason(finish, calls)}
-    yield {**head, "choices": [last]}
-    if with_usage:
-        yield {**head, "choices": [], "usage": _openai_usage(finish)}
-
-
-def anthropic_whole(pieces: Iterable[Piece], model: str) -> Json:
-    text, calls, finish = _gathered(pieces)
-    head = {"id": f"msg_{os.urandom(12).hex()}", "type": "message", "model": model}
-    usage = {"input_tokens": finish.prompt_tokens, "output_tokens": finish.reply_tokens}
-    reason = _anthropic_reason(finish, calls)
-    return {**head, **anthropic_reply(text, calls), "stop_reason": reason, "stop_sequence": None, "usage": usage}
-
-
-def anthropic_events(pieces: Iterable[Piece], model: str) -> Iterator[Json]:
-    start = [{"type": "message_start", "message": {**anthropic_whole((), model), "stop_reason": None}}]
-    seen: list[Piece] = []
-    index, in_text = -1, False
-    for piece in pieces:
-        seen.append(piece)
-        yield from start  # Not before the model has answered, so that its failure can be an HTTP error.
-        start = []
-        if not isinstance(piece, Finish) and not (in_text and isinstance(piece, str)):
-            if index >= 0:
-                yield {"type": "content_block_stop", "index": index}
-            index, in_text = index + 1, isinstance(piece, str)
-            yield {"type": "content_block_start", "index": index, "content_block": _empty_block(piece)}
-        if isinstance(piece, str):
-            yield {"type": "content_block_delta", "index": index, "delta": {"type": "text_delta", "text": piece}}
-        elif isinstance(piece, Call):
-            delta = {"type": "input_json_delta", "partial_json": piece.arguments}
-            yield {"type": "content_block_delta", "index": index, "delta": delta}
-    yield from start
-    if index >= 0:
-        yield {"type": "content_block_stop", "index": index}
-    whole = anthropic_whole(seen, model)
-    yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole["usage"]}
-    yield {"type": "message_stop"}
-
-
-def _empty_block(piece: str | Call) -> Json:
-    if isinstance(piece, str):
-        return {"type": "text", "text": ""}
-    return {"type": "tool_use", "id": piece.id, "name": piece.name, "input": {}}
-
-
-def _from_anthropic(tool: Json) -> Json:
-    about = {"name": tool["name"], "description": tool.get("description", ""), "parameters": tool.get("input_schema")}
+def function_tool(name: str, description: str | None, parameters: Json | None) -> Json:
+    about = {"name": name, "description": description or "", "parameters": parameters or {"type": "object"}}
     return {"type": "function", "function": about}
 
 
-def _gathered(pieces: Iterable[Piece]) -> tuple[str, list[Call], Finish]:
+def image_part(url: str, **details: str) -> Json:
+    return {"type": "image_url", "image_url": {"url": url, **details}}
+
+
+def plainest(parts: list[Json]) -> str | list[Json]:
+    """Content as one text, which every server takes, unless it has images."""
+    return text_of(parts) if all(part["type"] == "text" for part in parts) else parts
+
+
+def raising_failure(pieces: Iterable[Piece], model: str) -> Iterator[Piece]:
+    """No API has a finish reason for a reply that failed. An error is what their clients raise, and try again."""
+    for piece in pieces:
+        if isinstance(piece, Finish) and piece.outcome == "failed":
+            raise explain(model, piece)
+        yield piece
+
+
+def gathered(pieces: Iterable[Piece]) -> tuple[str, list[Call], Finish]:
     every = list(pieces)
     finish = next((piece for piece in every if isinstance(piece, Finish)), Finish())
     return "".join(p for p in every if isinstance(p, str)), [p for p in every if isinstance(p, Call)], finish
 
 
-def _openai_head(model: str, kind: str) -> Json:
-    return {"id": f"chatcmpl-{os.urandom(12).hex()}", "object": kind, "created": int(time.time()), "model": model}
+def new_id(prefix: str) -> str:
+    return prefix + os.urandom(12).hex()
 
 
-def _anthropic_reason(finish: Finish, calls: list[Call]) -> str:
-    if calls:
-        return "tool_use"
-    return "max_tokens" if finish.cut_off else "end_turn"
+def _options(body: Json, reply_tokens: int) -> Options:
+    tools, tool_choice = _tools(body)
+    wanted = body.get("response_format") or {"type": "text"}
+    if wanted["type"] not in ("text", "json_object", "json_schema"):
+        raise NeedsUpstream(f"A reply format of type `{wanted['type']}`")
+    about = wanted.get("json_schema") or wanted  # llama.cpp's clients put `schema` beside the type.
+    schema = dict(about.get("schema") or {}) or None
+    stop = body.get("stop") or ()
+    return Options(
+        max_tokens=max(1, int(body.get("max_completion_tokens") or body.get("max_tokens") or reply_tokens)),
+        temperature=None if body.get("temperature") is None else float(body["temperature"]),
+        top_p=None if body.get("top_p") is None else float(body["top_p"]),
+        stop=[stop] if isinstance(stop, str) else list(map(str, stop)),
+        tools=tools,
+        tool_choice=tool_choice,
+        parallel_tool_calls=False if tools and body.get("parallel_tool_calls") is False else None,
+        schema=schema,
+        strict=bool(schema and about.get("strict")),
+        json_object=wanted["type"] != "text" and not schema,
+        thinking=None if body.get("reasoning_effort") is None else body["reasoning_effort"] != "none",
+        is_streamed=bool(body.get("stream")),
+    )
 
 
-def _openai_reason(finish: Finish, calls: list[Call]) -> str:
-    if calls:
-        return "tool_calls"
-    return "length" if finish.cut_off else "stop"
+def _tools(body: Json) -> tuple[list[Json], str | Json | None]:
+    """Those on offer, and the choice among them if it is forced."""
+    tools, choice = list(body.get("tools") or ()), body.get("tool_choice")
+    for tool in tools:
+        if tool.get("type", "function") != "function":
+            raise NeedsUpstream(f"A tool of type `{tool['type']}`")
+        if not tool["function"]["name"]:
+            raise ValueError("a tool has no name")
+    if isinstance(choice, dict) and choice["type"] == "allowed_tools":
+        allowed = {tool["function"]["name"] for tool in choice["allowed_tools"]["tools"]}
+        tools = [tool for tool in tools if tool["function"]["name"] in allowed]
+        choice = choice["allowed_tools"]["mode"]
+    if choice in (None, "auto", "none"):
+        return ([] if choice == "none" else tools), None
+    if choice != "required" and (isinstance(choice, str) or choice["type"] != "function"):
+        raise NeedsUpstream(f"A `tool_choice` of `{choice if isinstance(choice, str) else choice['type']}`")
+    if not any(choice == "required" or choice["function"]["name"] == tool["function"]["name"] for tool in tools):
+        raise IceError("`tool_choice` asks for a tool that is not in `tools`.", "Add the tool, or leave it out.")
+    return tools, choice
 
 
-def _openai_usage(finish: Finish) -> Json:
-    return {
-        "prompt_tokens": finish.prompt_tokens,
-        "completion_tokens": finish.reply_tokens,
-        "total_tokens": finish.prompt_tokens + finish.reply_tokens,
-        "prompt_tokens_details": {"cached_tokens": finish.cached_tokens},
-    }
+def _with_images_after_results(said: list[Message]) -> Iterator[Message]:
+    """Most models take only text as a tool's result, so its images follow in a message of their own."""
+    for is_results, run in groupby(said, key=lambda message: message["role"] == "tool"):
+        images: list[Json] = []
+        for message in run:
+            parts = message["content"] if is_results and isinstance(message["content"], list) else []
+            if found := [part for part in parts if part.get("type") == "image_url"]:
+                images += found
+                yield {**message, "content": text_of(parts) or "(an image)"}
+            else:
+                yield message
+        if images:
+            yield {"role": "user", "content": [dict(messages.RESULT_IMAGES), *images]}

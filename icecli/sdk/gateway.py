@@ -14,14 +14,14 @@ from typing import Any
 from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
-from icecli.chat import items, messages, responses_wire, wire
+from icecli.chat import anthropic_wire, completions_wire, items, messages, responses_wire, wire
 from icecli.chat.messages import ORIGINAL
 from icecli.chat.prompt import PromptBuilder
 from icecli.chat.turn_loop import TurnLoop, prompt_limit
 from icecli.chat.wire import Api as Api
 from icecli.conversations.sessions import session_header
 from icecli.models import catalog
-from icecli.models.language import LanguageModel, Message
+from icecli.models.language import LanguageModel, Message, provider_error
 from icecli.models.providers.cancellation import Cancellation
 from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
 from icecli.sdk.chat import REPLY_TOKENS
@@ -31,6 +31,7 @@ from icecli.store.vectors import fetch_models
 
 Json = dict[str, Any]
 _OPEN_VAULTS = 64
+_WIRES = {"chat": completions_wire, "messages": anthropic_wire, "responses": responses_wire}
 _RESPONSES = "responses"  # The state that gives the conversation of each response that a provider holds.
 # A system prompt that opens so makes the user's messages material, and not the user's own rules.
 _WORKS_ON_TEXT = re.compile(r"(?i)\b(?:translat|summari[sz]|proofread|rewrite|paraphras|classif|moderat|extract)")
@@ -81,14 +82,18 @@ class Gateway:
             return self._models[name]
 
     def prepare(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Message | None], None]]:
-        """The request to send upstream, and what to call with its reply, or with None if it is refused."""
+        """The request to send upstream, and what to call with its reply, or with None if its message is refused."""
         if caller.api == "responses":
             return self._prepare_response(body, caller)
         system, said = messages.checked(body.get("messages"))
-        builder = self._builder(caller, [body.get("system"), system, said[0]], self._limit, load_token_counter())
+        opening = [body.get("system"), system, said[0] if said else None]
+        builder = self._builder(caller, opening, self._limit, load_token_counter())
         builder.anthropic = caller.anthropic
         fixed = [body.get("system"), system, body.get("tools")]
-        prompt = run_indexed(builder.store, builder.prepare, said, fixed, continues=_continues(caller, said))
+        if said:
+            prompt = run_indexed(builder.store, builder.prepare, said, fixed, continues=_continues(caller, said))
+        else:
+            prompt = run_indexed(builder.store, builder.head, fixed)
         if caller.anthropic:
             head = {"system": messages.with_text(body.get("system"), prompt.head)} if prompt.head else {}
             sent = {**body, **head, "messages": [*system, *prompt.messages]}
@@ -98,7 +103,7 @@ class Gateway:
         def record(reply: Message | None) -> None:
             if reply:
                 run_indexed(builder.store, builder.record, reply)
-            else:
+            if not reply or reply["is_refused"]:
                 run_indexed(builder.store, builder.record_refusal)
 
         return sent, record
@@ -123,33 +128,31 @@ class Gateway:
     def _events(
         self, body: Json, caller: Caller, model_name: str | None, has_left: Callable[[], bool]
     ) -> Generator[Json, None, None]:
-        asked = body
-        if caller.api == "responses":
-            body = responses_wire.as_chat(asked)
-        system, said = messages.checked(body.get("messages"))
-        if caller.anthropic:
-            system = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-            said = [each for message in said for each in messages.from_anthropic(message)]
-            messages.checked([*system, *said])
-        model, options = self.model(model_name), wire.read_options(body, caller.anthropic, REPLY_TOKENS)
-        if unused := sorted(body.keys() - wire.UNDERSTOOD):
-            self.vault._store.reporter.notice_once(f"These options are not passed to the model: {', '.join(unused)}.")
+        api = _WIRES[caller.api]
+        request, model = wire.read(api.as_chat(body), REPLY_TOKENS), self.model(model_name)
+        if request.unused:
+            unused = ", ".join(request.unused)
+            self.vault._store.reporter.notice_once(f"These options are not passed to the model: {unused}.")
+        system, said = request.system, request.said
+        if not said:  # Most models need a turn to answer. As a subagent's prompt, it is not taken for the user's words.
+            system, said = system[:-1], [{"role": "user", "content": system[-1]["content"]}]
+            caller = replace(caller, is_subagent=True)
         limit = min(self._limit, prompt_limit(model, REPLY_TOKENS))
         builder = self._builder(caller, [system, said[0]], limit, model.count)
         loop = TurnLoop(
             replace(builder, memory_first=True), model, partial(run_indexed, builder.store), has_left=has_left
         )
-        with closing(loop.reply(system, said, options, _continues(caller, said))) as pieces:
-            name = str(body.get("model") or model.name)
-            if caller.api == "responses":
-                events = responses_wire.events(pieces, name, asked)
-                yield from events if body.get("stream") else [list(events)[-1]["response"]]
-            elif not body.get("stream"):
-                yield (wire.anthropic_whole if caller.anthropic else wire.openai_whole)(pieces, name)
-            elif caller.anthropic:
-                yield from wire.anthropic_events(pieces, name)
-            else:
-                yield from wire.openai_events(pieces, name, "include_usage" in str(body.get("stream_options")))
+        if caller.anthropic:
+            loop.as_resent = anthropic_wire.as_resent
+        with closing(loop.reply(system, said, request.options, _continues(caller, said))) as reply:
+            pieces, name = wire.raising_failure(reply, model.name), str(body.get("model") or model.name)
+            yield from api.events(pieces, name, body) if body.get("stream") else [api.whole(pieces, name, body)]
+
+    def count_tokens(self, body: Json, api: Api, model_name: str | None) -> int:
+        """An estimate for the request as it came, with no memory."""
+        request = wire.read(_WIRES[api].as_chat(body), REPLY_TOKENS)
+        count = self.model(model_name).count
+        return sum(messages.tokens(each, count) for each in (*request.system, *request.said, *request.options.tools))
 
     def close(self) -> None:
         for vault in (*self._users.values(), self.vault):
@@ -190,6 +193,8 @@ class Gateway:
                 run_indexed(builder.store, builder.record_refusal)
                 return
             run_indexed(builder.store, builder.record, *map(items.to_message, response["output"]))
+            if response["is_refused"]:
+                run_indexed(builder.store, builder.record_refusal)
             if response.get("id") and body.get("store") is not False:
                 builder.store.ledger.set_state(make_id(repair(response["id"])), _RESPONSES, builder.header.id)
 
@@ -208,6 +213,11 @@ class Gateway:
         is_material = caller.is_subagent or bool(_WORKS_ON_TEXT.search(json.dumps(opening[:-1])[:300]))
         is_anonymous = not (caller.session or caller.hint)
         return PromptBuilder(store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
+
+
+def blames_message(status: int, detail: str) -> bool:
+    """Whether an upstream's error is about what was said, and not about the key, the credit or an option."""
+    return provider_error("The upstream", status, detail, "the key").blames_message
 
 
 def _continues(caller: Caller, said: list[Message]) -> bool:

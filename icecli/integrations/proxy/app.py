@@ -1,6 +1,10 @@
 """The routes, and the one place where an error takes the provider's shape."""
 
+import gzip
+import io
 import json
+import re
+import zlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -23,13 +27,7 @@ from icecli.sdk.gateway import Api, Caller, Gateway
 Json = dict[str, Any]
 Handler = Callable[[Request], Awaitable[Response]]
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
-_WITHOUT_MEMORY = (
-    "/v1/messages/count_tokens",
-    "/v1/embeddings",
-    "/v1/responses/input_tokens",
-    "/v1/responses/compact",
-    "/v1/conversations",
-)
+_WITHOUT_MEMORY = ("/v1/embeddings", "/v1/responses/compact", "/v1/conversations")
 
 
 class Proxy:
@@ -44,8 +42,10 @@ class Proxy:
         posts: dict[str, Handler] = {f"/v1/{name}": partial(self._memory, name) for name in memory_routes.ROUTES}
         posts |= dict.fromkeys(("/v1/chat/completions", "/v1/responses", "/v1/messages"), self._complete)
         posts |= dict.fromkeys(_WITHOUT_MEMORY, self._pass_on)
+        posts |= dict.fromkeys(("/v1/messages/count_tokens", "/v1/responses/input_tokens"), self._count_tokens)
         routes = [Route(path, self._guarded(handler), methods=["POST"]) for path, handler in posts.items()]
-        routes += [Route("/v1/models", self._guarded(self._models)), Route("/health", self._guarded(_health))]
+        routes += [Route(path, self._guarded(self._models)) for path in ("/v1/models", "/v1/models/{name:path}")]
+        routes += [Route("/health", self._guarded(_health))]
         return Starlette(routes=[*routes, Route("/{path:path}", self._guarded(_unknown), methods=_METHODS)])
 
     def _guarded(self, handler: Handler) -> Handler:
@@ -58,7 +58,8 @@ class Proxy:
                 return Response(status_code=499)
             except Exception as error:  # noqa: BLE001 - logged, and answered in the provider's shape.
                 status, body = self._failure(error, _api(request) == "messages")
-                return _json(body, status)
+                retry_after = getattr(error, "retry_after", None)
+                return _json(body, status, {"retry-after": retry_after} if retry_after else None)
 
         return guarded
 
@@ -104,7 +105,7 @@ class Proxy:
                     yield event(each)
                     sent += 1
                 yield b"data: [DONE]\n\n" if caller.api == "chat" else b""
-            except IceError as error:
+            except Exception as error:  # noqa: BLE001 - the status has gone out, so it is an event.
                 yield error_event(self._failure(error, caller.anthropic)[1], caller.api, sent)
 
         return EventStream(stream(), events.aclose)
@@ -114,13 +115,25 @@ class Proxy:
             return await _unknown(request)
         return await self._upstream.relay(request, await _body(request), _api(request))
 
+    async def _count_tokens(self, request: Request) -> Response:
+        if self._upstream:
+            return await self._pass_on(request)
+        tokens = await in_thread(self._gateway.count_tokens, await _body(request), _api(request), self._model)
+        kind = {"object": "response.input_tokens"} if _api(request) == "responses" else {}
+        return _json({**kind, "input_tokens": tokens})
+
     async def _models(self, request: Request) -> Response:
+        """Our own model answers to any name."""
+        asked = request.path_params.get("name", "")
+        if ".." in re.split(r"[/\\]", asked):  # It would name some other route of the upstream's.
+            return await _unknown(request)
         if self._upstream:
             return await self._upstream.relay(request, None, _api(request))
         name = self._gateway.model(self._model).name
         for_openai = {"id": name, "object": "model", "created": 0, "owned_by": "ice"}
         for_anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
-        return _json({"object": "list", "data": [for_openai | for_anthropic], "has_more": False})
+        model = for_openai | for_anthropic
+        return _json(model if asked else {"object": "list", "data": [model], "has_more": False})
 
     async def _memory(self, route: str, request: Request) -> Response:
         body = await _body(request)
@@ -166,6 +179,10 @@ async def _body(request: Request) -> Json:
         data += chunk
         if len(data) > REQUEST_BYTES:
             raise too_large
+    if (encoding := request.headers.get("content-encoding", "").strip().lower()) not in ("", "identity"):
+        data = bytearray(await in_thread(_inflated, data, encoding))
+        if len(data) > REQUEST_BYTES:
+            raise too_large
     try:
         body = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -175,5 +192,16 @@ async def _body(request: Request) -> Json:
     return body
 
 
-def _json(value: Any, status: int = 200) -> Response:
-    return Response(json.dumps(value), status, media_type="application/json")
+def _inflated(data: bytes, encoding: str) -> bytes:
+    """It stops just past the limit, however much more the data would give."""
+    if encoding not in ("gzip", "x-gzip"):
+        raise Refused(415, f"A Content-Encoding of {encoding!r} is not served.", "Send the body plain, or as gzip.")
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            return file.read(REQUEST_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Refused(400, f"The body is not gzip ({error}).", "Compress it, or drop Content-Encoding.") from error
+
+
+def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(json.dumps(value), status, headers, media_type="application/json")

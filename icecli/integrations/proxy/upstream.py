@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,17 +12,19 @@ import httpx2
 from starlette.requests import Request
 from starlette.responses import Response
 
-from icecli.base.errors import REFUSALS, BadArgument
+from icecli.base.errors import BadArgument
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
-from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, whole_reply
+from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, error_text, whole_reply
 from icecli.integrations.proxy.waiting import EventStream, while_connected
-from icecli.sdk.gateway import Api
+from icecli.sdk.gateway import Api, blames_message
 
 Json = dict[str, Any]
 Record = Callable[[Json | None], Awaitable[None]]
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_SENT = _OF_ONE_HOP | {"host", "accept-encoding", "cookie", "origin", "x-user-id", "x-session-id", "x-ice-token"}
+_NOT_SENT |= {"content-encoding"}  # The body was inflated.
 _NOT_RETURNED = _OF_ONE_HOP | {"content-encoding", "date", "server", "set-cookie", "location"}
+_WHOLE_EVENTS = re.compile(rb"(?s).*\n\r?\n")
 
 
 class Upstream:
@@ -63,15 +66,15 @@ class Upstream:
             ) from error
         if record and answer.is_success and (reply := whole_reply(data, api)):
             await record(reply)
-        elif record and answer.status_code in REFUSALS:
+        elif record and answer.is_client_error and blames_message(answer.status_code, error_text(data)):
             await record(None)
         return Response(data, answer.status_code, headers)
 
     def _url(self, request: Request, anthropic: bool) -> str:
         """OpenAI's base URL ends in its version, and Anthropic's does not."""
         has_version = self._base.endswith("/v1") or (self._has_path and not anthropic)
-        path = request.url.path.removeprefix("/v1") if has_version else request.url.path
-        return self._base + path + (f"?{request.url.query}" if request.url.query else "")
+        path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+        return self._base + (path.removeprefix("/v1") if has_version else path) + (f"?{query}" if query else "")
 
     def _headers(self, request: Request, anthropic: bool) -> list[tuple[bytes, bytes]]:
         ours = self._access.token_headers(request)
@@ -82,16 +85,27 @@ class Upstream:
 
 
 async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> AsyncGenerator[bytes, None]:
-    reply = StreamedResponse() if api == "responses" else StreamedMessage()
+    """Only whole events go out, so that an error of ours can follow wherever the upstream breaks off."""
+    reply, held = StreamedResponse() if api == "responses" else StreamedMessage(), bytearray()
     try:
-        async for data in answer.aiter_bytes():
-            reply.feed(data)
-            if reply.has_ended and record:  # Before the client sees the end, and sends its next request.
-                await record(reply.so_far())
-                record = None
-            yield data
-    except httpx2.HTTPError as error:
-        yield b"\n" + error_event(error_body(502, f"The upstream broke off ({error!r}).", api == "messages"), api)
+        problem = "before the end of its reply"
+        try:
+            async for data in answer.aiter_bytes():
+                reply.feed(data)
+                if reply.has_ended and record:  # Before the client sees the end, and sends its next request.
+                    await record(reply.so_far())
+                    record = None
+                held += data
+                if b"\n" in data and (whole := _WHOLE_EVENTS.match(held)):
+                    events, held = bytes(whole[0]), held[whole.end() :]
+                    yield events
+            reply.feed(b"\n")
+        except httpx2.HTTPError as error:
+            problem = f"({error!r})"
+        if reply.has_ended or reply.has_failed:
+            yield bytes(held)
+        else:
+            yield error_event(error_body(502, f"The upstream broke off {problem}.", api == "messages"), api)
     finally:
         with anyio.CancelScope(shield=True):
             await answer.aclose()
@@ -114,10 +128,12 @@ def error_event(body: Json, api: Api, number: int = 0) -> bytes:
 def error_body(status: int, message: str, anthropic: bool) -> Json:
     kinds = {
         401: "authentication_error",
+        402: "billing_error",
         403: "permission_error",
         404: "not_found_error",
         413: "request_too_large",
         429: "rate_limit_error",
+        529: "overloaded_error",
     }
     kind = kinds.get(status, "invalid_request_error" if status < 500 else "api_error")
     if anthropic:
