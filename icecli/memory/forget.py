@@ -9,7 +9,7 @@ from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.conversations.hook_state import HOOK_STATE, changing_hook_state, erase_told_rules, hook_state
 from icecli.conversations.instructions import remove_instructions
-from icecli.conversations.recording import PROMPT_STATE, pass_over
+from icecli.conversations.recording import PROMPT_STATE, REPLY_STATES, pass_over
 from icecli.index.index import Index
 from icecli.memory.purge import purge
 from icecli.memory.removal import Removal, plan_rest
@@ -140,6 +140,8 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
         remove_instructions(store.ledger, conversation, removal.ids)
     for conversation in store.ledger.having(PROMPT_STATE):
         _void_injections(store.ledger, conversation, removal)
+    for conversation in store.ledger.having(REPLY_STATES):  # Thinking may be sealed or reworded, so none is searched.
+        store.ledger.set_state(conversation, REPLY_STATES, None)
     for conversation in store.ledger.having(HOOK_STATE):
         _drop_heard(store.folder, store.ledger, conversation, removal)
     conversations = store.ledger.extents() if removal.phrase else removal.turns
