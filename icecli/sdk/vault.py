@@ -415,10 +415,12 @@ class Vault:
             return commit_hand_edits(self._store.folder, self._store.reporter, "edit")
 
     @reads_files
-    def log(self, *, limit: int = 20) -> list[Operation]:
-        """The latest operations, newest first."""
-        from icecli.vault.history import operations
+    def log(self, *, limit: int = 20, id: str | None = None) -> list[Operation]:
+        """The latest operations, newest first; or the one with this `id`, if there is one."""
+        from icecli.vault.history import find_operation, operations
 
+        if id is not None:
+            return [found] if (found := find_operation(self._store.folder, id)) else []
         return operations(self._store.folder, positive("limit", limit))
 
     @changes_memories

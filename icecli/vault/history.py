@@ -48,6 +48,13 @@ def operations(folder: Folder, limit: int) -> list[Operation]:
     return [_describe(repository, commit) for commit in _commits(repository, f"--max-count={limit}")]
 
 
+def find_operation(folder: Folder, prefix: str) -> Operation | None:
+    repository = Repository(folder.root)
+    commits = {commit.id: commit for commit in _commits(repository)}
+    id_ = resolve_prefix(prefix[:10], commits)
+    return _describe(repository, commits[id_]) if id_ else None
+
+
 def operations_on(folder: Folder, memory: Memory) -> list[Operation]:
     """Those that added, moved or removed it, newest first."""
     repository = Repository(folder.root)
