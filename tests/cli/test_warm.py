@@ -316,3 +316,8 @@ def test_a_peer_must_be_the_same_user(monkeypatch):
         monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
         with pytest.raises(PermissionError):
             wire.Channel(ours).peer()
+
+
+def test_a_warm_request_holds_both_its_words_and_stdin(stocked, worker):
+    status, out, _ = warm("context", "review this", "-", stdin=b"PATCH zebra\n")
+    assert status == 0 and "def zebra" in out and out.endswith("review this\n\nPATCH zebra\n")
