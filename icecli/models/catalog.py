@@ -16,6 +16,7 @@ from icecli.models.language import LanguageModel
 PROVIDERS = ("ollama", "openai", "anthropic", "gemini")
 SMALL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 _HUB_NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:/((?:\w[\w.-]*/)*\w[\w.+-]*\.gguf))?")
+_SHARD = re.compile(r"-\d{5}(?=-of-(\d{5})\.gguf$)")
 _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 
 
@@ -41,10 +42,12 @@ def resolve(name: str | None) -> str:
     kind, _, rest = name.partition(":")
     if programs.is_program(name):
         return programs.open_program(name).name
-    if name == "none" or (kind in PROVIDERS and rest) or _HUB_NAME.fullmatch(name):
+    if name == "none" or (kind in PROVIDERS and rest):
         return name
+    if _HUB_NAME.fullmatch(name):
+        return _first_shard(name)
     if name.lower().endswith(".gguf") and kind != "hf":
-        return str(Path(name).expanduser().absolute())
+        return _first_shard(str(Path(name).expanduser().absolute()))
     place = f"{origin_of(setting)}: " if setting else ""
     raise (IceError if setting else BadArgument)(
         f"{place}{name!r} names no model.",
@@ -90,7 +93,7 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None) 
             command_remedy="Run `ice model pull`, or pass --model.",
         )
     if path is None:
-        raise IceError(f"{full} does not exist.", "Check the path.")
+        raise _no_such_file(full)
     reporter.progress(f"Loading {path.name}", 0, 0)
     return llama.load_llama(path, window or user_number("local_window"))
 
@@ -101,7 +104,7 @@ def pull(name: str | None, reporter: Reporter) -> ModelInfo:
     if not full.startswith("hf:"):
         raise BadArgument(f"{full} is nothing to download.", f"Name a hub model, such as {SMALL}.")
     try:
-        path = _file(full) or _download(full, reporter)
+        path = _download_best(full, reporter)
     except hub.DownloadFailed as error:
         offer = f" To try a small one (270 MB), run `ice model pull {SMALL}`." if full == DEFAULT_GGUF else ""
         raise IceError(error.problem, error.remedy + offer) from error
@@ -117,8 +120,9 @@ def use(name: str) -> ModelInfo:
         programs.open_program(full).require_installed()
     is_local = _is_local(full)
     if is_local and _file(full) is None:
-        remedy = f"Run `ice model pull {full}`." if full.startswith("hf:") else "Check the path."
-        raise IceError(f"{full} is not on this machine.", remedy)
+        if not full.startswith("hf:"):
+            raise _no_such_file(full)
+        raise IceError(f"{full} is not on this machine.", f"Run `ice model pull {full}`.")
     save_user_settings({"model": "local", "local_model": full} if is_local else {"model": full})
     return _info(full, _file(full))
 
@@ -126,13 +130,14 @@ def use(name: str) -> ModelInfo:
 def list_models() -> list[ModelInfo]:
     converted = [f"hf:{path.stem.replace('--', '/', 1)}" for path in sorted((ice_home() / "models").glob("*.gguf"))]
     names = [resolve(None), resolve("local"), DEFAULT_GGUF, *converted]
-    names += [f"hf:{repo}/{file}" for repo, file in hub.cached_files("*.gguf")]
+    names += [f"hf:{repo}/{_first_shard(file)}" for repo, file in hub.cached_files("*.gguf")]
     names += programs.installed_agents()
     return [_info(name, _file(name)) for name in dict.fromkeys(names)]
 
 
 def _info(name: str, path: Path | None) -> ModelInfo:
-    return ModelInfo(name, str(path) if path else None, path.stat().st_size if path else 0, name == resolve(None))
+    size = sum(Path(shard).stat().st_size for shard in _shards(str(path))) if path else 0
+    return ModelInfo(name, str(path) if path else None, size, name == resolve(None))
 
 
 def _is_local(name: str) -> bool:
@@ -140,13 +145,34 @@ def _is_local(name: str) -> bool:
 
 
 def _file(name: str) -> Path | None:
+    """The file to load, if the whole model is on this machine."""
     if not (found := _HUB_NAME.fullmatch(name)):
-        return Path(name) if name.lower().endswith(".gguf") and Path(name).is_file() else None
+        return Path(name) if name.lower().endswith(".gguf") and not _missing_shard(name) else None
     repo, file = found.groups()
     if not file and _converted(repo).is_file():
         return _converted(repo)
     file = file or _best_gguf([file for owner, file in hub.cached_files("*.gguf") if owner == repo])
-    return hub.cached(repo, file) if file else None
+    path = hub.cached(repo, file) if file else None
+    return path if path and not _missing_shard(str(path)) else None
+
+
+def _first_shard(name: str) -> str:
+    """A large GGUF is split into NAME-00001-of-00003.gguf and so on. llama.cpp opens the first, and finds the rest."""
+    return _SHARD.sub("-00001", name)
+
+
+def _shards(name: str) -> list[str]:
+    total = int(found[1]) if (found := _SHARD.search(name)) else 0
+    return [_SHARD.sub(f"-{number:05}", name) for number in range(1, total + 1)] or [name]
+
+
+def _missing_shard(path: str) -> str | None:
+    return next((shard for shard in _shards(path) if not Path(shard).is_file()), None)
+
+
+def _no_such_file(path: str) -> IceError:
+    remedy = "Put all the shards in one folder." if _SHARD.search(path) else "Check the path."
+    return IceError(f"{_missing_shard(path)} does not exist.", remedy)
 
 
 def _converted(repo: str) -> Path:
@@ -154,30 +180,54 @@ def _converted(repo: str) -> Path:
 
 
 def _best_gguf(files: list[str]) -> str | None:
-    whole = [f for f in files if f.endswith(".gguf") and "mmproj" not in f and not re.search(r"-\d+-of-\d+", f)]
-    return min(whole, key=lambda f: ("Q4_K_M" not in f.upper(), "Q8_0" not in f.upper(), f), default=None)
+    def rank(file: str) -> tuple[bool, bool, int, str]:
+        return "Q4_K_M" not in file.upper(), "Q8_0" not in file.upper(), len(_shards(file)), file
+
+    models = {_first_shard(file) for file in files if file.endswith(".gguf") and "mmproj" not in file}
+    return min((model for model in models if set(_shards(model)) <= set(files)), key=rank, default=None)
+
+
+def _download_best(name: str, reporter: Reporter) -> Path:
+    """A repository's file that is here already may not be its best one."""
+    found, path = _HUB_NAME.fullmatch(name), _file(name)
+    assert found
+    repo, file = found.groups()
+    if path and (file or path == _converted(repo) or "Q4_K_M" in path.name.upper()):
+        return path
+    try:
+        return _download(name, reporter)
+    except hub.DownloadFailed as error:
+        if path is None:
+            raise
+        reporter.notice(f"{error.problem} Keeping {path.name}.")
+        return path
 
 
 def _download(name: str, reporter: Reporter) -> Path:
     found = _HUB_NAME.fullmatch(name)
     assert found
     repo, file = found.groups()
-    files = [file] if file else hub.list_files(repo)
-    if gguf := _best_gguf(files) or file:
-        return _fetch(repo, [gguf], reporter)[0]
+    files = [] if file else hub.list_files(repo)
+    if gguf := file or _best_gguf(files):
+        return _fetch(repo, _shards(gguf), reporter)
     llama.require_llama()
     from icecli.models.convert import check_convertible, convert
 
     weights = [file for file in files if re.fullmatch(r"model[\w-]*\.safetensors", file)]
     if not weights or not set(_SMALL_FILES[:2]) <= set(files):
         raise IceError(f"{repo} has no GGUF, and no safetensors with a tokenizer.json.", "Name another repository.")
-    small = [hub.download(repo, file) for file in _SMALL_FILES if file in files]
-    check_convertible(repo, *(json.loads(path.read_bytes()) for path in small[:2]))
-    convert(_fetch(repo, weights, reporter)[0].parent, _converted(repo), reporter)
+    check_convertible(repo, *(json.loads(hub.download(repo, file).read_bytes()) for file in _SMALL_FILES[:2]))
+    small = [file for file in _SMALL_FILES if file in files]
+    convert(_fetch(repo, [*small, *weights], reporter).parent, _converted(repo), reporter)
     return _converted(repo)
 
 
-def _fetch(repo: str, files: list[str], reporter: Reporter) -> list[Path]:
+def _fetch(repo: str, files: list[str], reporter: Reporter) -> Path:
+    """The path of the first file, which has the others beside it."""
     if size := sum(hub.remote_size(repo, file) for file in files if not hub.cached(repo, file)):
         reporter.notice(f"Downloading {size / 1e6:,.0f} MB from {repo}.")
-    return [hub.download(repo, file, reporter) for file in files]
+    for file in files:
+        hub.download_weights(repo, file, reporter)
+    # If the repository has changed since an earlier try, that try's files are in another revision's folder.
+    paths = [hub.download_weights(repo, file, reporter) for file in files]
+    return paths[0]

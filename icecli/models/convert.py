@@ -20,7 +20,7 @@ def check_convertible(repo: str, config: dict[str, Any], tokenizer: dict[str, An
     problem = ""
     if config.get("model_type") != "llama":
         problem = f"its architecture is {config.get('model_type')}, not llama"
-    elif config.get("rope_scaling") or config.get("quantization_config"):
+    elif _scales_positions(config) or config.get("quantization_config"):
         problem = "it is quantised, or scales its positions"
     elif not _pre_tokenizer(tokenizer):
         problem = "its tokenizer is not a byte-level BPE"
@@ -65,9 +65,20 @@ def _describe(writer: Any, config: dict[str, Any]) -> None:
     writer.add_key_length(width)
     writer.add_value_length(width)
     writer.add_rope_dimension_count(width)
-    writer.add_rope_freq_base(config.get("rope_parameters", config).get("rope_theta", 10000))
+    writer.add_rope_freq_base(_rope(config).get("rope_theta") or 10000)
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+
+
+def _rope(config: dict[str, Any]) -> dict[str, Any]:
+    """transformers 5 writes in `rope_parameters` what earlier versions wrote in `rope_theta` and `rope_scaling`."""
+    older = {"rope_theta": config.get("rope_theta"), **(config.get("rope_scaling") or {})}
+    return older | (config.get("rope_parameters") or {})
+
+
+def _scales_positions(config: dict[str, Any]) -> bool:
+    rope = _rope(config)
+    return "factor" in rope or any(rope.get(key, "default") != "default" for key in ("rope_type", "type"))
 
 
 def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:

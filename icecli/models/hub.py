@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,9 +17,9 @@ _PROBE_SECONDS = 5.0
 
 
 class DownloadFailed(IceError):
-    def __init__(self, repo: str, cause: object) -> None:
+    def __init__(self, repo: str, cause: object, remedy: str = "Check the name and your connection.") -> None:
         reason = " ".join(str(cause).split())[:160].rstrip(".")
-        super().__init__(f"Could not download {repo} ({reason}).", "Check the name and your connection.")
+        super().__init__(f"Could not download {repo} ({reason}).", remedy)
 
 
 def cached(repo: str, name: str) -> Path | None:
@@ -25,7 +27,7 @@ def cached(repo: str, name: str) -> Path | None:
     if Path(repo).expanduser().is_absolute():
         path = Path(repo).expanduser() / name
     else:
-        folder = _cache_root() / f"models--{repo.replace('/', '--')}"
+        folder = _folder(repo)
         head = folder / "refs" / "main"
         path = folder / "snapshots" / (head.read_text().strip() if head.is_file() else "-") / name
     return path if path.is_file() else None
@@ -45,13 +47,11 @@ def cached_files(pattern: str) -> list[tuple[str, str]]:
 
 
 def remote_size(repo: str, name: str) -> int:
-    client = _client()
-    return _promptly(repo, lambda: client.get_hf_file_metadata(client.hf_hub_url(repo, name)).size or 0)
+    return _metadata(repo, name).size or 0
 
 
 def list_files(repo: str) -> list[str]:
-    client = _client()
-    return _promptly(repo, lambda: list(client.list_repo_files(repo)))
+    return _promptly(repo, partial(_client().list_repo_files, repo))
 
 
 def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
@@ -66,6 +66,60 @@ def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
         raise DownloadFailed(repo, error) from error
 
 
+def download_weights(repo: str, name: str, reporter: Reporter) -> Path:
+    """As `download`, but it resumes where an earlier try stopped, which the hub's client does not."""
+    if path := cached(repo, name):
+        return path
+    about = _metadata(repo, name)
+    has_checksum = re.fullmatch(r"[0-9a-f]{64}", about.etag or "")  # Every large file is named by its SHA-256.
+    if has_checksum and 0 < (about.size or 0) <= _client().constants.MAX_HTTP_DOWNLOAD_SIZE:
+        from filelock import FileLock
+
+        blob = _folder(repo) / "blobs" / about.etag
+        blob.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(_cache_root() / ".locks" / _folder(repo).name / f"{about.etag}.lock"):  # The client's own lock.
+            if not blob.exists():
+                _download_blob(repo, name, blob, about.size, reporter)
+    return download(repo, name, reporter)  # The client finds the blob, and only links it.
+
+
+def _download_blob(repo: str, name: str, blob: Path, size: int, reporter: Reporter) -> None:
+    import hashlib
+
+    client = _client()
+    for abandoned in blob.parent.glob(f"{blob.name}.*.incomplete"):  # The client's, from when it was killed.
+        abandoned.unlink()
+    part = blob.with_suffix(".incomplete")
+    with part.open("a+b") as file:
+        if done := file.tell():
+            reporter.notice(f"Resuming {name}: {done / 1e6:,.0f} MB are here already.")
+        try:
+            if done < size:
+                client.file_download.http_get(
+                    client.hf_hub_url(repo, name),
+                    file,
+                    resume_size=done,
+                    headers=client.utils.build_hf_headers(),
+                    expected_size=size,
+                    tqdm_class=_bar(name, reporter),
+                )
+        except Exception as error:  # The client's errors share no base.
+            if isinstance(error, OSError) and error.errno:  # A full disk, for instance.
+                raise
+            raise DownloadFailed(repo, error, "Check your connection, and pull it again to resume.") from error
+        file.seek(0)
+        is_intact = hashlib.file_digest(file, "sha256").hexdigest() == blob.name
+    if not is_intact:
+        part.unlink()
+        raise DownloadFailed(repo, f"{name} arrived damaged", "Pull it again, which starts from the beginning.")
+    part.replace(blob)
+
+
+def _metadata(repo: str, name: str) -> Any:
+    client = _client()
+    return _promptly(repo, partial(client.get_hf_file_metadata, client.hf_hub_url(repo, name)))
+
+
 def _client() -> Any:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub
@@ -74,7 +128,7 @@ def _client() -> Any:
 
 
 def _promptly(repo: str, ask: Callable[[], T]) -> T:
-    """Gives up within seconds, where the client would retry for minutes."""
+    """Gives up within seconds, where the client would retry for minutes. Its slow, lazy imports belong before `ask`."""
     outcome: list[T | Exception] = []
 
     def probe() -> None:
@@ -105,6 +159,10 @@ def _bar(name: str, reporter: Reporter | None) -> type:
                 reporter.progress(f"Downloading {name}", int(self.n), int(self.total or 0))
 
     return Bar
+
+
+def _folder(repo: str) -> Path:
+    return _cache_root() / f"models--{repo.replace('/', '--')}"
 
 
 def _cache_root() -> Path:
