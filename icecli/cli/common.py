@@ -16,19 +16,23 @@ from icecli.base.errors import IceError
 from icecli.cli import tables, terminal
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Global = Annotated[bool, typer.Option("--global", help="Use the vault that joins every project.")]
-Session = Annotated[str | None, typer.Option(metavar="ID", help="A conversation's id, or any name for one.")]
+Global = Annotated[bool, typer.Option("--global", help="Use the global vault, which every project shares.")]
+Session = Annotated[str | None, typer.Option(metavar="ID", help="A conversation, by its id or its name.")]
 Embed = Annotated[
-    Literal["auto", "all", "none"], typer.Option(help="Vectors: `auto` stops after 30 seconds and resumes next time.")
-]
-Agent = Annotated[str | None, typer.Option(metavar="NAME", help="An agent's name: its own memories count too.")]
-Model = Annotated[
-    str | None,
+    Literal["auto", "all", "none"],
     typer.Option(
-        metavar="M", help="none, local, a .gguf path, hf:REPO[/FILE], or ollama:, openai:, anthropic:, gemini:NAME."
+        metavar="MODE",
+        help="How many vectors to make: `all`, `none`, or `auto`, which stops after 30 seconds by default and goes "
+        "on next time.",
     ),
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Agent = Annotated[str | None, typer.Option(metavar="NAME", help="Include the memories that only this agent sees.")]
+MODEL_NAMES = (
+    "agent:NAME for a coding agent that you have; ollama:NAME, openai:NAME, anthropic:NAME or gemini:NAME; "
+    "local, hf:OWNER/REPO or a .gguf path; command:PROGRAM; or none."
+)
+Model = Annotated[str | None, typer.Option(help=f"In place of the one that `ice model use` chose: {MODEL_NAMES}")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")]
 
 
 def with_topic(memory: Memory) -> str:

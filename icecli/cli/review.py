@@ -76,7 +76,7 @@ def dream_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")] = False,
     model: Annotated[
         str | None,
-        typer.Option(metavar="M", help="Also have this model, named as for `ice chat`, find outdated notes."),
+        typer.Option(help="Also have this model, named as for `ice chat`, find outdated notes."),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Drop what an earlier version wrongly extracted.")] = False,
     use_global: Global = False,

@@ -22,7 +22,10 @@ from icecli.cli.opening import open_vault
 _END_BYTES = 2**20
 
 Session = Annotated[
-    str | None, typer.Option(metavar="ID", envvar="ICE_SESSION", help="By default, one named terminal.")
+    str | None,
+    typer.Option(
+        metavar="ID", envvar="ICE_SESSION", help="The conversation to keep it in; by default, one named `terminal`."
+    ),
 ]
 
 
