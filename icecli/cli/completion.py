@@ -25,11 +25,11 @@ from icecli.cli.usage import options_by_flag
 Offer = dict[str, str] | Literal["files", "folders", "programs"]  # Words come with their descriptions.
 
 _CURSOR = "\0"  # No argument can hold it.
-_DESCRIPTION_CHARS = 64
+_DESCRIPTION_CHARS = 68
 _VAULT_FILES = ("notes", "rules", "tasks", "inbox", "archive", "config")
 _MODEL_PREFIXES = ("ollama:", "openai:", "anthropic:", "gemini:", "agent:", "hf:", "command:")
 
-# What a value is, by its flag or by the command whose argument it is. A command with a flag comes before the flag.
+# What a value is, by its flag by its command and flag, or by the command whose argument it is.
 _VALUES = {
     "--agent": "agents",
     "--keep": "memories",

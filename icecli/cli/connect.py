@@ -24,15 +24,18 @@ else:
 
 
 def connect_command(
-    agent: Annotated[_Target | None, typer.Argument(help="With none, those that are installed are offered.")] = None,
+    agent: Annotated[_Target | None, typer.Argument(help="With none, you choose among those installed.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
-    remove: Annotated[bool, typer.Option("--remove", help="Take ice out of its settings.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Take ice out of the agent's settings.")] = False,
     for_user: Annotated[
-        bool, typer.Option("--global", help="Your own settings, for every project with a vault.")
+        bool, typer.Option("--global", help="Change your own settings, for every project with a vault.")
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Give an agent this memory: add the hooks and the MCP server to its settings."""
+    """Give an agent this memory: add the hooks and the MCP server to its settings.
+
+    For an agent that has neither, `agents-md` keeps the rules in the project's AGENTS.md.
+    """
     if agent == "agents-md" and for_user:
         raise typer.BadParameter("AGENTS.md belongs to a project, so it takes no --global.")
     if agent == "agents-md":
@@ -91,7 +94,7 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
     return None if remove else terminal.note(agent.advice)
 
 
-def hook_command(agent: Annotated[str, typer.Argument(help=f"One of {', '.join(AGENTS)}.")]) -> None:
+def hook_command(agent: Annotated[str, typer.Argument(help=f"One of: {', '.join(AGENTS)}.")]) -> None:
     """Handle one of an agent's events, read from stdin. `ice connect` sets this up."""
     from icecli.integrations.hook import run_hook
 
@@ -99,7 +102,9 @@ def hook_command(agent: Annotated[str, typer.Argument(help=f"One of {', '.join(A
 
 
 def mcp_command(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent that is being served.")] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The agent that is served; its own memories count too.")
+    ] = None,
 ) -> None:
     """Serve the vault to an MCP client, over stdio."""
     from icecli.cli.mcp import serve_mcp

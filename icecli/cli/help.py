@@ -19,7 +19,8 @@ Parameter = TyperArgument | TyperOption
 _WIDTH, _NARROWEST = 80, 50
 _WIDEST_LABEL = 26  # A longer one has its line to itself.
 VAULT_HELP = "The vault to use; else ICE_VAULT, else the nearest."
-_EVERYWHERE = [("    --vault PATH", VAULT_HELP), ("-h, --help", "Show this help.")]
+_VAULT, _HELP = ("    --vault PATH", VAULT_HELP), ("-h, --help", "Show this help.")
+_NEED_NO_VAULT = ("model", "db setup", "completion", "help")
 
 
 def help_command(
@@ -52,14 +53,15 @@ def page(command: AnyCommand, name: str) -> str:
         return _overview()
     arguments = [each for each in command.params if isinstance(each, TyperArgument)]
     options = [each for each in command.params if isinstance(each, TyperOption) and not each.hidden]
-    below = subcommands(name)
+    flags = [(_flag_label(each), _described(each)) for each in options]
+    flags += [_HELP] if name.startswith(_NEED_NO_VAULT) else [_VAULT, _HELP]
     examples = [line if line.startswith("#") else f"$ {line}" for line in EXAMPLES[name]]
     return _joined(
         *map(_wrapped, inspect.cleandoc(command.help or "").split("\n\n")),
         _section("Usage", [usage_line(command, name)]),
-        _section("Commands", _table(below.items())),
+        _section("Commands", _table(subcommands(name).items())),
         _section("Arguments", _table((label(each), _described(each)) for each in arguments if each.help)),
-        _section("Flags", _table([*((_flag_label(each), _described(each)) for each in options), *_EVERYWHERE])),
+        _section("Flags", _table(flags)),
         _section("Examples", examples),
     )
 
@@ -77,7 +79,7 @@ def _overview() -> str:
         _wrapped(ABOUT),
         _section("Usage", ["ice COMMAND [flags]"]),
         *groups,
-        _section("Flags", _table([*_EVERYWHERE, ("    --version", "Print the version.")])),
+        _section("Flags", _table([_VAULT, _HELP, ("    --version", "Print the version.")])),
         _section("Examples", ["$ ice ingest .", '$ ice context "where are retries configured?" | your-agent']),
         _section("Learn more", _table(more.items())),
     )
@@ -129,7 +131,7 @@ def _flag_label(option: TyperOption) -> str:
 
 def _described(parameter: Parameter) -> str:
     sentences = [parameter.help or ""]
-    if choices(parameter):
+    if choices(parameter) and not all(f"`{each}`" in sentences[0] for each in choices(parameter)):
         sentences.append(f"One of: {', '.join(choices(parameter))}.")
     if parameter.default and not isinstance(parameter.default, bool):
         sentences.append(f"Default: {parameter.default}.")

@@ -4,17 +4,24 @@ from typing import Annotated
 
 import typer
 
-from icecli.cli import terminal
-from icecli.cli.common import Json
+from icecli.cli import tables, terminal
+from icecli.cli.common import MODEL_NAMES, Json
 
 model_command = typer.Typer(help="Get and choose language models.")
+
+_MODELS = (tables.Column("Use", "green"), tables.Column("Size", right=True), tables.Column("Model"))
 
 
 @model_command.command()
 def pull(
-    name: Annotated[str | None, typer.Argument(help="hf:REPO[/FILE]; by default, a 2.5 GB Qwen3.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            help="hf:OWNER/REPO[/FILE.gguf]; by default, the local model, which at first is a 2.5 GB Qwen3."
+        ),
+    ] = None,
 ) -> None:
-    """Download a GGUF, or convert a Llama-architecture repository to one."""
+    """Download a GGUF from Hugging Face, or convert a Llama-architecture repository to one."""
     from icecli.sdk import models
 
     model = models.pull(name, on_notice=terminal.warn, on_progress=terminal.progress)
@@ -23,8 +30,8 @@ def pull(
 
 
 @model_command.command()
-def use(name: Annotated[str, typer.Argument(help="As for --model.")]) -> None:
-    """Choose the model for `compact`, `chat` and the background curator."""
+def use(name: Annotated[str, typer.Argument(help=MODEL_NAMES)]) -> None:
+    """Choose the model for `ice compact` and `ice chat`. It also reads connected agents' conversations."""
     from icecli.sdk import models
 
     chosen = models.use(name).name
@@ -42,9 +49,17 @@ def list_models(as_json: Json = False) -> None:
     if as_json:
         terminal.out_json(found)
         return
-    for model in found:
-        if model.path:
-            size = f"{model.bytes / 1e6:,.0f} MB"
-        else:
-            size = "not pulled" if model.name.startswith("hf:") else ""
-        terminal.out(f"{'*' if model.in_use else ' '} {size:>10}  {model.name}")
+    rows = [
+        ("*" if model.in_use else "", _size(model.name, model.bytes if model.path else None), model.name)
+        for model in found
+    ]
+    if tables.wanted():
+        tables.page(tables.table(_MODELS, rows))
+    else:
+        terminal.out("\n".join(f"{mark:1} {size:>10}  {name}" for mark, size, name in rows))
+
+
+def _size(name: str, size: int | None) -> str:
+    if size is None:
+        return "not pulled" if name.startswith("hf:") else ""
+    return f"{size / 1e6:,.0f} MB"

@@ -14,16 +14,19 @@ from icecli.cli.opening import open_vault
 
 
 def serve_command(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8765,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")] = 8765,
     upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="The base URL that the provider's SDK takes.")
+        str | None,
+        typer.Option(metavar="URL", help="The provider to pass requests to, by the base URL that its SDK takes."),
     ] = None,
     model: Model = None,
     max_input_tokens: Annotated[
-        int, typer.Option(min=256, help="Old turns are paged out to keep within this.")
+        int, typer.Option(min=256, help="The most tokens to send to the model; old turns are left out to fit.")
     ] = 16000,
-    host: Annotated[str, typer.Option(help="Any but loopback needs --tokens.")] = "127.0.0.1",
-    tokens: Annotated[Path | None, typer.Option(metavar="FILE", help="Lines of `USER TOKEN`.")] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on; any but loopback needs --tokens.")] = "127.0.0.1",
+    tokens: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Who may call: a file with `USER TOKEN` on each line.")
+    ] = None,
 ) -> None:
     """Serve OpenAI's and Anthropic's APIs with a memory: an application changes only its base URL."""
     import uvicorn

@@ -32,7 +32,9 @@ def conversations(vault: Vault, start: str) -> dict[str, str]:
 
 
 def operations(vault: Vault, start: str) -> dict[str, str]:
-    return {each.id: " ".join([each.name, *(each.added or each.removed)[:1]]) for each in vault.log(limit=_OPERATIONS)}
+    """The latest that can be undone."""
+    latest = [each for each in vault.log(limit=_OPERATIONS) if each.name not in ("init", "purge")]
+    return {each.id: " ".join([each.name, *(each.added or each.removed)[:1]]) for each in latest}
 
 
 def _local_ledger(vault: Vault) -> Ledger | None:

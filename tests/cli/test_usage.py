@@ -1,0 +1,127 @@
+import json
+import shlex
+import sys
+
+import pytest
+from helpers import ice
+
+from icecli.cli.app import find_command
+from icecli.cli.usage import options_by_flag
+
+ECHO = [sys.executable, "-c", "import sys; print(sys.argv[1:])"]
+
+
+@pytest.mark.parametrize(
+    ("line", "problem", "remedy"),
+    [
+        ("serch x", "`ice` has no command 'serch'.", "Did you mean `ice search`?"),
+        ("ls", "`ice` has no command 'ls'.", "Did you mean `ice list`?"),
+        ("zzzz", "`ice` has no command 'zzzz'.", "`ice --help` lists the commands."),
+        ("help serch", "`ice` has no command 'serch'.", "Did you mean `ice search`?"),
+        ("model lst", "`ice model` has no command 'lst'.", "Did you mean `ice model list`?"),
+        ("search x --limt 3", "`ice search` has no flag '--limt'.", "Did you mean --limit?"),
+        ("search x -limit=3", "`ice search` has no flag '-limit'.", "Did you mean --limit?"),
+        ("context x --bud 3", "`ice context` has no flag '--bud'.", "Did you mean --budget?"),
+        ("remember '- item'", "`ice remember` has no flag '- item'.", "put `--` before it"),
+        ("--json list", "`ice` has no flag '--json'.", "come after its name"),
+        ("search x --json=1", "--json takes no value.", "by itself"),
+        ("search x -n", "-n needs a value.", "1 or more"),
+        ("list --vault", "--vault needs a value.", "path"),
+        ("search", "`ice search` needs QUERY.", "Usage: ice search QUERY... [flags]"),
+        ("run", "`ice run` needs COMMAND.", "Usage: ice run [flags] -- COMMAND..."),
+        ("record", "`ice record` needs --tool NAME.", "Usage: ice record --tool NAME"),
+        ("completion", "`ice completion` needs SHELL.", "bash, zsh, fish"),
+        ("why a b", "`ice why` did not expect 'b'.", "Usage: ice why ID"),
+        ("connect claude", "Unknown agent 'claude'.", "Did you mean claude-code?"),
+        ("context x --depth deeep", "Unknown depth 'deeep'.", "Did you mean deep?"),
+        ("context x --budget lots", "--budget cannot be 'lots'.", "a whole number of 1 or more"),
+        ("context x --budget 0k", "--budget cannot be '0'.", "a whole number of 1 or more"),
+        ("serve --port 99999", "--port cannot be '99999'.", "from 0 to 65,535"),
+        ("connect agents-md --global", "AGENTS.md belongs to a project", "See `ice connect --help`."),
+    ],
+)
+def test_wrong_usage_is_told_in_two_plain_lines(project, line, problem, remedy):
+    done = ice(*shlex.split(line), status=2)
+    first, second = done.stderr.splitlines()
+    assert first.startswith(f"Error: {problem}") and remedy in second
+    assert not done.stdout and not (project / ".icevault").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("list --kind rules", "Did you mean rule?"),
+        ("search x --kind cod", "Did you mean code?"),
+        ("review --accept {id} --kind law", "Unknown kind"),
+        ("remember --ttl tomorrow x", "such as 2d"),
+        ("remember --rule --kind fact x", "not both"),
+        ("remember --in web x", "Only a rule"),
+        ("remember --rule --in '' x", "empty glob"),
+        ("remember --session s --key k x", "replaces nothing"),
+        ("search x --as-of someday", "is no date"),
+        ("context x --as-of someday", "is no date"),
+        ("forget --match e", "almost anything"),
+        ("show {id} --lines top", "FIRST-LAST"),
+        ("chat --model gpt", "names no model"),
+        ("model use agent:nobody", "names no agent"),
+        ("serve --port 0 --upstream nowhere", "is no base URL"),
+    ],
+)
+def test_a_wrong_value_exits_2_wherever_it_is_found_out(vault, line, said):
+    memory = vault.remember("Keep me.")
+    assert said in ice(*shlex.split(line.format(id=memory.id)), status=2).stderr
+    assert vault.memories() == [memory]
+
+
+def test_a_wrong_setting_is_not_wrong_usage():
+    assert "names no model" in ice("model", "list", env={"ICE_MODEL": "gpt"}, status=1).stderr
+
+
+def test_a_mistyped_word_cannot_drive_the_terminal():
+    assert "\x1b" not in ice("\x1b[2J", status=2).stderr + ice("list", "--\x1b[2J", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "budget"), [("--budget 2k", 2000), ("--budget=1.5K", 1500), ("--budget 3,000", 3000)]
+)
+def test_a_number_may_be_written_as_people_do(vault, given, budget):
+    done = ice("context", "2k", "--depth", "fast", "--explain", *given.split())
+    assert f"of {budget:,}" in done.stderr and done.stdout.endswith("\n2k\n")
+
+
+def test_json_is_a_format_of_context(vault):
+    asked = ("context", "--depth", "fast", "x")
+    assert ice(*asked, "--json").stdout == ice(*asked, "--format", "json").stdout
+    assert ice(*asked, "--", "--json").stdout.endswith("x --json\n")
+
+
+@pytest.mark.parametrize("before", [[], ["--"], ["--session", "s"], ["--session=s", "--json"]])
+def test_what_follows_the_command_of_run_is_that_commands(vault, project, before):
+    printed = ice("run", *before, *ECHO, "--vault", "X", "--vault=Y", "--help").stdout
+    assert "['--vault', 'X', '--vault=Y', '--help']" in printed
+    assert not (project / "X").exists() and not (project / "Y").exists()
+
+
+def test_run_takes_a_vault_before_its_command(project, tmp_path):
+    assert "[]" in ice("run", "--session", "s", "--vault", tmp_path / "X", *ECHO).stdout
+    assert (tmp_path / "X/NOTES.md").exists() and not (project / ".icevault").exists()
+
+
+def test_take_vault_knows_each_flag_of_run_that_has_a_value():
+    options = options_by_flag(find_command(["run"])[0])
+    assert [flag for flag, option in options.items() if not option.is_flag] == ["--session"]
+
+
+@pytest.mark.parametrize("more", [[], ["--explain"]], ids=["quick", "typer"])
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["review this", "-"], "review this\n\nPATCH"),
+        (["-", "review", "this"], "PATCH\n\nreview this"),
+        (["-"], "PATCH"),
+        (["slow", "-", "why?"], "slow - why?"),
+    ],
+)
+def test_a_request_holds_both_its_words_and_stdin(vault, words, expected, more):
+    printed = ice("context", *words, "--depth", "fast", "--format", "json", *more, stdin="PATCH\n").stdout
+    assert json.loads(printed)["request"] == expected
