@@ -1,6 +1,8 @@
 """`ice import`, `ice sessions` and `ice compact`."""
 
+import os
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +10,26 @@ import typer
 
 from icecli import IceError, Memory, Vault
 from icecli.base.report import count
-from icecli.cli import terminal
+from icecli.cli import tables, terminal
 from icecli.cli.common import Embed, Json, Model, Session, Yes, confirm, memory_line
 from icecli.cli.opening import open_vault
+from icecli.cli.start import print_next_steps
+from icecli.cli.tables import Column
+
+_SESSIONS = (
+    Column("id", "cyan"),
+    Column("updated", "dim"),
+    Column("turns", right=True),
+    Column("agent", "dim"),
+    Column("title", shrinks=True),
+)
+_HISTORIES = (
+    Column("agent", "cyan"),
+    Column("files", right=True),
+    Column("size", right=True),
+    Column("latest", "dim"),
+    Column("folder", shrinks=True),
+)
 
 
 def import_command(
@@ -27,12 +46,14 @@ def import_command(
         raise IceError(f"{missing[0]} does not exist.", "Check the path.")
     with open_vault(create=True) as vault:
         report = vault.import_transcripts(*(paths or _own_histories(vault, yes)), session=session, embed=embed)
+        steps = vault.status().advice if report.files and not as_json else ()
     if as_json:
         terminal.out_json(report)
     elif report.files:
         files = ", ".join(f"{count(number, 'file')} of {agent}" for agent, number in report.files.items())
         added = f"{count(report.turns, 'new turn')} in {count(len(report.sessions), 'conversation')}"
         terminal.out(f"Imported {added} ({report.known:,} known or forgotten) from {files}.")
+        print_next_steps(steps)
 
 
 def sessions_command(as_json: Json = False) -> None:
@@ -42,13 +63,18 @@ def sessions_command(as_json: Json = False) -> None:
     if as_json:
         terminal.out_json(sessions)
         return
+    titles = [f"[{each.name}] {each.title}" if 0 < len(each.name) < 25 else each.title for each in sessions]
     if not sessions:
         terminal.note("No conversations yet. Bring some in with `ice import`.")
-    for each in sessions:
-        name = f"[{each.name}] " if 0 < len(each.name) < 25 else ""
-        terminal.out(
-            f"{each.id}  {each.updated[:16]}  {count(each.turns, 'turn'):>11}  {each.agent:<11}  {name}{each.title}"
-        )
+    elif tables.wanted():
+        rows = [
+            (each.id, tables.local_time(each.updated), f"{each.turns:,}", each.agent, title)
+            for each, title in zip(sessions, titles, strict=True)
+        ]
+        tables.page(tables.table(_SESSIONS, rows))
+    else:
+        for each, title in zip(sessions, titles, strict=True):
+            terminal.out(f"{each.id}  {each.updated[:16]}  {count(each.turns, 'turn'):>11}  {each.agent:<11}  {title}")
 
 
 def compact_command(
@@ -62,16 +88,18 @@ def compact_command(
     """Digest new conversations, and keep the rules, facts and tasks in them."""
     with open_vault() as vault:
         report = vault.compact(session, model=model, dry_run=dry_run)
+        steps = () if as_json or dry_run or report.unread else vault.status().advice
     if as_json:
         terminal.out_json(report)
     elif report.sessions and dry_run:
         cost = f"{count(report.calls, 'call')} to {report.model}, sending about {count(report.tokens, 'token')}"
         turns = f"{count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')}"
         terminal.out(f"Would compact {turns} {'with no model' if report.model == 'none' else f'in {cost}'}.")
+        print_next_steps(["Run it without --dry-run."])
     elif report.sessions:
         how = "by extraction alone" if report.model == "none" else f"with {report.model}"
         terminal.out(f"Compacted {count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')} {how}.")
-        print_kept(report.kept)
+        _list_kept(report.kept, terminal.out)
     elif not report.unread:
         terminal.out("Nothing new to compact.")
     if report.dropped and not as_json:
@@ -81,24 +109,43 @@ def compact_command(
             f"{report.model} gave {count(report.unread, 'reply', 'replies')} that could not be read.",
             "Nothing is lost. Run `ice compact` to try those turns again.",
         )
+    print_next_steps(steps)
 
 
-def print_kept(kept: Sequence[Memory], show: Callable[[str], None] = terminal.out) -> None:
-    for memory in kept:
-        show(f"  {memory_line(memory)}")
-    if any(memory.kind == "rule" for memory in kept):
-        terminal.note("A rule is pinned in every context. `ice forget ID` removes one.")
+def print_kept(kept: Sequence[Memory], show: Callable[[str], None]) -> None:
+    _list_kept(kept, show)
     if any(memory.kind == "inbox" for memory in kept):
         terminal.note("`ice review` accepts or drops what is in the inbox.")
+
+
+def _list_kept(kept: Sequence[Memory], show: Callable[[str], None]) -> None:
+    """A rule is shown whole, since it now binds every agent."""
+    for memory in kept:
+        line = f"  {memory_line(memory)}"
+        show(tables.fit(line) if tables.wanted() and memory.kind != "rule" else line)
+    if any(memory.kind == "rule" for memory in kept):
+        terminal.note("A rule is pinned in every context. `ice forget ID` removes one.")
 
 
 def _own_histories(vault: Vault, yes: bool) -> list[Path]:
     found = vault.find_transcripts()
     if not found:
         terminal.note("Found no coding agent's history for this project. Name a file or a folder.")
-    for agent, files in found.items():
-        size = sum(path.stat().st_size for path in files) / 2**20
-        terminal.note(f"Found {count(len(files), 'file')} of {agent} ({size:.1f} MB), such as {files[-1]}", "")
-    if found and terminal.is_interactive():
+    elif terminal.is_interactive():
+        terminal.console(stderr=True).print(tables.table(_HISTORIES, [_history_row(*each) for each in found.items()]))
         confirm("Import them?", yes)
+    else:
+        for agent, files in found.items():
+            terminal.note(f"Found {count(len(files), 'file')} of {agent} ({_size(files)}), such as {files[-1]}", "")
     return [path for files in found.values() for path in files]
+
+
+def _history_row(agent: str, files: list[Path]) -> tuple[str, ...]:
+    latest = datetime.fromtimestamp(max(path.stat().st_mtime for path in files))
+    folder = Path(os.path.commonpath([path.parent for path in files]))
+    place = Path("~", folder.relative_to(Path.home())) if folder.is_relative_to(Path.home()) else folder
+    return agent, f"{len(files):,}", _size(files), f"{latest:%Y-%m-%d %H:%M}", str(place)
+
+
+def _size(files: list[Path]) -> str:
+    return f"{sum(path.stat().st_size for path in files) / 2**20:.1f} MB"

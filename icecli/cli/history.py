@@ -1,24 +1,37 @@
 """`ice why`, `ice log` and `ice undo`."""
 
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from icecli import NotFound
 from icecli.base.encoding import one_line
-from icecli.cli import terminal
+from icecli.cli import ids, tables, terminal
 from icecli.cli.common import Global, Json
 from icecli.cli.opening import open_for_recall, open_vault
-from icecli.integrations.text import describe_story
+from icecli.cli.tables import Cell, Column
+from icecli.integrations.paging import page
+from icecli.integrations.text import describe_story, story_rows
+
+if TYPE_CHECKING:
+    from icecli.sdk import Operation
 
 _LINES_SHOWN = 5
+_LOG = (Column("id", "cyan"), Column("time", "dim"), Column("operation"), Column("changes", shrinks=True))
+_SIGN_STYLES = {"-": "red", "+": "green"}
 
 
 def why_command(id: Annotated[str, typer.Argument(help="A memory's id.")], as_json: Json = False) -> None:
     """Show where a memory came from, what it replaced, and its commits."""
     with open_for_recall() as vault:
         story = vault.why(id)
-    terminal.out_json(story) if as_json else terminal.out(describe_story(story))
+    if as_json:
+        terminal.out_json(story)
+    elif tables.wanted():
+        tables.page(tables.fields(story_rows(story, tables.local_time)))
+    else:
+        terminal.out(describe_story(story))
 
 
 def log_command(
@@ -31,10 +44,12 @@ def log_command(
         operations = vault.log(limit=limit)
     if as_json:
         terminal.out_json(operations)
-        return
-    for operation in operations:
-        terminal.out(f"{operation.id}  {operation.time}  {operation.name}")
-        print_changes(operation.added, operation.removed)
+    elif tables.wanted():
+        tables.page(tables.table(_LOG, [row for operation in operations for row in _log_rows(operation)]))
+    else:
+        for operation in operations:
+            terminal.out(f"{operation.id}  {operation.time}  {operation.name}")
+            _print_changes(operation.added, operation.removed)
 
 
 def undo_command(
@@ -43,14 +58,39 @@ def undo_command(
 ) -> None:
     """Take back one operation, and keep all that came after it."""
     with open_vault(use_global=use_global) as vault:
-        undone = vault.undo(operation)
+        try:
+            undone = vault.undo(operation)
+        except NotFound as missing:
+            raise ids.not_an_operation(vault, operation or "", use_global) or missing from None
     terminal.out(f"Undid {undone.name} {undone.id}.")
-    print_changes(added=undone.removed, removed=undone.added)
+    _print_changes(added=undone.removed, removed=undone.added)
 
 
-def print_changes(added: Sequence[str], removed: Sequence[str]) -> None:
+def print_operation(operation: "Operation", as_json: bool, lines: str | None, grep: str | None) -> None:
+    """With every change, where `ice log` has the first few."""
+    if as_json:
+        terminal.out_json(operation)
+        return
+    time = tables.local_time(operation.time) if tables.wanted() else operation.time
+    rows = [f"{operation.id}  {time}  {operation.name}"]
+    rows += [f"  - {one_line(text)}" for text in operation.removed]
+    rows += [f"  + {one_line(text)}" for text in operation.added]
+    tables.page(page("\n".join(rows), lines, grep).removesuffix("\n"))
+
+
+def _log_rows(operation: "Operation") -> list[list[Cell]]:
+    changes = _changes(operation.added, operation.removed, f" (`ice show {operation.id}`)")
+    first, *rest = [(f"{sign} {text}", _SIGN_STYLES[sign]) for sign, text in changes] or [("", "")]
+    return [[operation.id, tables.local_time(operation.time), operation.name, first], *(["", "", "", c] for c in rest)]
+
+
+def _print_changes(added: Sequence[str], removed: Sequence[str]) -> None:
+    for sign, text in _changes(added, removed):
+        terminal.out(tables.fit(f"  {sign} {text}") if tables.wanted() else f"  {sign} {one_line(text, 110)}")
+
+
+def _changes(added: Sequence[str], removed: Sequence[str], way_to_the_rest: str = "") -> Iterator[tuple[str, str]]:
     for sign, texts in (("-", removed), ("+", added)):
-        for text in texts[:_LINES_SHOWN]:
-            terminal.out(f"  {sign} {one_line(text, 110)}")
+        yield from ((sign, one_line(text)) for text in texts[:_LINES_SHOWN])
         if len(texts) > _LINES_SHOWN:
-            terminal.out(f"  {sign} and {len(texts) - _LINES_SHOWN:,} more")
+            yield sign, f"and {len(texts) - _LINES_SHOWN:,} more{way_to_the_rest}"

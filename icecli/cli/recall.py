@@ -2,16 +2,19 @@
 
 import re
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from icecli import Hit, NotFound, Vault
 from icecli.base.limits import QUERY_CHARS
-from icecli.cli import quick, terminal, views
+from icecli.cli import history, hits, ids, quick, tables, terminal
 from icecli.cli.common import Agent, Json, Session
 from icecli.cli.opening import open_for_recall, text_or_stdin
 from icecli.integrations.paging import page
+
+if TYPE_CHECKING:
+    from icecli.sdk import Operation
 
 AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Recall what was true, and had been said, by then.")]
 
@@ -26,18 +29,22 @@ def search_command(
     ] = "auto",
     agent: Agent = None,
     as_of: AsOf = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show each hit's score, as a pipe always does.")] = False,
     as_json: Json = False,
 ) -> None:
     """Find notes, turns and code."""
     text = text_or_stdin(" ".join(query), QUERY_CHARS)
     with open_for_recall() as vault:
-        hits = vault.search(text, limit=limit, kind=kind, within=within, depth=depth, agent=agent, as_of=as_of)
+        found = vault.search(text, limit=limit, kind=kind, within=within, depth=depth, agent=agent, as_of=as_of)
+        sessions = vault.sessions() if tables.wanted() and any(hit.session for hit in found) else []
     if as_json:
-        terminal.out_json(hits)
-    elif hits:
-        views.print_hits(hits, text)
-    else:
+        terminal.out_json(found)
+    elif not found:
         terminal.note("No hits.")
+    elif tables.wanted():
+        hits.page_hits(found, text, {each.id: each.title or each.name for each in sessions}, explain)
+    else:
+        hits.print_plainly(found, text)
 
 
 def context_command(
@@ -78,19 +85,31 @@ def show_command(
         if state:
             call = vault.tool_call(reference)
             return terminal.out_json(call) if as_json else terminal.out(call.status)
-        hit, lines = _look_up(vault, reference, around, lines, agent)
-        if hit.kind == "tool" and not as_json:
-            original = vault.tool_output(hit.id).decode("utf-8", "surrogateescape")
-            return terminal.out_bytes(page(original, lines, grep).encode("utf-8", "surrogateescape"))
-    hit = replace(hit, text=page(hit.text, lines, grep))
-    return terminal.out_json(hit) if as_json else terminal.out(hit.text.removesuffix("\n"))
+        found, lines = _look_up(vault, reference, around, lines, agent)
+        if not isinstance(found, Hit):
+            return history.print_operation(found, as_json, lines, grep)
+        text = found.text
+        if found.kind == "tool" and not as_json and found.source == str(vault.path):
+            text = vault.tool_output(found.id).decode("utf-8", "surrogateescape")
+    text = page(text, lines, grep)
+    if as_json:
+        return terminal.out_json(replace(found, text=text))
+    if tables.wanted():
+        return hits.page_whole(found, text.removesuffix("\n"))
+    if found.kind == "tool":
+        return terminal.out_bytes(text.encode("utf-8", "surrogateescape"))
+    return terminal.out(text.removesuffix("\n"))
 
 
-def _look_up(vault: Vault, reference: str, around: int, lines: str | None, agent: str | None) -> tuple[Hit, str | None]:
+def _look_up(
+    vault: Vault, reference: str, around: int, lines: str | None, agent: str | None
+) -> tuple["Hit | Operation", str | None]:
     """A handle takes `:LINES` as a path does."""
     try:
         return vault.show(reference, around=around, agent=agent), lines
     except NotFound:
-        if not (span := re.fullmatch(r"(\w{4,10}):([\d-]+)", reference)):
-            raise
-        return vault.show(span[1]), span[2]
+        if span := re.fullmatch(r"(\w{4,10}):([\d-]+)", reference):
+            return vault.show(span[1]), span[2]
+        if found := ids.look_further(vault, reference):
+            return found, lines
+        raise

@@ -8,7 +8,7 @@ import typer
 from icecli import Memory, Vault
 from icecli.base.encoding import plain
 from icecli.base.report import count
-from icecli.cli import terminal
+from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, Yes, confirm, with_topic
 from icecli.cli.opening import open_vault
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from icecli.sdk.status import CuratorUse
 
 _PLURALS = {"inbox": "in the inbox", "archive": "archived", "digest": "digest lines"}
+_STYLES = {"Next": "bold cyan", "Stale": "bold yellow", "Hook": "bold yellow"}
+_STEPS_AFTER_A_SUMMARY = 2
 
 
 def init_command(yes: Yes = False) -> None:
@@ -30,7 +32,15 @@ def init_command(yes: Yes = False) -> None:
 
     with Vault.init(approve=approve, on_notice=terminal.warn, on_progress=terminal.progress) as vault:
         terminal.out(f"The vault at {vault.path} is ready.")
-        terminal.note('Next: `ice ingest .`, `ice remember --rule "..."`, `ice context "a question"`.')
+        print_next_steps(vault.status().advice)
+        terminal.note('`ice remember --rule "..."` pins a rule. `ice context "..."` prints a prompt.')
+
+
+def print_next_steps(advice: Sequence[str]) -> None:
+    """The most pressing; `ice status` has them all."""
+    for step in advice[:_STEPS_AFTER_A_SUMMARY]:
+        lines = tables.wrap(step, tables.width() - len("Next: ")) if tables.wanted() else [step]
+        terminal.note("Next: " + "\n      ".join(lines), "")
 
 
 def status_command(
@@ -52,9 +62,10 @@ def status_command(
         outcome = {"purged": purged, "unreachable": unreachable} if purge_secrets else {}
         terminal.out_json({**plain(status), **checked, **outcome})
         raise typer.Exit(0 if purged else 1)
+    when = tables.local_time if tables.wanted() else str
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
-    rows += [("Folder", f"{root} (scanned {at or 'in part'})") for root, at in status.sources.items()]
+    rows += [("Folder", f"{root} (scanned {when(at) if at else 'in part'})") for root, at in status.sources.items()]
     size = "in PostgreSQL" if status.store == "postgres" else f"{status.index_bytes / 2**20:.1f} MB"
     rows.append(("Index", f"{count(status.files, 'file')}, {count(status.chunks, 'chunk')}, {size}"))
     if status.chunks:
@@ -62,6 +73,8 @@ def status_command(
     if status.conversations:
         turns = f"{count(status.turns, 'turn')}, {status.turn_vectors:,} with vectors"
         rows.append(("Talk", f"{count(status.conversations, 'conversation')}, {turns}"))
+    if status.passages:
+        rows.append(("Passages", f"{status.passages:,} in long turns, {status.passage_vectors:,} with vectors"))
     rows.append(("Encoder", status.encoder or "none"))
     rows += [("Check", line) for line in repairs]
     if check and not repairs:
@@ -71,15 +84,17 @@ def status_command(
     rows += [("Secrets", f"Not reached: {place}.") for place in unreachable]
     rows += [("Stale", f"{id_}: {why}") for id_, why in list(status.stale.items())[:10]]
     for each in status.agents:
-        ran = f"a hook last ran {each.last_ran}" if each.last_ran else "no hook has run yet"
-        injected = f"; injected {each.injected} at {each.last_injected}" if each.injected else ""
+        ran = f"a hook last ran {when(each.last_ran)}" if each.last_ran else "no hook has run yet"
+        injected = f"; injected {each.injected} at {when(each.last_injected)}" if each.injected else ""
         rows.append(("Agent", f"{each.agent}: {ran}{injected}"))
         rows += [("", each.remedy)] if each.remedy else []
     rows += [("Curator", line) for line in _curator_lines(status.curator)] if status.curator else []
     rows += [("Hook", fault) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]
-    for name, value in rows:
-        terminal.out(f"{name:<9} {value}")
+    if tables.wanted():
+        terminal.console().print(tables.fields(rows, _STYLES))  # Not paged: the next steps should stay in sight.
+    else:
+        terminal.out("\n".join(f"{name:<9} {value}" for name, value in rows))
     if not purged:
         raise typer.Exit(1)
 

@@ -1,10 +1,12 @@
 """Lists and long output in a terminal. A command asks `wanted()` first: a pipe gets its own plain lines."""
 
+import math
 import os
+import re
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -20,6 +22,8 @@ Cell = str | tuple[str, str]  # Text, or text with a style of its own.
 
 _GAP = "  "
 _NARROWEST = 12
+_UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uff00-\uffef"  # Thai, Lao, Chinese and Japanese break anywhere.
+_UNBROKEN = re.compile(rf"(\s*)(/\S*|(?:`ice [^`\n]*`|(?<=-\d\d) \d\d:|[^\s{_UNSPACED}])+|\S)")
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,41 @@ def _shrink(widths: dict[int, int], shrinking: list[int]) -> None:
         widths[widest] -= 1
 
 
+def fields(rows: Sequence[tuple[str, str]], styles: Mapping[str, str] | None = None) -> "Text":
+    """Names on the left, each said once, and beside them values that wrap. `styles` are by name."""
+    from rich.text import Text
+
+    margin, lines, last = max(len(name) for name, _ in rows) + len(_GAP), [], ""
+    for name, value in rows:
+        for line in wrap(value, width() - margin):
+            lines.append(Text.assemble(("" if name == last else name, (styles or {}).get(name, "bold"))))
+            lines[-1].align("left", margin)
+            lines[-1].append(line)
+            last = name
+    return Text("\n").join(lines)
+
+
+def wrap(text: str, room: int) -> list[str]:
+    """A word, a path, a time or a `command` is never broken, so that it can be copied."""
+    from rich.cells import cell_len
+
+    lines, used = [""], 0
+    for gap, word in _UNBROKEN.findall(printable(text)):
+        gap = gap if gap in ("", _GAP) else " "
+        if used and used + cell_len(gap + word) > room:
+            lines.append("")
+        lines[-1] += gap + word if lines[-1] else word
+        used = cell_len(lines[-1])
+    return lines
+
+
+def fit(line: str) -> str:
+    from rich.cells import cell_len, set_cell_size
+
+    line = printable(line)
+    return line if cell_len(line) <= width() else set_cell_size(line, width() - 1) + "…"
+
+
 def width() -> int:
     return shutil.get_terminal_size().columns
 
@@ -91,21 +130,27 @@ def page(*parts: "str | Text") -> None:
     if not wanted():
         terminal.out("\n".join(map(str, parts)))
         return
-    from rich.cells import cell_len
-
     console = terminal.console()
     with console.capture() as styled:
         for part in parts:
-            if isinstance(part, str):
-                console.print(_verbatim(printable(part)))
-            else:
-                console.print(part)
-    columns, height = shutil.get_terminal_size()
-    lines = "\n".join(map(str, parts)).split("\n", height)[:height]
-    is_long = sum(max(1, -(-cell_len(line.expandtabs()) // columns)) for line in lines) >= height
-    if not (is_long and _through_pager(styled.get())):
+            console.print(_verbatim(printable(part)) if isinstance(part, str) else part)
+    if not (_overflows("\n".join(map(str, parts))) and _through_pager(styled.get())):
         sys.stdout.write(styled.get())
         sys.stdout.flush()
+
+
+def _overflows(text: str) -> bool:
+    """A terminal that has no size is a program's, and nobody would quit a pager there."""
+    from rich.cells import cell_len
+
+    try:
+        columns, height = os.get_terminal_size(sys.stdout.fileno())
+    except OSError:
+        return False  # This is a worker, and its caller does the paging.
+    if not (columns and height):
+        return False
+    lines = text.split("\n", height)[:height]
+    return sum(max(1, math.ceil(cell_len(line.expandtabs()) / columns)) for line in lines) >= height
 
 
 def _verbatim(text: str) -> "Segments":

@@ -8,6 +8,7 @@ from pathlib import Path
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.base.turn import Turn
+from icecli.conversations.instructions import all_instructions
 from icecli.conversations.sessions import find_session
 from icecli.index.turns import TurnRow
 from icecli.retrieval.commit_hits import show_commit
@@ -19,6 +20,8 @@ from icecli.store.ledger import Ledger
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
+from icecli.vault.blocklist import Blocklist
+from icecli.vault.document import Memory
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
 from icecli.workspace.files import NotIndexed, Workspace
@@ -34,17 +37,25 @@ def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
         if vault is store or row.kind in ("rule", *NOTE_KINDS)
     }
     turns = {row.turn.id: row for row in store.index.turns.by_key_prefix(reference)}
+    instructions = {memory.id: memory for memory in all_instructions(store.ledger)}
     session = find_session(store, reference)
-    id_ = resolve_prefix(reference, [*notes, *turns, *filter(None, [session])]) or session
+    id_ = resolve_prefix(reference, [*notes, *turns, *instructions, *filter(None, [session])]) or session
     if id_ is None:
         return show_commit(store, reference) or _show_named(store, reference, agent)
     if id_ in notes:
         return note_hit(*notes[id_], 1.0, "")
+    if id_ in instructions:
+        return _show_instruction(store.folder.root, instructions[id_])
     return (
         _show_turn(store, turns[id_], around)
         if id_ in turns
         else _show_conversation(store.folder.root, store.ledger, id_)
     )
+
+
+def _show_instruction(root: Path, memory: Memory) -> Hit:
+    time, session = memory.meta.get("at"), memory.meta["session"]
+    return Hit(memory.id, memory.kind, str(root), memory.path, 0, 0, memory.text, 1.0, time=time, session=session)
 
 
 def _show_turn(store: Store, row: TurnRow, around: int) -> Hit:
@@ -78,6 +89,12 @@ def _show_named(store: Store, reference: str, agent: str | None) -> Hit:
     except IceError as error:
         if found := re.fullmatch(r"[^/:]{1,100}", reference) and entity(store, reference, agent):
             return found
+        if reference in Blocklist(store.folder).ids:
+            raise NotFound(
+                f"{reference} was forgotten.",
+                "Search for what is still known.",
+                command_remedy="`ice log` lists each forget, and `ice undo` takes one back unless it was a purge.",
+            ) from None
         if isinstance(error, NotIndexed):
             raise NotFound(
                 f"No memory, conversation, indexed file or known name is called {reference!r}.",

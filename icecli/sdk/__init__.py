@@ -13,8 +13,22 @@ if TYPE_CHECKING:
     from icecli.sdk.client import Client, init
     from icecli.sdk.vault import Vault
     from icecli.vault.document import Memory
+    from icecli.vault.history import Operation
 
-__all__ = ["Agent", "Chat", "Client", "Context", "Forgetting", "Hit", "Item", "Memory", "Provenance", "Vault", "init"]
+__all__ = [
+    "Agent",
+    "Chat",
+    "Client",
+    "Context",
+    "Forgetting",
+    "Hit",
+    "Item",
+    "Memory",
+    "Operation",
+    "Provenance",
+    "Vault",
+    "init",
+]
 
 _HOMES = {
     "Agent": "sdk.agent",
@@ -26,6 +40,7 @@ _HOMES = {
     "Hit": "retrieval.hit",
     "Item": "context.item",
     "Memory": "vault.document",
+    "Operation": "vault.history",
     "Provenance": "memory.provenance",
     "Vault": "sdk.vault",
 }

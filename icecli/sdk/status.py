@@ -1,12 +1,16 @@
 """`ice status`: counts, health and what to do next; and `--check`, which trusts no stamp and reads everything again."""
 
-from dataclasses import dataclass
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from icecli.base.errors import IceError
 from icecli.base.faults import recent_faults
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
+from icecli.learning.compact import count_uncompacted
 from icecli.models.encoder import installed_encoder
 from icecli.retrieval.references import stale_notes
 from icecli.sdk.connections import Connection, connections
@@ -17,9 +21,11 @@ from icecli.store.turns import sync_conversation, sync_turns
 from icecli.vault import accidents
 from icecli.vault.layout import FILE_KINDS
 from icecli.vault.repository import Repository
-from icecli.vault.sources import load_sources
+from icecli.vault.sources import Source, load_sources
 from icecli.workspace.freshness import old_scans
 from icecli.workspace.ingest import scan_all
+
+_EMBEDDED_BY_A_SEARCH = 32  # So few turns or passages need no step of the user's.
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,10 @@ class CuratorUse:
 
 @dataclass(frozen=True)
 class Status:
-    """`sources` maps each ingested folder to the time of its last whole scan; `stale`, a note's id to the reason."""
+    """`sources` maps each ingested folder to the time of its last whole scan; `stale`, a note's id to the reason.
+
+    `passages` are the parts of long turns. `uncompacted` counts the conversations that wait for `compact`.
+    """
 
     path: str
     memories: dict[str, int]
@@ -56,6 +65,9 @@ class Status:
     advice: tuple[str, ...]
     agents: tuple[Connection, ...] = ()
     curator: CuratorUse | None = None
+    passages: int = 0
+    passage_vectors: int = 0
+    uncompacted: int = 0
 
 
 def status(store: Store) -> Status:
@@ -64,35 +76,22 @@ def status(store: Store) -> Status:
     installed = installed_encoder()
     encoder = installed[0] if installed else None
     sync_turns(store)
-    chunks, turns = len(index.files.words), index.turns.spoken_count()
-    turn_vectors = len(index.turns.vectors) if index.get("encoder") == encoder else 0
-    vectors = len(index.files.vectors) if index.get("encoder") == encoder else 0
+    has_vectors = index.get("encoder") == encoder
     scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
     advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
     advice += [f"The ingest of {root} did not finish. Run `ice ingest`." for root, at in scanned.items() if not at]
     advice += accidents.warnings(store.folder, FILE_KINDS)
     advice += old_scans(store.folder, store.index)
-    memories = current_notes(store).notes.counts()
-    if "inbox" in memories:
-        advice.append(f"{count(memories['inbox'], 'memory waits', 'memories wait')} for `ice review`.")
-    if index.is_stand_in:
-        advice.append("The index cannot be opened, so files and conversations are not counted here.")
-    elif not (sources or chunks):
-        advice.append("Index your project with `ice ingest .`")
-    if not encoder:
-        advice.append("The encoder is not downloaded, so search uses words only. `ice ingest` fetches it.")
-    elif vectors < chunks or turn_vectors < turns - 32:
-        advice.append("Some text is found by words only. `ice ingest --embed all` finishes its vectors.")
-    return Status(
+    found = Status(
         path=str(store.folder.root),
-        memories=memories,
+        memories=current_notes(store).notes.counts(),
         sources=scanned,
         files=len(index.files.file_words),
-        chunks=chunks,
-        vectors=vectors,
+        chunks=len(index.files.words),
+        vectors=len(index.files.vectors) if has_vectors else 0,
         conversations=len(index.turns.conversations()),
-        turns=turns,
-        turn_vectors=turn_vectors,
+        turns=index.turns.spoken_count(),
+        turn_vectors=len(index.turns.vectors) if has_vectors else 0,
         encoder=encoder,
         store="postgres" if index.is_shared else "sqlite",
         index_bytes=sum(path.stat().st_size for path in store.index_path.parent.glob("index.db")),
@@ -101,7 +100,37 @@ def status(store: Store) -> Status:
         advice=tuple(advice),
         agents=tuple(connections(store.folder.root, _projects(store.folder.project))),
         curator=_curator_use(store.folder.root),
+        passages=len(index.turns.passages),
+        passage_vectors=len(index.turns.passages.vectors) if has_vectors else 0,
+        uncompacted=count_uncompacted(index.turns, store.ledger),
     )
+    return replace(found, advice=(*advice, *_next_steps(store, found, sources)))
+
+
+def _next_steps(store: Store, found: Status, sources: list[Source]) -> Iterator[str]:
+    """The most useful first. The global vault belongs to no project, so it needs neither files nor an agent."""
+    if found.uncompacted:
+        yield f"{count(found.uncompacted, 'conversation waits', 'conversations wait')} for `ice compact`."
+    if "inbox" in found.memories:
+        yield f"{count(found.memories['inbox'], 'memory waits', 'memories wait')} for `ice review`."
+    if store.index.is_stand_in:
+        yield "The index cannot be opened, so files and conversations are not counted here."
+    elif not (sources or found.chunks or store.is_global):
+        yield "Index your project with `ice ingest .`"
+    missing_in_talk = max(found.turns - found.turn_vectors, found.passages - found.passage_vectors)
+    if not found.encoder:
+        yield "The encoder is not downloaded, so search uses words only. `ice ingest` fetches it."
+    elif found.vectors < found.chunks or missing_in_talk > _EMBEDDED_BY_A_SEARCH:
+        yield f"Some text is found by words only. `{_embedding_command(sources)}` finishes its vectors."
+    if not (found.agents or store.is_global):
+        yield "No coding agent is connected. `ice connect` offers those installed."
+
+
+def _embedding_command(sources: list[Source]) -> str:
+    """A folder that was ingested with no vectors gets none until it is named again."""
+    paths = [source.root / next(iter(source.parts)) for source in sources if source.embed == "none" and source.parts]
+    named = [min(os.path.relpath(path), str(path), key=len) for path in paths if path.exists()]
+    return shlex.join(["ice", "ingest", *(f"./{n}" if n.startswith("-") else n for n in named), "--embed", "all"])
 
 
 def _curator_use(vault: Path) -> CuratorUse:

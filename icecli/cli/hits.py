@@ -1,0 +1,176 @@
+"""How `ice search` and `ice show` print what they found."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from icecli import Hit
+from icecli.base.clock import local_date
+from icecli.base.encoding import one_line, printable
+from icecli.base.report import count
+from icecli.base.terms import WORD, content_terms, index_terms, query_terms
+from icecli.cli import tables, terminal
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_FILES = ("code", "doc")
+_PREVIEW_LINES = 4
+_PREVIEW_WIDTH = 200
+_LEAD_CHARS = 16  # Kept before a match that is far into its line.
+_SCORE = re.compile(r"words \d+%|meaning -?[\d.]+")
+_TURN_HEADING = re.compile(r"(?m)^((?:\d+: )?(?:> )?\w{10}  )(\S*)(  .*)$")  # A turn's own lines are indented.
+
+
+def print_plainly(hits: list[Hit], query: str) -> None:
+    terms = content_terms(query)
+    for hit in hits:
+        heading = hit.id if hit.kind in _FILES else " ".join(filter(None, (hit.id, hit.label, local_date(hit.time))))
+        about = f"  {hit.kind} {hit.score:.2f}, {hit.why}" + (f" [{hit.flag}]" if hit.flag else "")
+        lines = [
+            f"{number:>6}  {one_line(line, _PREVIEW_WIDTH)}" if number else f"  {one_line(line, 4 * _PREVIEW_WIDTH)}"
+            for number, line in _best_lines(hit, terms)
+        ]
+        terminal.out("\n".join([heading + about, *lines, ""]))
+
+
+def page_hits(hits: list[Hit], query: str, titles: Mapping[str, str], explain: bool) -> None:
+    """`titles` are those of conversations, by id."""
+    from rich.text import Text
+
+    terms, lines = content_terms(query), [_fitted(_dim(f"{count(len(hits), 'hit')} for {query}"))]
+    for hit in hits:
+        lines += [Text(), _heading(hit, _path_from_here(hit) if hit.kind in _FILES else hit.id)]
+        if hit.session:
+            lines.append(_fitted(_dim(f"in conversation {hit.session} {titles.get(hit.session, '')}")))
+        if hit.flag:
+            lines += [Text(line, "yellow") for line in tables.wrap(f"[{hit.flag}]", tables.width())]
+        if explain:
+            lines += map(_dim, tables.wrap(f"score {hit.score:.2f}, {hit.why}", tables.width()))
+        lines += _preview(hit, terms)
+    tables.page(Text("\n").join(lines))
+
+
+def page_whole(hit: Hit, text: str) -> None:
+    """`text` is the part of the hit that was asked for."""
+    from rich.text import Text
+
+    parts: list[str | Text] = []
+    if hit.kind not in ("entity", "commit"):  # These have headings of their own.
+        parts += [_heading(hit, _path_from_here(hit) if hit.kind in _FILES else hit.id)]
+        parts += [_dim(f"in conversation {hit.session}")] if hit.session not in (None, hit.id) else []
+        parts += [Text(line, "yellow") for line in tables.wrap(f"[{hit.flag}]", tables.width())] if hit.flag else []
+    is_transcript = hit.kind == "session" or f"> {hit.id}  " in hit.text
+    if not is_transcript:
+        tables.page(*parts, text)
+        return
+    before, *rest = _TURN_HEADING.split(text)
+    parts += ["", before.removesuffix("\n")] if before else [""]
+    for id_, time, author, body in zip(*(rest[at::4] for at in range(4)), strict=True):
+        parts.append(
+            Text.assemble((id_, "cyan"), (printable(tables.local_time(time)), "dim"), (printable(author), "bold"))
+        )
+        parts += [_wrapped(body[1:].removesuffix("\n"))] if body[1:] else []
+    tables.page(*parts)
+
+
+def _wrapped(body: str) -> str:
+    """A line that is too long goes on beneath its own start. The others are left as they are."""
+    from rich.cells import cell_len
+
+    width, lines = tables.width(), []
+    for line in body.split("\n"):
+        indent = " " * min(len(line) - len(line.lstrip()), width // 2)
+        is_long = cell_len(line) > width
+        lines += [indent + row for row in tables.wrap(line, width - len(indent))] if is_long else [line]
+    return "\n".join(lines)
+
+
+def _heading(hit: Hit, name: str) -> "Text":
+    """`name` is never cut."""
+    from rich.text import Text
+
+    reasons = ", ".join(part for part in hit.why.split(", ") if not _SCORE.fullmatch(part))
+    kind = "conversation" if hit.kind == "session" else hit.kind
+    about = (kind, reasons) if hit.kind in _FILES else (kind, tables.local_time(hit.time), one_line(hit.label))
+    heading = Text.assemble((printable(name), "bold cyan"))
+    rest = Text.assemble((printable("".join(f"  {part}" for part in about if part)), "dim"))
+    if (room := tables.width() - heading.cell_len) > len("  …"):
+        rest.truncate(room, overflow="ellipsis")
+        heading += rest
+    return heading
+
+
+def _path_from_here(hit: Hit) -> str:
+    """So that an editor opens it. A file of another machine keeps the name that `ice show` knows it by."""
+    file = Path(hit.source, hit.path)
+    if not os.path.exists(file):
+        return hit.id
+    path = min(os.path.relpath(file), str(file), key=len)
+    return f"{'./' if path.startswith(('-', '~')) else ''}{path}:{hit.start_line}-{hit.end_line}"
+
+
+def _best_lines(hit: Hit, terms: set[str]) -> list[tuple[int, str]]:
+    """The lines that hold most of the query, each with its number in its file, or else 0."""
+    lines = printable(hit.text).split("\n")
+    numbered = hit.kind in _FILES and len(lines) == hit.end_line - hit.start_line + 1
+    held = {at: len(terms & set(index_terms(line).split())) for at, line in enumerate(lines) if line.strip()}
+    best = sorted(sorted(held, key=lambda at: -held[at])[:_PREVIEW_LINES])
+    return [(hit.start_line + at if numbered else 0, lines[at]) for at in best]
+
+
+def _preview(hit: Hit, terms: set[str]) -> list["Text"]:
+    """A line of code keeps its indentation, and is cut. Prose wraps, in the rows that its lines share."""
+    from rich.text import Text
+
+    best, shown = _best_lines(hit, terms), []
+    for number, line in best:
+        margin = f"{number:>6}  " if number else "  "
+        room = max(tables.width() - len(margin), _LEAD_CHARS)
+        if hit.kind == "code":
+            rows = [_from_match(line.expandtabs(4).rstrip(), terms, room)]
+        else:
+            most = _PREVIEW_LINES // len(best)
+            rows = tables.wrap(_from_match(one_line(line), terms, most * room)[: 2 * most * room], room)
+            rows[most - 1 :] = [" ".join(rows[most - 1 :])] if rows[most - 1 :] else []
+        for row in rows:
+            text = Text(row)
+            for start, end in _matches(row, terms):
+                text.stylize("bold yellow", start, end)
+            shown.append(_fitted(Text.assemble((margin, "dim"), text)))
+            margin = " " * len(margin)
+    return shown
+
+
+def _from_match(line: str, terms: set[str], room: int) -> str:
+    """Without its start, if the first match would otherwise be cut off."""
+    from rich.cells import cell_len
+
+    start, end = next(_matches(line, terms), (0, 0))
+    if start <= _LEAD_CHARS or cell_len(line) <= room or cell_len(line[:end]) < room - _LEAD_CHARS:
+        return line
+    indent = min(len(line) - len(line.lstrip()), room // 4)
+    return f"{' ' * indent}…{line[start - _LEAD_CHARS :].lstrip()}"
+
+
+def _matches(line: str, terms: set[str]) -> Iterator[tuple[int, int]]:
+    for word in re.finditer(WORD, line):
+        found = terms.intersection(query_terms(word[0]))
+        if found and word[0].isascii():
+            yield word.span()
+        elif found:  # In a script without spaces, a term is a part of the run.
+            parts = re.finditer("|".join(map(re.escape, sorted(found))), word[0], re.I)
+            yield from [(word.start() + part.start(), word.start() + part.end()) for part in parts] or [word.span()]
+
+
+def _dim(text: str) -> "Text":
+    from rich.text import Text
+
+    return Text(printable(one_line(text)), "dim")
+
+
+def _fitted(line: "Text") -> "Text":
+    line.truncate(tables.width(), overflow="ellipsis")
+    return line
