@@ -63,7 +63,12 @@ def print_context(
     text = joined_text(words, read_query(words) if stdin is None else stdin)
     with terminal.skipping_warnings(warned), open_for_recall() as vault:
         context = vault.context(text, **options)
-    terminal.out(context.text, end="")
+    if sys.stdout.isatty():
+        from icecli.cli import tables
+
+        tables.page(context.text.removesuffix("\n"))
+    else:
+        terminal.out(context.text, end="")
     if explain:
         views.print_explanation(context)
     if sys.stdout.isatty() and sys.stderr.isatty():

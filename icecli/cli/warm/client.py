@@ -83,7 +83,7 @@ class Attempt:
                 self.receipt, reply = value[1], (wire.PRINTED, None)
             elif kind == wire.DONE:
                 for stream, data in value[1]:
-                    _print(stream, data)
+                    _page(data) if stream == 1 and sys.stdout.isatty() else _print(stream, data)
                 return int(value[0])
 
     def _request(self, command: str, arguments: object) -> dict[str, object]:
@@ -131,6 +131,13 @@ def _end(channel: wire.Channel, worker: int) -> None:
                 pass
     except OSError:
         return  # If it lives on, it ends itself as soon as it finds its caller gone.
+
+
+def _page(data: bytes) -> None:
+    """A worker has no terminal to run a pager on."""
+    from icecli.cli import tables
+
+    tables.page(data.decode().removesuffix("\n"))
 
 
 def _print(stream: int, data: bytes) -> None:
