@@ -39,7 +39,7 @@ def forget_command(
         question = "Forget it?"
         if match and _is_empty(preview):
             terminal.note("No memory, turn or commit holds that text.", "")
-            terminal.note("Blocking it means that later turns that hold it are not recorded.", "")
+            terminal.note("You can still block it: later turns that hold it will not be recorded.", "")
             question = "Block it?"
         elif len(preview.memories) + len(preview.turns) > 1 and not session:
             question = "Forget them?"

@@ -1,10 +1,12 @@
 """What `ice run` shows on a terminal's stderr while its command works: the last lines, and the time elapsed."""
 
 import os
+import re
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, Self
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self, cast
 
 from icecli.base.encoding import one_line, printable
 from icecli.base.secrets import redact
@@ -17,6 +19,7 @@ _LINE_CHARS = 1000
 _KEPT_BYTES = 16_384
 _QUIET_SECONDS = 0.3  # A quicker command draws nothing.
 _FRAME_SECONDS = 0.1
+_TITLE_OR_LINK = re.compile(r"\x1b\][^\x07\x1b]*\x07")  # Rich knows only the other way to end one.
 
 
 class LiveTail:
@@ -55,7 +58,7 @@ class LiveTail:
             return
 
         def frame() -> "RenderableType":
-            title = Text.assemble(spinner.render(time.monotonic()), " ")  # type: ignore[arg-type]
+            title = Text.assemble(cast(Text, spinner.render(time.monotonic())), " ")
             title.append(f"{elapsed(time.monotonic() - self._started)}  {printable(one_line(self._command))}")
             lines = last_lines(self._output, min(_LINES, max(1, console.height - 3)))
             rows = [title, *(Text(f"  {line}", style="dim") for line in lines)]
@@ -79,7 +82,7 @@ def last_lines(output: bytes, number: int) -> list[str]:
 
     lines = output.decode("utf-8", "replace").rstrip().split("\n")[-number:] if output.strip() else []
     latest = (line.rstrip("\r").rpartition("\r")[2][:_LINE_CHARS] for line in lines)
-    return [printable(redact(Text.from_ansi(line).plain)).expandtabs() for line in latest]
+    return [printable(redact(Text.from_ansi(_TITLE_OR_LINK.sub("", line)).plain)).expandtabs() for line in latest]
 
 
 def elapsed(seconds: float) -> str:
@@ -93,8 +96,10 @@ def _is_free() -> bool:
         return True
     import termios
 
+    with suppress(OSError):  # Only a process's controlling terminal has jobs.
+        if os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp():
+            return False
     try:
-        is_in_front = os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
-        return is_in_front and bool(termios.tcgetattr(sys.stderr)[3] & termios.ECHO)
-    except (OSError, termios.error):
-        return False  # It is not this process's terminal, or has closed.
+        return bool(termios.tcgetattr(sys.stderr)[3] & termios.ECHO)
+    except termios.error:
+        return False  # The terminal has closed.

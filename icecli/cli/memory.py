@@ -14,7 +14,7 @@ from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, ice_command, memory_line, with_topic
 from icecli.cli.opening import joined_text, open_vault
 from icecli.cli.quick import read_query
-from icecli.sdk.memories import global_rules, is_unpinned_rule, locate
+from icecli.sdk.memories import global_rules, locate, reads_like_rule, rule_saying
 
 _FILES = {
     "notes": "NOTES.md",
@@ -73,7 +73,8 @@ def remember_command(
             allow_secret=allow_secret,
             paths=paths or (),
         )
-        is_unpinned = not (as_json or rule or kind or ttl or session) and is_unpinned_rule(vault, memory)
+        is_kind_unsaid = not (rule or kind or ttl or session)
+        pinned = rule_saying(vault, memory.text) if is_kind_unsaid else None
     if as_json:
         terminal.out_json(memory)
         return
@@ -92,7 +93,9 @@ def remember_command(
         terminal.out(f"Already remembered, as {what}.")
     else:
         terminal.out(f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}.")
-    if is_unpinned:
+    if pinned:
+        terminal.note(f"Rule {pinned.id} says the same, and is pinned already.")
+    elif is_kind_unsaid and reads_like_rule(memory.text):
         terminal.note("It reads like a rule, but is recalled only when it seems relevant. To pin it:")
         terminal.note(f"  {_pinning_command(memory, use_global)}", "")
 

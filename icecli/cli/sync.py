@@ -58,6 +58,8 @@ def _summary(arrived: int, removed: int, sent: int, withdrawn: int, pushed: bool
     for move, number in moves.items():
         if number:
             parts.append(f"{number:,} {move}" if parts else f"{count(number, 'memory', 'memories')} {move}")
+    if not (parts or pushed):
+        return "no memory arrived, and there was nothing to push"
     if sent or withdrawn:
         return ", ".join(parts)
     return f"{', '.join(parts) or 'no memory changed'}; {'pushed' if pushed else 'nothing to push'}"

@@ -63,7 +63,7 @@ def something_else(store: Store, id_: str) -> NotFound | None:
     if store.index.turns.by_key_prefix(id_):
         return error("a turn, not a memory", f"`ice show {id_}` prints it, and `ice forget {id_}` removes it.")
     if session := find_session(store, id_):
-        commands = f"`ice show {session}` prints it, and `ice forget --session {session}` removes it."
+        commands = f"`ice show {session}` prints it.\n`ice forget --session {session}` removes it."
         return error("a conversation, not a memory", commands)
     if _is_operation(Repository(store.folder.root), id_):
         return error("an operation, not a memory", f"`ice undo {id_}` takes it back.", "Give a memory's id.")

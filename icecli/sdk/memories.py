@@ -1,5 +1,6 @@
 """What `ice remember`, `list` and `edit` need beyond `Vault`."""
 
+from icecli.base.clock import has_expired
 from icecli.base.encoding import one_line, repair
 from icecli.base.ids import resolve_prefix
 from icecli.sdk.operations import exclusive, run_indexed
@@ -32,11 +33,16 @@ def locate(vault: Vault, prefix: str) -> Memory | None:
     return None
 
 
-def is_unpinned_rule(vault: Vault, memory: Memory) -> bool:
-    """Whether a note reads like a standing instruction, and no rule says the same."""
+def rule_saying(vault: Vault, text: str) -> Memory | None:
+    """The rule that pins these very words in every context."""
+    with exclusive(store := vault._store):
+        rules = shown_document(store.folder, store.reporter, RULES).memories()
+    pinned = (rule for rule in rules if not (rule.scope or "agent" in rule.meta or has_expired(rule.meta)))
+    return next((rule for rule in pinned if one_line(rule.text) == one_line(text)), None)
+
+
+def reads_like_rule(text: str) -> bool:
     from icecli.learning.rules import DOUBTFUL, RULE, judge
     from icecli.learning.sentences import is_document, own_sentences
 
-    if is_document(memory.text) or not any(judge(each) in (RULE, DOUBTFUL) for each in own_sentences(memory.text)):
-        return False
-    return all(one_line(rule.text) != one_line(memory.text) for rule in vault.memories(kind="rule"))
+    return not is_document(text) and any(judge(sentence) in (RULE, DOUBTFUL) for sentence in own_sentences(text))

@@ -356,7 +356,7 @@ class Vault:
 
     @changes_memories
     def drop(self, *ids: str) -> list[Memory]:
-        """Take items out of the inbox for good. Of a pair, both memories stay."""
+        """Take items out of the inbox; they are not raised again. Of a pair, both memories stay."""
         from icecli.memory.review import drop
 
         return drop(self._store, ids)
