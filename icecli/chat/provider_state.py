@@ -4,6 +4,7 @@ It is never indexed. It is signed or sealed, so it cannot be edited: it is kept 
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,7 +29,11 @@ _BOUND_TO_PROMPT = ("anthropic",)
 def save(store: Store, conversation: str, reply: Message, turns: Sequence[Turn], forgotten_before: str) -> None:
     """`forgotten_before` is the blocklist's fingerprint from when the prompt was made."""
     state = reply[PROVIDER_STATE]
-    texts = list(_strings(state))
+    by_field: dict[str, list[str]] = defaultdict(list)
+    for name, text in _strings(state):
+        by_field[name].append(text)
+    # Thinking may be in the fragments in which it was streamed.
+    texts = {gap.join(fragments) for fragments in by_field.values() for gap in ("", "\n")}
     if any(text != repair(text) or has_secret(text) for text in texts):
         return
     with store.folder.lock():
@@ -50,7 +55,7 @@ def load(ledger: Ledger, conversation: str, entries: Sequence[HistoryEntry]) -> 
 
 def tokens(state: State, count: TokenCounter) -> int:
     """Of its thinking. Signatures and ids have no spaces, and the model does not read them as text."""
-    return sum(messages.text_tokens(text, count) for text in _strings(state) if " " in text)
+    return sum(messages.text_tokens(text, count) for _, text in _strings(state) if " " in text)
 
 
 def for_changed_prompt(message: Message) -> Message:
@@ -66,9 +71,13 @@ def _key(reply: Message, turns: Sequence[Turn]) -> str:
     return make_id(one_line(repair(text_of(reply))), *calls) if calls else turns[0].id
 
 
-def _strings(value: Any) -> Iterator[str]:
+def _strings(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each with the name of its field."""
     if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _strings(each)
+        yield name, value
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            yield from _strings(each, key)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _strings(each, name)
