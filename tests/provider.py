@@ -3,11 +3,25 @@
 import json
 import sys
 import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+@dataclass
+class Raw:
+    """A reply as it goes on the wire: a list of a stream's events, or a JSON body."""
+
+    body: list[str] | dict
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
 class Provider(ThreadingHTTPServer):
-    """`replies` are used up in order: text, a (tool, arguments) pair, an HTTP status, or a function of the request."""
+    """`replies` are used up in order: text, a (tool, arguments) pair, an HTTP status, a `Raw`, or a function of the
+    request.
+
+    `facts` are the answers to look-ups of a model, by path. Those are not among the `requests`.
+    """
 
     daemon_threads = True
 
@@ -20,6 +34,7 @@ class Provider(ThreadingHTTPServer):
         self.headers = []
         self.paths = []
         self.thinks = False
+        self.facts = {}
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -39,7 +54,13 @@ class Handler(BaseHTTPRequestHandler):
     def parse_request(self):
         is_valid = super().parse_request()
         self.server.paths.append(self.path)
+        if is_valid and self.path in ("/api/show", "/api/generate"):
+            self.command = "LOOKUP"  # Also where a test has replaced `do_POST`.
         return is_valid
+
+    def do_LOOKUP(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer(200, self.server.facts.get(self.path, {}))
 
     def do_HEAD(self):
         """To the model hub's client, a hub that has no files."""
@@ -48,7 +69,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.headers.append(self.headers)
-        self.answer(200, {"object": "list", "data": [{"id": "big", "object": "model"}], "has_more": False})
+        listed = {"object": "list", "data": [{"id": "big", "object": "model"}], "has_more": False}
+        found = self.server.facts.get(self.path.partition("?")[0], listed)
+        self.answer(200, found() if callable(found) else found)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -57,6 +80,9 @@ class Handler(BaseHTTPRequestHandler):
         server.headers.append(self.headers)
         reply = server.replies.pop(0) if server.replies else server.default
         reply = reply(body) if callable(reply) else reply
+        if isinstance(reply, Raw):
+            is_stream = isinstance(reply.body, list)
+            return self.stream(reply.body) if is_stream else self.answer(reply.status, reply.body, reply.headers)
         if isinstance(reply, int):
             error = {"message": f"refused with {reply}", "type": "some_error", "code": reply}
             return self.answer(reply, {"error": "refused" if "/api/" in self.path else error})
@@ -71,13 +97,13 @@ class Handler(BaseHTTPRequestHandler):
             )
         return self.answer(200, whole) if whole and not body.get("stream") else self.stream(events)
 
-    def answer(self, status, body):
+    def answer(self, status, body, headers=None):
         data = json.dumps(body).encode()
         self.send_response(status)
         for name, value in {
             "Content-Type": "application/json",
             "Content-Length": len(data),
-            "Retry-After-Ms": 1,
+            **(headers or {"Retry-After-Ms": 1}),
         }.items():
             self.send_header(name, str(value))
         self.end_headers()

@@ -55,17 +55,17 @@ def test_local_work_opens_no_connection(project, logged):
 
 
 @pytest.mark.parametrize(
-    ("model", "path"),
+    ("model", "paths"),
     [
-        ("openai:big", "/v1/chat/completions"),
-        ("anthropic:big", "/v1/messages"),
-        ("gemini:big", "/v1/models/big:streamGenerateContent?alt=sse"),
-        ("ollama:big", "/api/chat"),
+        ("openai:big", ["/v1/models", "/v1/chat/completions"]),
+        ("anthropic:big", ["/v1/models/big", "/v1/messages"]),
+        ("gemini:big", ["/v1/models/big", "/v1/models/big:streamGenerateContent?alt=sse"]),
+        ("ollama:big", ["/api/show", "/api/chat"]),
     ],
 )
-def test_a_providers_sdk_sends_the_chat_and_nothing_else(vault, provider, logged, model, path):
+def test_a_providers_sdk_asks_for_the_window_and_the_reply_and_nothing_else(vault, provider, logged, model, paths):
     assert "Noted." in ice_process("chat", "--model", model, stdin="Hello.\n").stdout
-    assert provider.paths == [path] and logged("allowed") and not logged("refused")
+    assert provider.paths == paths and logged("allowed") and not logged("refused")
 
 
 def test_the_hubs_client_asks_only_for_model_files(project, provider, logged, tmp_path):

@@ -7,13 +7,28 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, Literal, Protocol, TypeVar
+from weakref import WeakSet
 
-from icecli.base.errors import IceError
+from icecli.base.errors import REFUSALS, IceError
 
 Message = dict[str, Any]
 Outcome = Literal["finished", "wants_tools", "cut_off", "refused", "failed"]
 
 PROVIDER_STATE = "ice_provider_state"  # The key under which a reply's message holds `Finish.provider_state`.
+TOO_LONG = re.compile(
+    r"(?i)(prompt|input|request|message)s? (is |was )?too (long|large)|request_too_large|context_length_exceeded"
+    r"|maximum context length|exceed.{0,60}context|input token count.{0,40}exceeds|longer than.{0,40}(context|length)"
+)
+_BAD_CONTENT = re.compile(
+    r"(?i)content.(policy|filter|management)|usage polic|invalid_prompt|flagged|(process|invalid|decode).{0,10}image"
+)
+# Where a chat template writes `<think>` itself, the reply has only the closing tag. One that is merely named is none.
+_LONE_CLOSING_TAG = re.compile(r"(?<!\w )</think>(?![`'\"])")
+_THOUGHT_OPENINGS = (
+    *("okay, so", "okay, let", "okay, the user", "okay, i need", "alright, so", "alright, the user", "hmm,"),
+    *("the user ", "we need to", "first, i need", "i need to", "i should", "let me think", "thinking process"),
+)
+_opens_no_tag: WeakSet[object] = WeakSet()  # The models that have been seen to reply so.
 
 
 @dataclass(frozen=True)
@@ -89,6 +104,11 @@ class ModelFailed(IceError):
     blames_message: bool = False  # What was said is at fault, so it would fail again: not the key, credit or an option.
 
 
+def blames_message(status: int, detail: str) -> bool:
+    """Whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too."""
+    return status == 413 or (status in REFUSALS and bool(TOO_LONG.search(detail) or _BAD_CONTENT.search(detail)))
+
+
 def unsupported(name: str, what: str) -> ModelFailed:
     error = ModelFailed(f"{name} cannot take {what}.", "Leave that out, or choose another model.")
     error.status = 400
@@ -130,7 +150,7 @@ def checked(stream: _Stream[_Model]) -> _Stream[_Model]:
 
         has_text, calls, finish = False, [], None
         with closing(pieces()) as source:  # A caller that leaves ends the call at once.
-            for piece in without_thinking(source):
+            for piece in _without_thinking(source, model, options):
                 if isinstance(piece, Finish):
                     finish = piece
                 elif isinstance(piece, Call):
@@ -151,7 +171,7 @@ def checked(stream: _Stream[_Model]) -> _Stream[_Model]:
 def _judged(finish: Finish, has_text: bool, calls: Sequence[Call], options: Options) -> Finish:
     """Servers say "stop" after calls, and "tool_calls" after half of one, so the reply itself decides."""
     if finish.succeeded:
-        broken = next((call for call in calls if not _is_whole(call)), None)
+        broken = next((call for call in calls if not (call.name and is_json(call.arguments))), None)
         if not broken and (has_text or calls):
             return replace(finish, outcome="wants_tools" if calls else "finished")
         reason = f"its call of {broken.name or 'a tool'} was not whole" if broken else "it was empty"
@@ -160,27 +180,65 @@ def _judged(finish: Finish, has_text: bool, calls: Sequence[Call], options: Opti
     return replace(finish, provider_state=None)  # It describes calls and thinking that will not be sent back.
 
 
-def _is_whole(call: Call) -> bool:
+def _without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Options) -> Iterator[Piece]:
+    """Text is held back for as long as it may be the thinking with which some models open."""
+    text, thought, is_held = "", "", True
+    may_lack_tag = not options.is_streamed or model in _opens_no_tag
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+            if not is_held:
+                yield from filter(None, [piece])
+                continue
+            # What follows a tag tells whether it is only named, so the last character is not yet judged.
+            if not thought and 0 < (end := _end_of_thought(text)) < len(text):
+                thought, text = text[:end], text[end:]
+            if (text := text.lstrip() if thought else text) and (thought or not _may_be_thought(text, may_lack_tag)):
+                is_held = False
+                yield text
+        elif isinstance(piece, Finish):
+            if is_held and (text.lstrip().startswith("<think>") or _end_of_thought(text)):  # No answer followed.
+                thought = text
+            elif is_held and text.strip():
+                yield text
+            thought = thought or text[: _end_of_thought(text)]
+            if thought and not thought.lstrip().startswith("<think>"):
+                _opens_no_tag.add(model)
+            inner = thought.replace("<think>", "").replace("</think>", "").strip()
+            yield replace(piece, thought_tokens=piece.thought_tokens or (model.count(inner) if inner else 0))
+        else:
+            yield piece
+
+
+def _end_of_thought(text: str) -> int:
+    """Just past its closing tag, or 0."""
+    if text.lstrip().startswith("<think>"):
+        return text.find("</think>") + len("</think>") if "</think>" in text else 0
+    found = None if _is_data(text) or "</think>" not in text else _LONE_CLOSING_TAG.search(text)
+    return found.end() if found and "<think>" not in text[: found.start()] else 0
+
+
+def _may_be_thought(text: str, may_lack_tag: bool) -> bool:
+    opening = text.lstrip().lower()[:40]
+    is_like_one = any(opening[: len(known)] == known[: len(opening)] for known in ("<think>", *_THOUGHT_OPENINGS))
+    return is_like_one or (may_lack_tag and not _is_data(text))
+
+
+def _is_data(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[", "```"))
+
+
+def is_json(text: str) -> bool:
     try:
-        json.loads(call.arguments, strict=False)
+        json.loads(text, strict=False)
     except (ValueError, RecursionError):
         return False
-    return bool(call.name)
+    return True
 
 
-def provider_error(name: str, status: int | None, detail: object, key_variable: str) -> ModelFailed:
-    remedies = {
-        None: "Check that the server is running, and its address.",
-        401: f"Check {key_variable}.",
-        403: f"Check {key_variable}.",
-        404: "Check the model's name.",
-        429: "That is a rate limit or a used-up quota: wait, and try again.",
-    }
-    what = f"answered {status}" if status else "could not be reached, or broke off"
-    reason = " ".join(str(detail).split())[:300].rstrip(".")
-    error = ModelFailed(f"{name} {what} ({reason}).", remedies.get(status, "Try again, or choose another model."))
-    error.status = status or 502
-    error.blames_message = status in (400, 413, 422) and bool(re.search(r"(?i)too long|context|content|policy", reason))
+def provider_error(name: str, status: int, detail: str, key_variable: str) -> ModelFailed:
+    error = ModelFailed(f"{name} answered {status} ({detail}).", f"Check {key_variable}.")
+    error.status, error.blames_message = status, blames_message(status, detail)
     return error
 
 
@@ -214,28 +272,15 @@ def reply_message(text: str, calls: Sequence[Call], provider_state: dict[str, An
 
 
 def split_system(messages: Sequence[Message]) -> tuple[str, list[Message]]:
-    system = [message for message in messages if message["role"] in ("system", "developer")]
-    return "\n\n".join(map(text_of, system)), [message for message in messages if message not in system]
-
-
-def without_thinking(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Drops the `<think>` block with which some models open."""
-    held: str | None = ""
-    for piece in pieces:
-        if held is None or not isinstance(piece, str):
-            yield piece
-            continue
-        held += piece
-        opening = held.lstrip()
-        rest = opening.partition("</think>")[2].lstrip() if opening.startswith("<think>") else opening
-        if rest and not "<think>".startswith(rest):
-            held = None
-            yield rest
+    """A system message counts wherever it stands."""
+    roles = ("system", "developer")
+    system = [text_of(message) for message in messages if message["role"] in roles]
+    return "\n\n".join(system), [message for message in messages if message["role"] not in roles]
 
 
 def read_json(reply: str) -> Any:
     """The JSON object in a reply, whatever prose or fence is around it. Raises ValueError."""
-    reply = re.sub(r"(?s)<think>.*?(?:</think>|\Z)", "", reply)
+    reply = re.sub(r"(?s)\A\s*<think>.*?(?:</think>|\Z)", "", reply)
     try:
         return json.JSONDecoder(strict=False).raw_decode(reply, reply.index("{"))[0]
     except RecursionError as error:

@@ -20,7 +20,17 @@ from icecli.base.files import ice_home
 from icecli.base.programs import run_program
 from icecli.base.secrets import redact
 from icecli.base.settings import user_number
-from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, checked, split_system, text_of
+from icecli.models.language import (
+    Finish,
+    Message,
+    ModelFailed,
+    Options,
+    Piece,
+    checked,
+    split_system,
+    text_of,
+    unsupported,
+)
 from icecli.models.tokens import load_token_counter
 
 KINDS = ("agent", "command")
@@ -55,6 +65,7 @@ class _Program:
     @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
         self.require_installed()
+        self._refuse_unsupported(messages, options)
         system, said = split_system(messages)
         prompt, seconds = _as_one_prompt(said, options), user_number("model_timeout")
         try:
@@ -78,6 +89,18 @@ class _Program:
         yield text
         prompt_tokens = answer.prompt_tokens or self.count(system) + self.count(prompt)
         yield Finish(prompt_tokens=prompt_tokens, reply_tokens=answer.reply_tokens or self.count(text))
+
+    def _refuse_unsupported(self, messages: Sequence[Message], options: Options) -> None:
+        """A program takes text, and nothing else."""
+        if options.tools and not options.tools_are_optional and options.tool_choice != "none":
+            raise unsupported(self.name, "tools")
+        for name, value in (("temperature", options.temperature), ("top_p", options.top_p)):
+            if value not in (None, 1):
+                raise unsupported(self.name, name)
+        for message in messages:
+            for part in message["content"] if isinstance(message.get("content"), list) else ():
+                if part.get("type", "text") != "text":
+                    raise unsupported(self.name, f"a part of type {part['type']!r}")
 
     def _answer(self, system: str, prompt: str, seconds: int) -> Answer:
         raise NotImplementedError
@@ -175,4 +198,6 @@ def _as_one_prompt(said: Sequence[Message], options: Options) -> str:
         parts.append("That is the conversation so far. Write the assistant's next message, with no tags around it.")
     if options.schema:
         parts.append(f"Reply with one JSON object and nothing else. Its JSON Schema:\n{json.dumps(options.schema)}")
+    elif options.json_object:
+        parts.append("Reply with one JSON object and nothing else.")
     return "\n\n".join(parts)

@@ -33,7 +33,11 @@ class CapReached(IceError):
 class _Metered:
     def __init__(self, model: LanguageModel, background: bool) -> None:
         self._model, self._background = model, background
-        self.name, self.window, self.knows_tools = model.name, model.window, model.knows_tools
+        self.name, self.knows_tools = model.name, model.knows_tools
+
+    @property
+    def window(self) -> int:
+        return self._model.window
 
     def count(self, text: str) -> int:
         return self._model.count(text)

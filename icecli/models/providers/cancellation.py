@@ -49,10 +49,15 @@ class Cancellation:
 _current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
 
 
+def raise_if_cancelled() -> None:
+    """A closed socket looks like a passing fault, which would be tried again."""
+    if (cancellation := _current.get()) and cancellation.is_cancelled():
+        raise IceError("The call was cancelled.", "Ask again.")
+
+
 def _make_cancellable(request: Any) -> None:
+    raise_if_cancelled()
     if cancellation := _current.get():
-        if cancellation.is_cancelled():  # The SDK takes the closed socket for a fault, and tries again.
-            raise IceError("The call was cancelled.", "Ask again.")
         request.headers["Connection"] = "close"  # Only a new connection is traced, so none is kept for the next call.
         request.extensions["trace"] = cancellation.trace
 

@@ -1,86 +1,158 @@
 """Google's Gemini."""
 
+import base64
 import json
-import os
-from collections.abc import Iterator, Sequence
+import mimetypes
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import httpx
 import httpx2
 from google import genai
-from google.genai import errors
+from google.genai import errors, types
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
-from icecli.models.providers import ProviderModel
+from icecli.models.language import Call, Finish, Options, Outcome, Piece
+from icecli.models.providers import (
+    KEEP_THINKING,
+    LOOKUP_SECONDS,
+    NO_STATE,
+    Facts,
+    ProviderModel,
+    Request,
+    given,
+    new_call_id,
+    positive,
+)
 from icecli.models.providers.cancellation import EVENT_HOOKS
+from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
 
-_KEY = "GEMINI_API_KEY"
+_REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR")
+_OUTCOMES: dict[str, Outcome] = {
+    "STOP": "finished",
+    "MAX_TOKENS": "cut_off",
+    "CONTINUATION": "cut_off",
+    **dict.fromkeys(_REFUSALS, "refused"),
+}
+# Google's stand-in for the signature of a call that another model made. The SDK encodes it again.
+_NO_SIGNATURE = base64.urlsafe_b64decode("skip_thought_signature_validator")
 
 
 class Model(ProviderModel):
+    key_variable = "GEMINI_API_KEY"
+    _errors = (errors.APIError, httpx.HTTPError, httpx2.HTTPError)  # It uses either client.
+    _workaround_signs = ((NO_STATE, r"thought.?signature"), (KEEP_THINKING, r"thinking|budget"))
+
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
-        key = self._key(_KEY, "GOOGLE_API_KEY")
-        self._client = genai.Client(api_key=key, http_options={"client_args": {"event_hooks": EVENT_HOOKS}})
-        self._signatures: dict[str, bytes] = {}  # A call must come back with the signature of its thinking.
+        settings: Any = {"client_args": {"event_hooks": EVENT_HOOKS}, "timeout": self._timeout * 1000}
+        self._client = genai.Client(api_key=self._key(self.key_variable, "GOOGLE_API_KEY"), http_options=settings)
 
-    @checked
-    def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        system, rest = language.split_system(messages)
-        functions = [_function(tool["function"]) for tool in options.tools]
+    def _look_up(self) -> Facts:
+        info = self._client.models.get(model=self._model, config={"http_options": {"timeout": LOOKUP_SECONDS * 1000}})
+        # It does not say which models can stop thinking, so all of them get the room.
+        limits = positive(info.input_token_limit), positive(info.output_token_limit)
+        return Facts(*limits, thinks=bool(info.thinking), can_stop_thinking=False)
+
+    def _call(self, request: Request) -> Generator[Piece, None, None]:
+        options = request.options
+        functions = [_function(function) for function in functions_of(self.name, options)]
+        mode, tool = choice_of(self.name, options)
+        calling = {"mode": "ANY" if mode == "required" else "NONE", "allowed_function_names": [tool] if tool else None}
+        budget = {True: -1, False: 0, None: None}[request.thinking]
         config: Any = {
-            "system_instruction": system or None,
-            "max_output_tokens": options.max_tokens,
+            "system_instruction": language.split_system(request.messages)[0] or None,
+            "max_output_tokens": request.cap,
             "temperature": options.temperature,
+            "top_p": options.top_p,
             "stop_sequences": list(options.stop) or None,
             "tools": [{"function_declarations": functions}] if functions else None,
+            "tool_config": {"function_calling_config": calling} if functions and mode != "auto" else None,
             "automatic_function_calling": {"disable": True},
-            "response_mime_type": "application/json" if options.schema else None,
+            "response_mime_type": "application/json" if options.schema or options.json_object else None,
             "response_json_schema": options.schema,
+            "thinking_config": None if budget is None else {"thinking_budget": budget},
         }
-        try:
-            chunks = self._client.models.generate_content_stream(
-                model=self._model, contents=self._contents(rest), config=config
-            )
-            yield from self._read(chunks)
-        except (errors.APIError, httpx.HTTPError, httpx2.HTTPError, ValueError) as error:  # It uses either client.
-            raise provider_error(self.name, getattr(error, "code", None), error, _KEY) from error
+        contents = self._contents(request)
+        yield from self._read(
+            self._client.models.generate_content_stream(model=self._model, contents=contents, config=config), options
+        )
 
-    def _contents(self, messages: Sequence[Message]) -> Any:
-        names = {call.id: call.name for message in messages for call in language.calls_of(message)}
+    def _contents(self, request: Request) -> Any:
         contents: list[dict[str, Any]] = []
-        for message in messages:
-            text, role = language.text_of(message), "model" if message["role"] == "assistant" else "user"
-            parts: list[dict[str, Any]] = [{"text": text}] if text else []
+        asked: dict[str, dict[str, Any]] = {}  # By our id for a call: its name, and Gemini's id if it gave one.
+        for message in request.messages:
+            parts, state = [_part(part) for part in parts_of(self.name, message)], self._state_in(message)
             if message["role"] == "tool":
-                name = names.get(message["tool_call_id"], "tool")
-                parts = [{"function_response": {"name": name, "response": {"output": text}}}]
+                about = asked.get(message["tool_call_id"], {"name": "tool"})
+                result = {"function_response": {**about, "response": {"output": language.text_of(message)}}}
+                parts = [result, *(part for part in parts if "text" not in part)]
+            if parts and "signature" in state:
+                parts[-1]["thought_signature"] = base64.b64decode(state["signature"])
+            kept_calls = iter(state.get("calls", ()))
             for call in language.calls_of(message):
-                asked = {"name": call.name, "args": language.arguments_of(call)}
-                parts.append({"function_call": asked, "thought_signature": self._signatures.get(call.id)})
+                kept: dict[str, str] = next(kept_calls, {})
+                asked[call.id] = given({"name": call.name, "id": kept.get("id")})
+                signature = base64.b64decode(kept.get("signature", "")) or None
+                parts.append(
+                    {
+                        "function_call": {**asked[call.id], "args": language.arguments_of(call)},
+                        "thought_signature": _NO_SIGNATURE if NO_STATE in request.workarounds else signature,
+                    }
+                )
+            role = "model" if message["role"] == "assistant" else "user"
+            if not parts or message["role"] in ("system", "developer"):
+                continue
             if contents and contents[-1]["role"] == role:
                 contents[-1]["parts"] += parts
             else:
                 contents.append({"role": role, "parts": parts})
         return contents
 
-    def _read(self, chunks: Any) -> Iterator[Piece]:
-        usage = reason = None
+    def _read(self, chunks: Iterable[types.GenerateContentResponse], options: Options) -> Iterator[Piece]:
+        usage = types.GenerateContentResponseUsageMetadata()
+        end: tuple[Outcome, str] | None = None
+        calls: list[dict[str, Any]] = []
+        text_signature = None
         for chunk in chunks:
-            usage = chunk.usage_metadata or usage
-            reason = (chunk.candidates and chunk.candidates[0].finish_reason) or reason
+            yield ""
+            usage, end = chunk.usage_metadata or usage, _end(chunk) or end
             for part in chunk.parts or ():
-                if asked := part.function_call:
-                    id_ = asked.id or f"call_{os.urandom(8).hex()}"
-                    self._signatures[id_] = part.thought_signature
-                    yield Call(id_, asked.name, json.dumps(asked.args or {}))
-                elif part.text and not part.thought:
-                    yield part.text
-        fields = ("prompt_token_count", "cached_content_token_count", "candidates_token_count")
-        yield Finish(
-            "cut_off" if reason == "MAX_TOKENS" else "finished", *(getattr(usage, name, 0) or 0 for name in fields)
-        )
+                signature = base64.b64encode(part.thought_signature).decode() if part.thought_signature else None
+                if not (asked := part.function_call):
+                    text_signature = signature or text_signature
+                    yield "" if part.thought else part.text or ""
+                elif not (calls and options.parallel_tool_calls is False):  # It has no such setting.
+                    calls.append(given({"id": asked.id, "signature": signature}))
+                    yield Call(asked.id or new_call_id(), asked.name or "", json.dumps(asked.args or {}))
+        if end:
+            thoughts = usage.thoughts_token_count or 0
+            yield Finish(
+                end[0],
+                prompt_tokens=usage.prompt_token_count or 0,
+                cached_tokens=usage.cached_content_token_count or 0,
+                reply_tokens=(usage.candidates_token_count or 0) + thoughts,
+                thought_tokens=thoughts,
+                reason=end[1],
+                provider_state=self._state(calls=calls if any(calls) else None, signature=text_signature),
+            )
+
+
+def _end(chunk: types.GenerateContentResponse) -> tuple[Outcome, str] | None:
+    if (feedback := chunk.prompt_feedback) and feedback.block_reason:
+        return "refused", f"{feedback.block_reason.value} {feedback.block_reason_message or ''}".strip()
+    if chunk.candidates and (reason := chunk.candidates[0].finish_reason):
+        words = f"{reason.value} {chunk.candidates[0].finish_message or ''}".strip()
+        return _OUTCOMES.get(reason.value, "failed"), words
+    return None
+
+
+def _part(part: str | Image) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"text": part}
+    if part.url:
+        return {"file_data": {"file_uri": part.url, "mime_type": mimetypes.guess_type(part.url)[0]}}
+    return {"inline_data": {"mime_type": part.media_type, "data": base64.b64decode(part.data)}}
 
 
 def _function(function: dict[str, Any]) -> dict[str, Any]:

@@ -1,65 +1,177 @@
 """Ollama, through its own API: only that can set the window, and the default one silently drops old messages."""
 
 import json
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import httpx
 import ollama
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
-from icecli.models.providers import ProviderModel
+from icecli.models.language import Call, Finish, Message, ModelFailed, Options, Outcome, Piece, unsupported
+from icecli.models.providers import (
+    CONNECT_SECONDS,
+    LOOKUP_SECONDS,
+    THINKING_ROOM,
+    Facts,
+    ProviderModel,
+    Request,
+    given,
+    new_call_id,
+    positive,
+)
 from icecli.models.providers.cancellation import EVENT_HOOKS
+from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
+from icecli.models.providers.failures import ServerError
+
+_OUTCOMES: dict[str, Outcome] = {"stop": "finished", "length": "cut_off"}
+_ANY_TYPE = ["string", "number", "boolean", "object", "array", "null"]
 
 
 class Model(ProviderModel):
+    key_variable = "OLLAMA_API_KEY"
+    _errors = (ServerError, httpx.HTTPError)
+
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
-        self._client = ollama.Client(timeout=httpx.Timeout(600, connect=5), event_hooks=EVENT_HOOKS)
+        # The SDK finds the host and the key. Its calls are not used: they drop most of a tool's schema, and `truncate`.
+        timeout = httpx.Timeout(self._timeout, connect=CONNECT_SECONDS)
+        self._http: httpx.Client = ollama.Client(timeout=timeout, event_hooks=EVENT_HOOKS)._client
 
-    @checked
-    def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        try:
-            yield from self._chat(messages, options)
-        except (ollama.ResponseError, httpx.HTTPError, ConnectionError, ValueError) as error:
-            status = max(getattr(error, "status_code", 0), 0) or None
-            failure = provider_error(self.name, status, error, "OLLAMA_API_KEY")
-            remedies = {None: "Start it with `ollama serve`, or set OLLAMA_HOST.", 404: f"`ollama pull {self._model}`."}
-            failure.remedy = remedies.get(status, failure.remedy)
-            raise failure from error
+    def _look_up(self) -> Facts:
+        response = self._http.post("/api/show", json={"model": self._model}, timeout=LOOKUP_SECONDS)
+        shown = _successful(response).json()
+        info, capabilities = shown.get("model_info") or {}, frozenset(shown.get("capabilities") or ())
+        window = positive(info.get(f"{info.get('general.architecture')}.context_length"))
+        window = window or next((positive(info[key]) for key in info if key.endswith(".context_length")), None)
+        return Facts(window, thinks="thinking" in capabilities, features=capabilities)
 
-    def _chat(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        settings = {"num_ctx": self.window, "num_predict": options.max_tokens, "temperature": options.temperature}
-        chunks = self._client.chat(
-            self._model,
-            [_message(message) for message in messages],
-            tools=list(options.tools) if self.knows_tools else None,
-            format=options.schema,
-            options={**settings, "stop": list(options.stop) or None},
-            stream=True,
-        )
-        try:
-            for chunk in chunks:
-                yield chunk.message.content or ""
-                for call in chunk.message.tool_calls or ():
-                    yield Call(f"call_{os.urandom(8).hex()}", call.function.name, json.dumps(call.function.arguments))
-                if chunk.done:
-                    yield Finish(
-                        "cut_off" if chunk.done_reason == "length" else "finished",
-                        chunk.prompt_eval_count or 0,
-                        0,
-                        chunk.eval_count or 0,
-                    )
-        except ollama.ResponseError as error:
-            if not (self.knows_tools and "does not support tools" in error.error):
-                raise
-            self.knows_tools = False
-            yield from self._chat(messages, options)
+    def _may_answer_later(self, error: Exception) -> bool:
+        return isinstance(error, self._errors)  # A model that is missing may yet be pulled.
+
+    def _failure(self, error: Exception) -> ModelFailed:
+        failure = super()._failure(error)
+        if failure.status == 404:
+            remedy = f"Run `ollama pull {self._model}`."
+        elif failure.status == 502 and isinstance(error, httpx.TransportError):
+            remedy = "Start it with `ollama serve`, or set OLLAMA_HOST."
+        else:
+            return failure
+        failure.remedy = failure.command_remedy = remedy
+        return failure
+
+    def _call(self, request: Request) -> Generator[Piece, None, None]:
+        options = request.options
+        mode, _ = choice_of(self.name, options)
+        if mode == "required":
+            raise unsupported(self.name, "a tool_choice that forces a call")
+        names = {call.id: call.name for message in request.messages for call in language.calls_of(message)}
+        # The same for every call, since another size loads the model again.
+        context = self.window + (THINKING_ROOM if self._facts.thinks else 0)
+        settings = {
+            "num_ctx": min(context, self._facts.window or context),
+            "num_predict": request.cap,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "stop": list(options.stop) or None,
+        }
+        body = {
+            "model": self._model,
+            "messages": [self._message(message, names) for message in request.messages],
+            "tools": [_tool(function) for function in functions_of(self.name, options) if mode == "auto"] or None,
+            "format": options.schema or ("json" if options.json_object else None),
+            "think": options.thinking,
+            "options": given(settings),
+            "truncate": False,  # With these two, what does not fit is an error, and is not dropped.
+            "shift": False,
+            "stream": True,
+        }
+        with self._http.stream("POST", "/api/chat", json=given(body)) as response:
+            lines = _successful(response).iter_lines()
+            yield ""
+            yield from self._read(map(json.loads, filter(None, lines)), options)
+
+    def _read(self, chunks: Iterable[dict[str, Any]], options: Options) -> Iterator[Piece]:
+        thinking, has_called = "", False
+        for chunk in chunks:
+            if chunk.get("error"):
+                raise ServerError({"code": chunk.get("status", 500), "message": chunk["error"]})
+            message = chunk.get("message") or {}
+            thinking += message.get("thinking") or ""
+            yield message.get("content") or ""
+            for call in message.get("tool_calls") or ():
+                if not (has_called and options.parallel_tool_calls is False):  # It has no such setting.
+                    has_called, asked = True, call["function"]
+                    yield Call(call.get("id") or new_call_id(), asked["name"], json.dumps(asked.get("arguments") or {}))
+            if chunk.get("done"):
+                reason = chunk.get("done_reason") or "stop"
+                yield Finish(
+                    _OUTCOMES.get(reason, "failed"),
+                    prompt_tokens=chunk.get("prompt_eval_count") or 0,
+                    reply_tokens=chunk.get("eval_count") or 0,
+                    thought_tokens=self.count(thinking),
+                    reason=reason,
+                    provider_state=self._state(thinking=thinking),
+                )
+
+    def _message(self, message: Message, names: dict[str, str]) -> dict[str, Any]:
+        parts = parts_of(self.name, message)
+        images = [part for part in parts if isinstance(part, Image)]
+        if any(image.url for image in images):
+            raise unsupported(self.name, "an image by its address, only as base64 data")
+        if images and self._facts.features and "vision" not in self._facts.features:
+            raise unsupported(self.name, "images")
+        calls = [
+            {"id": call.id, "function": {"name": call.name, "arguments": language.arguments_of(call)}}
+            for call in language.calls_of(message)
+        ]
+        fields = {
+            "role": "system" if message["role"] == "developer" else message["role"],
+            "content": "\n".join(part for part in parts if isinstance(part, str)),
+            "images": [image.data for image in images] or None,
+            "thinking": self._state_in(message).get("thinking"),
+            "tool_calls": calls or None,
+            "tool_call_id": message.get("tool_call_id"),
+            "tool_name": names.get(message.get("tool_call_id", "")),
+        }
+        return given(fields)
 
 
-def _message(message: Message) -> dict[str, Any]:
-    calls = [{"function": {"name": c.name, "arguments": language.arguments_of(c)}} for c in language.calls_of(message)]
-    role = "system" if message["role"] == "developer" else message["role"]
-    return {"role": role, "content": language.text_of(message), "tool_calls": calls or None}
+def _successful(response: httpx.Response) -> httpx.Response:
+    if not response.is_success:
+        response.read()
+        raise ServerError({"message": ollama.ResponseError(response.text).error}, response)
+    return response
+
+
+def _tool(function: dict[str, Any]) -> dict[str, Any]:
+    schema = function.get("parameters") or {"type": "object", "properties": {}}
+    definitions = {**schema.get("definitions", {}), **schema.get("$defs", {})}
+    about = {"name": function["name"], "description": function.get("description") or ""}
+    return {"type": "function", "function": {**about, "parameters": _plain({"type": "object", **schema}, definitions)}}
+
+
+def _plain(schema: Any, definitions: dict[str, Any]) -> dict[str, Any]:
+    """The server follows no `$ref`, and many of its templates show only a property's own `type` and `enum`."""
+    if not isinstance(schema, dict):
+        return {"type": _ANY_TYPE}
+    plain = {key: value for key, value in schema.items() if key not in ("$defs", "definitions", "$ref")}
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        others = {key: value for key, value in definitions.items() if key != name}  # A type may hold itself.
+        return _plain({**definitions.get(name, {"type": "object"}), **plain}, others)
+    if "const" in plain:
+        plain["enum"] = [plain.pop("const")]
+    if "properties" in plain:
+        plain["properties"] = {key: _plain(value, definitions) for key, value in plain["properties"].items()}
+    if "items" in plain:
+        plain["items"] = _plain(plain["items"], definitions)
+    if choices := [_plain(choice, definitions) for key in ("anyOf", "oneOf") for choice in plain.pop(key, ())]:
+        kinds = [kind for choice in choices for kind in _listed(choice["type"])]
+        filled = [choice for choice in choices if choice["type"] != "null"]
+        plain = {**(filled[0] if len(filled) == 1 else {"anyOf": choices}), **plain, "type": list(dict.fromkeys(kinds))}
+    return {"type": _ANY_TYPE, **plain}
+
+
+def _listed(kind: str | list[str]) -> list[str]:
+    return [kind] if isinstance(kind, str) else kind

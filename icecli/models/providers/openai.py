@@ -1,62 +1,224 @@
 """OpenAI, and any server that speaks its API (set OPENAI_BASE_URL)."""
 
+import json
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
 import openai
 
-from icecli.models.language import Call, Finish, Message, Options, Piece, checked, provider_error
-from icecli.models.providers import ProviderModel
+from icecli.models import language
+from icecli.models.language import Call, Finish, Message, ModelFailed, Outcome, Piece
+from icecli.models.providers import (
+    CONNECT_SECONDS,
+    KEEP_THINKING,
+    LOOKUP_SECONDS,
+    NO_STATE,
+    Facts,
+    ProviderModel,
+    Request,
+    given,
+    new_call_id,
+    openai_responses,
+    positive,
+    without_state,
+)
 from icecli.models.providers.cancellation import EVENT_HOOKS
+from icecli.models.providers.failures import ServerError
 
-_KEY = "OPENAI_API_KEY"
+_OUTCOMES: dict[str, Outcome] = {
+    "length": "cut_off",
+    "model_length": "cut_off",
+    "content_filter": "refused",
+    "error": "failed",
+    "abort": "failed",
+    "insufficient_system_resource": "failed",
+}
+_REASONING_MODEL = re.compile(r"o\d|gpt-([5-9]|oss)")
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
+_TEMPLATE_SERVERS = {"llamacpp", "vllm", "sglang"}  # Their models' chat templates turn thinking on and off.
+_UNKNOWN = r"(?=.*(support|permitted|allowed|unrecognized|unknown|extra))"
+
+
+@dataclass
+class _PartialCall:
+    index: int | None
+    id: str
+    name: str = ""
+    arguments: str = ""
+    extra: dict[str, Any] = field(default_factory=dict)  # Gemini's endpoint puts its signature here.
 
 
 class Model(ProviderModel):
+    key_variable = "OPENAI_API_KEY"
+    _errors = (openai.OpenAIError, httpx2.HTTPError, ServerError)
+    _workaround_signs = (
+        ("responses", r"v1/responses|responses api"),
+        ("tools_without_thinking", r"reasoning_effort to .?none"),
+        ("no_max_tokens", rf"(?s)\A{_UNKNOWN}.*\bmax_tokens"),
+        ("no_max_completion_tokens", rf"(?s)\A{_UNKNOWN}.*max_completion_tokens"),
+        ("no_stream_options", r"stream_options"),
+        ("system_first", r"system message.{0,30}(beginning|first)|roles must alternate"),
+        (KEEP_THINKING, r"reasoning.effort|chat_template_kwargs|'none'.{0,30}not supported|support thinking"),
+        (NO_STATE, r"reasoning_content|reasoning_details|encrypted.content|extra_content|'reasoning'"),
+    )
+
     def __init__(self, name: str, window: int) -> None:
         super().__init__(name, window)
-        is_keyless = os.environ.get("OPENAI_BASE_URL") and not os.environ.get(_KEY)
-        key = "none" if is_keyless else self._key(_KEY)
-        self._client = openai.OpenAI(api_key=key, http_client=openai.DefaultHttpxClient(event_hooks=EVENT_HOOKS))
-
-    @checked
-    def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        schema = {"type": "json_schema", "json_schema": {"name": "reply", "schema": options.schema}}
-        request: dict[str, Any] = {
-            "model": self._model,
-            "messages": list(messages),
-            "max_completion_tokens": options.max_tokens,
-            "temperature": options.temperature,
-            "tools": list(options.tools) or None,
-            "stop": list(options.stop) or None,
-            "response_format": schema if options.schema else None,
-            "stream_options": {"include_usage": True},
-        }
-        try:
-            given = {name: value for name, value in request.items() if value is not None}
-            with self._client.chat.completions.create(**given, stream=True) as chunks:
-                yield from self._read(chunks)
-        except (openai.OpenAIError, httpx2.HTTPError, ValueError) as error:
-            raise provider_error(self.name, getattr(error, "status_code", None), error, _KEY) from error
-
-    def _read(self, chunks: Any) -> Iterator[Piece]:
-        calls: dict[int, Call] = {}
-        usage = reason = None
-        for chunk in chunks:
-            usage = chunk.usage or usage
-            for choice in (chunk.choices or ())[:1]:
-                reason = choice.finish_reason or reason
-                yield choice.delta.content or ""
-                for part in choice.delta.tool_calls or ():
-                    old = calls.get(part.index) or Call(part.id, part.function.name, "")
-                    calls[part.index] = Call(old.id, old.name, old.arguments + (part.function.arguments or ""))
-        if reason is None:
-            raise ValueError("the reply ended early")
-        yield from calls.values()
-        cached = getattr(usage and usage.prompt_tokens_details, "cached_tokens", 0) or 0
-        yield Finish(
-            "cut_off" if reason == "length" else "finished",
-            *((usage.prompt_tokens, cached, usage.completion_tokens) if usage else ()),
+        is_keyless = os.environ.get("OPENAI_BASE_URL") and not os.environ.get(self.key_variable)
+        self._client = openai.OpenAI(
+            api_key="none" if is_keyless else self._key(self.key_variable),
+            http_client=openai.DefaultHttpxClient(event_hooks=EVENT_HOOKS),
+            timeout=httpx2.Timeout(self._timeout, connect=CONNECT_SECONDS),
+            max_retries=0,
         )
+        self._is_openai = self._client.base_url.host == "api.openai.com"
+
+    def _look_up(self) -> Facts:
+        facts = Facts(thinks=bool(_REASONING_MODEL.match(self._model)), can_stop_thinking=False)
+        if self._is_openai:  # It does not tell its models' windows.
+            return facts
+        try:
+            listed = self._get("/models")["data"]
+        except (openai.NotFoundError, openai.PermissionDeniedError):
+            return facts
+        is_alone = len(listed) == 1 and listed[0].get("owned_by") == "llamacpp"  # It answers to any name.
+        names = (self._model, f"{self._model}:latest")
+        entry: dict[str, Any] = next((entry for entry in listed if is_alone or entry["id"] in names), {})
+        windows = [entry.get(name) for name in _WINDOW_FIELDS]
+        if entry.get("owned_by") == "llamacpp":
+            windows += [(entry.get("meta") or {}).get(name) for name in ("n_ctx", "n_ctx_train")]
+            with suppress(openai.APIStatusError):  # A gateway may pass on only /v1.
+                address = self._client.base_url.join("../props").copy_with(params={"model": self._model})
+                windows.append(self._get(str(address)).get("default_generation_settings", {}).get("n_ctx"))
+        elif ":" in entry.get("id", "") and not any(windows):  # As in the names of Ollama's models.
+            with suppress(openai.APIStatusError):
+                windows.append(self._ollama_window(entry["id"]))
+        window = min(filter(None, map(positive, windows)), default=None)
+        return replace(facts, window=window, features=frozenset({str(entry.get("owned_by"))}))
+
+    def _ollama_window(self, name: str) -> object:
+        """Its /v1 drops in silence what does not fit, and only a loaded model shows its window."""
+        address = self._client.base_url.join
+        if name not in [model["name"] for model in self._get(str(address("../api/ps")))["models"]]:
+            self._client.post(str(address("../api/generate")), body={"model": name}, cast_to=httpx2.Response)
+        loaded = self._get(str(address("../api/ps")))["models"]
+        return next((model.get("context_length") for model in loaded if model["name"] == name), None)
+
+    def _workaround(self, error: Exception, failure: ModelFailed, request: Request) -> str | None:
+        if failure.status == 404 and request.workarounds & {"responses", "tools_without_thinking"} == {"responses"}:
+            return "tools_without_thinking"  # A gateway that passes on only chat completions.
+        return super()._workaround(error, failure, request)
+
+    def _get(self, path: str) -> Any:
+        return self._client.get(path, cast_to=httpx2.Response, options={"timeout": LOOKUP_SECONDS}).json()
+
+    def _call(self, request: Request) -> Generator[Piece, None, None]:
+        thinking = request.thinking
+        if "tools_without_thinking" in request.workarounds and request.options.tools and not thinking:
+            thinking = False
+        effort = {True: "medium", False: "none", None: None}[thinking]
+        if "responses" in request.workarounds and "tools_without_thinking" not in request.workarounds:
+            states = [self._state_in(message) for message in request.messages]
+            fields = openai_responses.fields(self.name, request, states, effort)
+            with self._client.responses.create(model=self._model, **fields, stream=True) as events:
+                yield ""
+                yield from openai_responses.read((event.to_dict(warnings=False) for event in events), self._state)
+            return
+        has_template = thinking is not None and self._facts.features & _TEMPLATE_SERVERS
+        extra = {"chat_template_kwargs": {"enable_thinking": thinking}} if has_template else None
+        fields = given({**self._fields(request), "reasoning_effort": None if has_template else effort})
+        with self._client.chat.completions.create(**fields, extra_body=extra, stream=True) as chunks:
+            yield ""
+            yield from self._read(chunk.to_dict(warnings=False) for chunk in chunks)
+
+    def _fields(self, request: Request) -> dict[str, Any]:
+        options, workarounds = request.options, request.workarounds
+        messages = [self._message(message) for message in request.messages]
+        if "system_first" in workarounds:
+            system, rest = language.split_system(messages)
+            messages = [{"role": "system", "content": system}, *rest]
+        response_format: dict[str, Any] | None = {"type": "json_object"} if options.json_object else None
+        if options.schema:
+            schema = given({"name": "reply", "schema": options.schema, "strict": options.strict or None})
+            response_format = {"type": "json_schema", "json_schema": schema}
+        return {
+            "model": self._model,
+            "messages": messages,
+            # Some servers ignore the newer name, and OpenAI's newer models refuse the older.
+            "max_tokens": None if self._is_openai or "no_max_tokens" in workarounds else request.cap,
+            "max_completion_tokens": None if "no_max_completion_tokens" in workarounds else request.cap,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "tools": list(options.tools) or None,
+            "tool_choice": options.tool_choice if options.tools else None,
+            "parallel_tool_calls": options.parallel_tool_calls if options.tools else None,
+            "stop": list(options.stop) or None,
+            "response_format": response_format,
+            "stream_options": None if "no_stream_options" in workarounds else {"include_usage": True},
+        }
+
+    def _message(self, message: Message) -> Message:
+        state = self._state_in(message)
+        sent = {**without_state(message), **state.get("fields", {})}
+        if extras := state.get("calls"):
+            sent["tool_calls"] = [{**call, **extras.get(call["id"], {})} for call in message.get("tool_calls", ())]
+        if sent["role"] == "developer" and not self._is_openai:  # Most chat templates do not know that role.
+            sent["role"] = "system"
+        return sent
+
+    def _read(self, chunks: Iterable[Any]) -> Iterator[Piece]:
+        calls: list[_PartialCall] = []
+        kept: dict[str, Any] = {}  # The fields in which servers send thinking.
+        usage: dict[str, Any] = {}
+        reason = refusal = ""
+        for chunk in chunks:
+            usage = chunk.get("usage") or usage
+            for choice in (chunk.get("choices") or ())[:1]:
+                reason, delta = choice.get("finish_reason") or reason, choice.get("delta") or {}
+                refusal += delta.get("refusal") or ""
+                for name in ("reasoning_content", "reasoning", "reasoning_details"):
+                    if delta.get(name):
+                        kept[name] = kept[name] + delta[name] if name in kept else delta[name]
+                for part in delta.get("tool_calls") or ():
+                    _add(calls, part)
+                yield delta.get("content") or ""
+        if not reason:
+            return
+        ids = [call.id for call in calls]
+        for call in calls:
+            call.id = call.id if call.id and ids.count(call.id) == 1 else new_call_id()
+            yield Call(call.id, call.name, call.arguments)
+        thoughts = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        prompt = usage.get("prompt_tokens") or 0
+        yield Finish(
+            "refused" if refusal else _OUTCOMES.get(reason, "finished"),
+            prompt_tokens=prompt,
+            cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
+            # Some servers count thinking only in the total.
+            reply_tokens=max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt),
+            thought_tokens=thoughts or self.count(kept.get("reasoning_content") or kept.get("reasoning") or ""),
+            reason=refusal or reason,
+            provider_state=self._state(fields=kept, calls={call.id: call.extra for call in calls if call.extra}),
+        )
+
+
+def _add(calls: list[_PartialCall], part: dict[str, Any]) -> None:
+    """A part goes on with the last call of its index. Some servers give every call the same index, or none."""
+    index, id_, function = part.get("index"), part.get("id") or "", part.get("function") or {}
+    name, arguments = function.get("name") or "", function.get("arguments") or ""
+    call = next((call for call in reversed(calls) if index in (None, call.index)), None)
+    if call is None or (name and call.name and (id_ not in ("", call.id) or _is_another(call, arguments, index))):
+        calls.append(call := _PartialCall(index, id_))
+    call.id, call.name = call.id or id_, call.name or name
+    call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
+    call.extra |= given({"extra_content": part.get("extra_content")})
+
+
+def _is_another(call: _PartialCall, arguments: object, index: int | None) -> bool:
+    """With no new id to go by: whether the last call was whole. Some servers repeat the name in every part."""
+    return bool(arguments or index is None) and language.is_json(call.arguments)
