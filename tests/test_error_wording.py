@@ -8,6 +8,7 @@ from helpers import ROOT, ice, post, serving
 from mcp.server.mcpserver.exceptions import ToolError
 
 from icecli import IceError
+from icecli.base.errors import BadArgument
 from icecli.integrations.mcp_server import Tools
 
 COMMAND = re.compile(r"`[^`]*(?:`|$)")  # A whole command is for a person to run, wherever they read it.
@@ -63,5 +64,5 @@ def test_each_interface_names_its_own_arguments(vault, provider, action, argumen
         over_http = post(f"{url}/v1/{action}", json=arguments).json()["error"]["message"]
     for message in (str(in_python.value), str(over_mcp.value), over_http):
         assert argument in message and "--" not in message
-    on_the_command_line = ice(action, *words, status=1).stderr
+    on_the_command_line = ice(action, *words, status=2 if isinstance(in_python.value, BadArgument) else 1).stderr
     assert flag in on_the_command_line and argument not in on_the_command_line
