@@ -39,7 +39,10 @@ def remember_command(
         typer.Option(help="Where to file it; a fact by default."),
     ] = None,
     ttl: Annotated[
-        str | None, typer.Option(help="Let it expire, after such as 90m, 2d or 3w; a task by default.")
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Let it expire after this long, such as 90m, 2d or 3w. It is then a task by default."
+        ),
     ] = None,
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="An instruction for this conversation only.")
@@ -51,7 +54,7 @@ def remember_command(
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
-    """Add a note or a rule."""
+    """Add a note, a task or a rule. Rules are in every context; the rest is recalled when it is relevant."""
     text = joined_text(words, read_query(words, NOTE_CHARS))
     notices: list[str] = []
 
@@ -115,7 +118,13 @@ def _pinning_command(memory: Memory, use_global: bool) -> str:
 
 
 def list_command(
-    kind: Annotated[str | None, typer.Option(help="Only this kind: rule, note, fact, task, archive…")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            help="Only this kind: rule, note, fact, preference, decision, procedure, task, instruction, inbox, "
+            "digest or archive."
+        ),
+    ] = None,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:

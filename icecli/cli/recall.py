@@ -16,23 +16,32 @@ from icecli.integrations.paging import page
 if TYPE_CHECKING:
     from icecli.sdk import Operation
 
-AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Recall what was true, and had been said, by then.")]
+AsOf = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DATE", help="Recall the notes that held, and the turns said, by then. Rules and files are today's."
+    ),
+]
 
 
 def search_command(
     query: Annotated[list[str], typer.Argument(help="Words, a symbol, a path or a whole report; `-` reads stdin.")],
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="The most hits to print.")] = 10,
-    kind: Annotated[str | None, typer.Option(help="Only this kind: code, doc, commit, turn, note, rule, task…")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(help="Only this kind: code, doc, commit, turn, tool, or a kind of memory, such as rule or note."),
+    ] = None,
     within: Annotated[str | None, typer.Option("--in", metavar="PATH", help="Only files under this.")] = None,
     depth: Annotated[
-        Literal["fast", "auto", "deep"], typer.Option(help="`fast` uses words only; `deep` follows links.")
+        Literal["fast", "auto", "deep"],
+        typer.Option(help="`fast` uses words only, `auto` adds vectors, `deep` follows links."),
     ] = "auto",
     agent: Agent = None,
     as_of: AsOf = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show each hit's score, as a pipe always does.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Find notes, turns and code."""
+    """Find notes, turns, code and commits, best first."""
     text = text_or_stdin(" ".join(query), QUERY_CHARS)
     with open_for_recall() as vault:
         found = vault.search(text, limit=limit, kind=kind, within=within, depth=depth, agent=agent, as_of=as_of)
@@ -51,7 +60,12 @@ def context_command(
     query: Annotated[
         list[str] | None, typer.Argument(help="The request; `-` reads stdin. With none, a briefing.")
     ] = None,
-    budget: Annotated[int | None, typer.Option(min=1, help="Tokens in the whole output; 4,000 if unset.")] = None,
+    budget: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="The most tokens in the whole output; by default, the vault's setting, 4,000 at first."
+        ),
+    ] = None,
     depth: Annotated[
         Literal["pinned", "fast", "auto", "deep"],
         typer.Option(
@@ -59,7 +73,8 @@ def context_command(
         ),
     ] = "auto",
     output_format: Annotated[
-        Literal["markdown", "xml", "json", "messages"], typer.Option("--format", help="The output's shape.")
+        Literal["markdown", "xml", "json", "messages"],
+        typer.Option("--format", help="The output's shape; --json is short for `--format json`."),
     ] = "markdown",
     session: Session = None,
     agent: Agent = None,
