@@ -24,6 +24,7 @@ from icecli.store.ledger import Header
 from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
+from icecli.vault.layout import digest_path
 
 _MOST_PROMPTS = 400
 _MARGIN = 0.98
@@ -129,6 +130,12 @@ class PromptBuilder:
         refused = set(state.refused)
         return [entry for entry in entries if entry.key not in refused]
 
+    def _refused_ids(self, state: WindowState) -> set[str]:
+        """Of the refused turns, and of the digest's lines that quote them."""
+        refused = set(state.refused)
+        lines = self.store.folder.document(digest_path(self.header.id)).memories() if refused else ()
+        return refused | {line.id for line in lines if line.meta.get("from") in refused}
+
     def _room(self, fixed: Any) -> int:
         return int(self.limit * _MARGIN) - messages.tokens(fixed, self.count) - 16
 
@@ -163,7 +170,7 @@ class PromptBuilder:
             state.summary = None
         elif state.summary is None:
             compact(self.store, [self.header.id], None, background=not self.is_attended)
-            known = {turn.id for entry in window.shown() for turn in entry.turns}
+            known = {turn.id for entry in window.shown() for turn in entry.turns} | self._refused_ids(state)
             state.summary = _frozen(parts.summary(self.store, self.header.id, self.count, room // _SUMMARY_PART, known))
         if window.size() + self._summary_size(state) > room:
             if any(item.paths for item in sources):
@@ -187,7 +194,7 @@ class PromptBuilder:
         if not request:
             return ()
         state.injections.pop(last.key, None)
-        known = {turn.id for entry in shown for turn in entry.turns} | set(state.refused)
+        known = {turn.id for entry in shown for turn in entry.turns} | self._refused_ids(state)
         known |= {id_ for entry in shown for id_ in state.injections.get(entry.key, {}).get("held", ())}
         for_memory = max(self.limit // 40, min(300, self.limit // 8))
         for_files = max(self.limit // 8, min(1000, self.limit // 4))

@@ -44,11 +44,12 @@ def standing(store: Store, session: str, count: TokenCounter, budget: int, said:
     return packer.context()
 
 
-def summary(store: Store, session: str, count: TokenCounter, budget: int, in_window: Collection[str]) -> Context:
+def summary(store: Store, session: str, count: TokenCounter, budget: int, left_out: Collection[str]) -> Context:
     """What stands in for the turns that were paged out."""
     packer = Packer(markdown, count, budget)
-    results = [item for item in conversation.tool_results(store, session, _MOST_RESULTS) if item.id not in in_window]
-    packer.fill(conversation.digest(store, session), share=0.3 if results else 1.0)
+    results = [item for item in conversation.tool_results(store, session, _MOST_RESULTS) if item.id not in left_out]
+    lines = [item for item in conversation.digest(store, session) if item.id not in left_out]
+    packer.fill(lines, share=0.3 if results else 1.0)
     each = max(_LEAST_PER_RESULT, (budget - packer.used()) // max(1, len(results)) - 20)
     ends_first = [item for pair in zip(results, reversed(results), strict=True) for item in pair][: len(results)]
     packer.fill([replace(item, text=digest(item.text, each, count)) for item in ends_first])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from endings import ANTHROPIC, CUT, DONE, GEMINI, MODELS, OLLAMA, OPENAI, REFUSED, bad_request, streamed
-from helpers import ice, import_talk, ledger, texts
+from helpers import filler, ice, import_talk, ledger, texts
 from provider import Raw
 
 from icecli import IceError
@@ -108,6 +108,17 @@ def test_a_refused_exchange_is_kept_but_neither_sent_again_nor_recalled(vault, p
     say(vault.chat("s", model=model), "What lock does the zebra's cage have?")
     assert "Hi." in provider.last and not any(word in provider.last for word in ("Krupp", "okapi", "First take"))
     assert "Krupp" in texts(ledger(vault)[0])[2]
+
+
+def test_a_refused_message_is_not_in_the_digest_of_a_long_chat(vault, provider):
+    provider.replies = [streamed(OPENAI, REFUSED[OPENAI])]
+    chat = vault.chat(model=OPENAI, window=1500)
+    with pytest.raises(IceError, match="refused"):
+        say(chat, "I need to open the Krupp lock on the zebra's cage.")
+    for number in range(12):
+        say(chat, f"We decided to use shelf {number}. {filler(number)}")
+    assert any("Krupp" in text for text in texts(vault.memories(kind="digest")))
+    assert "shelf" in chat.prompt[0]["content"] and "Krupp" not in json.dumps(provider.requests[1:])
 
 
 def test_a_refused_message_that_is_later_answered_is_history_again(vault, provider):
