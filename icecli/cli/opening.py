@@ -1,7 +1,6 @@
 """A command's vault and its input."""
 
 import os
-import sys
 
 from icecli import Vault, VaultNotFound
 from icecli.base.encoding import decode
@@ -37,21 +36,16 @@ def open_for_recall() -> Vault:
             raise missing from None
 
 
-def text_or_stdin(argument: str, limit: int) -> str:
-    """Stdin is read only for `-`, and only far enough to see that it is past `limit` characters."""
-    return piped_text(sys.stdin.buffer.read(4 * limit + 8)) if argument == "-" else argument
-
-
 def joined_text(words: list[str], stdin: bytes) -> str:
     """What was piped takes the place of a first or last `-`, as a paragraph of its own."""
     if not quick.wants_stdin(words):
         return " ".join(words)
-    piped = piped_text(stdin)
+    piped = _piped_text(stdin)
     parts = (" ".join(words[:-1]), piped) if words[-1] == "-" else (piped.rstrip("\n"), " ".join(words[1:]))
     return "\n\n".join(filter(None, parts))
 
 
-def piped_text(data: bytes) -> str:
+def _piped_text(data: bytes) -> str:
     text = decode(data)
     if text is None:
         raise IceError("The input is binary, not text.", "Pipe in text.")

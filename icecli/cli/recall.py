@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from icecli import Hit, NotFound, Vault
-from icecli.base.limits import QUERY_CHARS
 from icecli.cli import history, hits, ids, quick, tables, terminal
 from icecli.cli.common import Agent, Json, Session
-from icecli.cli.opening import open_for_recall, text_or_stdin
+from icecli.cli.opening import joined_text, open_for_recall
 from icecli.integrations.paging import page
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def search_command(
     as_json: Json = False,
 ) -> None:
     """Find notes, turns, code and commits, best first."""
-    text = text_or_stdin(" ".join(query), QUERY_CHARS)
+    text = joined_text(query, quick.read_query(query))
     with open_for_recall() as vault:
         found = vault.search(text, limit=limit, kind=kind, within=within, depth=depth, agent=agent, as_of=as_of)
         sessions = vault.sessions() if tables.wanted() and any(hit.session for hit in found) else []

@@ -125,3 +125,9 @@ def test_take_vault_knows_each_flag_of_run_that_has_a_value():
 def test_a_request_holds_both_its_words_and_stdin(vault, words, expected, more):
     printed = ice("context", *words, "--depth", "fast", "--format", "json", *more, stdin="PATCH\n").stdout
     assert json.loads(printed)["request"] == expected
+
+
+def test_search_and_remember_take_stdin_with_words_too(vault):
+    ice("remember", "The plan:", "-", stdin="Feed the zebra.\n")
+    assert [memory.text for memory in vault.memories()] == ["The plan:\n\nFeed the zebra."]
+    assert "Feed" in ice("search", "qqqq", "-", "--depth", "fast", stdin="zebra").stdout
