@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Annotated
 
 import typer
@@ -125,21 +125,48 @@ def _relay(pieces: Iterator[str]) -> None:
 
 
 def _render(pieces: Iterator[str]) -> None:
+    """Only what is on the screen can be redrawn, so the reply's end is shown as it comes, and then all of it."""
     from rich.live import Live
     from rich.markdown import Markdown
+    from rich.segment import SegmentLines
     from rich.spinner import Spinner
 
     text = ""
 
-    def view() -> Markdown | Spinner:
-        return Markdown(printable(text), hyperlinks=False) if text else waiting
+    def view() -> SegmentLines | Spinner:
+        if not text:
+            return waiting
+        lines = console.render_lines(Markdown(printable(text), hyperlinks=False))
+        return SegmentLines(lines[-max(1, console.height - 2) :], new_lines=True)
 
     waiting = Spinner("dots")
     console = terminal.console()
     console.soft_wrap = False
-    with Live(console=console, get_renderable=view, refresh_per_second=10):
-        for piece in pieces:
-            text += piece
+    try:
+        with _without_echo(), Live(console=console, get_renderable=view, refresh_per_second=10, transient=True):
+            for piece in pieces:
+                text += piece
+    finally:
+        if text:
+            console.print(Markdown(printable(text), hyperlinks=False))
+
+
+@contextmanager
+def _without_echo() -> Iterator[None]:
+    """An echoed key, even ^C, moves the cursor, and the reply would be redrawn in the wrong place."""
+    if sys.platform == "win32":  # It echoes only while a line is read.
+        yield
+        return
+    import termios
+    import tty
+
+    before, quiet = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    quiet[tty.LFLAG] &= ~termios.ECHO
+    try:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 def _run(vault: Vault, chat: Chat, model: str | None, command: str, text: str) -> None:
