@@ -11,7 +11,7 @@ import typer
 from icecli import IceError, Memory, Vault
 from icecli.base.report import count
 from icecli.cli import tables, terminal
-from icecli.cli.common import Embed, Json, Model, Session, Yes, confirm, memory_line
+from icecli.cli.common import Embed, Json, Model, Yes, confirm, memory_line
 from icecli.cli.opening import open_vault
 from icecli.cli.start import print_next_steps
 from icecli.cli.tables import Column
@@ -36,7 +36,9 @@ def import_command(
     paths: Annotated[
         list[Path] | None, typer.Argument(help="Files, folders or export ZIPs; by default, this project's histories.")
     ] = None,
-    session: Session = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Put all that is imported into this one conversation.")
+    ] = None,
     embed: Embed = "auto",
     yes: Yes = False,
     as_json: Json = False,
@@ -78,7 +80,7 @@ def sessions_command(as_json: Json = False) -> None:
 
 
 def compact_command(
-    session: Session = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this conversation.")] = None,
     model: Model = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say how many calls and tokens it would take.")
