@@ -25,7 +25,10 @@ _SIGN_STYLES = {"-": "red", "+": "green"}
 def why_command(id: Annotated[str, typer.Argument(help="A memory's id.")], as_json: Json = False) -> None:
     """Show where a memory came from, what it replaced, and its commits."""
     with open_for_recall() as vault:
-        story = vault.why(id)
+        try:
+            story = vault.why(id)
+        except NotFound as missing:
+            raise ids.operation_elsewhere(vault, id) or missing from None
     if as_json:
         terminal.out_json(story)
     elif tables.wanted():
@@ -61,7 +64,8 @@ def undo_command(
         try:
             undone = vault.undo(operation)
         except NotFound as missing:
-            raise ids.not_an_operation(vault, operation or "", use_global) or missing from None
+            id_ = operation or ""
+            raise ids.operation_elsewhere(vault, id_) or ids.not_an_operation(id_) or missing from None
     terminal.out(f"Undid {undone.name} {undone.id}.")
     _print_changes(added=undone.removed, removed=undone.added)
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _FILES = ("code", "doc")
 _PREVIEW_LINES = 4
 _PREVIEW_WIDTH = 200
-_LEAD_CHARS = 16  # Kept before a match that is far into its line.
+_NARROWEST = 16
 _SCORE = re.compile(r"words \d+%|meaning -?[\d.]+")
 _TURN_HEADING = re.compile(r"(?m)^((?:\d+: )?(?:> )?\w{10}  )(\S*)(  .*)$")  # A turn's own lines are indented.
 
@@ -128,7 +128,7 @@ def _preview(hit: Hit, terms: set[str]) -> list["Text"]:
     best, shown = _best_lines(hit, terms), []
     for number, line in best:
         margin = f"{number:>6}  " if number else "  "
-        room = max(tables.width() - len(margin), _LEAD_CHARS)
+        room = max(tables.width() - len(margin), _NARROWEST)
         if hit.kind == "code":
             rows = [_from_match(line.expandtabs(4).rstrip(), terms, room)]
         else:
@@ -149,10 +149,12 @@ def _from_match(line: str, terms: set[str], room: int) -> str:
     from rich.cells import cell_len
 
     start, end = next(_matches(line, terms), (0, 0))
-    if start <= _LEAD_CHARS or cell_len(line) <= room or cell_len(line[:end]) < room - _LEAD_CHARS:
+    lead = room // 4  # The characters that stay before it.
+    if start <= lead or cell_len(line) <= room or cell_len(line[:end]) < room - lead:
         return line
+    begin = max(start - lead, line.find(" ", start - lead, start))
     indent = min(len(line) - len(line.lstrip()), room // 4)
-    return f"{' ' * indent}…{line[start - _LEAD_CHARS :].lstrip()}"
+    return f"{' ' * indent}…{line[begin:].lstrip()}"
 
 
 def _matches(line: str, terms: set[str]) -> Iterator[tuple[int, int]]:

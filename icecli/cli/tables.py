@@ -1,10 +1,7 @@
 """Lists and long output in a terminal. A command asks `wanted()` first: a pipe gets its own plain lines."""
 
-import math
-import os
 import re
 import shutil
-import signal
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from icecli.base.clock import from_iso, local_date
 from icecli.base.encoding import one_line, printable
-from icecli.cli import terminal
+from icecli.cli import pager, terminal
 
 if TYPE_CHECKING:
     from rich.segment import Segments
@@ -134,23 +131,7 @@ def page(*parts: "str | Text") -> None:
     with console.capture() as styled:
         for part in parts:
             console.print(_verbatim(printable(part)) if isinstance(part, str) else part)
-    if not (_overflows("\n".join(map(str, parts))) and _through_pager(styled.get())):
-        sys.stdout.write(styled.get())
-        sys.stdout.flush()
-
-
-def _overflows(text: str) -> bool:
-    """A terminal that has no size is a program's, and nobody would quit a pager there."""
-    from rich.cells import cell_len
-
-    try:
-        columns, height = os.get_terminal_size(sys.stdout.fileno())
-    except OSError:
-        return False  # This is a worker, and its caller does the paging.
-    if not (columns and height):
-        return False
-    lines = text.split("\n", height)[:height]
-    return sum(max(1, math.ceil(cell_len(line.expandtabs()) / columns)) for line in lines) >= height
+    pager.write(styled.get())
 
 
 def _verbatim(text: str) -> "Segments":
@@ -158,21 +139,3 @@ def _verbatim(text: str) -> "Segments":
     from rich.segment import Segment, Segments
 
     return Segments([Segment(text + "\n")])
-
-
-def _through_pager(text: str) -> bool:
-    """False if there is none to use. PAGER is a shell command, as it is for git and man."""
-    import subprocess
-
-    command = os.environ.get("PAGER", "less -FRX").strip()
-    if command in ("", "cat") or os.environ.get("TERM", "dumb") == "dumb":
-        return False
-    if not shutil.which(os.path.expanduser(command.split()[0].strip("'\""))):
-        return False
-    options = {"LESS": f"-R {os.environ.get('LESS', '-FX')}"}  # Without -R, less spells colours out.
-    before = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the pager's, which would be left on the screen.
-    try:
-        subprocess.run(command, shell=True, input=text.encode(errors="replace"), env=os.environ | options, check=False)
-    finally:
-        signal.signal(signal.SIGINT, before)
-    return True

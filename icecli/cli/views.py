@@ -33,9 +33,9 @@ def print_budget_bar(context: Context) -> None:
     for number, (section, tokens) in enumerate((+spent).items()):
         colour = _COLOURS[number % len(_COLOURS)]
         bar.append("█" * max(1, _BAR_WIDTH * tokens // context.budget), colour)
-        legend.append(f"  {section} {tokens:,}", colour)
+        legend.append(("  " if legend else "") + f"{section} {tokens:,}", colour)
     bar.append("░" * (_BAR_WIDTH - len(bar)), "dim")
-    terminal.console(stderr=True).print(bar + f" {context.tokens:,}/{context.budget:,}" + legend)
+    terminal.console(stderr=True).print(bar + f" {context.tokens:,}/{context.budget:,}\n" + legend)
 
 
 def _name(item: Item) -> str:

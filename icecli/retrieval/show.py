@@ -89,7 +89,7 @@ def _show_named(store: Store, reference: str, agent: str | None) -> Hit:
     except IceError as error:
         if found := re.fullmatch(r"[^/:]{1,100}", reference) and entity(store, reference, agent):
             return found
-        if reference in Blocklist(store.folder).ids:
+        if any(reference in Blocklist(vault.folder).ids for vault in (store, *store.parents)):
             raise NotFound(
                 f"{reference} was forgotten.",
                 "Search for what is still known.",

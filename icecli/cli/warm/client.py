@@ -135,9 +135,9 @@ def _end(channel: wire.Channel, worker: int) -> None:
 
 def _page(data: bytes) -> None:
     """A worker has no terminal to run a pager on."""
-    from icecli.cli import tables
+    from icecli.cli import pager
 
-    tables.page(data.decode().removesuffix("\n"))
+    pager.write(data.decode())
 
 
 def _print(stream: int, data: bytes) -> None:
