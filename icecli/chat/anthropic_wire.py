@@ -110,7 +110,7 @@ def _tool_options(body: Json, said: list[Message]) -> Json:
         if tool.get("type") not in (None, "custom") and "input_schema" not in tool:
             raise NeedsUpstream(f"A tool of type `{tool['type']}`")
         if not tool.get("defer_loading") or tool["name"] in loaded:
-            tools.append(wire.function_tool(tool["name"], tool.get("description"), tool.get("input_schema")))
+            tools.append(wire.function_tool(tool["name"], tool, tool.get("input_schema")))
     given = body.get("tool_choice") or "auto"
     given = {"type": given} if isinstance(given, str) else given
     choice: str | Json = "required" if given["type"] == "any" else given["type"]

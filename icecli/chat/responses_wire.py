@@ -23,7 +23,7 @@ def as_chat(body: Json) -> Json:
     chat = {name: value for name, value in body.items() if name not in _TRANSLATED}
     with wire.reading("options"):
         chat["tools"] = [
-            wire.function_tool(_full_name(namespace, tool["name"]), tool.get("description"), tool.get("parameters"))
+            wire.function_tool(_full_name(namespace, tool["name"]), tool, tool.get("parameters"))
             for namespace, tool in _functions(body)
         ]
         chat["tool_choice"] = _chat_choice(body.get("tool_choice"))

@@ -5,6 +5,7 @@ which write the reply. This one reads that request.
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from typing import Any, Literal
 from icecli.base.errors import IceError
 from icecli.chat import messages
 from icecli.conversations.parsed import text_of
-from icecli.models.language import PROVIDER_STATE, Call, Finish, Message, Options, Piece, explain
+from icecli.models.language import PROVIDER_STATE, Call, Finish, Message, ModelFailed, Options, Piece, explain
 
 Json = dict[str, Any]
 Api = Literal["chat", "messages", "responses"]  # OpenAI's Chat Completions, Anthropic's, and OpenAI's Responses.
@@ -24,6 +25,8 @@ _READ |= {"response_format", "temperature", "top_p", "max_tokens", "max_completi
 # Without one of these, the reply would not be the one that was asked for. Any other option is a hint.
 _NOT_SERVED = {"audio", "functions", "logit_bias", "logprobs", "top_logprobs", "moderation", "web_search_options"}
 _NOT_SERVED |= {"container", "mcp_servers", "thread", "previous_response_id", "conversation", "prompt", "background"}
+# The fields of `Options` that are only hints, and how a refusal names each.
+_HINTS = {"thinking": "thinking|reasoning", "top_p": "top_p", "temperature": "temperature"}
 
 
 class NeedsUpstream(IceError):
@@ -60,6 +63,18 @@ def refuse_unserved(body: Json) -> None:
         raise NeedsUpstream("Anything but text in `modalities`")
 
 
+def refused_hint(error: ModelFailed, options: Options) -> Json:
+    """The change to `options` that leaves out the hint which `error` names, if it names one."""
+    for name, words in _HINTS.items():
+        if (
+            error.status == 400
+            and getattr(options, name) is not None
+            and re.search(words, error.problem, re.IGNORECASE)
+        ):
+            return {name: None}
+    return {}
+
+
 @contextmanager
 def reading(what: str) -> Iterator[None]:
     """A request is any JSON, so a value of the wrong shape is the client's fault."""
@@ -69,9 +84,9 @@ def reading(what: str) -> Iterator[None]:
         raise IceError(f"The request's {what} are malformed ({error!r}).", "Check them against the API.") from error
 
 
-def function_tool(name: str, description: str | None, parameters: Json | None) -> Json:
-    about = {"name": name, "description": description or "", "parameters": parameters or {"type": "object"}}
-    return {"type": "function", "function": about}
+def function_tool(name: str, tool: Json, parameters: Json | None) -> Json:
+    about = {"name": name, "description": tool.get("description") or "", "parameters": parameters or {"type": "object"}}
+    return {"type": "function", "function": about | ({"strict": True} if tool.get("strict") else {})}
 
 
 def image_part(url: str, **details: str) -> Json:

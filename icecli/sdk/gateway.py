@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from icecli.base.encoding import repair
-from icecli.base.errors import IceError
+from icecli.base.errors import REFUSALS, IceError
 from icecli.base.ids import make_id
 from icecli.chat import anthropic_wire, completions_wire, items, messages, responses_wire, wire
 from icecli.chat.messages import ORIGINAL
@@ -21,7 +21,7 @@ from icecli.chat.turn_loop import TurnLoop, prompt_limit
 from icecli.chat.wire import Api as Api
 from icecli.conversations.sessions import session_header
 from icecli.models import catalog
-from icecli.models.language import LanguageModel, Message, provider_error
+from icecli.models.language import LanguageModel, Message, ModelFailed, Options, Piece, blames_message
 from icecli.models.providers.cancellation import Cancellation
 from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
 from icecli.sdk.chat import REPLY_TOKENS
@@ -35,6 +35,10 @@ _WIRES = {"chat": completions_wire, "messages": anthropic_wire, "responses": res
 _RESPONSES = "responses"  # The state that gives the conversation of each response that a provider holds.
 # A system prompt that opens so makes the user's messages material, and not the user's own rules.
 _WORKS_ON_TEXT = re.compile(r"(?i)\b(?:translat|summari[sz]|proofread|rewrite|paraphras|classif|moderat|extract)")
+_OTHER_CAUSE = re.compile(
+    r"(?i)credit|billing|balance|funds|quota|usage limit|api.?key|account|organi[sz]ation|header"
+    r"|param|argument|schema|\bmodel\b|_tokens|temperature|top_[kp]|\btools\b|tool_choice|extra inputs"
+)
 
 
 @dataclass(frozen=True)
@@ -131,8 +135,7 @@ class Gateway:
         api = _WIRES[caller.api]
         request, model = wire.read(api.as_chat(body), REPLY_TOKENS), self.model(model_name)
         if request.unused:
-            unused = ", ".join(request.unused)
-            self.vault._store.reporter.notice_once(f"These options are not passed to the model: {unused}.")
+            self._report_unused(request.unused)
         system, said = request.system, request.said
         if not said:  # Most models need a turn to answer. As a subagent's prompt, it is not taken for the user's words.
             system, said = system[:-1], [{"role": "user", "content": system[-1]["content"]}]
@@ -144,9 +147,29 @@ class Gateway:
         )
         if caller.anthropic:
             loop.as_resent = anthropic_wire.as_resent
-        with closing(loop.reply(system, said, request.options, _continues(caller, said))) as reply:
+        ask = partial(loop.reply, system, said, continues=_continues(caller, said))
+        with closing(self._reply(ask, request.options)) as reply:
             pieces, name = wire.raising_failure(reply, model.name), str(body.get("model") or model.name)
             yield from api.events(pieces, name, body) if body.get("stream") else [api.whole(pieces, name, body)]
+
+    def _reply(
+        self, ask: Callable[[Options], Generator[Piece, None, None]], options: Options
+    ) -> Generator[Piece, None, None]:
+        """Clients send some hints to every model, so one that refuses a hint is asked again without it."""
+        has_begun = False
+        try:
+            with closing(ask(options)) as pieces:
+                for piece in pieces:
+                    has_begun = True
+                    yield piece
+        except ModelFailed as error:
+            if has_begun or not (hint := wire.refused_hint(error, options)):
+                raise
+            self._report_unused(hint)
+            yield from self._reply(ask, replace(options, **hint))
+
+    def _report_unused(self, names: Iterable[str]) -> None:
+        self.vault._store.reporter.notice_once(f"These options are not passed to the model: {', '.join(names)}.")
 
     def count_tokens(self, body: Json, api: Api, model_name: str | None) -> int:
         """An estimate for the request as it came, with no memory."""
@@ -215,9 +238,13 @@ class Gateway:
         return PromptBuilder(store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
 
 
-def blames_message(status: int, detail: str) -> bool:
-    """Whether an upstream's error is about what was said, and not about the key, the credit or an option."""
-    return provider_error("The upstream", status, detail, "the key").blames_message
+def is_about_message(status: int, detail: str) -> bool:
+    """Whether an upstream's error faults what was said.
+
+    An upstream may be any provider, in any language. So a refusal that names no other cause counts: the message would
+    otherwise make every later request of its conversation fail.
+    """
+    return blames_message(status, detail) or (status in REFUSALS and not _OTHER_CAUSE.search(detail))
 
 
 def _continues(caller: Caller, said: list[Message]) -> bool:

@@ -4,8 +4,10 @@ import re
 
 import pytest
 from helpers import texts, write
+from integrations.apis import TOOLS, anthropic_events, result, sse, user
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
+from icecli import IceError
 from icecli.integrations.langchain import IceChatMessageHistory, IceRetriever
 from icecli.sdk import Agent, init
 
@@ -26,6 +28,36 @@ def test_the_client_as_documented(project, provider):
             assert "return 42" not in provider.last
 
     asyncio.run(use())
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_client_has_the_proxys_outcomes_and_refusals(vault, provider, stream):
+    vault.remember("The zebra is called Zed.")
+    thinking = {"type": "thinking", "thinking": "Pens first.", "signature": "sig1"}
+    half, call = {"type": "text", "text": "Half"}, {"type": "tool_use", "id": "t1", "name": "look", "input": "{}"}
+
+    async def finish_reason(said, **options):
+        async with await init(vault=vault.path) as client:
+            reply = await client.chat.completions.create(
+                model="anthropic:big", messages=said, stream=stream, x_session_id="s", tools=TOOLS["chat"], **options
+            )
+            return ([chunk async for chunk in reply][-1] if stream else reply)["choices"][0]["finish_reason"]
+
+    def ask(said, blocks=(half,), reason="end_turn", **options):
+        provider.replies = [sse(anthropic_events(blocks, reason))]
+        return asyncio.run(finish_reason(said, **options))
+
+    question = [user("What is the zebra called?"), {"role": "system", "content": "Be brief."}]
+    assert ask(question, [thinking, call], "tool_use", tool_choice="required") == "tool_calls"
+    assert all(part in provider.last for part in ("Zed", "Be brief.", '"tool_choice": {"type": "any"}'))
+    assert ask([user("Wicked.")], reason="refusal") == "content_filter"
+    assert ask([user("Find the lion.")], [thinking, call | {"id": "t2"}], "tool_use") == "tool_calls"
+    assert ask([result("chat", "t2", "pen 4")], [half, call | {"input": '{"q'}], "max_tokens") == "length"
+    assert "sig1" in provider.last and "Wicked" not in provider.last
+    with pytest.raises(IceError, match="broke off"):
+        ask([user("Go on.")], reason=None)
+    with pytest.raises(IceError, match="`logprobs`"):
+        ask([user("Go on.")], logprobs=True)
 
 
 def test_langchains_history_and_retriever(vault):

@@ -16,7 +16,7 @@ from icecli.base.errors import BadArgument
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
 from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, error_text, whole_reply
 from icecli.integrations.proxy.waiting import EventStream, while_connected
-from icecli.sdk.gateway import Api, blames_message
+from icecli.sdk.gateway import Api, is_about_message
 
 Json = dict[str, Any]
 Record = Callable[[Json | None], Awaitable[None]]
@@ -66,7 +66,7 @@ class Upstream:
             ) from error
         if record and answer.is_success and (reply := whole_reply(data, api)):
             await record(reply)
-        elif record and answer.is_client_error and blames_message(answer.status_code, error_text(data)):
+        elif record and answer.is_client_error and is_about_message(answer.status_code, error_text(data)):
             await record(None)
         return Response(data, answer.status_code, headers)
 
@@ -88,29 +88,28 @@ async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> A
     """Only whole events go out, so that an error of ours can follow wherever the upstream breaks off."""
     reply, held = StreamedResponse() if api == "responses" else StreamedMessage(), bytearray()
     try:
-        problem = "before the end of its reply"
-        try:
-            async for data in answer.aiter_bytes():
-                reply.feed(data)
-                if reply.has_ended and record:  # Before the client sees the end, and sends its next request.
-                    await record(reply.so_far())
-                    record = None
-                held += data
-                if b"\n" in data and (whole := _WHOLE_EVENTS.match(held)):
-                    events, held = bytes(whole[0]), held[whole.end() :]
-                    yield events
-            reply.feed(b"\n")
-        except httpx2.HTTPError as error:
-            problem = f"({error!r})"
-        if reply.has_ended or reply.has_failed:
-            yield bytes(held)
-        else:
-            yield error_event(error_body(502, f"The upstream broke off {problem}.", api == "messages"), api)
+        async for data in answer.aiter_bytes():
+            reply.feed(data)
+            if reply.has_ended and record:  # Before the client sees the end, and sends its next request.
+                await record(reply.so_far())
+                record = None
+            held += data
+            if b"\n" in data and (whole := _WHOLE_EVENTS.match(held)):
+                events, held = bytes(whole[0]), held[whole.end() :]
+                yield events
+        reply.feed(b"\n")  # The last line may lack its end.
+        yield bytes(held) if reply.has_ended or reply.has_failed else _broke_off("its reply had no end", api)
+    except httpx2.HTTPError as error:
+        yield _broke_off(repr(error), api)
     finally:
         with anyio.CancelScope(shield=True):
             await answer.aclose()
             if record:
                 await record(reply.so_far())
+
+
+def _broke_off(detail: str, api: Api) -> bytes:
+    return error_event(error_body(502, f"The upstream broke off ({detail}).", api == "messages"), api)
 
 
 def event(data: Json) -> bytes:
