@@ -73,7 +73,8 @@ class Agent:
         recalled = run_indexed(store, recall_procedures, store, goal)
         system = [{"role": "system", "content": template("prompts/agent.md").strip() + _advice(recalled)}]
         answer, steps, finish = "", [], Finish()
-        for piece in run_loop(loop, system, goal, self._toolbox, Options(model.window - limit), self._max_steps):
+        options = Options(model.window - limit, is_streamed=False)
+        for piece in run_loop(loop, system, goal, self._toolbox, options, self._max_steps):
             if isinstance(piece, Step):
                 answer = ""
                 steps.append(piece)
