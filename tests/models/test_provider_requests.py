@@ -67,6 +67,20 @@ def test_ollama_is_asked_for_the_models_own_window_and_to_drop_nothing(provider)
     assert (request["options"]["num_ctx"], request["truncate"], request["shift"]) == (11, False, False)
 
 
+def test_a_prompt_that_the_server_cut_to_its_window_is_no_success(provider):
+    provider.facts = listing(id="big", max_model_len=9)  # As many as the mock says that it has read.
+    finish = ask("openai")[2]
+    assert finish.cut_off and finish.is_window_full
+
+
+def test_tools_that_llama_server_would_drop_are_refused_if_they_are_needed(provider):
+    caps = {"chat_template_caps": {"supports_tools": False}}
+    provider.facts = {**listing(id="a", owned_by="llamacpp"), "/props": caps}
+    assert ask("openai", tools=[CLEAN], tools_are_optional=True)[0] == "Noted." and "tools" not in provider.last
+    with pytest.raises(ModelFailed, match="cannot take tools"):
+        ask("openai", tools=[CLEAN])
+
+
 def test_a_reply_is_never_asked_to_be_longer_than_the_model_allows(provider):
     provider.facts = {"/v1/models/big": anthropic_model(longest_reply=4096)}
     ask("anthropic", max_tokens=32_000)

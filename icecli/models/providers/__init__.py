@@ -36,6 +36,7 @@ class Facts:
     longest_reply: int | None = None
     thinks: bool = False  # It may, unless told not to.
     can_stop_thinking: bool = True
+    takes_tools: bool = True
     features: frozenset[str] = frozenset()  # In the provider's own words.
 
 
@@ -133,13 +134,23 @@ class ProviderModel:
 
     @checked
     def _ask(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
+        if options.tools and not self._facts.takes_tools:  # Such a server may drop them in silence.
+            if not (options.tools_are_optional or options.tool_choice == "none"):
+                raise language.unsupported(self.name, "tools, as its chat template has no place for them")
+            options = replace(options, tools=())
         cap = self._cap(messages, options)
         with closing(self._call_until_accepted(Request(messages, options, cap, self._workarounds))) as pieces:
             for piece in pieces:
-                if isinstance(piece, Finish) and piece.cut_off and piece.reply_tokens < cap:
-                    is_full = piece.prompt_tokens + piece.reply_tokens >= self.window - 2
-                    piece = replace(piece, is_window_full=piece.is_window_full or is_full)
-                yield piece
+                yield self._held_against_window(piece, cap) if isinstance(piece, Finish) else piece
+
+    def _held_against_window(self, finish: Finish, cap: int) -> Finish:
+        """Few servers say that the window was the limit, but their counts show it."""
+        if finish.prompt_tokens == self._facts.window:
+            return replace(finish, outcome="cut_off", is_window_full=True, reason="the server cut the prompt")
+        is_full = finish.prompt_tokens + finish.reply_tokens >= self.window - 2
+        return (
+            replace(finish, is_window_full=True) if finish.cut_off and is_full and finish.reply_tokens < cap else finish
+        )
 
     def _call_until_accepted(self, request: Request) -> Generator[Piece, None, None]:
         delays = iter(_RETRY_DELAYS)

@@ -94,7 +94,9 @@ class Model(ProviderModel):
             windows += [(entry.get("meta") or {}).get(name) for name in ("n_ctx", "n_ctx_train")]
             with suppress(openai.APIStatusError):  # A gateway may pass on only /v1.
                 address = self._client.base_url.join("../props").copy_with(params={"model": self._model})
-                windows.append(self._get(str(address)).get("default_generation_settings", {}).get("n_ctx"))
+                props = self._get(str(address))
+                windows.append(props.get("default_generation_settings", {}).get("n_ctx"))
+                facts = replace(facts, takes_tools=props.get("chat_template_caps", {}).get("supports_tools", True))
         elif ":" in entry.get("id", "") and not any(windows):  # As in the names of Ollama's models.
             with suppress(openai.APIStatusError):
                 windows.append(self._ollama_window(entry["id"]))
