@@ -236,12 +236,6 @@ def is_json(text: str) -> bool:
     return True
 
 
-def provider_error(name: str, status: int, detail: str, key_variable: str) -> ModelFailed:
-    error = ModelFailed(f"{name} answered {status} ({detail}).", f"Check {key_variable}.")
-    error.status, error.blames_message = status, blames_message(status, detail)
-    return error
-
-
 def text_of(message: Message) -> str:
     content = message.get("content") or ""
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)

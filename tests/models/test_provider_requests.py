@@ -156,6 +156,12 @@ def test_an_option_goes_in_the_providers_own_form(provider, name, options, sent)
     assert sent in provider.last
 
 
+def test_llama_server_gets_a_schema_for_json_of_any_shape(provider):
+    provider.facts = listing(id="a", owned_by="llamacpp")
+    ask("openai", json_object=True)
+    assert provider.requests[0]["response_format"]["json_schema"]["schema"] == {"type": "object"}
+
+
 def test_anthropic_gets_a_schema_that_it_accepts(provider):
     ask("anthropic", schema=AGE)
     schema = provider.requests[0]["output_config"]["format"]["schema"]

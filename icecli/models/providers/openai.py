@@ -145,9 +145,10 @@ class Model(ProviderModel):
             system, rest = language.split_system(messages)
             messages = [{"role": "system", "content": system}, *rest]
         response_format: dict[str, Any] | None = {"type": "json_object"} if options.json_object else None
-        if options.schema:
-            schema = given({"name": "reply", "schema": options.schema, "strict": options.strict or None})
-            response_format = {"type": "json_schema", "json_schema": schema}
+        needs_schema = options.json_object and "llamacpp" in self._facts.features  # With none, it writes prose.
+        if schema := options.schema or ({"type": "object"} if needs_schema else None):
+            about = given({"name": "reply", "schema": schema, "strict": options.strict or None})
+            response_format = {"type": "json_schema", "json_schema": about}
         return {
             "model": self._model,
             "messages": messages,
