@@ -40,18 +40,18 @@ class Screen:
         return bool(re.search(r"\x1b\[(?:\d+;)*(?:3\d|9[0-7])(?:;\d+)*m", self.raw))
 
 
-def in_terminal(*arguments, width=80, height=24, keys=(), cwd=None, env=None, status=0):
+def in_terminal(*arguments, width=80, height=24, keys=(), cwd=None, env=None, status=0, setup=""):
     """Run the command, and check its exit status and that it shows no traceback.
 
     `keys` are pairs: once the first has been printed, the second is typed. There is no pager unless `env` names one;
-    None in `env` unsets a variable.
+    None in `env` unsets a variable. `setup` is Python that runs first.
     """
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
     unset = dict.fromkeys(("COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "LESS"))
     settings = os.environ | unset | {"TERM": "xterm", "PAGER": "cat"} | (env or {})
     with subprocess.Popen(
-        [sys.executable, "-c", _START, *map(str, arguments)],
+        [sys.executable, "-c", f"{setup}\n{_START}", *map(str, arguments)],
         stdin=theirs,
         stdout=theirs,
         stderr=theirs,

@@ -85,7 +85,8 @@ def print_operation(operation: "Operation", as_json: bool, lines: str | None, gr
 def _log_rows(operation: "Operation") -> list[list[Cell]]:
     changes = _changes(operation.added, operation.removed, f" (`ice show {operation.id}`)")
     first, *rest = [(f"{sign} {text}", _SIGN_STYLES[sign]) for sign, text in changes] or [("", "")]
-    return [[operation.id, tables.local_time(operation.time), operation.name, first], *(["", "", "", c] for c in rest)]
+    rows: list[list[Cell]] = [["", "", "", change] for change in rest]
+    return [[operation.id, tables.local_time(operation.time), operation.name, first], *rows]
 
 
 def _print_changes(added: Sequence[str], removed: Sequence[str]) -> None:

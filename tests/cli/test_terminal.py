@@ -123,7 +123,7 @@ def test_a_turn_names_its_conversation_and_scores_come_on_request(stocked):
     )
     assert plain.lines[2].endswith(f"turn  {IN_TOKYO}  assistant")
     assert plain.lines[3].startswith(f"in conversation {stocked.sessions()[0].id} Zebras")
-    assert "The okapi" in plain.text and widest(plain) <= 80
+    assert "The okapi is no zebra." in " ".join(plain.text.split()) and widest(plain) <= 80
     assert "words" not in plain.text and re.search(r"score \d\.\d\d, words 100%", explained.text)
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock, Timeout
 from helpers import ICE, PATIENCE, ROOT, eventually, ice, import_talk, write
+from terminal import in_terminal
 
 from icecli import Vault
 from icecli.cli.warm import wire
@@ -158,6 +159,12 @@ def test_a_terminal_gets_the_same_colours_and_bar(stocked, worker):
     coloured, plain = shown(WARM_ONLY, NO_COLOR=""), shown(WARM_ONLY, NO_COLOR="1")
     assert "█" in plain and plain != coloured
     assert (coloured, plain) == (shown("", ICE_WARM="off", NO_COLOR=""), shown("", ICE_WARM="off", NO_COLOR="1"))
+
+
+def test_the_caller_pages_a_long_answer(stocked, worker):
+    screen = in_terminal("context", "zebra", height=3, env={"PAGER": "sed s/^/paged:/"}, setup=WARM_ONLY)
+    assert screen.lines[:-2] == [f"paged:{line}" for line in cold("context", "zebra")[1].splitlines()]
+    assert "█" in screen.lines[-2]
 
 
 def test_it_sees_what_has_just_changed(stocked, project, worker):
