@@ -24,7 +24,8 @@ _READ = {"model", "messages", "stream", "stream_options", "tools", "tool_choice"
 _READ |= {"response_format", "temperature", "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort"}
 # Without one of these, the reply would not be the one that was asked for. Any other option is a hint.
 _NOT_SERVED = {"audio", "functions", "logit_bias", "logprobs", "top_logprobs", "moderation", "web_search_options"}
-_NOT_SERVED |= {"container", "mcp_servers", "thread", "previous_response_id", "conversation", "prompt", "background"}
+_NOT_SERVED |= {"compaction", "container", "mcp_servers", "thread"}
+_NOT_SERVED |= {"previous_response_id", "conversation", "prompt", "background"}
 # The fields of `Options` that are only hints, and how a refusal names each.
 _HINTS = {"thinking": "thinking|reasoning", "top_p": "top_p", "temperature": "temperature"}
 

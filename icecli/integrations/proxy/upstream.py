@@ -73,7 +73,7 @@ class Upstream:
     def _url(self, request: Request, anthropic: bool) -> str:
         """OpenAI's base URL ends in its version, and Anthropic's does not."""
         has_version = self._base.endswith("/v1") or (self._has_path and not anthropic)
-        path, query = (request.scope[part].decode("latin-1") for part in ("raw_path", "query_string"))
+        path, query = (str(request.scope[part], "latin-1") for part in ("raw_path", "query_string"))
         return self._base + (path.removeprefix("/v1") if has_version else path) + (f"?{query}" if query else "")
 
     def _headers(self, request: Request, anthropic: bool) -> list[tuple[bytes, bytes]]:
