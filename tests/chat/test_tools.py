@@ -1,5 +1,6 @@
 """What a model is told of a tool's parameters, and what the tool is then given."""
 
+import json
 from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, NotRequired, TypedDict
@@ -104,3 +105,14 @@ def test_a_type_that_json_lacks_is_refused():
 
     with pytest.raises(IceError, match="use cannot be a tool"):
         properties(use)
+
+
+@pytest.mark.extra
+def test_llama_cpp_makes_a_grammar_of_each_kind_of_parameter():
+    from llama_cpp.llama_grammar import json_schema_to_gbnf
+
+    def ship(order: Order, to: list[Address], size: Size, days: int | None, note, tags: list, box: Box | None = None):
+        """Ship an order."""
+
+    grammar = json_schema_to_gbnf(json.dumps({"type": "object", "properties": properties(ship)}))
+    assert all(word in grammar for word in ("boxes", "street", "large", "days", "note", "tags"))
