@@ -1,19 +1,29 @@
 """A GGUF model, run in this process by llama.cpp."""
 
-import json
 import os
 import re
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from icecli.base.errors import IceError
-from icecli.models import llama_tools
-from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, checked, split_system, text_of
+from icecli.models import llama_grammar, llama_tools
+from icecli.models.language import (
+    Finish,
+    Message,
+    ModelFailed,
+    Options,
+    Piece,
+    checked,
+    split_system,
+    text_of,
+    unsupported,
+)
 
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
@@ -52,7 +62,7 @@ class LlamaModel:
         self._lock = threading.Lock()
         weakref.finalize(self, _close, llama, self._lock)
         self.name = path.stem
-        self.window = min(llama.n_ctx(), llama_cpp.llama_model_n_ctx_train(llama.model) or window)
+        self.window = min(window, llama_cpp.llama_model_n_ctx_train(llama.model) or window)
         template = llama.metadata.get("tokenizer.chat_template", _CHATML)
         self.knows_tools = "<tool_call>" in template and "<function=" not in template
         ends = (llama.token_eos(), llama.token_bos())
@@ -64,29 +74,50 @@ class LlamaModel:
 
     @checked
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        if options.tools and not self.knows_tools:
-            return llama_tools.by_grammar(self._generate, messages, options)
-        pieces = self._generate(messages, options)
-        return llama_tools.by_tags(pieces) if options.tools else pieces
+        self._refuse_unsupported(messages, options)
+        if options.json_object and not options.schema:
+            options = replace(options, schema={"type": "object"})
+        if not options.tools or options.tool_choice == "none":
+            return self._generate(messages, replace(options, tools=()))
+        if self.knows_tools and options.tool_choice in (None, "auto") and not options.schema:
+            return llama_tools.by_tags(self._generate, messages, options)
+        return llama_tools.by_grammar(self._generate, messages, options)
+
+    def _refuse_unsupported(self, messages: Sequence[Message], options: Options) -> None:
+        parts = (
+            part for message in messages if isinstance(message.get("content"), list) for part in message["content"]
+        )
+        if kind := next((part.get("type") for part in parts if "text" not in part), None):
+            error = unsupported(self.name, "images" if "image" in kind else f"content of type `{kind}`")
+            error.blames_message = True
+            raise error
+        if options.thinking:
+            raise unsupported(self.name, "a request for thinking")
 
     def _generate(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        from llama_cpp import Llama, LlamaGrammar
+        from llama_cpp import Llama
 
         prompt = self._prompt(messages, options)
         if len(prompt) >= self.window:
-            raise ModelFailed(
+            overflow = ModelFailed(
                 f"The prompt has {len(prompt):,} tokens, and {self.name} takes {self.window:,}.",
                 "Send less, or raise local_window in your settings.",
             )
-        # Through response_format, a schema that cannot be converted would silently be ignored.
-        grammar = LlamaGrammar.from_json_schema(json.dumps(options.schema), verbose=False) if options.schema else None
+            overflow.status, overflow.blames_message = 400, True
+            raise overflow
+        try:  # Through response_format, a schema that cannot be converted would silently be ignored.
+            grammar = llama_grammar.from_schema(options.schema, self._llama) if options.schema else None
+        except ValueError as error:
+            raise unsupported(self.name, f"that JSON schema ({error})") from error
+        room = self.window - len(prompt)
         with self._lock:
             cached = Llama.longest_token_prefix(self._llama.input_ids[: self._llama.n_tokens].tolist(), prompt)
             reply, reason = "", None
             chunks: Any = self._llama.create_completion(
                 prompt,
-                max_tokens=min(options.max_tokens, self.window - len(prompt)),
+                max_tokens=min(options.max_tokens, room),
                 temperature=0.2 if options.temperature is None else options.temperature,
+                top_p=0.95 if options.top_p is None else options.top_p,
                 stop=list(filter(None, (self._eos, *options.stop))),
                 grammar=grammar,
                 stream=True,
@@ -98,7 +129,9 @@ class LlamaModel:
                     yield text
             except RuntimeError as error:
                 raise ModelFailed(f"llama.cpp failed ({error}).", "Free some memory, or lower local_window.") from error
-        yield Finish("cut_off" if reason == "length" else "finished", len(prompt), cached, self.count(reply))
+        finish = Finish("finished", len(prompt), cached, self.count(reply))
+        is_window_full = room < options.max_tokens
+        yield replace(finish, outcome="cut_off", is_window_full=is_window_full) if reason == "length" else finish
 
     def _prompt(self, messages: Sequence[Message], options: Options) -> list[int]:
         system, rest = split_system(messages)
@@ -110,6 +143,8 @@ class LlamaModel:
             text = self._format(**given).prompt
         except Exception as error:  # A template may raise anything.
             raise ModelFailed(f"The chat template of {self.name} failed ({error}).", "Choose another model.") from error
+        if text.rstrip().endswith("<think>"):  # Some templates open a thought whatever they are told.
+            text += "\n</think>\n\n"
         needs_bos = not (self._bos and text.startswith(self._bos))
         return list(self._llama.tokenize(text.encode("utf-8", "replace"), add_bos=needs_bos, special=True))
 

@@ -2,14 +2,21 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from icecli.models.language import Call, Message, Options, Piece, arguments_of, calls_of, read_json, text_of
 
-_TAG = "<tool_call>"
-_HOW = 'Reply in JSON: {"name": TOOL, "arguments": {...}} to use a tool, or {"answer": TEXT} when done. The tools:\n'
+Generate = Callable[[Sequence[Message], Options], Iterator[Piece]]
+
+_TAG, _END_TAG = "<tool_call>", "</tool_call>"
+_HOW_TO_CALL = 'Reply in JSON: {"name": TOOL, "arguments": {...}} to use a tool'
+_HOW_TO_ANSWER = ', or {"answer": TEXT} when done'
+_ANSWER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*')
+_OPEN_STRING = re.compile(r'"(?:[^"\\]|\\u[0-9a-fA-F]{4}|\\[^u])*')  # A JSON string, less its closing quote.
 
 
 def for_template(messages: Sequence[Message], native: bool) -> list[Message]:
@@ -30,9 +37,11 @@ def for_template(messages: Sequence[Message], native: bool) -> list[Message]:
     return shaped
 
 
-def by_tags(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def by_tags(generate: Generate, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
+    if options.parallel_tool_calls is False:
+        options = replace(options, stop=(*options.stop, _END_TAG))
     held = ""
-    for piece in pieces:
+    for piece in generate(messages, options):
         if isinstance(piece, str):
             held += piece
             start = next((at for at in range(len(held)) if _TAG.startswith(held[at : at + len(_TAG)])), len(held))
@@ -40,18 +49,25 @@ def by_tags(pieces: Iterable[Piece]) -> Iterator[Piece]:
             held = held[start:]
         else:
             before, *tagged = held.split(_TAG)
-            yield from (before, *map(_read, tagged), piece)
+            yield from (before, *map(_read_call, tagged), piece)
 
 
-def by_grammar(
-    generate: Callable[[Sequence[Message], Options], Iterator[Piece]], messages: Sequence[Message], options: Options
-) -> Iterator[Piece]:
+def by_grammar(generate: Generate, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
     tools = [tool["function"] for tool in options.tools]
-    shapes = [_object(name={"const": t["name"]}, arguments=t.get("parameters") or _object()) for t in tools]
-    schema = {"anyOf": [*shapes, _object(answer={"type": "string"})]}
-    asked = [*messages, {"role": "system", "content": _HOW + "\n".join(map(json.dumps, tools))}]
-    *texts, finish = generate(asked, replace(options, tools=(), schema=schema))
-    yield _read("".join(map(str, texts)))
+    if isinstance(options.tool_choice, dict):
+        tools = [tool for tool in tools if tool["name"] == options.tool_choice["function"]["name"]]
+    shapes = [
+        _object(name={"const": tool["name"]}, arguments=_nested(tool.get("parameters") or _object(), at, "arguments"))
+        for at, tool in enumerate(tools)
+    ]
+    how = _HOW_TO_CALL
+    if options.tool_choice in (None, "auto"):
+        how += _HOW_TO_ANSWER
+        shapes.append(_object(answer=_nested(options.schema or {"type": "string"}, len(shapes), "answer")))
+    asked = [*messages, {"role": "system", "content": "\n".join([f"{how}. The tools:", *map(json.dumps, tools)])}]
+    *texts, finish = generate(asked, replace(options, tools=(), schema={"anyOf": shapes}, stop=()))
+    reply = "".join(map(str, texts))
+    yield _read_answer(reply, options) if _ANSWER.match(reply) else _read_call(reply)
     yield finish
 
 
@@ -59,12 +75,42 @@ def _object(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _read(text: str) -> Call | str:
-    """What is no well-formed call is passed on as text."""
+def _nested(schema: dict[str, Any], shape: int, field: str) -> Any:
+    """The schema as part of ours: its references start from the root, so they move with it.
+
+    Patterns are left out. Few convert to a grammar, and whoever runs a tool checks its arguments.
+    """
+
+    def moved(node: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(target := node.get("$ref"), str) and target.startswith("#"):
+            node["$ref"] = f"#/anyOf/{shape}/properties/{field}{target[1:]}"
+        if field == "arguments" and isinstance(node.get("pattern"), str):
+            del node["pattern"]
+        return node
+
+    return json.loads(json.dumps(schema), object_hook=moved)
+
+
+def _read_call(text: str) -> Call:
+    """What is no well-formed call is still no text: `checked` finds it broken, and lets no call through."""
     try:
         found = read_json(text)
     except ValueError:
-        return text
-    if isinstance(found.get("name"), str):
-        return Call(f"call_{os.urandom(8).hex()}", found["name"], json.dumps(found.get("arguments", {})))
-    return str(found.get("answer", text))
+        found = {}
+    name, arguments = found.get("name"), found.get("arguments", {})
+    arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return Call(f"call_{os.urandom(8).hex()}", name if isinstance(name, str) else "", arguments)
+
+
+def _read_answer(reply: str, options: Options) -> str:
+    """As much as there is, if it was cut off."""
+    value = _ANSWER.sub("", reply)
+    if options.schema:
+        with suppress(ValueError):
+            return json.dumps(read_json(reply)["answer"], ensure_ascii=False)
+        return value
+    found = _OPEN_STRING.match(value)
+    text: str = json.loads(f'{found[0]}"', strict=False) if found else ""
+    for stop in filter(None, options.stop):
+        text = text.partition(stop)[0]
+    return text
