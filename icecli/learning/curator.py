@@ -67,8 +67,8 @@ class Window:
 
 
 def is_small(model: LanguageModel) -> bool:
-    """A model that runs on this machine is not trusted to judge what lasts."""
-    return not model.name.startswith(_CAPABLE)
+    """A model that runs on this machine is not trusted to judge what lasts, also when it speaks OpenAI's API."""
+    return not model.name.startswith(_CAPABLE) or getattr(model, "is_local", False)
 
 
 class UnusableReply(IceError):

@@ -78,6 +78,10 @@ class Model(ProviderModel):
         )
         self._is_openai = self._client.base_url.host == "api.openai.com"
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self._facts.features & {"llamacpp", "ollama"})
+
     def _look_up(self) -> Facts:
         facts = Facts(thinks=bool(_REASONING_MODEL.match(self._model)), can_stop_thinking=False)
         if self._is_openai:  # It does not tell its models' windows.
@@ -89,8 +93,8 @@ class Model(ProviderModel):
         is_alone = len(listed) == 1 and listed[0].get("owned_by") == "llamacpp"  # It answers to any name.
         names = (self._model, f"{self._model}:latest")
         entry: dict[str, Any] = next((entry for entry in listed if is_alone or entry["id"] in names), {})
-        windows = [entry.get(name) for name in _WINDOW_FIELDS]
-        if entry.get("owned_by") == "llamacpp":
+        windows, server = [entry.get(name) for name in _WINDOW_FIELDS], str(entry.get("owned_by"))
+        if server == "llamacpp":
             windows += [(entry.get("meta") or {}).get(name) for name in ("n_ctx", "n_ctx_train")]
             with suppress(openai.APIStatusError):  # A gateway may pass on only /v1.
                 address = self._client.base_url.join("../props").copy_with(params={"model": self._model})
@@ -100,8 +104,9 @@ class Model(ProviderModel):
         elif ":" in entry.get("id", "") and not any(windows):  # As in the names of Ollama's models.
             with suppress(openai.APIStatusError):
                 windows.append(self._ollama_window(entry["id"]))
+                server = "ollama"
         window = min(filter(None, map(positive, windows)), default=None)
-        return replace(facts, window=window, features=frozenset({str(entry.get("owned_by"))}))
+        return replace(facts, window=window, features=frozenset({server}))
 
     def _ollama_window(self, name: str) -> object:
         """Its /v1 drops in silence what does not fit, and only a loaded model shows its window."""
