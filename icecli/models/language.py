@@ -22,6 +22,10 @@ TOO_LONG = re.compile(
 _BAD_CONTENT = re.compile(
     r"(?i)content.(policy|filter|management)|usage polic|invalid_prompt|flagged|(process|invalid|decode).{0,10}image"
 )
+_OTHER_CAUSE = re.compile(
+    r"(?i)credit|billing|balance|funds|quota|usage limit|api.?key|account|organi[sz]ation|header"
+    r"|param|argument|schema|\bmodel\b|_tokens|temperature|top_[kp]|\btools\b|tool_choice|extra inputs"
+)
 # Where a chat template writes `<think>` itself, the reply has only the closing tag. One that is merely named is none.
 _LONE_CLOSING_TAG = re.compile(r"(?<!\w )</think>(?![`'\"])")
 _THOUGHT_OPENINGS = (
@@ -105,8 +109,12 @@ class ModelFailed(IceError):
 
 
 def blames_message(status: int, detail: str) -> bool:
-    """Whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too."""
-    return status == 413 or (status in REFUSALS and bool(TOO_LONG.search(detail) or _BAD_CONTENT.search(detail)))
+    """Whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too.
+
+    A refusal that names no other cause counts, since the message would make every later request fail.
+    """
+    is_named = status == 413 or bool(TOO_LONG.search(detail) or _BAD_CONTENT.search(detail))
+    return status in REFUSALS and (is_named or not _OTHER_CAUSE.search(detail))
 
 
 def unsupported(name: str, what: str) -> ModelFailed:

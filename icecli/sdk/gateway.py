@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from icecli.base.encoding import repair
-from icecli.base.errors import REFUSALS, IceError
+from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.chat import anthropic_wire, completions_wire, items, messages, responses_wire, wire
 from icecli.chat.messages import ORIGINAL
@@ -21,7 +21,8 @@ from icecli.chat.turn_loop import TurnLoop, prompt_limit
 from icecli.chat.wire import Api as Api
 from icecli.conversations.sessions import session_header
 from icecli.models import catalog
-from icecli.models.language import LanguageModel, Message, ModelFailed, Options, Piece, blames_message
+from icecli.models.language import LanguageModel, Message, ModelFailed, Options, Piece
+from icecli.models.language import blames_message as blames_message
 from icecli.models.providers.cancellation import Cancellation
 from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
 from icecli.sdk.chat import REPLY_TOKENS
@@ -35,10 +36,6 @@ _WIRES = {"chat": completions_wire, "messages": anthropic_wire, "responses": res
 _RESPONSES = "responses"  # The state that gives the conversation of each response that a provider holds.
 # A system prompt that opens so makes the user's messages material, and not the user's own rules.
 _WORKS_ON_TEXT = re.compile(r"(?i)\b(?:translat|summari[sz]|proofread|rewrite|paraphras|classif|moderat|extract)")
-_OTHER_CAUSE = re.compile(
-    r"(?i)credit|billing|balance|funds|quota|usage limit|api.?key|account|organi[sz]ation|header"
-    r"|param|argument|schema|\bmodel\b|_tokens|temperature|top_[kp]|\btools\b|tool_choice|extra inputs"
-)
 
 
 @dataclass(frozen=True)
@@ -236,15 +233,6 @@ class Gateway:
         is_material = caller.is_subagent or bool(_WORKS_ON_TEXT.search(json.dumps(opening[:-1])[:300]))
         is_anonymous = not (caller.session or caller.hint)
         return PromptBuilder(store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
-
-
-def is_about_message(status: int, detail: str) -> bool:
-    """Whether an upstream's error faults what was said.
-
-    An upstream may be any provider, in any language. So a refusal that names no other cause counts: the message would
-    otherwise make every later request of its conversation fail.
-    """
-    return blames_message(status, detail) or (status in REFUSALS and not _OTHER_CAUSE.search(detail))
 
 
 def _continues(caller: Caller, said: list[Message]) -> bool:

@@ -16,7 +16,7 @@ from icecli.base.errors import BadArgument
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
 from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, error_text, whole_reply
 from icecli.integrations.proxy.waiting import EventStream, while_connected
-from icecli.sdk.gateway import Api, is_about_message
+from icecli.sdk.gateway import Api, blames_message
 
 Json = dict[str, Any]
 Record = Callable[[Json | None], Awaitable[None]]
@@ -66,7 +66,7 @@ class Upstream:
             ) from error
         if record and answer.is_success and (reply := whole_reply(data, api)):
             await record(reply)
-        elif record and answer.is_client_error and is_about_message(answer.status_code, error_text(data)):
+        elif record and answer.is_client_error and blames_message(answer.status_code, error_text(data)):
             await record(None)
         return Response(data, answer.status_code, headers)
 

@@ -178,7 +178,7 @@ class ProviderModel:
                 return
 
     def _workaround(self, error: Exception, failure: ModelFailed, request: Request) -> str | None:
-        if failure.status not in (400, 404, 422, 500) or failure.blames_message:
+        if failure.status not in (400, 404, 422, 500) or language.TOO_LONG.search(failure.problem):
             return None
         detail = failures.detail_of(error)
         for workaround, sign in self._workaround_signs:
