@@ -102,7 +102,7 @@ def dream_command(
     if report.leftovers and not asks:
         terminal.out(_listing(report.leftovers))
         if not report.dropped:
-            terminal.note(f"They are still there. `{ice_command('dream --yes', use_global)}` drops them.")
+            terminal.out(f"They are still there. `{ice_command('dream --yes', use_global)}` drops them.\n")
     if not report.diff:
         terminal.out("Nothing else to do." if report.leftovers else "Nothing to do.")
     elif dry_run:

@@ -58,7 +58,9 @@ def something_else(store: Store, id_: str) -> NotFound | None:
     if any(memory.id.startswith(id_) for memory in all_instructions(store.ledger)):
         return error("an instruction for one conversation, and in no file", f"`ice forget {id_}` removes it.")
     if any(vault.is_global and current_notes(vault).notes.by_key_prefix(id_) for vault in store.parents):
-        return error("in the global vault", "Add --global.", "Only that vault can change it.")
+        return NotFound(
+            f"{id_} is in the global vault.", "Only that vault can change it.", command_remedy="Add --global."
+        )
     sync_turns(store)
     if store.index.turns.by_key_prefix(id_):
         return error("a turn, not a memory", f"`ice show {id_}` prints it, and `ice forget {id_}` removes it.")
