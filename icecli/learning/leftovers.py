@@ -11,6 +11,7 @@ from icecli.store.turns import sync_turns
 from icecli.vault.change import HAND_EDIT
 from icecli.vault.document import Document, Memory, asked_about
 from icecli.vault.folder import Folder
+from icecli.vault.forgetting.phrase import GONE
 from icecli.vault.layout import ARCHIVE, INBOX, NOTES, RULES, TASKS
 from icecli.vault.repository import Repository
 
@@ -35,11 +36,11 @@ def find_leftovers(store: Store) -> list[Memory]:
 
 
 def _would_be_kept(memory: Memory, turn: Turn | None) -> bool:
-    """If its turn is on another machine, the memory's own words are judged."""
+    """If its turn is on another machine, or lost sentences to a forget, the memory's own words are judged."""
     text = one_line(memory.text).casefold()
     return any(
         proposal.id == memory.id or text in (quote := one_line(proposal.quote).casefold()) or quote in text
-        for proposal in extract(turn or Turn("", USER, memory.text))
+        for proposal in extract(turn if turn and GONE not in turn.text else Turn("", USER, memory.text))
     )
 
 
