@@ -98,14 +98,15 @@ async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> A
                 events, held = bytes(whole[0]), held[whole.end() :]
                 yield events
         reply.feed(b"\n")  # The last line may lack its end.
-        yield bytes(held) if reply.has_ended or reply.has_failed else _broke_off("its reply had no end", api)
+        last = bytes(held) if reply.has_ended or reply.has_failed else _broke_off("its reply had no end", api)
     except httpx2.HTTPError as error:
-        yield _broke_off(repr(error), api)
+        last = _broke_off(repr(error), api)
     finally:
         with anyio.CancelScope(shield=True):
             await answer.aclose()
             if record:
                 await record(reply.so_far())
+    yield last  # After the record, as a client that sees an error may try again at once.
 
 
 def _broke_off(detail: str, api: Api) -> bytes:
