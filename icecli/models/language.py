@@ -2,37 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import wraps
-from typing import Any, Literal, Protocol, TypeVar
-from weakref import WeakSet
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
 
-from icecli.base.errors import REFUSALS, IceError
+from icecli.base.errors import IceError
 
 Message = dict[str, Any]
 Outcome = Literal["finished", "wants_tools", "cut_off", "refused", "failed"]
 
 PROVIDER_STATE = "ice_provider_state"  # The key under which a reply's message holds `Finish.provider_state`.
-TOO_LONG = re.compile(
-    r"(?i)(prompt|input|request|message)s? (is |was )?too (long|large)|request_too_large|context_length_exceeded"
-    r"|maximum context length|exceed.{0,60}context|input token count.{0,40}exceeds|longer than.{0,40}(context|length)"
-)
-_BAD_CONTENT = re.compile(
-    r"(?i)content.(policy|filter|management)|usage polic|invalid_prompt|flagged|(process|invalid|decode).{0,10}image"
-)
-_OTHER_CAUSE = re.compile(
-    r"(?i)credit|billing|balance|funds|quota|usage limit|api.?key|account|organi[sz]ation|header"
-    r"|param|argument|schema|\bmodel\b|_tokens|temperature|top_[kp]|\btools\b|tool_choice|extra inputs"
-)
-# Where a chat template writes `<think>` itself, the reply has only the closing tag. One that is merely named is none.
-_LONE_CLOSING_TAG = re.compile(r"(?<!\w )</think>(?![`'\"])")
-_THOUGHT_OPENINGS = (
-    *("okay, so", "okay, let", "okay, the user", "okay, i need", "alright, so", "alright, the user", "hmm,"),
-    *("the user ", "we need to", "first, i need", "i need to", "i should", "let me think", "thinking process"),
-)
-_opens_no_tag: WeakSet[object] = WeakSet()  # The models that have been seen to reply so.
 
 
 @dataclass(frozen=True)
@@ -108,15 +87,6 @@ class ModelFailed(IceError):
     blames_message: bool = False  # What was said is at fault, so it would fail again: not the key, credit or an option.
 
 
-def blames_message(status: int, detail: str) -> bool:
-    """Whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too.
-
-    A refusal that names no other cause counts, since the message would make every later request fail.
-    """
-    is_named = status == 413 or bool(TOO_LONG.search(detail) or _BAD_CONTENT.search(detail))
-    return status in REFUSALS and (is_named or not _OTHER_CAUSE.search(detail))
-
-
 def unsupported(name: str, what: str) -> ModelFailed:
     error = ModelFailed(f"{name} cannot take {what}.", "Leave that out, or choose another model.")
     error.status = 400
@@ -142,98 +112,6 @@ def explain(name: str, finish: Finish) -> ModelFailed:
             "Ask for less at a time, or allow a longer reply.",
         )
     return ModelFailed(f"{name} gave no usable reply{detail}.", "Try again, or choose another model.")
-
-
-_Model = TypeVar("_Model", bound=LanguageModel)
-_Stream = Callable[[_Model, Sequence[Message], Options], Iterator[Piece]]
-
-
-def checked(stream: _Stream[_Model]) -> _Stream[_Model]:
-    """Makes a model's `stream` keep the promises of `LanguageModel.stream`, and drops `<think>` text."""
-
-    @wraps(stream)
-    def checked_stream(model: _Model, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        def pieces() -> Generator[Piece, None, None]:
-            yield from stream(model, messages, options)
-
-        has_text, calls, finish = False, [], None
-        with closing(pieces()) as source:  # A caller that leaves ends the call at once.
-            for piece in _without_thinking(source, model, options):
-                if isinstance(piece, Finish):
-                    finish = piece
-                elif isinstance(piece, Call):
-                    calls.append(replace(piece, arguments=piece.arguments.strip() or "{}"))
-                else:
-                    has_text = has_text or bool(piece.strip())
-                    yield piece
-        if finish is None:
-            raise ModelFailed(f"{model.name} broke off before the end of its reply.", "Try again.")
-        finish = _judged(finish, has_text, calls, options)
-        if finish.outcome == "wants_tools":
-            yield from calls
-        yield finish
-
-    return checked_stream
-
-
-def _judged(finish: Finish, has_text: bool, calls: Sequence[Call], options: Options) -> Finish:
-    """Servers say "stop" after calls, and "tool_calls" after half of one, so the reply itself decides."""
-    if finish.succeeded:
-        broken = next((call for call in calls if not (call.name and is_json(call.arguments))), None)
-        if not broken and (has_text or calls):
-            return replace(finish, outcome="wants_tools" if calls else "finished")
-        reason = f"its call of {broken.name or 'a tool'} was not whole" if broken else "it was empty"
-        is_spent = finish.reply_tokens >= options.max_tokens
-        finish = replace(finish, outcome="cut_off" if is_spent else "failed", reason=reason)
-    return replace(finish, provider_state=None)  # It describes calls and thinking that will not be sent back.
-
-
-def _without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Options) -> Iterator[Piece]:
-    """Text is held back for as long as it may be the thinking with which some models open."""
-    text, thought, is_held = "", "", True
-    may_lack_tag = not options.is_streamed or model in _opens_no_tag
-    for piece in pieces:
-        if isinstance(piece, str):
-            text += piece
-            if not is_held:
-                yield from filter(None, [piece])
-                continue
-            # What follows a tag tells whether it is only named, so the last character is not yet judged.
-            if not thought and 0 < (end := _end_of_thought(text)) < len(text):
-                thought, text = text[:end], text[end:]
-            if (text := text.lstrip() if thought else text) and (thought or not _may_be_thought(text, may_lack_tag)):
-                is_held = False
-                yield text
-        elif isinstance(piece, Finish):
-            if is_held and (text.lstrip().startswith("<think>") or _end_of_thought(text)):  # No answer followed.
-                thought = text
-            elif is_held and text.strip():
-                yield text
-            thought = thought or text[: _end_of_thought(text)]
-            if thought and not thought.lstrip().startswith("<think>"):
-                _opens_no_tag.add(model)
-            inner = thought.replace("<think>", "").replace("</think>", "").strip()
-            yield replace(piece, thought_tokens=piece.thought_tokens or (model.count(inner) if inner else 0))
-        else:
-            yield piece
-
-
-def _end_of_thought(text: str) -> int:
-    """Just past its closing tag, or 0."""
-    if text.lstrip().startswith("<think>"):
-        return text.find("</think>") + len("</think>") if "</think>" in text else 0
-    found = None if _is_data(text) or "</think>" not in text else _LONE_CLOSING_TAG.search(text)
-    return found.end() if found and "<think>" not in text[: found.start()] else 0
-
-
-def _may_be_thought(text: str, may_lack_tag: bool) -> bool:
-    opening = text.lstrip().lower()[:40]
-    is_like_one = any(opening[: len(known)] == known[: len(opening)] for known in ("<think>", *_THOUGHT_OPENINGS))
-    return is_like_one or (may_lack_tag and not _is_data(text))
-
-
-def _is_data(text: str) -> bool:
-    return text.lstrip().startswith(("{", "[", "```"))
 
 
 def is_json(text: str) -> bool:

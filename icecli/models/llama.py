@@ -13,17 +13,8 @@ from typing import Any
 
 from icecli.base.errors import IceError
 from icecli.models import llama_grammar, llama_tools
-from icecli.models.language import (
-    Finish,
-    Message,
-    ModelFailed,
-    Options,
-    Piece,
-    checked,
-    split_system,
-    text_of,
-    unsupported,
-)
+from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, split_system, text_of, unsupported
+from icecli.models.outcomes import checked
 
 _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"

@@ -20,17 +20,8 @@ from icecli.base.files import ice_home
 from icecli.base.programs import run_program
 from icecli.base.secrets import redact
 from icecli.base.settings import user_number
-from icecli.models.language import (
-    Finish,
-    Message,
-    ModelFailed,
-    Options,
-    Piece,
-    checked,
-    split_system,
-    text_of,
-    unsupported,
-)
+from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, split_system, text_of, unsupported
+from icecli.models.outcomes import checked
 from icecli.models.tokens import load_token_counter
 
 KINDS = ("agent", "command")

@@ -22,8 +22,8 @@ from icecli.chat.wire import Api as Api
 from icecli.conversations.sessions import session_header
 from icecli.models import catalog
 from icecli.models.language import LanguageModel, Message, ModelFailed, Options, Piece
-from icecli.models.language import blames_message as blames_message
 from icecli.models.providers.cancellation import Cancellation
+from icecli.models.providers.failures import blames_message as blames_message
 from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
 from icecli.sdk.chat import REPLY_TOKENS
 from icecli.sdk.operations import positive, run_indexed

@@ -13,8 +13,9 @@ from pydantic import Field
 
 from icecli.chat.tools import Toolbox
 from icecli.models import llama_grammar, llama_tools
-from icecli.models.language import Call, Finish, ModelFailed, Options, checked
+from icecli.models.language import Call, Finish, ModelFailed, Options
 from icecli.models.llama import LlamaModel, load_llama
+from icecli.models.outcomes import checked
 
 WINDOW = 768
 

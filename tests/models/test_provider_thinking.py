@@ -21,7 +21,7 @@ from provider_replies import (
 )
 
 from icecli.models.language import PROVIDER_STATE, reply_message
-from icecli.models.providers import THINKING_ROOM
+from icecli.models.providers.base import THINKING_ROOM
 
 SIGNATURE = "c2lnbmVkLWJ5LXRoZW0="
 THOUGHT = (

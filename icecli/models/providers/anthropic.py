@@ -9,7 +9,7 @@ import httpx2
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Outcome, Piece, unsupported
-from icecli.models.providers import (
+from icecli.models.providers.base import (
     CONNECT_SECONDS,
     KEEP_THINKING,
     LOOKUP_SECONDS,

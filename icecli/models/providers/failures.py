@@ -11,7 +11,7 @@ from icecli.base.encoding import one_line
 from icecli.base.errors import REFUSALS
 from icecli.base.files import ice_home
 from icecli.base.secrets import redact
-from icecli.models.language import TOO_LONG, ModelFailed, blames_message
+from icecli.models.language import ModelFailed
 
 MALFORMED = (ValueError, TypeError, AttributeError, LookupError)  # The SDKs do not check what a server sends.
 _LONGEST_WAIT = 20  # Seconds. A longer Retry-After is left to the caller.
@@ -33,6 +33,17 @@ _STATUSES = {
     "timeout_error": 504,
     "overloaded_error": 529,
 }
+TOO_LONG = re.compile(
+    r"(?i)(prompt|input|request|message)s? (is |was )?too (long|large)|request_too_large|context_length_exceeded"
+    r"|maximum context length|exceed.{0,60}context|input token count.{0,40}exceeds|longer than.{0,40}(context|length)"
+)
+_BAD_CONTENT = re.compile(
+    r"(?i)content.(policy|filter|management)|usage polic|invalid_prompt|flagged|(process|invalid|decode).{0,10}image"
+)
+_OTHER_CAUSE = re.compile(
+    r"(?i)credit|billing|balance|funds|quota|usage limit|api.?key|account|organi[sz]ation|header"
+    r"|param|argument|schema|\bmodel\b|_tokens|temperature|top_[kp]|\btools\b|tool_choice|extra inputs"
+)
 _BAD_KEY = re.compile(r"(?i)api.?key.{0,20}(not valid|invalid|expired)|(invalid|incorrect) (x-)?api.?key")
 _NO_CREDIT = re.compile(r"(?i)credit balance|insufficient.(quota|credit|balance|funds)|billing.(error|hard)")
 _TOOLS = re.compile(r"(?i)\btools?\b|tool.choice|tool.call(s|ing)?\b|function.call")
@@ -77,6 +88,15 @@ def translate(error: Exception, name: str, key_variable: str, seconds: int) -> M
     failure.status, failure.retry_after = status or 502, _retry_after(error)
     failure.blames_message = blames_message(failure.status, words)
     return failure
+
+
+def blames_message(status: int, detail: str) -> bool:
+    """Whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too.
+
+    A refusal that names no other cause counts, since the message would make every later request fail.
+    """
+    is_named = status == 413 or bool(TOO_LONG.search(detail) or _BAD_CONTENT.search(detail))
+    return status in REFUSALS and (is_named or not _OTHER_CAUSE.search(detail))
 
 
 def detail_of(error: Exception) -> str:

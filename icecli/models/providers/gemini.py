@@ -13,7 +13,7 @@ from google.genai import errors, types
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Options, Outcome, Piece
-from icecli.models.providers import (
+from icecli.models.providers.base import (
     KEEP_THINKING,
     LOOKUP_SECONDS,
     NO_STATE,

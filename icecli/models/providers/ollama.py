@@ -9,7 +9,7 @@ import ollama
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, ModelFailed, Options, Outcome, Piece, unsupported
-from icecli.models.providers import (
+from icecli.models.providers.base import (
     CONNECT_SECONDS,
     LOOKUP_SECONDS,
     THINKING_ROOM,

@@ -13,7 +13,8 @@ import openai
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, ModelFailed, Outcome, Piece
-from icecli.models.providers import (
+from icecli.models.providers import openai_responses
+from icecli.models.providers.base import (
     CONNECT_SECONDS,
     KEEP_THINKING,
     LOOKUP_SECONDS,
@@ -23,7 +24,6 @@ from icecli.models.providers import (
     Request,
     given,
     new_call_id,
-    openai_responses,
     positive,
     without_state,
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Outcome, Piece, unsupported
-from icecli.models.providers import Request, given
+from icecli.models.providers.base import Request, given
 from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
 from icecli.models.providers.failures import ServerError
 

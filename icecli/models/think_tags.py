@@ -1,0 +1,70 @@
+"""Drops the thinking that some models write into their text, before `</think>`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from weakref import WeakSet
+
+from icecli.models.language import Finish, LanguageModel, Options, Piece
+
+_OPEN, _CLOSE = "<think>", "</think>"
+# Where a chat template writes `<think>` itself, the reply has only the closing tag. One that is merely named is none.
+_LONE_CLOSING_TAG = re.compile(r"(?<!\w )</think>(?![`'\"])")
+# Until a model has closed such a tag, only these tell its streamed thinking from an answer. Few answers open so.
+_THOUGHT_OPENINGS = (_OPEN, "okay, so", "okay, let", "okay, the user", "the user ", "let me think", "thinking process")
+_opens_no_tag: WeakSet[LanguageModel] = WeakSet()
+
+
+def without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Options) -> Iterator[Piece]:
+    """Text is held back for as long as it may be thinking."""
+    text, thought, is_held = "", "", True
+    may_lack_tag = not options.is_streamed or model in _opens_no_tag
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+            if not is_held:
+                yield from filter(None, [piece])
+                continue
+            # What follows a tag tells whether it is only named, so the last character is not yet judged.
+            if not thought and 0 < (end := _end_of_thought(text)) < len(text):
+                thought, text = text[:end], text[end:]
+            text = text.lstrip() if thought else text
+            if text and (thought or not _may_be_thought(text, may_lack_tag)):
+                is_held = False
+                yield text
+        elif isinstance(piece, Finish):
+            if is_held and (_has_opening_tag(text) or _end_of_thought(text)):  # No answer followed.
+                thought = text
+            elif is_held and text.strip():
+                yield text
+            thought = thought or text[: _end_of_thought(text)]
+            if thought and not _has_opening_tag(thought):
+                _opens_no_tag.add(model)
+            inner = thought.replace(_OPEN, "").replace(_CLOSE, "").strip()
+            yield replace(piece, thought_tokens=piece.thought_tokens or (model.count(inner) if inner else 0))
+        else:
+            yield piece
+
+
+def _end_of_thought(text: str) -> int:
+    """Just past its closing tag, or 0."""
+    if _CLOSE not in text or _is_data(text):
+        return 0
+    if _has_opening_tag(text):
+        return text.index(_CLOSE) + len(_CLOSE)
+    found = _LONE_CLOSING_TAG.search(text)
+    return found.end() if found and _OPEN not in text[: found.start()] else 0
+
+
+def _may_be_thought(text: str, may_lack_tag: bool) -> bool:
+    opening = text.lstrip()[:40].lower()
+    is_like_one = any(opening.startswith(known) or known.startswith(opening) for known in _THOUGHT_OPENINGS)
+    return is_like_one or (may_lack_tag and not _is_data(text))
+
+
+def _has_opening_tag(text: str) -> bool:
+    return text.lstrip().startswith(_OPEN)
+
+
+def _is_data(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[", "```"))
