@@ -51,7 +51,7 @@ def remote_size(repo: str, name: str) -> int:
 
 
 def list_files(repo: str) -> list[str]:
-    return _promptly(repo, partial(_client().list_repo_files, repo))
+    return list(_promptly(repo, partial(_client().list_repo_files, repo)))
 
 
 def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
