@@ -90,6 +90,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], repair(text).replace("\r\n", "\n"))
 
 
+def without_escapes(text: str) -> str:
+    """Without the codes by which a program colours its output, moves the cursor, or makes a title or a link."""
+    return re.sub(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)", "", text)
+
+
 def one_line(text: str, width: int = 0) -> str:
     line = " ".join(text.split())
     return line[: width - 1] + "…" if 0 < width < len(line) else line

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from icecli.base.encoding import without_escapes
+
 _TROUBLE = re.compile(
     r"(?i:^\W*(?:error|fatal|panic|fail(?:ed|ure)?|traceback|exception)\b|\b(?:error|fatal|panic)\b(?:\[\w+\])?:"
     r"|denied|not found|no such|timed out|refused|segmentation fault|\b[1-9]\d* (?:failed|errors?)\b)"
@@ -33,7 +35,6 @@ _FIGURES = re.compile(
     r"|\b[0-9a-f]{8}-[0-9a-f]{4}-|\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{12,64}\b|\b(?:created|deployed|listening)\b.{0,200}\d"
 )
 _KEY_FIELD = re.compile(r"(?i)(?:^|_|[a-z](?=I))id$|err|stat|code|message|reason|total|count|name|url|key|token|number")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_CHARS = 160
 _LONGEST_JSON = 20_000_000
 _SHAPES = ((5, 80, 60, 6), (3, 60, 40, 5), (2, 48, 24, 4), (1, 48, 14, 4), (1, 40, 8, 3), (1, 40, 6, 2), (1, 40, 4, 1))
@@ -65,7 +66,7 @@ def excerpt(text: str, chars: int) -> str:
     """JSON keeps its shape. Of other text: errors, then the end, then figures, then the beginning."""
     if shape := _json_shape(text, chars):
         return shape
-    lines = [line.rstrip().rpartition("\r")[2] for line in _COLOUR.sub("", text).split("\n")]
+    lines = [line.rstrip().rpartition("\r")[2] for line in without_escapes(text).split("\n")]
     filled = [at for at, line in enumerate(lines) if line.strip()]
     trouble, figures = (list(islice(_distinct(lines, filled, pattern), 40)) for pattern in (_TROUBLE, _FIGURES))
     errors = _errors(lines, filled)

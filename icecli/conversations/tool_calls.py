@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 
 from icecli.base.clock import now, to_second
-from icecli.base.encoding import one_line, printable, repair
+from icecli.base.encoding import one_line, printable, repair, without_escapes
 from icecli.base.errors import NotFound
 from icecli.base.ids import make_id, resolve_prefix
 from icecli.base.report import count
@@ -51,9 +51,10 @@ def start_call(store: Store, session: str, tool: str, arguments: str) -> ToolCal
 def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None) -> ToolCall:
     row, count_tokens = _find(store, handle), load_token_counter()
     text = redact(output.decode("utf-8", "surrogateescape"))
-    if Blocklist(store.folder).blocks(text):
+    plain = redact(without_escapes(text)) if "\x1b" in text else text  # A colour code may have split a secret.
+    if any(map(Blocklist(store.folder).blocks, {text, plain})):
         store.reporter.notice("The output holds something that was forgotten, so it is not kept.")
-        text = ""
+        text = plain = ""
     data, status = text.encode("utf-8", "surrogateescape"), FAILED if exit_code else SUCCEEDED
     repeats, same_output = _earlier(store.index.turns, store.ledger, row, data)
     lines = text.count("\n")
@@ -69,7 +70,7 @@ def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None)
     room = _WHOLE_TOKENS - count_tokens(footer) - 4
     is_routine = len(text) > 1000 and not (exit_code or text.lstrip().startswith(("{", "[")) or has_trouble(text))
     shown = digest(
-        repair(text).strip("\n"), _ROUTINE_TOKENS if is_routine else room, lambda t: count_tokens(printable(t))
+        repair(plain).strip("\n"), _ROUTINE_TOKENS if is_routine else room, lambda t: count_tokens(printable(t))
     )
     store.ledger.save_output(row.turn.id, data)
     stored = f"{shown}\n(exit {exit_code})" if exit_code else shown
