@@ -219,11 +219,15 @@ def compact(
     return CompactReport(tuple(run.done), turns, kept, run.dropped, run.unread, name, run.calls, run.tokens)
 
 
-def count_uncompacted(turns: Turns, ledger: Ledger) -> int:
-    """The conversations in which something was said after the last compaction. Tool calls alone do not count."""
+def count_uncompacted(turns: Turns, ledger: Ledger, *, by_model: bool = False) -> int:
+    """The conversations in which something was said after the last compaction. Tool calls alone do not count.
+
+    With `by_model`, only a compaction in which a model read them counts.
+    """
+    stage = _BY_MODEL if by_model else _BY_RULES
 
     def waits(conversation: str) -> bool:
-        marked = turns.by_key((ledger.state(conversation, _STATE) or {}).get(_BY_RULES, ()))
+        marked = turns.by_key((ledger.state(conversation, _STATE) or {}).get(stage, ()))
         reached = max((row.position for row in marked if row.conversation == conversation), default=0)
         return any(row.position > reached for row in turns.latest_spoken(conversation, 1))
 

@@ -82,6 +82,7 @@ def status(store: Store) -> Status:
     advice += [f"The ingest of {root} did not finish. Run `ice ingest`." for root, at in scanned.items() if not at]
     advice += accidents.warnings(store.folder, FILE_KINDS)
     advice += old_scans(store.folder, store.index)
+    curator = _curator_use(store.folder.root)
     found = Status(
         path=str(store.folder.root),
         memories=current_notes(store).notes.counts(),
@@ -99,10 +100,10 @@ def status(store: Store) -> Status:
         faults=tuple(recent_faults(store.folder.root)),
         advice=tuple(advice),
         agents=tuple(connections(store.folder.root, _projects(store.folder.project))),
-        curator=_curator_use(store.folder.root),
+        curator=curator,
         passages=len(index.turns.passages),
         passage_vectors=len(index.turns.passages.vectors) if has_vectors else 0,
-        uncompacted=count_uncompacted(index.turns, store.ledger),
+        uncompacted=count_uncompacted(index.turns, store.ledger, by_model=bool(curator.model)),
     )
     return replace(found, advice=(*advice, *_next_steps(store, found, sources)))
 
@@ -110,7 +111,8 @@ def status(store: Store) -> Status:
 def _next_steps(store: Store, found: Status, sources: list[Source]) -> Iterator[str]:
     """The most useful first. The global vault belongs to no project, so it needs neither files nor an agent."""
     if found.uncompacted:
-        yield f"{count(found.uncompacted, 'conversation waits', 'conversations wait')} for `ice compact`."
+        reader = f", which calls {found.curator.model}" if found.curator and found.curator.model else ""
+        yield f"{count(found.uncompacted, 'conversation waits', 'conversations wait')} for `ice compact`{reader}."
     if "inbox" in found.memories:
         yield f"{count(found.memories['inbox'], 'memory waits', 'memories wait')} for `ice review`."
     if store.index.is_stand_in:

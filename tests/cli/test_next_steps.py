@@ -41,6 +41,17 @@ def test_a_conversation_waits_again_when_more_is_said(vault):
     assert json.loads(ice("status", "--json").stdout)["uncompacted"] == 1
 
 
+def test_a_conversation_waits_until_the_chosen_model_has_read_it(vault, tmp_path):
+    import_talk(vault, "The nightly export reads from the bucket named harbour.", "Understood.")
+    vault.compact(model="none")
+    write(tmp_path, {"model": """#!/bin/sh\ncat > /dev/null; echo '{"operations": []}'\n"""})
+    (tmp_path / "model").chmod(0o755)
+    ice("model", "use", f"command:{tmp_path / 'model'}")
+    assert vault.status().uncompacted == 1 and step(vault, "which calls command:") == ["compact"]
+    ice("compact")
+    assert vault.status().uncompacted == 0
+
+
 def test_no_agent_is_connected_until_one_is(vault):
     assert step(vault, "No coding agent") == ["connect"]
     ice("connect", "claude-code", "--yes")
