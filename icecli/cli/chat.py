@@ -17,8 +17,13 @@ from icecli.cli.opening import open_vault
 from icecli.sdk import Chat, Forgetting
 from icecli.sdk.models import require_chosen
 
-_HELP = """/remember TEXT  keep a note        /rule TEXT  pin a rule     /forget ID or TEXT  forget it
-/context        show the prompt    /compact    extract now    /exit, or Ctrl-D   leave"""
+_HELP = """\
+  /remember TEXT      Keep a note
+  /rule TEXT          Pin a rule
+  /forget ID or TEXT  Forget it
+  /context            Show the prompt
+  /compact            Keep what should last, now
+  /exit, or Ctrl-D    Leave"""
 _SOURCES_SHOWN = 6
 
 

@@ -11,9 +11,9 @@ import typer
 
 from icecli import Memory
 from icecli.base.clock import has_expired
-from icecli.base.encoding import one_line, printable
+from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
-from icecli.cli import tables, terminal
+from icecli.cli import terminal
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Global = Annotated[bool, typer.Option("--global", help="Use the global vault, which every project shares.")]
@@ -44,17 +44,6 @@ def memory_line(memory: Memory) -> str:
     return f"{memory.id}  {memory.kind:<10}  {one_line(with_topic(memory))}{expired}"
 
 
-def fitted(line: str) -> str:
-    """Cut to the terminal's width. A pipe gets it whole."""
-    if not tables.wanted():
-        return line
-    from rich.text import Text
-
-    text = Text(printable(line))
-    text.truncate(tables.width(), overflow="ellipsis")
-    return text.plain
-
-
 def ice_command(words: str, use_global: bool = False) -> str:
     """A command to suggest, which works on the vault that this one was given."""
     name, _, rest = words.partition(" ")
@@ -69,10 +58,16 @@ def interruptible(kept: str) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, typer.Abort):
-        terminal.end_progress()
-        new_line = "\n" if sys.stderr.isatty() else ""  # After the terminal's own ^C.
-        terminal.note(f"{new_line}Interrupted. {kept}", "yellow")
+        terminal.leave_ctrl_c()
+        terminal.note(f"Interrupted. {kept}", "yellow")
         raise typer.Exit(130) from None
+
+
+def ask(question: str, default: bool = False) -> bool:
+    from icecli.cli.wrapping import fold
+
+    room = terminal.console(stderr=True).width - len(" [y/N]: yes")
+    return typer.confirm(fold(question, room), default=default, err=True)
 
 
 def confirm(question: str, yes: bool) -> None:
@@ -80,6 +75,6 @@ def confirm(question: str, yes: bool) -> None:
         return
     if not terminal.is_interactive():
         raise IceError("There is no terminal to ask on, so nothing was changed.", "Pass --yes to go ahead.")
-    if not typer.confirm(question, err=True):
+    if not ask(question):
         terminal.note("Nothing was changed.")
         raise typer.Exit(1)

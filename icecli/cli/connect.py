@@ -14,7 +14,7 @@ from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Yes
+from icecli.cli.common import Yes, ask
 from icecli.cli.opening import open_vault
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def connect_command(
     if agent == "agents-md":
         _agents_md(dry_run, remove)
         return
-    chosen = [AGENTS[agent]] if agent else _chosen_agents(remove, for_user, ask=not (yes or dry_run))
+    chosen = [AGENTS[agent]] if agent else _chosen_agents(remove, for_user, asks=not (yes or dry_run))
     for each in chosen:
         _connect(each, dry_run, remove, for_user)
     if not (dry_run or remove):
@@ -52,24 +52,24 @@ def _offer_curator(agents: list[HookedAgent]) -> None:
     from icecli.sdk.curation import curator_to_offer
 
     if name := curator_to_offer([agent.name for agent in agents]):
-        terminal.out(f"To learn more from each conversation, at a few calls of your quota: `ice model use {name}`")
+        terminal.say(f"To learn more from each conversation, at a few calls of your quota: `ice model use {name}`")
 
 
-def _chosen_agents(remove: bool, for_user: bool, ask: bool) -> list[HookedAgent]:
+def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent]:
     project = None if for_user else _places()[0]
     found = [agent for agent in AGENTS.values() if (agent.is_connected(project) if remove else agent.is_installed())]
     if not found and remove:
         terminal.out("No agent is connected.")
     elif not found:
         raise IceError("No coding agent was found on this machine.", f"Name one: {', '.join(AGENTS)}.")
-    if not (found and ask):
+    if not (found and asks):
         return found
-    terminal.out(f"Found {', '.join(agent.title for agent in found)}.")
+    terminal.say(f"Found {', '.join(agent.title for agent in found)}.")
     if not terminal.is_interactive():
         names = ", ".join(agent.name for agent in found)
         raise IceError("There is no terminal to ask on, so nothing was changed.", f"Pass --yes, or name one: {names}.")
     verb = "Disconnect" if remove else "Connect"
-    return [agent for agent in found if typer.confirm(f"{verb} {agent.title}?", default=True, err=True)]
+    return [agent for agent in found if ask(f"{verb} {agent.title}?", default=True)]
 
 
 def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) -> None:
@@ -90,7 +90,7 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
     if not edits:
         return terminal.out(f"{agent.name} is {'not' if remove else 'already'} connected.")
     if not remove and agent.tool_settings(project):
-        terminal.out(f"Allowed without asking: ice's tools {', '.join(ALLOWED_TOOLS)}. `forget` still asks.")
+        terminal.say(f"Allowed without asking: ice's tools {', '.join(ALLOWED_TOOLS)}. `forget` still asks.")
     return None if remove else terminal.note(agent.advice)
 
 
@@ -140,7 +140,7 @@ def _agents_md(dry_run: bool, remove: bool) -> None:
 
 def _offer(vault: Vault, project: Path) -> None:
     if offered := vault.offer_rules(project):
-        terminal.out(
+        terminal.say(
             f"Found {count(len(offered), 'rule')} in this project's instruction files. `ice review` pins them."
         )
 

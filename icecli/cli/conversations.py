@@ -15,6 +15,7 @@ from icecli.cli.common import Embed, Json, Model, Yes, confirm, memory_line
 from icecli.cli.opening import open_vault
 from icecli.cli.start import print_next_steps
 from icecli.cli.tables import Column
+from icecli.cli.wrapping import fold, width
 
 _SESSIONS = (
     Column("id", "cyan"),
@@ -54,7 +55,7 @@ def import_command(
     elif report.files:
         files = ", ".join(f"{count(number, 'file')} of {agent}" for agent, number in report.files.items())
         added = f"{count(report.turns, 'new turn')} in {count(len(report.sessions), 'conversation')}"
-        terminal.out(f"Imported {added} ({report.known:,} known or forgotten) from {files}.")
+        terminal.say(f"Imported {added} ({report.known:,} known or forgotten) from {files}.")
         print_next_steps(steps)
 
 
@@ -96,11 +97,11 @@ def compact_command(
     elif report.sessions and dry_run:
         cost = f"{count(report.calls, 'call')} to {report.model}, sending about {count(report.tokens, 'token')}"
         turns = f"{count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')}"
-        terminal.out(f"Would compact {turns} {'with no model' if report.model == 'none' else f'in {cost}'}.")
+        terminal.say(f"Would compact {turns} {'with no model' if report.model == 'none' else f'in {cost}'}.")
         print_next_steps(["Run it without --dry-run."])
     elif report.sessions:
         how = "by extraction alone" if report.model == "none" else f"with {report.model}"
-        terminal.out(f"Compacted {count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')} {how}.")
+        terminal.say(f"Compacted {count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')} {how}.")
         _list_kept(report.kept, terminal.out)
     elif not report.unread:
         terminal.out("Nothing new to compact.")
@@ -124,7 +125,10 @@ def _list_kept(kept: Sequence[Memory], show: Callable[[str], None]) -> None:
     """A rule is shown whole, since it now binds every agent."""
     for memory in kept:
         line = f"  {memory_line(memory)}"
-        show(tables.fit(line) if tables.wanted() and memory.kind != "rule" else line)
+        if memory.kind == "rule" and tables.wanted():
+            show(fold(line, width(), hang=2))
+        else:
+            show(tables.fit(line))
     if any(memory.kind == "rule" for memory in kept):
         terminal.note("A rule is pinned in every context. `ice forget ID` removes one.")
 

@@ -31,11 +31,11 @@ def setup(
 def copy_in() -> None:
     """Copy this vault's conversations into the database."""
     with open_vault() as vault:
-        terminal.out(f"Copied {count(vault.copy_ledger('in'), 'turn')} into the database.")
+        terminal.say(f"Copied {count(vault.copy_ledger('in'), 'turn')} into the database.")
 
 
 @db_command.command("copy-out")
 def copy_out() -> None:
     """Copy the database's conversations into this vault's own files."""
     with open_vault() as vault:
-        terminal.out(f"Copied {count(vault.copy_ledger('out'), 'turn')} to {vault.path / 'local'}.")
+        terminal.say(f"Copied {count(vault.copy_ledger('out'), 'turn')} to {vault.path / 'local'}.")

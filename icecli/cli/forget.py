@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from icecli.base.report import count
-from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, confirm, fitted, ice_command, interruptible, memory_line
+from icecli.cli import tables, terminal
+from icecli.cli.common import Global, Json, Yes, confirm, ice_command, interruptible, memory_line
 from icecli.cli.opening import open_vault
 
 if TYPE_CHECKING:
@@ -75,16 +75,18 @@ def _print_outcome(outcome: "Forgetting", purge: bool, is_phrase: bool) -> None:
         done = f"Took {commits}"
     else:
         done = "Blocked that text" if is_phrase else "That was forgotten already"
+    forgot = f"Forgot {count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
     if not purge:
-        terminal.out(f"{done}.")
+        terminal.say(f"{done}.", piped=f"{forgot}.")
         return
     if outcome.purged:
-        terminal.out(f"{done}. Purged the history." if _is_empty(outcome) else f"{done}, and purged the history.")
+        purged = f"{done}. Purged the history." if _is_empty(outcome) else f"{done}, and purged the history."
+        terminal.say(purged, piped=f"{forgot}, and purged the history.")
     else:
-        terminal.out(f"{done}, but the vault still holds it. See below, and purge again.")
-    for place in outcome.unreachable:
-        terminal.out(f"Not reached: {place}.")
-    terminal.out("Not reached: any remote or backup, and any other transcript that was imported.")
+        failed = "but the vault still holds it. See below, and purge again."
+        terminal.say(f"{done}, {failed}", piped=f"{forgot}, {failed}")
+    for place in (*outcome.unreachable, "any remote or backup", "any other transcript that was imported"):
+        terminal.say(f"Not reached: {place}.", hang=2)
 
 
 def _print_next_step(outcome: "Forgetting", purge: bool, is_phrase: bool, undo: str) -> None:
@@ -109,7 +111,7 @@ def print_preview(preview: "Forgetting") -> None:
     if preview.turns:
         lines.append(f"{count(len(preview.turns), 'turn')}, which `ice undo` cannot bring back: {_some(preview.turns)}")
     for line in lines:
-        terminal.out(fitted(f"  - {line}"))
+        terminal.out(tables.fit(f"  - {line}"))
 
 
 def _some(ids: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from icecli.cli import ids, tables, terminal
 from icecli.cli.common import Global, Json
 from icecli.cli.opening import open_for_recall, open_vault
 from icecli.cli.tables import Cell, Column
+from icecli.cli.wrapping import fold, width
 from icecli.integrations.paging import page
 from icecli.integrations.text import describe_story, story_rows
 
@@ -79,7 +80,8 @@ def print_operation(operation: "Operation", as_json: bool, lines: str | None, gr
     rows = [f"{operation.id}  {time}  {operation.name}"]
     rows += [f"  - {one_line(text)}" for text in operation.removed]
     rows += [f"  + {one_line(text)}" for text in operation.added]
-    tables.page(page("\n".join(rows), lines, grep).removesuffix("\n"))
+    text = page("\n".join(rows), lines, grep).removesuffix("\n")
+    tables.page(fold(text, width(), hang=2) if tables.wanted() else text)
 
 
 def _log_rows(operation: "Operation") -> list[list[Cell]]:
@@ -91,7 +93,7 @@ def _log_rows(operation: "Operation") -> list[list[Cell]]:
 
 def _print_changes(added: Sequence[str], removed: Sequence[str]) -> None:
     for sign, text in _changes(added, removed):
-        terminal.out(tables.fit(f"  {sign} {text}") if tables.wanted() else f"  {sign} {one_line(text, 110)}")
+        terminal.out(tables.fit(f"  {sign} {text if tables.wanted() else one_line(text, 110)}"))
 
 
 def _changes(added: Sequence[str], removed: Sequence[str], way_to_the_rest: str = "") -> Iterator[tuple[str, str]]:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from icecli import Hit
 from icecli.base.clock import local_date
-from icecli.base.encoding import one_line, printable
+from icecli.base.encoding import one_line, printable, without_escapes
 from icecli.base.report import count
+from icecli.base.secrets import redact
 from icecli.base.terms import WORD, content_terms, index_terms, query_terms
 from icecli.cli import tables, terminal
+from icecli.cli.wrapping import fold, width, wrap
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -45,10 +47,9 @@ def page_hits(hits: list[Hit], query: str, titles: Mapping[str, str], explain: b
         lines += [Text(), _heading(hit, _path_from_here(hit) if hit.kind in _FILES else hit.id)]
         if hit.session:
             lines.append(_fitted(_dim(f"in conversation {hit.session} {titles.get(hit.session, '')}")))
-        if hit.flag:
-            lines += [Text(line, "yellow") for line in tables.wrap(f"[{hit.flag}]", tables.width())]
+        lines += _flag(hit)
         if explain:
-            lines += map(_dim, tables.wrap(f"score {hit.score:.2f}, {hit.why}", tables.width()))
+            lines += map(_dim, wrap(f"score {hit.score:.2f}, {hit.why}", width()))
         lines += _preview(hit, terms)
     tables.page(Text("\n").join(lines))
 
@@ -61,10 +62,10 @@ def page_whole(hit: Hit, text: str) -> None:
     if hit.kind not in ("entity", "commit"):  # These have headings of their own.
         parts += [_heading(hit, _path_from_here(hit) if hit.kind in _FILES else hit.id)]
         parts += [_dim(f"in conversation {hit.session}")] if hit.session not in (None, hit.id) else []
-        parts += [Text(line, "yellow") for line in tables.wrap(f"[{hit.flag}]", tables.width())] if hit.flag else []
+        parts += _flag(hit)
     is_transcript = hit.kind == "session" or f"> {hit.id}  " in hit.text
     if not is_transcript:
-        tables.page(*parts, text)
+        tables.page(*parts, _readable(hit, text))
         return
     before, *rest = _TURN_HEADING.split(text)
     parts += ["", before.removesuffix("\n")] if before else [""]
@@ -72,20 +73,15 @@ def page_whole(hit: Hit, text: str) -> None:
         parts.append(
             Text.assemble((id_, "cyan"), (printable(tables.local_time(time)), "dim"), (printable(author), "bold"))
         )
-        parts += [_wrapped(body[1:].removesuffix("\n"))] if body[1:] else []
+        parts += [fold(body[1:].removesuffix("\n"), width())] if body[1:] else []
     tables.page(*parts)
 
 
-def _wrapped(body: str) -> str:
-    """A line that is too long goes on beneath its own start. The others are left as they are."""
-    from rich.cells import cell_len
-
-    width, lines = tables.width(), []
-    for line in body.split("\n"):
-        indent = " " * min(len(line) - len(line.lstrip()), width // 2)
-        is_long = cell_len(line) > width
-        lines += [indent + row for row in tables.wrap(line, width - len(indent))] if is_long else [line]
-    return "\n".join(lines)
+def _readable(hit: Hit, text: str) -> str:
+    """Prose is wrapped. The lines of a file or of a tool's output stay its own."""
+    if hit.kind == "tool":
+        return redact(without_escapes(text))  # A colour code may have split a secret.
+    return text if hit.kind in _FILES else fold(text, width(), hang=4 if hit.kind == "entity" else 0)
 
 
 def _heading(hit: Hit, name: str) -> "Text":
@@ -97,10 +93,16 @@ def _heading(hit: Hit, name: str) -> "Text":
     about = (kind, reasons) if hit.kind in _FILES else (kind, tables.local_time(hit.time), one_line(hit.label))
     heading = Text.assemble((printable(name), "bold cyan"))
     rest = Text.assemble((printable("".join(f"  {part}" for part in about if part)), "dim"))
-    if (room := tables.width() - heading.cell_len) > len("  …"):
+    if (room := width() - heading.cell_len) > len("  …"):
         rest.truncate(room, overflow="ellipsis")
         heading += rest
     return heading
+
+
+def _flag(hit: Hit) -> list["Text"]:
+    from rich.text import Text
+
+    return [Text(line, "yellow") for line in wrap(f"[{hit.flag}]", width())] if hit.flag else []
 
 
 def _path_from_here(hit: Hit) -> str:
@@ -128,12 +130,12 @@ def _preview(hit: Hit, terms: set[str]) -> list["Text"]:
     best, shown = _best_lines(hit, terms), []
     for number, line in best:
         margin = f"{number:>6}  " if number else "  "
-        room = max(tables.width() - len(margin), _NARROWEST)
+        room = max(width() - len(margin), _NARROWEST)
         if hit.kind == "code":
             rows = [_from_match(line.expandtabs(4).rstrip(), terms, room)]
         else:
             most = _PREVIEW_LINES // len(best)
-            rows = tables.wrap(_from_match(one_line(line), terms, most * room)[: 2 * most * room], room)
+            rows = wrap(_from_match(one_line(line), terms, most * room)[: 2 * most * room], room)
             rows[most - 1 :] = [" ".join(rows[most - 1 :])] if rows[most - 1 :] else []
         for row in rows:
             text = Text(row)
@@ -174,5 +176,5 @@ def _dim(text: str) -> "Text":
 
 
 def _fitted(line: "Text") -> "Text":
-    line.truncate(tables.width(), overflow="ellipsis")
+    line.truncate(width(), overflow="ellipsis")
     return line

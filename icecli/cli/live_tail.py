@@ -1,25 +1,26 @@
 """What `ice run` shows on a terminal's stderr while its command works: the last lines, and the time elapsed."""
 
 import os
-import re
 import sys
 import threading
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Self
 
-from icecli.base.encoding import one_line, printable
+from icecli.base.encoding import one_line, printable, without_escapes
 from icecli.base.secrets import redact
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import Console
 
 _LINES = 8
 _LINE_CHARS = 1000
 _KEPT_BYTES = 16_384
 _QUIET_SECONDS = 0.3  # A quicker command draws nothing.
 _FRAME_SECONDS = 0.1
-_TITLE_OR_LINK = re.compile(r"\x1b\][^\x07\x1b]*\x07")  # Rich knows only the other way to end one.
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_HIDE, _SHOW, _SAVE, _RESTORE = "\x1b[?25l", "\x1b[?25h", "\x1b7", "\x1b8"  # The cursor.
+_DOWN, _ERASE_BELOW = "\x1bD", "\x1b[J"
 
 
 class LiveTail:
@@ -48,41 +49,53 @@ class LiveTail:
     def _paint(self) -> None:
         if self._ended.wait(_QUIET_SECONDS):
             return
-        from rich.console import Console, Group
-        from rich.live import Live
-        from rich.spinner import Spinner
+        from rich.console import Console
+
+        console, has_drawn = Console(stderr=True), False
+        if not console.is_interactive or console.legacy_windows:
+            return
+        while not self._ended.wait(_FRAME_SECONDS):
+            if _is_free():
+                _write(_beneath_the_cursor(self._rows(console)))
+                has_drawn = True
+        if has_drawn and _is_free():
+            _write(_ERASE_BELOW)
+
+    def _rows(self, console: "Console") -> list[str]:
         from rich.text import Text
 
-        console, spinner = Console(stderr=True), Spinner("dots", style="cyan")
-        if not console.is_interactive:
-            return
+        seconds = time.monotonic() - self._started
+        spinner = _SPINNER[int(seconds / _FRAME_SECONDS) % len(_SPINNER)]
+        title = Text.assemble((spinner, "cyan"), f" {elapsed(seconds)}  {printable(one_line(self._command))}")
+        lines = last_lines(self._output, min(_LINES, max(1, console.height - 3)))
+        with console.capture() as styled:
+            for row in (title, *(Text(f"  {line}", style="dim") for line in lines)):
+                console.print(row, no_wrap=True, overflow="ellipsis")
+        return styled.get().removesuffix("\n").split("\n")
 
-        def frame() -> "RenderableType":
-            title = Text.assemble(cast(Text, spinner.render(time.monotonic())), " ")
-            title.append(f"{elapsed(time.monotonic() - self._started)}  {printable(one_line(self._command))}")
-            lines = last_lines(self._output, min(_LINES, max(1, console.height - 3)))
-            rows = [title, *(Text(f"  {line}", style="dim") for line in lines)]
-            for row in rows:
-                row.no_wrap, row.overflow = True, "ellipsis"
-            return Group(*rows)
 
-        live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
-        try:
-            while not self._ended.wait(_FRAME_SECONDS):
-                if _is_free():
-                    live.start()
-                    live.update(frame(), refresh=True)
-        finally:
-            live.stop()
+def _beneath_the_cursor(rows: list[str]) -> str:
+    """The cursor stays where it was, so a prompt that ssh or sudo writes there is never drawn over.
+
+    Room is made first, since a scroll would move the place to which the cursor goes back.
+    """
+    room = _DOWN * len(rows) + f"\x1b[{len(rows)}A"
+    drawn = "".join(f"\r\n{row}" for row in rows)
+    return f"{_HIDE}{_ERASE_BELOW}{room}{_SAVE}{drawn}{_RESTORE}{_SHOW}"
+
+
+def _write(codes: str) -> None:
+    """In one piece, so that nothing of the command's comes between."""
+    with suppress(OSError):  # The terminal has closed.
+        sys.stderr.write(codes)
+        sys.stderr.flush()
 
 
 def last_lines(output: bytes, number: int) -> list[str]:
     """As plain text: without escape codes, what a carriage return wrote over, and secrets."""
-    from rich.text import Text
-
     lines = output.decode("utf-8", "replace").rstrip().split("\n")[-number:] if output.strip() else []
     latest = (line.rstrip("\r").rpartition("\r")[2][:_LINE_CHARS] for line in lines)
-    return [printable(redact(Text.from_ansi(_TITLE_OR_LINK.sub("", line)).plain)).expandtabs() for line in latest]
+    return [printable(redact(without_escapes(line))).expandtabs() for line in latest]
 
 
 def elapsed(seconds: float) -> str:
@@ -91,7 +104,7 @@ def elapsed(seconds: float) -> str:
 
 
 def _is_free() -> bool:
-    """Not in a background job, nor while the command asks for a password, which a new frame would hide."""
+    """Not in a background job, nor while the command reads single keys, and so draws the screen itself."""
     if os.name != "posix":
         return True
     import termios
@@ -100,6 +113,6 @@ def _is_free() -> bool:
         if os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp():
             return False
     try:
-        return bool(termios.tcgetattr(sys.stderr)[3] & termios.ECHO)
+        return bool(termios.tcgetattr(sys.stderr)[3] & termios.ICANON)
     except termios.error:
         return False  # The terminal has closed.

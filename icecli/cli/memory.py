@@ -14,7 +14,7 @@ from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, ice_command, memory_line, with_topic
 from icecli.cli.opening import joined_text, open_vault
 from icecli.cli.quick import read_query
-from icecli.sdk.memories import global_rules, locate, reads_like_rule, rule_saying
+from icecli.sdk.memories import check_memory, global_rules, locate, reads_like_rule, rule_saying
 
 _FILES = {
     "notes": "NOTES.md",
@@ -60,10 +60,11 @@ def remember_command(
 
     def on_notice(notice: str) -> None:
         notices.append(notice)
-        if as_json or notice != DUPLICATE:
+        if as_json or notice != DUPLICATE or not tables.wanted():
             terminal.warn(notice)
 
-    with open_vault(create=True, use_global=use_global, on_notice=on_notice) as vault:
+    check_memory(text, rule=rule, kind=kind, ttl=ttl, session=session, key=key, allow_secret=allow_secret, paths=paths)
+    with open_vault(create=not replaces, use_global=use_global, on_notice=on_notice) as vault:
         memory = vault.remember(
             text,
             rule=rule,
@@ -92,10 +93,8 @@ def remember_command(
     else:
         place, way_back = f"in {memory.path}", ""
     what = f"{memory.kind} {memory.id}{scope} {place}"
-    if DUPLICATE in notices:
-        terminal.out(f"Already remembered, as {what}.")
-    else:
-        terminal.out(f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}.")
+    remembered = f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}."
+    terminal.say(f"Already remembered, as {what}." if DUPLICATE in notices else remembered, piped=remembered)
     if pinned:
         terminal.note(f"Rule {pinned.id} says the same, and is pinned already.")
     elif is_kind_unsaid and reads_like_rule(memory.text):
@@ -173,8 +172,9 @@ def edit_command(
     from icecli.cli.editor import chosen_editor, open_in_editor
 
     editor = chosen_editor()
-    with open_vault(create=True, use_global=use_global) as vault:
-        name, line = _place_of(vault, what)
+    file = _FILES.get(what.lower().removesuffix(".md").removesuffix(".yaml"))
+    with open_vault(create=bool(file), use_global=use_global) as vault:
+        name, line = (file, None) if file else _place_of(vault, what)
         vault.commit_edits()
         open_in_editor(editor, vault.path / name, line)
         terminal.out(f"Committed {name}." if vault.commit_edits() else "Nothing to commit.")
@@ -182,8 +182,6 @@ def edit_command(
 
 def _place_of(vault: Vault, what: str) -> tuple[str, int | None]:
     """A file of the vault, and a memory's line in it."""
-    if name := _FILES.get(what.lower().removesuffix(".md").removesuffix(".yaml")):
-        return name, None
     if any(memory.path == what for memory in vault.memories()):
         return what, None
     if (memory := locate(vault, what)) is None:

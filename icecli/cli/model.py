@@ -6,6 +6,7 @@ import typer
 
 from icecli.cli import tables, terminal
 from icecli.cli.common import MODEL_NAMES, Json
+from icecli.cli.wrapping import width
 
 model_command = typer.Typer(help="Get and choose language models.")
 
@@ -26,7 +27,7 @@ def pull(
 
     model = models.pull(name, on_notice=terminal.warn, on_progress=terminal.progress)
     advice = "It is in use." if model.in_use else f"`ice model use {model.name}` makes it the one in use."
-    terminal.out(f"{model.name} is at {model.path}. {advice}")
+    terminal.say(f"{model.name} is at {model.path}. {advice}")
 
 
 @model_command.command()
@@ -53,10 +54,15 @@ def list_models(as_json: Json = False) -> None:
         ("*" if model.in_use else "", _size(model.name, model.bytes if model.path else None), model.name)
         for model in found
     ]
-    if tables.wanted():
-        tables.page(tables.table(_MODELS, rows))
-    else:
+    if not tables.wanted():
         terminal.out("\n".join(f"{mark:1} {size:>10}  {name}" for mark, size, name in rows))
+        return
+    table = tables.table(_MODELS, rows)
+    if all(line.cell_len <= width() for line in table.split()):
+        tables.page(table)
+    else:  # A name is copied, so it is never cut. Its size goes beneath it.
+        tables.page(*(f"{mark:1} {name}" + (f"\n    {size}" if size else "") for mark, size, name in rows))
+    terminal.note(f"`ice model use NAME` chooses one: {MODEL_NAMES}")
 
 
 def _size(name: str, size: int | None) -> str:

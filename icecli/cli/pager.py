@@ -2,19 +2,23 @@
 
 import math
 import os
-import re
 import shutil
 import signal
 import sys
 
-_STYLE = re.compile(r"\x1b\[[\d;]*m")
+from icecli.base.encoding import without_escapes
 
 
 def write(text: str) -> None:
     """`text` is safe to print already, and may have colours."""
-    if not (_overflows(text) and _through_pager(text)):
+    if not (_has_reader() and _overflows(text) and _through_pager(text)):
         sys.stdout.write(text)
         sys.stdout.flush()
+
+
+def _has_reader() -> bool:
+    """An agent may give its commands a terminal to write to, and would wait for ever on a pager there."""
+    return bool(sys.stdin) and sys.stdin.isatty() and os.environ.get("TERM", "") not in ("", "dumb")
 
 
 def _overflows(text: str) -> bool:
@@ -27,7 +31,7 @@ def _overflows(text: str) -> bool:
         return False  # This is a worker, and its caller does the paging.
     if not (columns and height):
         return False
-    lines = [_STYLE.sub("", line) for line in text.removesuffix("\n").split("\n", height)[:height]]
+    lines = [without_escapes(line) for line in text.removesuffix("\n").split("\n", height)[:height]]
     return sum(max(1, math.ceil(cell_len(line.expandtabs()) / columns)) for line in lines) >= height
 
 
@@ -36,7 +40,7 @@ def _through_pager(text: str) -> bool:
     import subprocess
 
     command = os.environ.get("PAGER", "less -FRX").strip()
-    if command in ("", "cat") or os.environ.get("TERM", "dumb") == "dumb":
+    if command in ("", "cat"):
         return False
     if not shutil.which(os.path.expanduser(command.split()[0].strip("'\""))):
         return False

@@ -1,6 +1,5 @@
 """`ice review` and `ice dream`."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -10,9 +9,10 @@ from icecli import IceError, Memory, Vault
 from icecli.base.encoding import one_line
 from icecli.base.report import count
 from icecli.cli import tables, terminal
-from icecli.cli.common import Global, Json, fitted, ice_command, interruptible, memory_line, with_topic
+from icecli.cli.common import Global, Json, ask, ice_command, interruptible, memory_line, with_topic
 from icecli.cli.opening import open_vault
 
+_BEFORE_TEXT = 24  # The columns that an id and a kind take.
 _KEYS = {
     "a": "[a]ccept",
     "1": "keep [1]",
@@ -62,7 +62,7 @@ def review_command(
         elif terminal.is_interactive():
             _ask_about_each(vault, waiting)
         else:
-            terminal.out("\n".join(map(_line, waiting)))
+            terminal.say("\n".join(map(_line, waiting)), hang=_BEFORE_TEXT)
             terminal.note("`ice review --accept ID`, `--drop ID`, or either with `--all`.")
             return
         left = len(vault.memories(kind="inbox"))
@@ -88,8 +88,8 @@ def dream_command(
     def approve(leftovers: Sequence[Memory]) -> bool:
         if not asks:
             return yes
-        terminal.note(_listing(leftovers), "")
-        return typer.confirm("Drop them?", err=True)
+        terminal.note(_listing(leftovers), "", hang=2)
+        return ask("Drop them?")
 
     with interruptible("Run it again to finish."), open_vault(use_global=use_global) as vault:
         report = vault.dream(dry_run=dry_run, model=model, approve=approve)
@@ -100,7 +100,7 @@ def dream_command(
         terminal.out_json(report)
         return
     if report.leftovers and not asks:
-        terminal.out(_listing(report.leftovers))
+        terminal.say(_listing(report.leftovers), hang=2)
         if not report.dropped:
             terminal.out(f"They are still there. `{ice_command('dream --yes', use_global)}` drops them.\n")
     if not report.diff:
@@ -109,9 +109,8 @@ def dream_command(
         tables.page(f"{report.diff}\n\nThat would be {counts}.")
         terminal.note("Run it without --dry-run to do that.")
     else:
-        terminal.out(f"Done: {counts}.")
         log, undo = ice_command("log", use_global), ice_command("undo", use_global)
-        terminal.note(f"`{log}` shows it, and `{undo}` takes it back.")
+        terminal.say(f"Done: {counts}. `{log}` shows it, and `{undo}` takes it back.")
         if waiting := report.raised + report.proposed:
             terminal.note(
                 f"{count(waiting, 'new item waits', 'new items wait')}: `{ice_command('review', use_global)}`"
@@ -153,19 +152,20 @@ def _accept(
 ) -> None:
     accepted = vault.accept(*ids, text=text, kind=kind, keep=keep)
     for memory in accepted:
-        terminal.out(fitted(f"Kept {memory_line(memory)}"))
+        terminal.out(tables.fit(f"Kept {memory_line(memory)}"))
     if not accepted:
-        terminal.out(f"Settled {count(len(ids), 'question')}.")
+        terminal.note(f"Settled {count(len(ids), 'question')}.")
 
 
 def _drop(vault: Vault, ids: Sequence[str]) -> None:
     for item in vault.drop(*ids):
         if _pair(item):
-            terminal.out(f"Kept both {' and '.join(_pair(item))}.")
+            outcome = f"Kept both {' and '.join(_pair(item))}."
         elif _is_question(item):
-            terminal.out(f"Kept rule {item.meta['ends']}.")
+            outcome = f"Kept rule {item.meta['ends']}."
         else:
-            terminal.out(fitted(f"Dropped {_line(item)}"))
+            outcome = tables.fit(f"Dropped {_line(item)}")
+        terminal.say(outcome, piped=f"Dropped {memory_line(item)}")
 
 
 def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:
@@ -195,9 +195,7 @@ def _show(vault: Vault, item: Memory, position: str) -> None:
         texts = {"    ": "Do both hold?"}
         texts |= {f"    {at}. ": one_line(with_topic(known[id_])) for at, id_ in enumerate(_pair(item), 1)}
     for lead, text in texts.items():
-        terminal.out(
-            textwrap.fill(text, max(20, tables.width()), initial_indent=lead, subsequent_indent=" " * len(lead))
-        )
+        terminal.say(lead + text, hang=len(lead.lstrip()))
 
 
 def _ask(keys: str) -> str:

@@ -35,6 +35,7 @@ def serve_command(
     from icecli.integrations.proxy.app import Proxy
     from icecli.integrations.proxy.upstream import Upstream
     from icecli.sdk.gateway import Gateway
+    from icecli.sdk.models import require_chosen
 
     if upstream and model:
         raise typer.BadParameter("Give --upstream or --model, not both.")
@@ -44,6 +45,8 @@ def serve_command(
         )
     access = Access(read_tokens(tokens) if tokens else {})
     provider = Upstream(upstream, access) if upstream else None
+    if provider is None:
+        require_chosen(model, "serve")  # Before a vault is made.
     with (
         _listen(host, port) as listener,
         closing(Gateway(open_vault(create=True), max_input_tokens, "proxy")) as gateway,

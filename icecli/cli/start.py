@@ -1,6 +1,7 @@
 """`ice init` and `ice status`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,14 +25,14 @@ def init_command(yes: Yes = False) -> None:
     """Create a vault, or adopt one that came with a cloned project."""
 
     def approve(rules: Sequence[Memory]) -> bool:
-        terminal.out(f"This vault came from elsewhere. It has {count(len(rules), 'rule')} for every context:")
+        terminal.say(f"This vault came from elsewhere. It has {count(len(rules), 'rule')} for every context:")
         for rule in rules:
-            terminal.out(f"- {with_topic(rule)}")
+            terminal.say(f"- {with_topic(rule)}", hang=2)
         confirm("Adopt it?", yes)
         return True
 
     with Vault.init(approve=approve, on_notice=terminal.warn, on_progress=terminal.progress) as vault:
-        terminal.out(f"The vault at {vault.path} is ready.")
+        terminal.say(f"The vault at {vault.path} is ready.")
         print_next_steps(vault.status().advice)
         terminal.note('`ice remember --rule "..."` pins a rule. `ice context "..."` prints a prompt.')
 
@@ -39,8 +40,7 @@ def init_command(yes: Yes = False) -> None:
 def print_next_steps(advice: Sequence[str]) -> None:
     """The most pressing; `ice status` has them all."""
     for step in advice[:_STEPS_AFTER_A_SUMMARY]:
-        lines = tables.wrap(step, tables.width() - len("Next: ")) if tables.wanted() else [step]
-        terminal.note("Next: " + "\n      ".join(lines), "")
+        terminal.note(f"Next: {step}", "", hang=len("Next: "))
 
 
 def status_command(
@@ -88,8 +88,8 @@ def status_command(
         injected = f"; injected {each.injected} at {when(each.last_injected)}" if each.injected else ""
         rows.append(("Agent", f"{each.agent}: {ran}{injected}"))
         rows += [("", each.remedy)] if each.remedy else []
-    rows += [("Curator", line) for line in _curator_lines(status.curator)] if status.curator else []
-    rows += [("Hook", fault) for fault in status.faults]
+    rows += [("Curator", line) for line in _curator_lines(status.curator, when)] if status.curator else []
+    rows += [("Hook", _timed(fault, when)) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]
     if tables.wanted():
         terminal.console().print(tables.fields(rows, _STYLES))  # Not paged: the next steps should stay in sight.
@@ -124,7 +124,12 @@ def _where(places: list[str]) -> str:
     return ", ".join(places[:4]) + (f" and {len(places) - 4:,} more" if len(places) > 4 else "")
 
 
-def _curator_lines(use: "CuratorUse") -> list[str]:
+def _timed(fault: str, when: Callable[[str], str]) -> str:
+    """A fault that was logged starts with its time."""
+    return re.sub(r"^\d{4}-\S+Z", lambda time: when(time[0]), fault)
+
+
+def _curator_lines(use: "CuratorUse", when: Callable[[str], str]) -> list[str]:
     summary = use.model or "off (`ice model list` shows the models that could read conversations)"
     if use.model or use.calls:
         summary += f"; today {count(use.calls, 'call')} and {count(use.tokens, 'token')}"
@@ -134,5 +139,5 @@ def _curator_lines(use: "CuratorUse") -> list[str]:
         when = "tomorrow, as the cap is reached" if use.background_calls >= use.daily_cap else "later"
         lines.append(f"{count(use.waiting, 'conversation')} will be read {when}; `ice compact` does it now.")
     if use.failure:
-        lines.append(f"Last failure: {use.failure}")
+        lines.append(f"Last failure: {_timed(use.failure, when)}")
     return lines

@@ -6,7 +6,7 @@ import typer
 
 from icecli.base.report import count
 from icecli.cli import terminal
-from icecli.cli.common import Global, Json, Yes, ice_command, interruptible, with_topic
+from icecli.cli.common import Global, Json, Yes, ask, ice_command, interruptible, with_topic
 from icecli.cli.opening import open_vault
 
 
@@ -26,23 +26,26 @@ def sync_command(
 
     def adopt(purges: int) -> bool:
         question = f"The remote has had {count(purges, 'purge')}. Take the same out of this vault's history?"
-        terminal.end_progress()
-        return yes or (terminal.is_interactive() and typer.confirm(question, err=True))
+        return yes or (terminal.is_interactive() and ask(question))
 
     kept = "Nothing is lost. Run it again to finish."
-    with interruptible(kept), open_vault(create=remote is not None, use_global=use_global) as vault:
+    with interruptible(kept), open_vault(create=bool(remote), use_global=use_global) as vault:
         report = vault.sync(remote, share_conversations=conversations, adopt_purges=adopt)
     if as_json:
         terminal.out_json(report)
         return
     for label, memories in (("Rule removed", report.removed), ("New rule", report.added)):
         for rule in (memory for memory in memories if memory.kind == "rule"):
-            terminal.out(f"{label}: {with_topic(rule)}")
-    summary = _summary(len(report.added), len(report.removed), report.sent, report.withdrawn, report.pushed)
-    terminal.out(f"Synced: {summary}.")
+            terminal.say(f"{label}: {with_topic(rule)}", hang=2)
+    arrived, removed = len(report.added), len(report.removed)
+    pulled = f"{count(arrived, 'memory', 'memories')} arrived and {removed:,} went"
+    terminal.say(
+        f"Synced: {_summary(arrived, removed, report.sent, report.withdrawn, report.pushed)}.",
+        piped=f"Synced: {pulled}; {'pushed' if report.pushed else 'nothing to push'}.",
+    )
     if report.raised:
-        terminal.out(f"Raised {count(report.raised, 'conflict')}.")
-        terminal.note(f"`{ice_command('review', use_global)}` settles what was raised. Then sync again.")
+        terminal.say(f"{count(report.raised, 'conflict')} to settle in `{ice_command('review', use_global)}`.")
+        terminal.note("Then sync again.")
     elif remote:
         terminal.note(f"The remote is remembered: from now on, `{ice_command('sync', use_global)}` is enough.")
 

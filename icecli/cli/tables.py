@@ -1,7 +1,5 @@
 """Lists and long output in a terminal. A command asks `wanted()` first: a pipe gets its own plain lines."""
 
-import re
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING
 from icecli.base.clock import from_iso, local_date
 from icecli.base.encoding import one_line, printable
 from icecli.cli import pager, terminal
+from icecli.cli.wrapping import cut, width, wrap
 
 if TYPE_CHECKING:
     from rich.segment import Segments
@@ -19,8 +18,6 @@ Cell = str | tuple[str, str]  # Text, or text with a style of its own.
 
 _GAP = "  "
 _NARROWEST = 12
-_UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff\uff00-\uffef"  # Thai, Lao, Chinese and Japanese break anywhere.
-_UNBROKEN = re.compile(rf"(\s*)(/\S*|(?:`ice [^`\n]*`|(?<=-\d\d) \d\d:|[^\s{_UNSPACED}])+|\S)")
 
 
 @dataclass(frozen=True)
@@ -88,29 +85,9 @@ def fields(rows: Sequence[tuple[str, str]], styles: Mapping[str, str] | None = N
     return Text("\n").join(lines)
 
 
-def wrap(text: str, room: int) -> list[str]:
-    """A word, a path, a time or a `command` is never broken, so that it can be copied."""
-    from rich.cells import cell_len
-
-    lines, used = [""], 0
-    for gap, word in _UNBROKEN.findall(printable(text)):
-        gap = gap if gap in ("", _GAP) else " "
-        if used and used + cell_len(gap + word) > room:
-            lines.append("")
-        lines[-1] += gap + word if lines[-1] else word
-        used = cell_len(lines[-1])
-    return lines
-
-
 def fit(line: str) -> str:
-    from rich.cells import cell_len, set_cell_size
-
-    line = printable(line)
-    return line if cell_len(line) <= width() else set_cell_size(line, width() - 1) + "…"
-
-
-def width() -> int:
-    return shutil.get_terminal_size().columns
+    """Cut to the terminal's width. A pipe gets it whole."""
+    return cut(line, width()) if wanted() else line
 
 
 def local_time(time: str | None) -> str:

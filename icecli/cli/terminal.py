@@ -27,6 +27,16 @@ def out(text: str, end: str = "\n") -> None:
         reader_has_gone()
 
 
+def say(sentence: str, *, piped: str | None = None, hang: int = 0) -> None:
+    """A result in words, which a terminal gets wrapped. `piped` is an older wording, on which scripts rely."""
+    if not sys.stdout.isatty():
+        out(piped or sentence)
+        return
+    from icecli.cli import wrapping
+
+    out(wrapping.fold(sentence, wrapping.width(), hang))
+
+
 def out_bytes(data: bytes) -> None:
     """A pipe gets exactly these bytes. A terminal must not be driven by them."""
     if sys.stdout.isatty():
@@ -39,12 +49,25 @@ def out_json(value: object) -> None:
     out(to_json(plain(value)))
 
 
-def note(message: str, style: str = "dim") -> None:
+def note(message: str, style: str = "dim", hang: int = 0) -> None:
+    """A terminal gets it wrapped, except for an indented line, which is a command to copy or a row of a list."""
     end_progress()
-    if sys.stderr.isatty():
-        console(stderr=True).print(printable(message), style=style)
-    else:
+    if not sys.stderr.isatty():
         sys.stderr.write(printable(message) + "\n")
+        return
+    from icecli.cli.wrapping import fold
+
+    screen = console(stderr=True)
+    lines = [
+        line if line.startswith(" ") else fold(line, screen.width, hang) for line in printable(message).split("\n")
+    ]
+    screen.print("\n".join(lines), style=style)
+
+
+def leave_ctrl_c() -> None:
+    """Start a new line, after the ^C that the terminal has echoed."""
+    if sys.stderr.isatty():
+        note("")
 
 
 def warn(message: str) -> None:

@@ -79,6 +79,8 @@ def _run(command: list[str], signals: list[int]) -> tuple[bytes, int]:
     with LiveTail(shlex.join(command)) as tail, process:
         assert process.stdout
         output = _read(process.stdout, tail.add)
+    if signal.SIGINT in signals:
+        terminal.leave_ctrl_c()
     return output, process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 

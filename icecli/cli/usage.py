@@ -1,6 +1,8 @@
 """Typer's commands with our help pages, and with wrong usage told in plain words, as any other error is."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,7 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 from icecli.base.encoding import one_line
 from icecli.base.errors import BadArgument, nearest, unknown_choice
 from icecli.cli import help as pages
+from icecli.cli import terminal
 from icecli.cli.help import AnyCommand, Parameter
 
 if TYPE_CHECKING:
@@ -68,12 +71,26 @@ class Group(TyperGroup):
 
     def parse_args(self, ctx: "Context", args: list[str]) -> list[str]:
         given, words = _parsed(self, ctx, args)
-        if not (words or given):
-            typer.echo(self.get_help(ctx) if _name(ctx) else pages.welcome())
-            raise typer.Exit
         if words and words[0] not in self.commands:
             raise unknown_command(_name(ctx), words[0])
-        return super().parse_args(ctx, args)
+        with _reader_may_go():
+            if words or given:
+                return super().parse_args(ctx, args)
+            typer.echo(self.get_help(ctx) if _name(ctx) else pages.welcome())
+        raise typer.Exit
+
+    def invoke(self, ctx: "Context") -> Any:
+        with _reader_may_go():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _reader_may_go() -> Iterator[None]:
+    """Typer would exit with 1."""
+    try:
+        yield
+    except BrokenPipeError:
+        terminal.reader_has_gone()
 
 
 def unknown_command(parent: str, word: str) -> BadArgument:

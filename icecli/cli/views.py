@@ -1,5 +1,6 @@
 """How a context looks to a person."""
 
+import sys
 from collections import Counter
 
 from icecli import Context, Item
@@ -9,16 +10,16 @@ from icecli.cli import terminal
 _BAR_WIDTH = 30
 _COLOURS = ("magenta", "green", "cyan", "yellow", "blue", "red")
 _LEFT_OUT_SHOWN = 12
+_FEWEST_CHARS = 12
 
 
 def print_explanation(context: Context) -> None:
     rows = [f"{context.tokens:,} of {context.budget:,} tokens. In:"]
-    rows += [f"{item.tokens:>6}  {item.kind:<6} {_name(item)}  ({item.why})" for item in context.items]
+    rows += [_row(f"{item.tokens:>6}", item, item.why) for item in context.items]
     if context.left_out:
         reasons = Counter(item.why for item in context.left_out)
         rows.append(f"Left out ({', '.join(f'{n} {why}' for why, n in reasons.items())}):")
-        shown = context.left_out[:_LEFT_OUT_SHOWN]
-        rows += [f"{'':>6}  {item.kind:<6} {_name(item)}  ({item.why}, {item.score:.2f})" for item in shown]
+        rows += [_row(" " * 6, item, f"{item.why}, {item.score:.2f}") for item in context.left_out[:_LEFT_OUT_SHOWN]]
     terminal.note("\n".join(rows), "")
 
 
@@ -29,14 +30,25 @@ def print_budget_bar(context: Context) -> None:
     for item in context.items:
         spent[item.section] += item.tokens
     spent["request and frame"] = max(0, context.tokens - spent.total())
-    bar, legend = Text(), Text()
+    console = terminal.console(stderr=True)
+    bar, legend = Text(), [Text()]
     for number, (section, tokens) in enumerate((+spent).items()):
         colour = _COLOURS[number % len(_COLOURS)]
         bar.append("█" * max(1, _BAR_WIDTH * tokens // context.budget), colour)
-        legend.append(("  " if legend else "") + f"{section} {tokens:,}", colour)
+        entry = f"{section} {tokens:,}"
+        if len(f"{legend[-1]}  {entry}") > console.width:
+            legend.append(Text())
+        legend[-1].append(f"  {entry}" if legend[-1] else entry, colour)
     bar.append("░" * (_BAR_WIDTH - len(bar)), "dim")
-    terminal.console(stderr=True).print(bar + f" {context.tokens:,}/{context.budget:,}\n" + legend)
+    console.print(bar + f" {context.tokens:,}/{context.budget:,}", *legend, sep="\n")
 
 
-def _name(item: Item) -> str:
-    return item.id if item.section == "code" else f"{item.id} {one_line(item.text, 60)}".strip()
+def _row(tokens: str, item: Item, why: str) -> str:
+    """In a terminal the item's text gives way, so that the reason stays on its line."""
+    start, end = f"{tokens}  {item.kind:<6} {item.id}", f"  ({why})"
+    text = "" if item.section == "code" else f" {one_line(item.text, 60)}".rstrip()
+    if sys.stderr.isatty():
+        from icecli.cli.wrapping import cut
+
+        text = cut(text, max(_FEWEST_CHARS, terminal.console(stderr=True).width - len(start + end)))
+    return start + text + end

@@ -1,7 +1,6 @@
 """`ice ingest` and `ice watch`."""
 
 import signal
-import sys
 import threading
 import time
 from pathlib import Path
@@ -46,13 +45,15 @@ def ingest_command(
         terminal.out_json(report)
         return
     others = f"{report.unchanged:,} unchanged, {report.removed:,} removed"
-    terminal.out(f"Indexed {count(report.indexed, 'file')} ({others}) in {time.monotonic() - started:.1f} s.")
+    terminal.say(f"Indexed {count(report.indexed, 'file')} ({others}) in {time.monotonic() - started:.1f} s.")
     if report.skipped:
-        terminal.out(f"Skipped: {', '.join(f'{n:,} {reason}' for reason, n in report.skipped.items())}.")
-    terminal.out(f"{count(report.chunks, 'chunk')} searchable, {report.vectors:,} with vectors.")
+        terminal.say(f"Skipped: {', '.join(f'{n:,} {reason}' for reason, n in report.skipped.items())}.")
+    terminal.say(f"{count(report.chunks, 'chunk')} searchable, {report.vectors:,} with vectors.")
     if report.commits:
-        terminal.out(f"{count(report.commits, 'commit')} searchable.")
+        terminal.say(f"{count(report.commits, 'commit')} searchable.")
     if remove:
+        if not report.removed:
+            terminal.note("No file left the index. To leave out part of an ingested folder, list it in .iceignore.")
         return
     if embed == "auto" and 0 < report.vectors < report.chunks:
         terminal.note(f"Search works now. `{ice_command('ingest --embed all')}` finishes the vectors.")
@@ -80,8 +81,8 @@ def watch_command(
     kept = f"The index is kept, and `{ice_command('ingest')}` brings it up to date."
     with interruptible(kept), open_vault() as vault, Keeper():
         vault.watch(stop, poll=poll)
-    after_ctrl_c = "\n" if sys.stderr.isatty() else ""
-    terminal.note(f"{after_ctrl_c}Stopped watching. {kept}")
+    terminal.leave_ctrl_c()
+    terminal.note(f"Stopped watching. {kept}")
 
 
 def _stop(stop: threading.Event) -> None:

@@ -92,7 +92,7 @@ def checked_kind(kind: str | None, rule: bool, expires: bool) -> str:
 def remember(store: Store, request: RememberRequest) -> Memory:
     """The steps of `ice remember`, in order."""
     # 1. An instruction for one conversation is private, so it stays beside that conversation's turns.
-    meta = _meta(request)
+    meta = checked_meta(request)
     if request.session:
         return _instruct(store, request, meta)
 
@@ -129,7 +129,13 @@ def is_users(memory: Memory) -> bool:
     return "said" not in memory.meta and not memory.meta.get("by", "").startswith("agent:")
 
 
-def _meta(request: RememberRequest) -> dict[str, str]:
+def checked_meta(request: RememberRequest) -> dict[str, str]:
+    if request.session and (request.key or request.replaces):
+        raise BadArgument(
+            "An instruction for one conversation replaces nothing.",
+            "Leave out `session`, or `key` and `replaces`.",
+            command_remedy="Drop --session, or --key and --replaces.",
+        )
     given = {"key": request.key, "agent": request.agent, "by": request.by and f"agent:{request.by}"}
     meta = {name: one_line(repair(value), 200) for name, value in given.items() if value}
     meta |= request.evidence.meta if request.evidence else {}
@@ -155,12 +161,6 @@ def _lifetime(ttl: str) -> timedelta:
 
 def _instruct(store: Store, request: RememberRequest, meta: dict[str, str]) -> Memory:
     assert request.session
-    if request.key or request.replaces:
-        raise BadArgument(
-            "An instruction for one conversation replaces nothing.",
-            "Leave out `session`, or `key` and `replaces`.",
-            command_remedy="Drop --session, or --key and --replaces.",
-        )
     conversation = conversation_id(store, request.session)
     if not store.ledger.extent(conversation):
         store.reporter.notice(

@@ -33,13 +33,13 @@ def available() -> list[ModelInfo]:
     return catalog.list_models()
 
 
-def require_chosen(name: str | None) -> None:
+def require_chosen(name: str | None, command: str = "chat") -> None:
     """With no model named or in use, raises an error that lists those at hand. Nothing is run or connected to."""
-    if name or catalog.ready_name() or catalog.resolve(None) not in ("none", DEFAULT_GGUF):
+    if catalog.resolve(name) not in ("none", DEFAULT_GGUF) or name or catalog.ready_name():
         return
     choices = _choices()
     named = "; ".join(f"{model} ({about})" for model, about in choices.items())
-    commands = {f"ice chat --model {model}": about for model, about in choices.items()}
+    commands = {f"ice {command} --model {model}": about for model, about in choices.items()}
     width = max(map(len, commands))
     listed = [f"  {command:{width}}  {about}" for command, about in commands.items()]
     raise IceError(

@@ -77,7 +77,9 @@ def test_a_note_that_repeats_a_rule_names_it(vault):
 def test_a_duplicate_was_already_remembered(vault, flags):
     id_ = ice("remember", "Tea is at four.", *flags).stdout.split()[2]
     again = ice("remember", "Tea is at four.", *flags)
-    assert again.stdout.startswith("Already remembered") and id_ in again.stdout and "already" not in again.stderr
+    assert again.stdout.split()[2] == id_ and "already" in again.stderr
+    shown = in_terminal("remember", "Tea is at four.", *flags).text
+    assert "Already remembered" in shown and id_ in shown and "already" not in shown
 
 
 @pytest.mark.parametrize("width", [80, 120])
@@ -117,9 +119,9 @@ def test_several_ids_go_in_one_operation_or_not_at_all(vault):
     before, held = commits(vault), texts(vault.memories())
     assert "zzzz" in ice("forget", one.id, "zzzz", two.id, status=1).stderr and commits(vault) == before
     done = ice("forget", one.id, two.id, two.id[:6])
-    assert "Forgot 2 memories." in done.stdout and "`ice undo` brings back" in done.stderr
+    assert "Forgot 2 memories and 0 turns." in done.stdout and "`ice undo` brings back" in done.stderr
     assert texts(vault.memories()) == ["Keep me."] and len(commits(vault)) == len(before) + 1
-    assert ice("forget", one.id).stdout == "That was forgotten already.\n"
+    assert in_terminal("forget", one.id).text == "That was forgotten already.\n"
     ice("undo")
     assert texts(vault.memories()) == held
 
@@ -213,18 +215,27 @@ def test_edit_opens_at_the_memory_in_whichever_file_holds_it(vault, tmp_path):
 def test_sync_counts_what_went_each_way(vault, tmp_path):
     git(tmp_path, "init", "-q", "--bare", "remote.git")
     write(vault.path, {"NOTES.md": "".join(f"- Shelf {n} is dusty.\n" for n in range(25))})
-    first = ice("sync", "--remote", tmp_path / "remote.git")
-    assert first.stdout == "Synced: 25 memories went to the remote.\n" and "`ice sync` is enough" in first.stderr
-    assert "nothing to push" in ice("sync").stdout
+    first = in_terminal("sync", "--remote", tmp_path / "remote.git")
+    assert "Synced: 25 memories went to the remote." in first.lines and "`ice sync` is enough" in first.text
+    assert ice("sync").stdout == "Synced: 0 memories arrived and 0 went; nothing to push.\n"
     with Vault.open(tmp_path / "other", create=True) as other:
         assert len(other.sync(str(tmp_path / "remote.git")).added) == 25
         other.remember("CI runs on Linux.")
         assert other.sync().sent == 1
     vault.forget(vault.memories()[0].id)
     vault.remember("CI runs on Windows.")
-    later = ice("sync")
-    assert "Synced: 1 memory arrived, 1 went to the remote, 1 went from the remote." in later.stdout
-    assert "1 conflict" in later.stdout and "`ice review`" in later.stderr
+    later = in_terminal("sync").lines
+    assert "Synced: 1 memory arrived, 1 went to the remote, 1 went from the remote." in later
+    assert "1 conflict to settle in `ice review`." in later
+
+
+def test_a_pipe_gets_the_lines_that_scripts_read(vault):
+    (rule,) = propose(vault, RULE)
+    assert ice("review", "--drop", rule.id).stdout == f"Dropped {rule.id}  inbox       {RULE}\n"
+    purged = ice("forget", vault.remember("Tea is at four.").id, "--purge", "--yes").stdout.splitlines()
+    assert {"Forgot 1 memory and 0 turns, and purged the history.", "Not reached: any remote or backup."} < set(purged)
+    write(vault.path, {"NOTES.md": "- Lunch is at noon.\n- Lunch is at noon.\n"})
+    assert ice("dream").stdout.endswith("0 proposed. `ice log` shows it, and `ice undo` takes it back.\n")
 
 
 def test_each_key_of_a_review_says_what_happened(vault):
@@ -271,11 +282,11 @@ def test_settling_a_pair_names_both_sides(vault):
     assert "The inbox is empty" in done.stderr and "Nothing waits" in ice("review", "--all", "--drop").stderr
 
 
-def test_dream_and_a_first_ingest_name_the_next_step_on_stderr(vault, project):
+def test_dream_and_a_first_ingest_name_the_next_step(vault, project):
     write(vault.path, {"NOTES.md": "- CI runs on Linux.\n- CI runs on Windows.\n"})
     assert "without --dry-run" in ice("dream", "--dry-run").stderr
     dreamt = ice("dream")
-    assert "`ice undo`" in dreamt.stderr and "`ice review`" in dreamt.stderr and "`" not in dreamt.stdout
+    assert "`ice undo`" in dreamt.stdout and "`ice review`" in dreamt.stderr
     write(project, {"a.py": "def retry(): ...\n"})
     assert "`ice search" in ice("ingest", ".", "--embed", "none").stderr
     assert ice("ingest", "--embed", "none").stderr == ""
@@ -305,4 +316,4 @@ def test_ctrl_c_in_sync_loses_nothing(vault, tmp_path):
     screen = in_terminal("sync", "--remote", tmp_path / "remote.git", keys=[("receiving", CTRL_C)], status=130)
     assert "Interrupted. Nothing is lost." in screen.text
     hook.unlink()
-    assert "1 memory went to the remote" in ice("sync").stdout
+    assert json.loads(ice("sync", "--json").stdout)["sent"] == 1

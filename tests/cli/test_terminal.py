@@ -4,16 +4,18 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import sys
 
 import pytest
-from helpers import ice, import_talk, jsonl, write
+from helpers import ICE, PATIENCE, ice, import_talk, jsonl, write
 from rich.cells import cell_len
 from terminal import in_terminal
 from transcripts import claude
 
 from icecli.cli import tables
 from icecli.cli.tables import Column
+from icecli.cli.wrapping import fold, wrap
 
 TOKYO = {"TZ": "JST-9"}
 SAID_AT, IN_TOKYO = "2026-03-01T20:30:00Z", "2026-03-02 05:30"
@@ -63,7 +65,7 @@ def test_a_table_cuts_its_text_and_never_an_id(monkeypatch, width):
     ],
 )
 def test_wrapping_keeps_what_is_copied_whole(text, expected):
-    assert tables.wrap(text, 20) == expected
+    assert wrap(text, 20) == expected
 
 
 @pytest.mark.parametrize("time", ["2026-03-01", "undated", "9999-12-31T23:59:00-10:00"])
@@ -149,9 +151,63 @@ def test_the_offer_to_import_is_a_table(vault, project, tmp_path):
     assert cell_len(screen.lines[1]) <= 80 and "Imported 1 new turn" in screen.text
 
 
-def test_the_models_have_a_header():
-    header, *rows = in_terminal("model", "list", env={"PATH": ""}).lines
-    assert header.split() == ["USE", "SIZE", "MODEL"] and re.match(r"\* +not pulled  hf:\S+gguf$", rows[0])
+def test_the_models_fit_and_their_names_are_whole():
+    header, row, *_ = in_terminal("model", "list", width=120, env={"PATH": ""}).lines
+    assert header.split() == ["USE", "SIZE", "MODEL"] and re.match(r"\* +not pulled  hf:\S+gguf$", row)
+    narrow = in_terminal("model", "list", env={"PATH": ""})
+    assert narrow.lines[:2] == [f"* {row.split()[-1]}", "    not pulled"] and widest(narrow) <= 80
+
+
+def test_only_a_long_line_is_folded():
+    assert fold("a   b\n  one two three four", 12, hang=1) == "a   b\n  one two\n   three\n   four"
+
+
+def test_an_error_breaks_between_words_and_only_in_a_terminal(stocked):
+    arguments = ("search", "x", "--kind", "bogus")
+    screen, piped = in_terminal(*arguments, width=40, status=2), ice(*arguments, status=2, env={"COLUMNS": "40"}).stderr
+    assert widest(screen) <= 40 and screen.text.split() == piped.split() and piped.count("\n") == 2
+
+
+def test_a_command_to_copy_stays_on_one_line(vault):
+    rule = "Always run the whole test suite and the linter before you push anything."
+    assert in_terminal("remember", rule, width=50).lines[-1].endswith(f'"{rule}"')
+
+
+def test_a_name_and_the_reasons_for_a_context_fit(stocked):
+    stocked.remember("The `redact` method " + "hides whatever is secret, " * 9 + "always.")
+    assert "hides whatever" in (shown := in_terminal("show", "redact")).text
+    assert all(cell_len(line) <= 80 for line in shown.lines if "xxx" not in line)
+    lines = in_terminal("context", "redact", "--depth", "fast", "--explain").lines
+    reasons = [line for line in lines if re.match(r" +\d+  note ", line)]
+    assert reasons and all(cell_len(line) <= 80 and line.endswith(")") for line in reasons)
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["help", "search"], ["model", "list", "--help"]])
+def test_a_reader_that_has_gone_is_no_error(arguments):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*ICE, *arguments], stdout=writing, stderr=subprocess.PIPE, timeout=PATIENCE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["remember", "--ttl", "tomorrow", "x"], 2),
+        (["remember", "--in", "web/**", "x"], 2),
+        (["remember", "--session", "s", "--key", "k", "x"], 2),
+        (["remember", "--replaces", "abcd", "x"], 1),
+        (["remember", " "], 1),
+        (["edit", "nothing"], 1),
+        (["chat", "--model", "bogus:x"], 2),
+        (["serve", "--port", "0", "--model", "bogus:x"], 2),
+        (["sync", "--remote", ""], 1),
+    ],
+)
+def test_a_mistake_makes_no_vault(project, arguments, status):
+    ice(*arguments, env={"VISUAL": "true"}, status=status)
+    assert not (project / ".icevault").exists()
 
 
 def test_only_long_output_is_paged(long_output):
@@ -171,6 +227,12 @@ def test_the_default_pager_is_less(long_output, tmp_path):
 def test_with_no_pager_all_is_printed(long_output, env):
     lines = in_terminal("show", long_output, "--lines", "1-50", env={"PAGER": "true"} | env).lines
     assert lines[2:] == [f"line {n}" for n in range(50)]
+
+
+def test_nothing_is_paged_when_nobody_can_type(long_output):
+    no_keyboard = "import os; os.dup2(os.open(os.devnull, os.O_RDONLY), 0)"
+    screen = in_terminal("show", long_output, "--lines", "1-50", env={"PAGER": "true"}, setup=no_keyboard)
+    assert screen.lines[-1] == "line 49"
 
 
 def test_ctrl_c_belongs_to_the_pager(long_output):
