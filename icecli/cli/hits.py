@@ -80,7 +80,7 @@ def page_whole(hit: Hit, text: str) -> None:
 def _readable(hit: Hit, text: str) -> str:
     """Prose is wrapped. The lines of a file or of a tool's output stay its own."""
     if hit.kind == "tool":
-        return redact(without_escapes(text))  # A colour code may have split a secret.
+        return redact(without_escapes(text)) if "\x1b" in text else text  # A colour code may have split a secret.
     return text if hit.kind in _FILES else fold(text, width(), hang=4 if hit.kind == "entity" else 0)
 
 

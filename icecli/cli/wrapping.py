@@ -23,7 +23,7 @@ def wrap(text: str, room: int, hang: int = 0) -> list[str]:
 
     lines = [""]
     for gap, word in _UNBROKEN.findall(printable(text).strip()):
-        gap = gap if gap in ("", "  ") else " "  # Two spaces part columns.
+        gap = " " if gap.strip(" ") else gap  # A run of spaces aligns columns.
         if lines[-1] and cell_len(lines[-1] + gap + word) > room:
             lines.append(" " * hang + word)
         else:

@@ -40,6 +40,8 @@ def require_chosen(name: str | None, command: str = "chat") -> None:
     choices = _choices()
     named = "; ".join(f"{model} ({about})" for model, about in choices.items())
     commands = {f"ice {command} --model {model}": about for model, about in choices.items()}
+    if command == "serve":
+        commands = {"ice serve --upstream URL": "passes requests on to a provider", **commands}
     width = max(map(len, commands))
     listed = [f"  {command:{width}}  {about}" for command, about in commands.items()]
     raise IceError(
