@@ -15,7 +15,13 @@ from dataclasses import dataclass
 from helpers import PATIENCE
 
 # A pager and Ctrl-C need the terminal to be the controlling one, which only the child itself can arrange.
-_START = "import fcntl, termios; fcntl.ioctl(2, termios.TIOCSCTTY, 0); from icecli.cli.main import main; main()"
+_START = """
+import fcntl, signal, termios
+fcntl.ioctl(2, termios.TIOCSCTTY, 0)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job, as pytest may be, ignores it.
+from icecli.cli.main import main
+main()
+"""
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|[=>])")
 
 
@@ -83,5 +89,7 @@ def _converse(terminal, keys):
             return printed.decode(errors="replace")
         printed += more
         if keys and keys[0][0] in _ESCAPE.sub("", printed[answered:].decode(errors="replace")):
+            if "\x03" in keys[0][1]:
+                time.sleep(0.5)  # Python misses a signal that comes between printing a prompt and reading the answer.
             os.write(terminal, keys.pop(0)[1].encode())
             answered = len(printed)
