@@ -136,8 +136,8 @@ def _curator_lines(use: "CuratorUse", when: Callable[[str], str]) -> list[str]:
         summary += f", {use.background_calls} of at most {use.daily_cap} calls in the background"
     lines = [summary]
     if use.model and use.waiting:
-        when = "tomorrow, as the cap is reached" if use.background_calls >= use.daily_cap else "later"
-        lines.append(f"{count(use.waiting, 'conversation')} will be read {when}; `ice compact` does it now.")
+        due = "tomorrow, as the cap is reached" if use.background_calls >= use.daily_cap else "later"
+        lines.append(f"{count(use.waiting, 'conversation')} will be read {due}; `ice compact` does it now.")
     if use.failure:
         lines.append(f"Last failure: {_timed(use.failure, when)}")
     return lines

@@ -106,7 +106,7 @@ def test_list_in_a_terminal_is_a_table_without_digests(vault, width):
 
 
 def test_a_phrase_that_nothing_holds_is_explained_before_the_question(vault):
-    lines = in_terminal("forget", "--match", "nothingatall", keys=[("[y/N]", "y\n")]).lines
+    lines = in_terminal("forget", "--match", "nothingatall", keys=[("[y/N]: ", "y\n")]).lines
     assert lines[0].startswith("No memory, turn or commit holds") and "will not be recorded" in lines[1]
     assert lines[2:] == ["Block it? [y/N]: y", "Blocked that text.", "`ice undo` lifts the block."]
     assert import_talk(vault, "Say nothingatall.").turns == 0
