@@ -90,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
         if "/responses" in self.path:
             whole, events = responses(text, call, len(server.requests), server.thinks)
         elif "/messages" in self.path:
-            whole, events = anthropic(text, call, server.thinks and f"sig{len(server.requests)}")
+            whole, events = anthropic(text, call, len(server.requests), server.thinks)
         else:
             whole, events = (openai if "/completions" in self.path else ollama if "/api/" in self.path else gemini)(
                 text, call
@@ -180,8 +180,9 @@ def responses(text, call, number, thinks):
     return response("completed").to_dict(), [f"event: {e.type}\ndata: {e.to_json(indent=None)}\n\n" for e in events]
 
 
-def anthropic(text, call, signature):
-    blocks = [{"type": "thinking", "thinking": "hm", "signature": signature}] * bool(signature)
+def anthropic(text, call, number, thinks):
+    signature = f"sig{number}"
+    blocks = [{"type": "thinking", "thinking": "hm", "signature": signature}] * thinks
     blocks.append(
         {"type": "tool_use", "id": call[0], "name": call[1], "input": call[2]}
         if call
@@ -189,7 +190,7 @@ def anthropic(text, call, signature):
     )
     end = {"stop_reason": "tool_use" if call else "end_turn", "stop_sequence": None}
     head = {
-        "id": "m1",
+        "id": f"m{number}",
         "type": "message",
         "role": "assistant",
         "model": "big",
@@ -198,7 +199,10 @@ def anthropic(text, call, signature):
     events = [{"type": "message_start", "message": {**head, "content": []}}, {"type": "ping"}]
     for index, block in enumerate(blocks):
         empty, deltas = {
-            "thinking": ({}, []),
+            "thinking": (
+                {"thinking": "", "signature": ""},
+                [{"type": "thinking_delta", "thinking": "hm"}, {"type": "signature_delta", "signature": signature}],
+            ),
             "text": ({"text": ""}, [{"type": "text_delta", "text": half} for half in halves(text)]),
             "tool_use": (
                 {"input": {}},

@@ -51,7 +51,7 @@ def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
     yield {"type": "message_stop"}
 
 
-def as_resent(call: Call) -> Call:
+def as_resent(_body: Json, call: Call) -> Call:
     """Its arguments go out as an object, so the model's own spelling of them does not come back."""
     return _call({"id": call.id, "name": call.name, "input": arguments_of(call)})
 
@@ -73,13 +73,18 @@ def _chat_messages(message: Message) -> Iterator[Message]:
             yield {"role": "tool", "tool_call_id": str(block["tool_use_id"]), "content": content}
         elif block["type"] == "tool_use":
             calls.append(_call(block))
-        elif block["type"] not in messages.THINKING:
+        elif block["type"] not in messages.THINKING and not (role == "system" and _is_attribution(block)):
             parts.append(_part(block))
     content = wire.plainest(parts)
     if role == "assistant":
         yield reply_message("", calls) | ({"content": content} if content else {})
     elif content or (role == "user" and not has_results):
         yield {"role": role, "content": content}
+
+
+def _is_attribution(block: Json) -> bool:
+    """Claude Code's note for Anthropic, which drops any text that is joined to it."""
+    return bool(block.get("text", "").startswith("x-anthropic-billing-header:"))
 
 
 def _blocks(content: Any) -> list[Json]:
@@ -140,7 +145,7 @@ def _empty_block(piece: str | Call) -> Json:
 def _delta(piece: str | Call) -> Json:
     if isinstance(piece, str):
         return {"type": "text_delta", "text": piece}
-    return {"type": "input_json_delta", "partial_json": as_resent(piece).arguments}
+    return {"type": "input_json_delta", "partial_json": json.dumps(arguments_of(piece), ensure_ascii=False)}
 
 
 def _ending(finish: Finish) -> Json:

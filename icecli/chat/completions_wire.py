@@ -40,6 +40,10 @@ def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
         yield {**head, "choices": [], "usage": _usage(finish)}
 
 
+def as_resent(_body: Json, call: Call) -> Call:
+    return call
+
+
 def _head(model: str, kind: str) -> Json:
     return {"id": wire.new_id("chatcmpl-"), "object": kind, "created": int(time.time()), "model": model}
 

@@ -5,14 +5,18 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
-from icecli.chat import items, wire
+from icecli.chat import items, responses_tools, wire
 from icecli.chat.messages import ORIGINAL
 from icecli.chat.wire import Json, NeedsUpstream
 from icecli.conversations.parsed import text_of
-from icecli.models.language import Call, Finish, Message, Piece
+from icecli.models.language import Call, Finish, Message, Piece, reply_message
 
-_SERVED_ITEMS = ("message", "function_call", "function_call_output", "additional_tools", "reasoning")
+_SERVED_ITEMS = ("message", "additional_tools", "reasoning", *responses_tools.CALLS, *responses_tools.RESULTS)
 _TRANSLATED = ("input", "instructions", "max_output_tokens", "reasoning", "text", "tools", "tool_choice")
+_STREAMED_FIELDS = {  # For each kind of call that has one: the name of its events, and the field.
+    "function_call": ("function_call_arguments", "arguments"),
+    "custom_tool_call": ("custom_tool_call_input", "input"),
+}
 _INCOMPLETE = {"cut_off": "max_output_tokens", "refused": "content_filter"}
 
 
@@ -22,10 +26,11 @@ def as_chat(body: Json) -> Json:
     system, said = items.read(body)
     chat = {name: value for name, value in body.items() if name not in _TRANSLATED}
     with wire.reading("options"):
-        chat["tools"] = [
-            wire.function_tool(_full_name(namespace, tool["name"]), tool, tool.get("parameters"))
-            for namespace, tool in _functions(body)
-        ]
+        tools = responses_tools.offered(body)
+        if len(tools) > 1 and "web_search" in tools:  # Codex offers it beside its own, whatever the model.
+            del tools["web_search"]
+            chat["tools.web_search"] = True
+        chat["tools"] = [responses_tools.as_function(name, tool) for name, tool in tools.items()]
         chat["tool_choice"] = _chat_choice(body.get("tool_choice"))
         chat["reasoning_effort"] = (body.get("reasoning") or {}).get("effort")
         text = dict(body.get("text") or {})
@@ -49,25 +54,13 @@ def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
         yield {**event, "sequence_number": number}
 
 
-def _functions(body: Json) -> Iterator[tuple[str, Json]]:
-    """Each function that is offered, with its namespace."""
-    system, said = items.read(body)
-    added = [tool for message in items.added_tools([*system, *said]) for tool in message[ORIGINAL]["tools"]]
-    for offered in [*(body.get("tools") or ()), *added]:
-        namespace = offered["name"] if offered["type"] == "namespace" else ""
-        for tool in offered["tools"] if namespace else [offered]:
-            if tool["type"] != "function":
-                raise NeedsUpstream(f"A tool of type `{tool['type']}`")
-            yield namespace, tool
-
-
-def _full_name(namespace: str | None, name: str) -> str:
-    return f"{namespace}__{name}" if namespace else name
+def as_resent(body: Json, call: Call) -> Call:
+    return responses_tools.as_call(responses_tools.as_item(call, responses_tools.offered(body)))
 
 
 def _chat_choice(choice: Any) -> Any:
-    if isinstance(choice, dict) and choice["type"] == "function":
-        return {"type": "function", "function": {"name": _full_name(choice.get("namespace"), choice["name"])}}
+    if isinstance(choice, dict) and choice["type"] in ("function", "custom"):
+        return {"type": "function", "function": {"name": responses_tools.name_of(choice)}}
     if isinstance(choice, dict) and choice["type"] == "allowed_tools":
         allowed = {"mode": choice["mode"], "tools": [_chat_choice(tool) for tool in choice["tools"]]}
         return {"type": "allowed_tools", "allowed_tools": allowed}
@@ -81,12 +74,12 @@ def _chat_messages(every: list[Message]) -> list[Message]:
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
         if kind not in _SERVED_ITEMS:
             raise NeedsUpstream(f"An item of type `{kind}`")
-        if kind == "function_call" and "tool_calls" in message:
-            [call] = message["tool_calls"]
-            name = _full_name(item.get("namespace"), call["function"]["name"])
+        if kind in responses_tools.CALLS:
             if not chat or chat[-1]["role"] != "assistant":  # A chat has one message for a step's text and calls.
                 chat.append({"role": "assistant", "content": None})
-            chat[-1].setdefault("tool_calls", []).append({**call, "function": {**call["function"], "name": name}})
+            chat[-1].setdefault("tool_calls", []).extend(
+                reply_message("", [responses_tools.as_call(item)])["tool_calls"]
+            )
         elif kind not in ("reasoning", "additional_tools"):
             chat += _spoken_messages(message)
     return chat
@@ -108,6 +101,8 @@ def _spoken_messages(message: Message) -> list[Message]:
 def _chat_part(part: Json) -> Json:
     if part["type"] in ("text", "refusal"):
         return {"type": "text", "text": part[part["type"]]}
+    if part["type"] == "tool_search_output":
+        return {"type": "text", "text": responses_tools.found_text(part)}
     if part["type"] != "input_image":
         raise NeedsUpstream(f"Content of type `{part['type']}`")
     if not part.get("image_url"):
@@ -129,7 +124,7 @@ def _events(pieces: Iterator[Piece], model: str, body: Json) -> Iterator[Json]:
     }
     for kind in ("response.created", "response.in_progress"):
         yield {"type": kind, "response": {**response, "status": "in_progress", "output": []}}
-    names = {_full_name(space, tool["name"]): (space, tool["name"]) for space, tool in _functions(body)}
+    tools = responses_tools.offered(body)
     output: list[Json] = []
     finish = Finish()
     for is_text, run in groupby(chain([first], pieces), key=lambda piece: isinstance(piece, str)):
@@ -138,7 +133,7 @@ def _events(pieces: Iterator[Piece], model: str, body: Json) -> Iterator[Json]:
             continue
         for piece in run:
             if isinstance(piece, Call):
-                yield from _call_events(piece, *names.get(piece.name, ("", piece.name)), output)
+                yield from _call_events(responses_tools.as_item(piece, tools), output)
             elif isinstance(piece, Finish):
                 finish = piece
     if finish.outcome == "refused" and finish.reason:
@@ -172,14 +167,16 @@ def _refusal_events(reason: str, output: list[Json]) -> Iterator[Json]:
     yield {"type": "response.output_item.done", "output_index": len(output) - 1, "item": output[-1]}
 
 
-def _call_events(call: Call, namespace: str, name: str, output: list[Json]) -> Iterator[Json]:
-    item = {"type": "function_call", "id": wire.new_id("fc_"), "call_id": call.id, "name": name, "arguments": ""}
-    item |= {"namespace": namespace} if namespace else {}
+def _call_events(call: Json, output: list[Json]) -> Iterator[Json]:
+    item = {**call, "id": wire.new_id("fc_"), "status": "in_progress"}
     place = {"item_id": item["id"], "output_index": len(output)}
-    yield {"type": "response.output_item.added", "output_index": len(output), "item": item}
-    yield {"type": "response.function_call_arguments.delta", **place, "delta": call.arguments}
-    yield {"type": "response.function_call_arguments.done", **place, "name": name, "arguments": call.arguments}
-    output.append({**item, "status": "completed", "arguments": call.arguments})
+    event, field = _STREAMED_FIELDS.get(call["type"], (None, None))
+    empty = {**item, field: ""} if field else item
+    yield {"type": "response.output_item.added", "output_index": len(output), "item": empty}
+    if field:
+        yield {"type": f"response.{event}.delta", **place, "delta": call[field]}
+        yield {"type": f"response.{event}.done", **place, "name": call["name"], field: call[field]}
+    output.append({**item, "status": "completed"})
     yield {"type": "response.output_item.done", "output_index": len(output) - 1, "item": output[-1]}
 
 

@@ -1,7 +1,8 @@
 """What the three HTTP APIs share when `ice` runs the model itself.
 
-Each API's own module has `as_chat`, which turns its request into one for Chat Completions, and `whole` and `events`,
-which write the reply. This one reads that request.
+Each API's own module has `as_chat`, which turns its request into one for Chat Completions; `whole` and `events`,
+which write the reply; and `as_resent`, which spells a call as its client will send it back.
+This one reads that request.
 """
 
 import os
@@ -28,6 +29,7 @@ _NOT_SERVED |= {"compaction", "container", "mcp_servers", "thread"}
 _NOT_SERVED |= {"previous_response_id", "conversation", "prompt", "background"}
 # The fields of `Options` that are only hints, and how a refusal names each.
 _HINTS = {"thinking": "thinking|reasoning", "top_p": "top_p", "temperature": "temperature"}
+_HINTS |= {"parallel_tool_calls": "parallel_tool_calls"}
 
 
 class NeedsUpstream(IceError):
@@ -144,6 +146,8 @@ def _options(body: Json, reply_tokens: int) -> Options:
 def _tools(body: Json) -> tuple[list[Json], str | Json | None]:
     """Those on offer, and the choice among them if it is forced."""
     tools, choice = list(body.get("tools") or ()), body.get("tool_choice")
+    if choice == "any":  # Mistral's word for it.
+        choice = "required"
     for tool in tools:
         if tool.get("type", "function") != "function":
             raise NeedsUpstream(f"A tool of type `{tool['type']}`")

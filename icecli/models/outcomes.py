@@ -45,7 +45,7 @@ def _judged(finish: Finish, has_text: bool, calls: Sequence[Call], options: Opti
     """Servers say "stop" after calls, and "tool_calls" after half of one, so the reply itself decides."""
     if finish.succeeded:
         broken = next((call for call in calls if not (call.name and is_json(call.arguments))), None)
-        if not broken and (has_text or calls):
+        if not broken and (has_text or calls or options.stop):  # A stop sequence may come before any text.
             return replace(finish, outcome="wants_tools" if calls else "finished")
         reason = f"its call of {broken.name or 'a tool'} was not whole" if broken else "it was empty"
         is_spent = finish.reply_tokens >= options.max_tokens

@@ -11,7 +11,10 @@ _OPEN, _CLOSE = "<think>", "</think>"
 # Where a chat template writes `<think>` itself, the reply has only the closing tag. One that is merely named is none.
 _LONE_CLOSING_TAG = re.compile(r"(?<!\w )</think>(?![`'\"])")
 # Until a model has closed such a tag, only these tell its streamed thinking from an answer. Few answers open so.
-_THOUGHT_OPENINGS = (_OPEN, "okay, so", "okay, let", "okay, the user", "the user ", "let me think", "thinking process")
+_THOUGHT_OPENINGS = (
+    *(_OPEN, "okay, so", "okay, let", "okay, the user", "alright, so", "hmm,"),
+    *("the user ", "let me think", "thinking process"),
+)
 _opens_no_tag: WeakSet[LanguageModel] = WeakSet()
 
 

@@ -55,12 +55,14 @@ class Agent:
         self._model = open_model(model, vault._store.reporter, window and positive("window", window))
         self._toolbox = Toolbox()
         memory_tools(self._store, self._toolbox)
+        self._has_own_tools = False
         for function in tools:
             self.tool(function)
 
     def tool(self, function: F) -> F:
         """Register a function; also a decorator. The model is given its name, docstring and types."""
         self._toolbox.add(function)
+        self._has_own_tools = True
         return function
 
     def run(self, goal: str, *, session: str | None = None, check: Callable[[str], bool] | None = None) -> Outcome:
@@ -73,7 +75,7 @@ class Agent:
         recalled = run_indexed(store, recall_procedures, store, goal)
         system = [{"role": "system", "content": template("prompts/agent.md").strip() + _advice(recalled)}]
         answer, steps, finish = "", [], Finish()
-        options = Options(model.window - limit, is_streamed=False)
+        options = Options(model.window - limit, tools_are_optional=not self._has_own_tools, is_streamed=False)
         for piece in run_loop(loop, system, goal, self._toolbox, options, self._max_steps):
             if isinstance(piece, Step):
                 answer = ""

@@ -142,8 +142,7 @@ class Gateway:
         loop = TurnLoop(
             replace(builder, memory_first=True), model, partial(run_indexed, builder.store), has_left=has_left
         )
-        if caller.anthropic:
-            loop.as_resent = anthropic_wire.as_resent
+        loop.as_resent = partial(api.as_resent, body)
         ask = partial(loop.reply, system, said, continues=_continues(caller, said))
         with closing(self._reply(ask, request.options)) as reply:
             pieces, name = wire.raising_failure(reply, model.name), str(body.get("model") or model.name)

@@ -16,8 +16,6 @@ def test_a_prompt_a_tool_call_and_a_resume(vault, project, provider, tmp_path, r
     source = ["--upstream", provider.url] if relays else ["--model", "openai:big"]
     with serving(*source, "--max-input-tokens", 100000) as url:
         codex = Codex(tmp_path / "home", project, url)
-        if not relays:
-            codex.configure(web_search="disabled")
         assert codex.prompt("Where is the zebra?").stdout.strip() == "In pen four."
         assert codex.prompt("Thank you for finding it.", resume=True).stdout.strip() == "Gladly."
     first, second, third = (request["input" if relays else "messages"] for request in provider.requests)
@@ -27,6 +25,35 @@ def test_a_prompt_a_tool_call_and_a_resume(vault, project, provider, tmp_path, r
     [turns] = ledger(vault)
     assert [turn.role for turn in turns] == ["user", "call", "tool", "assistant", "user", "assistant"]
     assert [turn.text for turn in turns if turn.role == "user"] == ["Where is the zebra?", "Thank you for finding it."]
+
+
+SCRIPT = 'const done = await tools.exec_command({cmd: "cat pens.txt"}); text(done.output);'
+PATCH = "*** Begin Patch\n*** Add File: seen.txt\n+zebra\n*** End Patch\n"
+
+
+@pytest.mark.parametrize(
+    ("model", "calls", "results"),
+    [
+        ("gpt-6-sol", [("functions__exec", {"input": SCRIPT})], ["zebra: pen 4"]),
+        (
+            "gpt-5.5",
+            [("apply_patch", {"input": PATCH}), ("tool_search", {"query": "spawn agent"})],
+            ["seen.txt", "__spawn_agent"],
+        ),
+    ],
+)
+def test_any_model_can_call_the_tools_that_it_offers_to_openais(
+    vault, project, provider, tmp_path, model, calls, results
+):
+    write(project, {"pens.txt": "zebra: pen 4\n"})
+    provider.replies = [*calls, "Done."]
+    with serving("--model", "openai:big", "--max-input-tokens", 100000) as url:
+        codex = Codex(tmp_path / "home", project, url)
+        assert codex.prompt("Where is the zebra?", "-m", model, "-s", "workspace-write").stdout.strip() == "Done."
+    sent = [message["content"] for message in provider.requests[-1]["messages"] if message["role"] == "tool"]
+    assert all(part in result for part, result in zip(results, sent, strict=True))
+    [turns] = ledger(vault)
+    assert [turn.role for turn in turns] == ["user", *["call", "tool"] * len(calls), "assistant"]
 
 
 def test_a_compaction_and_a_subagent_put_no_words_in_the_users_mouth(vault, project, mock, tmp_path):

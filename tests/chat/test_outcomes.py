@@ -138,12 +138,13 @@ def test_a_refused_message_that_is_later_answered_is_history_again(vault, provid
         (OLLAMA, "big does not support tools"),
     ],
 )
-def test_a_server_that_takes_no_tools_can_chat_but_not_be_an_agent(vault, provider, model, refusal):
+def test_a_server_that_takes_no_tools_can_chat_but_not_be_an_agent_with_tools(vault, provider, model, refusal):
     provider.default = lambda request: bad_request(model, refusal) if request.get("tools") else "Hi."
     assert ice("chat", "--model", model, stdin="hello\nThanks.\n").stdout == "Hi.\nHi.\n"
     assert len(provider.requests) == 3 and "hello" in provider.last
+    assert Agent(vault, model=model).run("Say hello.").answer == "Hi."
     with pytest.raises(IceError, match=r"cannot take .*tools.*another model"):
-        Agent(vault, model=model).run("Restart billing.")
+        Agent(vault, model=model, tools=[texts]).run("Restart billing.")
 
 
 @pytest.mark.parametrize(("model", "reason", "told"), BAD_ENDINGS)

@@ -224,6 +224,7 @@ def test_a_forced_tool_and_a_format_reach_the_provider(gpt, provider):
     allowed = {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": "look"}]}
     cases = [
         ("chat", {"tool_choice": forced, "top_p": 0.5}, {"tool_choice": forced, "top_p": 0.5}),
+        ("chat", {"tool_choice": "any"}, {"tool_choice": "required"}),
         ("chat", {"response_format": {"type": "json_object"}}, {"response_format": {"type": "json_object"}}),
         ("chat", {"response_format": as_strict}, {"response_format": as_strict}),
         ("messages", {"tool_choice": {"type": "tool", "name": "look"}}, {"tool_choice": forced}),
@@ -251,7 +252,7 @@ def test_a_forced_tool_and_a_format_reach_the_provider(gpt, provider):
 
 def test_hints_never_fail_a_request(gpt, provider):
     def refuse_hints(request):
-        name = next((name for name in ("reasoning_effort", "top_p", "temperature") if name in request), None)
+        name = min(request.keys() & {"reasoning_effort", "top_p", "temperature", "parallel_tool_calls"}, default=None)
         return Raw({"error": {"message": f"Unsupported parameter: '{name}'"}}, 400) if name else "Noted."
 
     cached = {"cache_control": {"type": "ephemeral"}}
@@ -270,6 +271,7 @@ def test_hints_never_fail_a_request(gpt, provider):
             "reasoning": {"effort": "medium", "summary": "auto"},
             "text": {"verbosity": "low"},
             "prompt_cache_key": "k",
+            "tools": [*TOOLS["responses"], {"type": "web_search", "external_web_access": False}],
             "parallel_tool_calls": False,
             "store": False,
         },
@@ -278,6 +280,28 @@ def test_hints_never_fail_a_request(gpt, provider):
     for api, stream in EVERY_WAY:
         assert gpt.ask(api, stream, "Hi.", f"{api}{stream}", metadata={"user_id": "u"}, **hints[api]).text == "Noted."
         assert [message["role"] for message in provider.requests[-1]["messages"]].count("user") == 1
+
+
+def test_options_that_ask_for_nothing_are_served(claude):
+    unset = dict.fromkeys(("n", "logprobs", "logit_bias", "tools", "tool_choice", "stop", "response_format", "audio"))
+    neutral = {"n": 1, "logprobs": False, "top_logprobs": 0, "logit_bias": {}, "functions": [], "tools": []}
+    for options in (unset, neutral | {"seed": 1, "user": "u", "presence_penalty": 0, "frequency_penalty": 0}):
+        assert claude.ask("chat", False, [user([text_part("responses", "Hi.")])], **options).text == "Noted."
+
+
+def test_a_custom_tool_and_a_search_for_tools_are_functions_to_the_model(gpt, vault, provider):
+    patch = {"type": "custom", "name": "patch", "format": {"type": "grammar", "syntax": "regex", "definition": "é+"}}
+    tools = [patch, {"type": "tool_search", "execution": "client", "parameters": SCHEMA}]
+    provider.replies, said = [("patch", {"input": "éé"}), ("tool_search", {"q": "look"})], [user("Patch it.")]
+    [call] = gpt.ask("responses", True, said, tools=tools).history
+    assert (call["type"], call["input"]) == ("custom_tool_call", "éé") and "é+" in provider.last
+    said += [call, {"type": "custom_tool_call_output", "call_id": call["call_id"], "output": "Patched."}]
+    [call] = gpt.ask("responses", False, said, tools=tools).history
+    assert (call["type"], call["arguments"]) == ("tool_search_call", {"q": "look"})
+    said += [call, {"type": "tool_search_output", "call_id": call["call_id"], "tools": TOOLS["responses"]}]
+    gpt.ask("responses", True, said, tools=tools)
+    assert [tool["function"]["name"] for tool in provider.requests[-1]["tools"]] == ["patch", "tool_search", "look"]
+    assert [turn.role for turn in ledger(vault)[0]] == ["user", "call", "tool", "call", "tool", "assistant"]
 
 
 def test_a_deferred_tool_is_offered_once_it_is_referred_to(gpt, provider):

@@ -62,7 +62,11 @@ def ending_in(api, stream, reason):
         return sse(chat_chunks([message], reason)) if stream else Raw(whole)
     if api == "messages":
         text, call = {"type": "text", "text": "Half"}, {"type": "tool_use", "id": "t1", "name": "look", "input": {}}
-        whole = {**providers.anthropic("", None, None)[0], "content": [text, call], "stop_reason": REASONS[reason][1]}
+        whole = {
+            **providers.anthropic("", None, 1, False)[0],
+            "content": [text, call],
+            "stop_reason": REASONS[reason][1],
+        }
         return (
             sse(anthropic_events([text, {**call, "input": arguments}], whole["stop_reason"])) if stream else Raw(whole)
         )
@@ -188,7 +192,7 @@ def test_a_call_that_was_cut_off_is_relayed_but_not_recorded(relayed, vault, pro
 def test_an_upstream_stream_with_no_finish_raises_in_the_client(relayed, provider, tail):
     streams = {
         "chat": providers.openai("Half gone", None)[1][:2],
-        "messages": providers.anthropic("Half gone", None, None)[1][:4],
+        "messages": providers.anthropic("Half gone", None, 1, False)[1][:4],
         "responses": providers.responses("Half gone", None, 1, False)[1][:4],
     }
     for api, events in streams.items():

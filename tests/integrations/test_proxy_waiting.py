@@ -22,7 +22,7 @@ from icecli.sdk.gateway import Gateway
 WORDS = "word word "
 OPENINGS = {  # Of each provider's stream, up to its first words.
     "openai": providers.openai(WORDS, None)[1][1],
-    "anthropic": "".join(providers.anthropic(WORDS, None, None)[1][:4]),
+    "anthropic": "".join(providers.anthropic(WORDS, None, 1, False)[1][:4]),
     "gemini": providers.gemini(WORDS, None)[1][0],
     "ollama": providers.ollama(WORDS, None)[1][0],
 }

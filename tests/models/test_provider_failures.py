@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 
 import pytest
 from provider import Raw
@@ -41,6 +42,27 @@ def test_a_silent_server_is_given_up_on(provider, monkeypatch, name):
     failure = failure_of(name)
     has_ended.set()
     assert failure.status == 504 and "model_timeout" in failure.remedy and len(provider.requests) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "keep_alive"),
+    [
+        ("openai", ": PROCESSING\n\n"),
+        ("anthropic", 'event: ping\ndata: {"type": "ping"}\n\n'),
+        ("gemini", "\n"),
+        ("ollama", "\n"),
+    ],
+)
+def test_a_server_that_sends_only_keep_alives_is_given_up_on(provider, monkeypatch, name, keep_alive):
+    class Endless(list):
+        def __iter__(self):
+            for _ in range(1200):
+                time.sleep(0.05)
+                yield keep_alive
+
+    monkeypatch.setenv("ICE_MODEL_TIMEOUT", "1")
+    provider.default = Raw(Endless())
+    assert failure_of(name).status == 504
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@
 
 import enum
 import json
+import re
 
 import pytest
 from provider_replies import CLEAN, HELLO, PROVIDERS, anthropic_model, ask, error, ollama, ollama_model, open_model
 from pydantic import BaseModel
 
-from icecli.models.language import ModelFailed, reply_message
+from icecli.models.language import Call, ModelFailed, reply_message
 
 PIXELS = "iVBORw0KGgoAAAANSUhEUg=="
 AGE = {"type": "object", "properties": {"age": {"type": "integer", "minimum": 0}}, "required": ["age"]}
@@ -93,7 +94,18 @@ def test_a_system_message_or_a_prefill_after_the_question_is_kept(provider, name
     ask(name, [*HELLO, *late, {"role": "assistant", "content": "Bonjour"}])
     assert all(text in provider.last for text in ("Hello.", "Be brief.", "Use French.", "Bonjour"))
     turns = provider.requests[0].get("messages") or provider.requests[0]["contents"]
-    assert [turn["role"] for turn in turns if turn["role"] != "system"] in (["user", "assistant"], ["user", "model"])
+    assert "Use French." in str(turns[-2]) and turns[-1]["role"] in ("assistant", "model")
+
+
+@pytest.mark.parametrize("name", ["anthropic", "gemini"])
+def test_a_late_system_message_changes_nothing_before_it_and_parts_no_call_from_its_result(provider, name):
+    said = [{"role": "system", "content": "Be kind."}, *HELLO, reply_message("", [Call("c1", "clean", "{}")])]
+    result = {"role": "tool", "tool_call_id": "c1", "content": "Cleaned."}
+    ask(name, [*said, {"role": "system", "content": "Be brief."}, result])
+    [request] = provider.requests
+    system, turns = str(request.get("system") or request["systemInstruction"]), request.get("messages")
+    assert "Be kind." in system and "Be brief." not in system
+    assert re.search("Hello.*Cleaned.*Be brief", str(turns or request["contents"]))
 
 
 def test_a_template_that_wants_its_system_message_first_gets_it_there(provider):
@@ -190,8 +202,32 @@ def test_ollama_is_told_each_parameters_type_and_each_results_tool(provider):
     assert "$ref" not in provider.last and provider.requests[0]["messages"][-1]["tool_name"] == "clean"
 
 
-def test_the_cap_goes_by_both_its_names_until_a_server_refuses_one(provider):
-    refusal = "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens'."
+@pytest.mark.parametrize(
+    ("name", "refusal"),
+    [
+        ("openai", "max_tokens is too large: {}. This model supports at most 16384 completion tokens."),
+        ("openai", "This model's maximum context length is 20000 tokens. (9 in the messages, {} in the completion)."),
+        ("openai", "Invalid max_tokens value, the valid range of max_tokens is [1, 16384]"),
+        ("anthropic", "max_tokens: {} > 16384, which is the maximum allowed number of output tokens"),
+    ],
+)
+def test_a_cap_that_is_too_large_is_lowered_and_never_left_out(provider, name, refusal):
+    def reply(request):
+        return error(name, 400, refusal.format(request["max_tokens"])) if request["max_tokens"] > 16384 else "Noted."
+
+    provider.default = reply
+    assert ask(name, max_tokens=128_000)[0] == "Noted."
+    assert [request["max_tokens"] for request in provider.requests] == [128_000, 64_000, 32_000, 16_000]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens'.",
+        "max_tokens and max_completion_tokens cannot both be set",
+    ],
+)
+def test_the_cap_goes_by_both_its_names_until_a_server_refuses_one(provider, refusal):
     provider.replies = [error("openai", 400, refusal)]
     model = open_model("openai")
     ask(model, max_tokens=7)

@@ -144,5 +144,15 @@ def test_a_model_that_has_closed_a_tag_it_never_opened_is_waited_for_from_then_o
     assert ask(model)[0] == "Four."
 
 
+def test_an_ordinary_answer_is_not_held_back(provider):
+    provider.replies = [openai({"content": "I need to"}, {"content": " know more."})]
+    assert list(open_model("openai").stream(HELLO, Options()))[:-1] == ["I need to", " know more."]
+
+
+def test_a_stop_sequence_may_come_before_any_text(provider):
+    provider.replies = [anthropic(end="stop_sequence"), openai()]
+    assert [ask(name, stop=["\n"])[2].outcome for name in ("anthropic", "openai")] == ["finished"] * 2
+
+
 def test_json_may_quote_a_think_tag():
     assert read_json('<think>{}</think>{"quote": "<think> opens it"}') == {"quote": "<think> opens it"}

@@ -11,6 +11,7 @@ from icecli.models import language
 from icecli.models.language import Call, Finish, Message, Options, Outcome, Piece, unsupported
 from icecli.models.providers.base import (
     CONNECT_SECONDS,
+    EVENT_HOOKS,
     KEEP_THINKING,
     LOOKUP_SECONDS,
     NO_STATE,
@@ -20,8 +21,7 @@ from icecli.models.providers.base import (
     given,
     positive,
 )
-from icecli.models.providers.cancellation import EVENT_HOOKS
-from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
+from icecli.models.providers.content import Image, choice_of, functions_of, parts_of, system_and_turns
 
 _Block = dict[str, Any]
 _OUTCOMES: dict[str, Outcome] = {
@@ -70,8 +70,7 @@ class Model(ProviderModel):
 
     def _call(self, request: Request) -> Generator[Piece, None, None]:
         options = request.options
-        contents = [self._message(message) for message in request.messages]  # Also checks the system's parts.
-        system = language.split_system(request.messages)[0]
+        system, turns = system_and_turns(self.name, request.messages)
         # It has no mode for JSON of any shape, and its schemas cannot describe that.
         schema = options.schema if options.schema != {"type": "object"} else None
         if not schema and (options.json_object or options.schema):
@@ -80,7 +79,7 @@ class Model(ProviderModel):
             "model": self._model,
             "max_tokens": request.cap,
             "system": system or None,
-            "messages": [each for each in contents if each["content"] and each["role"] in ("user", "assistant")],
+            "messages": [each for each in map(self._message, turns) if each["content"]],
             "tools": [self._tool(function) for function in functions_of(self.name, options)] or None,
             "tool_choice": self._tool_choice(options),
             "stop_sequences": list(options.stop) or None,

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,17 +14,21 @@ from icecli.models import language
 from icecli.models.language import PROVIDER_STATE, Finish, Message, ModelFailed, Options, Piece
 from icecli.models.outcomes import checked
 from icecli.models.providers import failures
-from icecli.models.providers.cancellation import raise_if_cancelled
+from icecli.models.providers.cancellation import make_cancellable, raise_if_cancelled
+from icecli.models.providers.keep_alive import ignore_keep_alives
 from icecli.models.tokens import load_token_counter
 
 THINKING_ROOM = 8192  # Tokens on top of `max_tokens`, since providers count thinking as part of the reply.
 CONNECT_SECONDS = 5
 LOOKUP_SECONDS = 10
+# For each provider's httpx client.
+EVENT_HOOKS: dict[str, list[Callable[..., Any]]] = {"request": [make_cancellable], "response": [ignore_keep_alives]}
 # The workarounds that several providers share.
 NO_STATE = "no_state"  # For a provider that no longer accepts its own state.
 NO_TOOLS = "no_tools"
 KEEP_THINKING = "keep_thinking"
 _RETRY_DELAYS = (0.5, 1.0)
+_SMALLEST_CAP = 1024  # A cap that a server finds too large is halved, down to this.
 _COUNTING_MARGIN = 1.25  # Our token counter is not the model's own.
 _LONGEST_TIMEOUT = 10**6  # A socket takes little more.
 
@@ -167,7 +171,9 @@ class ProviderModel:
                 failure = self._failure(error)
                 if is_accepted:
                     raise failure from error
-                if workaround := self._workaround(error, failure, request):
+                if request.cap > _SMALLEST_CAP and failures.refuses_cap(error, request.cap):
+                    request = replace(request, cap=max(_SMALLEST_CAP, request.cap // 2))
+                elif workaround := self._workaround(error, failure, request):
                     request = replace(request, workarounds=request.workarounds | {workaround})
                 elif isinstance(error, self._errors) and (wait := failures.wait(error, next(delays, None))) is not None:
                     time.sleep(wait)

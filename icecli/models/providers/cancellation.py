@@ -55,11 +55,9 @@ def raise_if_cancelled() -> None:
         raise IceError("The call was cancelled.", "Ask again.")
 
 
-def _make_cancellable(request: Any) -> None:
+def make_cancellable(request: Any) -> None:
+    """A request hook."""
     raise_if_cancelled()
     if cancellation := _current.get():
         request.headers["Connection"] = "close"  # Only a new connection is traced, so none is kept for the next call.
         request.extensions["trace"] = cancellation.trace
-
-
-EVENT_HOOKS = {"request": [_make_cancellable]}  # For each provider's httpx client.

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,13 +24,32 @@ def parts_of(name: str, message: Message) -> list[str | Image]:
     parts: list[str | Image] = []
     for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
         kind = part.get("type", "text")
-        if kind in ("text", "refusal"):
-            parts.append(part.get(kind) or "")
+        if kind in ("text", "refusal") or "text" in part:
+            parts.append(part.get("text") or part.get("refusal") or "")
         elif kind == "image_url" and message["role"] not in ("system", "developer"):
             parts.append(_image(name, part.get("image_url")))
         else:
             raise unsupported(name, f"a part of type {kind!r} in a message of the {message['role']}")
     return [part for part in parts if part]
+
+
+def system_and_turns(name: str, messages: Sequence[Message]) -> tuple[str, list[Message]]:
+    """For APIs with one system prompt. A later system message stays in place, as the user's, so the cache holds."""
+    system: list[str] = []
+    turns: list[Message] = []
+    waiting: list[Message] = []  # Nothing may come between a call and its results.
+    for message in messages:
+        if message["role"] in ("system", "developer"):
+            text = "\n".join(map(str, parts_of(name, message)))
+            if not turns:
+                system.append(text)
+            elif text.strip():
+                waiting.append({"role": "user", "content": f"<system-reminder>\n{text}\n</system-reminder>"})
+        elif message["role"] == "tool":
+            turns.append(message)
+        else:
+            turns, waiting = [*turns, *waiting, message], []
+    return "\n\n".join(system), [*turns, *waiting]
 
 
 def functions_of(name: str, options: Options) -> list[dict[str, Any]]:

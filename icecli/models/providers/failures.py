@@ -43,6 +43,7 @@ _BAD_CONTENT = re.compile(
 _OTHER_CAUSE = re.compile(
     r"(?i)credit|billing|balance|funds|quota|usage limit|api.?key|account|organi[sz]ation|header"
     r"|param|argument|schema|\bmodel\b|_tokens|temperature|top_[kp]|\btools\b|tool_choice|extra inputs"
+    r"|thinking|reasoning"
 )
 _BAD_KEY = re.compile(r"(?i)api.?key.{0,20}(not valid|invalid|expired)|(invalid|incorrect) (x-)?api.?key")
 _NO_CREDIT = re.compile(r"(?i)credit balance|insufficient.(quota|credit|balance|funds)|billing.(error|hard)")
@@ -105,6 +106,13 @@ def detail_of(error: Exception) -> str:
 
 def refuses_tools(detail: str) -> bool:
     return bool(_TOOLS.search(detail) and _NOT_OFFERED.search(detail))
+
+
+def refuses_cap(error: Exception, cap: int) -> bool:
+    """Whether it finds the limit on the reply too large. Coding agents ask for more than most models can give."""
+    quoted = rf"(?=.*\b{cap}\b).*(max_\w*tokens|in the completion|output tokens)"
+    bounded = r".*max_\w*tokens.{0,40}(valid range|less than or equal)"
+    return _status(error) in REFUSALS and bool(re.match(f"{quoted}|{bounded}", detail_of(error), re.DOTALL))
 
 
 def wait(error: Exception, delay: float | None) -> float | None:

@@ -4,6 +4,7 @@ import base64
 import json
 import mimetypes
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import httpx
@@ -14,6 +15,7 @@ from google.genai import errors, types
 from icecli.models import language
 from icecli.models.language import Call, Finish, Options, Outcome, Piece
 from icecli.models.providers.base import (
+    EVENT_HOOKS,
     KEEP_THINKING,
     LOOKUP_SECONDS,
     NO_STATE,
@@ -24,8 +26,7 @@ from icecli.models.providers.base import (
     new_call_id,
     positive,
 )
-from icecli.models.providers.cancellation import EVENT_HOOKS
-from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
+from icecli.models.providers.content import Image, choice_of, functions_of, parts_of, system_and_turns
 
 _REFUSALS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "MODEL_ARMOR")
 _OUTCOMES: dict[str, Outcome] = {
@@ -60,8 +61,9 @@ class Model(ProviderModel):
         mode, tool = choice_of(self.name, options)
         calling = {"mode": "ANY" if mode == "required" else "NONE", "allowed_function_names": [tool] if tool else None}
         budget = {True: -1, False: 0, None: None}[request.thinking]
+        system, turns = system_and_turns(self.name, request.messages)
         config: Any = {
-            "system_instruction": language.split_system(request.messages)[0] or None,
+            "system_instruction": system or None,
             "max_output_tokens": request.cap,
             "temperature": options.temperature,
             "top_p": options.top_p,
@@ -73,7 +75,7 @@ class Model(ProviderModel):
             "response_json_schema": options.schema,
             "thinking_config": None if budget is None else {"thinking_budget": budget},
         }
-        contents = self._contents(request)
+        contents = self._contents(replace(request, messages=turns))
         yield from self._read(
             self._client.models.generate_content_stream(model=self._model, contents=contents, config=config), options
         )
@@ -101,7 +103,7 @@ class Model(ProviderModel):
                     }
                 )
             role = "model" if message["role"] == "assistant" else "user"
-            if not parts or message["role"] in ("system", "developer"):
+            if not parts:
                 continue
             if contents and contents[-1]["role"] == role:
                 contents[-1]["parts"] += parts

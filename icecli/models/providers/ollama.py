@@ -11,6 +11,7 @@ from icecli.models import language
 from icecli.models.language import Call, Finish, Message, ModelFailed, Options, Outcome, Piece, unsupported
 from icecli.models.providers.base import (
     CONNECT_SECONDS,
+    EVENT_HOOKS,
     LOOKUP_SECONDS,
     THINKING_ROOM,
     Facts,
@@ -20,7 +21,6 @@ from icecli.models.providers.base import (
     new_call_id,
     positive,
 )
-from icecli.models.providers.cancellation import EVENT_HOOKS
 from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
 from icecli.models.providers.failures import ServerError
 

@@ -16,6 +16,7 @@ from icecli.models.language import Call, Finish, Message, ModelFailed, Outcome, 
 from icecli.models.providers import openai_responses
 from icecli.models.providers.base import (
     CONNECT_SECONDS,
+    EVENT_HOOKS,
     KEEP_THINKING,
     LOOKUP_SECONDS,
     NO_STATE,
@@ -27,7 +28,6 @@ from icecli.models.providers.base import (
     positive,
     without_state,
 )
-from icecli.models.providers.cancellation import EVENT_HOOKS
 from icecli.models.providers.failures import ServerError
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -41,7 +41,7 @@ _OUTCOMES: dict[str, Outcome] = {
 _REASONING_MODEL = re.compile(r"o\d|gpt-([5-9]|oss)")
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _TEMPLATE_SERVERS = {"llamacpp", "vllm", "sglang"}  # Their models' chat templates turn thinking on and off.
-_UNKNOWN = r"(?=.*(support|permitted|allowed|unrecognized|unknown|extra))"
+_UNKNOWN = r"(?=.*(support|permitted|allowed|unrecognized|unknown|extra|cannot both))"
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Model(ProviderModel):
     key_variable = "OPENAI_API_KEY"
     _errors = (openai.OpenAIError, httpx2.HTTPError, ServerError)
     _workaround_signs = (
-        ("responses", r"v1/responses|responses api"),
+        ("responses", r"v1/responses|responses api|function tools with reasoning"),
         ("tools_without_thinking", r"reasoning_effort to .?none"),
         ("no_max_tokens", rf"(?s)\A{_UNKNOWN}.*\bmax_tokens"),
         ("no_max_completion_tokens", rf"(?s)\A{_UNKNOWN}.*max_completion_tokens"),
