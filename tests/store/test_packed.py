@@ -1,6 +1,9 @@
 """The packed word index must answer as FTS5 does, before and after merging."""
 
 import random
+import signal
+import subprocess
+import sys
 
 import pytest
 from helpers import ice, paths, write
@@ -151,3 +154,34 @@ def test_files_of_one_name_do_not_fill_the_hits_of_a_packed_folder(vault, projec
     monkeypatch.setattr(scan, "_PARSE_UP_TO_BYTES", 0)
     vault.ingest(project, embed="none")
     assert "zoo.c" in paths(vault.search("If unsure about the zebra, say no."))
+
+
+KILLED_INGEST = """
+import os, signal, sys
+from icecli import Vault
+from icecli.index.packed import PackedWords
+from icecli.workspace import scan
+
+scan._PARSE_UP_TO_BYTES, scan._BATCH_BYTES, scan._BATCHES_PER_COMMIT, scan._TIDY_AFTER_FILES = 0, 8000, 1, 0
+write, writes = PackedWords._write, []
+
+def write_and_die(self, codes, ids, mentions, bits, first_bucket):
+    write(self, codes, ids, mentions, bits, first_bucket)
+    writes.append("adding" if first_bucket else "merging")
+    if writes.count(sys.argv[1]) == 5:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+PackedWords._write = write_and_die
+Vault.discover().ingest(".", embed="none")
+"""
+
+
+@pytest.mark.parametrize("moment", ["adding", "merging"])
+def test_a_packed_ingest_that_is_killed_resumes(vault, project, moment):
+    names = [f"part{number}" for number in range(40)]
+    write(project, {f"{name}.c": f"int {name}_start(void)\n{{\n\treturn zebra;\n}}\n" for name in names})
+    assert subprocess.run([sys.executable, "-c", KILLED_INGEST, moment], check=False).returncode == -signal.SIGKILL
+    assert vault._store.index.is_sound()
+    assert vault.ingest(project, embed="none").unchanged
+    assert sorted(paths(vault.search("zebra", limit=99))) == sorted(f"{name}.c" for name in names)
+    assert all(paths(vault.search(f"{name}_start"))[0] == f"{name}.c" for name in names)
