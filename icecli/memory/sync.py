@@ -87,7 +87,8 @@ class _Sync:
                 "That repository holds other files, and no vault.", "Give the vault an empty one of its own."
             )
         their_record = self.record(their_blobs)
-        if behind := their_record.purges - self.record().purges - self._adopted:
+        behind = their_record.purges - self.record().purges - self._adopted
+        if behind and (base or self._has_held(their_record.purged)):  # A new teammate has nothing to purge.
             self._adopt_purges(behind, their_record.purged)
             return None
         with self._store.folder.lock():
@@ -160,6 +161,12 @@ class _Sync:
             return {}
         has_private = self._remote.setting(_BASE_SHARES) == "true"
         return {name: blob for name, blob in blobs.items() if has_private or not is_private(name)}
+
+    def _has_held(self, ids: set[str]) -> bool:
+        folder = self._store.folder
+        with folder.lock():
+            is_in_files = any(memory.id in ids for memory in folder.all_memories(with_comments=True))
+            return is_in_files or bool(Rewrite(Repository(folder.root), ids, None).objects_left())
 
     def _adopt_purges(self, purges: set[str], ids: set[str]) -> None:
         going = [memory for memory in self._store.folder.all_memories(with_comments=True) if memory.id in ids]

@@ -100,6 +100,25 @@ def test_a_clone_that_is_behind_a_purge_must_adopt_it(clones, remote):
     assert all(b"zanzibarq" not in every_byte(root).lower() for root in (a.path, b.path, remote))
 
 
+@pytest.mark.parametrize("held", ["never", "now", "once"])
+def test_a_vault_that_joins_after_a_purge_is_asked_only_if_it_has_held_the_memory(tmp_path, remote, held):
+    with Vault.open(tmp_path / "a", create=True) as a, Vault.open(tmp_path / "b", create=True) as b:
+        for vault in (a,) if held == "never" else (a, b):
+            retype(vault, "## Facts\n", "## Facts\n\n- The codename is Zanzibarquux.\n")
+        a.remember("The wiki has moved.")
+        a.forget(match="Zanzibarquux", purge=True)
+        a.sync(str(remote))
+        if held == "once":
+            b.commit_edits()
+            retype(b, "- The codename is Zanzibarquux.\n", "")
+            b.commit_edits()
+        asked = []
+        report = b.sync(str(remote), adopt_purges=lambda purges: asked.append(purges) or True)
+        assert asked == ([] if held == "never" else [1])
+        assert report.purges == 1 and texts(b.memories()) == ["The wiki has moved."]
+        assert b"zanzibarq" not in every_byte(b.path).lower()
+
+
 def test_a_failed_or_interrupted_sync_loses_nothing(clones, remote, monkeypatch):
     a, b, _ = clones
     memory = a.remember("Pushed, but never confirmed.")
