@@ -33,9 +33,11 @@ def is_adopted(root: Path) -> bool:
 
 
 def not_adopted(root: Path) -> IceError:
+    import shlex
+
     return IceError(
         f"{root} was not made on this machine, so it is not used yet.",
-        "Run `ice init` to see its rules and adopt it.",
+        f"Run `ice init --vault {shlex.quote(str(root))}` to see its rules and adopt it.",
     )
 
 

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 import stat
 
@@ -49,6 +50,13 @@ def test_a_linked_worktree_uses_the_main_checkout(project, place):
     ice("remember", "Survives.", cwd=project / place)
     git(project, "worktree", "remove", "--force", place)
     assert "Survives." in ice("list").stdout
+
+
+def test_the_command_that_is_offered_adopts_a_vault_from_elsewhere(tmp_path, project):
+    copy = shutil.copytree(ROOT / ".icevault.example", tmp_path / "a copy")
+    offered = ice("--vault", copy, "list", status=1).stderr.split("`")[1]
+    ice(*shlex.split(offered)[1:], "--yes")
+    assert ice("--vault", copy, "list").stdout and not (project / ".icevault").exists()
 
 
 def test_a_shipped_vault_waits_for_adoption(project):
