@@ -38,11 +38,11 @@ def sync_command(
         for rule in (memory for memory in memories if memory.kind == "rule"):
             terminal.say(f"{label}: {with_topic(rule)}", hang=2)
     arrived, removed = len(report.added), len(report.removed)
+    summary = f"Synced: {_summary(arrived, removed, report.sent, report.withdrawn, report.pushed)}."
     pulled = f"{count(arrived, 'memory', 'memories')} arrived and {removed:,} went"
-    terminal.say(
-        f"Synced: {_summary(arrived, removed, report.sent, report.withdrawn, report.pushed)}.",
-        piped=f"Synced: {pulled}; {'pushed' if report.pushed else 'nothing to push'}.",
-    )
+    for_scripts = f"Synced: {pulled}; {'pushed' if report.pushed else 'nothing to push'}."
+    # That line counts only what changed here, so it would hide what was sent.
+    terminal.say(summary, piped=summary if report.sent or report.withdrawn else for_scripts)
     if report.raised:
         terminal.say(f"{count(report.raised, 'conflict')} to settle in `{ice_command('review', use_global)}`.")
         terminal.note("Then sync again.")

@@ -218,8 +218,10 @@ def test_sync_counts_what_went_each_way(vault, tmp_path):
     first = in_terminal("sync", "--remote", tmp_path / "remote.git")
     assert "Synced: 25 memories went to the remote." in first.lines and "`ice sync` is enough" in first.text
     assert ice("sync").stdout == "Synced: 0 memories arrived and 0 went; nothing to push.\n"
+    vault.remember("The ferry leaves at noon.")
+    assert ice("sync").stdout == "Synced: 1 memory went to the remote.\n"
     with Vault.open(tmp_path / "other", create=True) as other:
-        assert len(other.sync(str(tmp_path / "remote.git")).added) == 25
+        assert len(other.sync(str(tmp_path / "remote.git")).added) == 26
         other.remember("CI runs on Linux.")
         assert other.sync().sent == 1
     vault.forget(vault.memories()[0].id)
