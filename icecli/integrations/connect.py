@@ -41,7 +41,7 @@ class Edit:
 def plan_edits(agent: HookedAgent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
     """With no project, the user's own settings. Nothing is planned unless every file can be read."""
     hooks_path, mcp_path = agent.hooks_file(project), agent.mcp_file(project)
-    old = {path: (decode(path.read_bytes()) or "") if path.exists() else "" for path in (hooks_path, mcp_path)}
+    old = {path: _text_of(path) for path in (hooks_path, mcp_path)}
     paths = [mcp_path] if agent.plugin_template else list(old)
     settings = {path: _parse(path, old[path]) for path in paths}
     program = [*_program(), *(["--vault", str(vault)] if vault else [])]
@@ -81,10 +81,24 @@ def _program() -> list[str]:
     return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "icecli"]
 
 
+def _text_of(path: Path) -> str:
+    """Empty if there is no such file. A damaged one must not pass for empty, or it would be overwritten."""
+    data = path.read_bytes() if path.exists() else b""
+    text = decode(data) if data else ""
+    if text is None:
+        raise _unreadable(path, "it holds bytes that are not text")
+    return text
+
+
 def _parse(path: Path, text: str) -> MutableMapping[str, Any]:
     try:
         value = tomlkit.parse(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")
     except ValueError as error:
+        if isinstance(error, json.JSONDecodeError) and error.doc.startswith(("//", "/*"), error.pos):
+            raise IceError(  # Some agents allow them, so the file may well be correct.
+                f"{path} has comments, which ice cannot keep, so nothing was changed.",
+                "Take them out, and run this again. If the agent allows comments, you can then put them back.",
+            ) from error
         raise _unreadable(path, error) from error
     if not isinstance(value, MutableMapping):
         raise _unreadable(path, "it is not an object")

@@ -47,6 +47,21 @@ def test_settings_that_cannot_be_read_are_left_alone(project, broken):
     assert settings(project) == {".claude/settings.local.json": broken}
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(b'{"mcpServers": {"a": {"command": "b"}}}' + bytes(200), "not text", id="padded-by-a-crash"),
+        pytest.param(b'{\n  // Ours.\n  "theme": "dark"\n}', "has comments", id="line-comment"),
+        pytest.param(b'/* Ours. */ {"theme": "dark"}', "has comments", id="block-comment"),
+    ],
+)
+def test_settings_that_cannot_be_kept_are_refused_with_the_cause(project, content, cause):
+    path = project / "opencode.json"
+    path.write_bytes(content)
+    assert cause in ice("connect", "opencode", status=1).stderr
+    assert path.read_bytes() == content and not (project / ".opencode").exists()
+
+
 def test_global_settings_go_in_the_home_folder(project):
     ice("connect", "codex", "--global")
     assert set(settings(Path.home() / ".codex")) == {"hooks.json", "config.toml"} and not settings(project)
