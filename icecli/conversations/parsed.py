@@ -54,7 +54,7 @@ class Records:
 
 
 @dataclass
-class Database:
+class AgentDatabase:
     """Another program's SQLite file. With a `project`, only conversations held in those folders are wanted."""
 
     connection: apsw.Connection

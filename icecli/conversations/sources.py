@@ -13,7 +13,7 @@ import apsw
 from icecli.agents.history_files import opencode_databases
 from icecli.base.encoding import detect, split_bom
 from icecli.conversations.inputs import Input, Unreadable, unpacked
-from icecli.conversations.parsed import Database, Records, Transcript
+from icecli.conversations.parsed import AgentDatabase, Records, Transcript
 from icecli.conversations.readers import (
     aider,
     chatgpt,
@@ -88,7 +88,7 @@ def holds_only_other_projects(path: Path, project: Sequence[Path]) -> bool:
 
 
 @contextmanager
-def _database(path: Path, complain: Complain, project: Sequence[Path]) -> Iterator[Database]:
+def _database(path: Path, complain: Complain, project: Sequence[Path]) -> Iterator[AgentDatabase]:
     """Read-only and in one transaction, as its program may be writing to it."""
     if not path.is_file():
         raise UnknownFormat(path, "a database must be unpacked first")
@@ -97,7 +97,7 @@ def _database(path: Path, complain: Complain, project: Sequence[Path]) -> Iterat
         with closing(apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY)) as connection:
             connection.set_busy_timeout(_BUSY_MILLISECONDS)
             connection.execute("BEGIN")
-            yield Database(connection, project if is_shared else None, complain)
+            yield AgentDatabase(connection, project if is_shared else None, complain)
     except _DATABASE_FAULTS as error:
         raise Unreadable(
             f"The database {path} cannot be read ({error}).", "Close the program that writes it, and try again."
@@ -116,7 +116,7 @@ def _read_text(path: Path, file: IO[bytes], start: bytes, complain: Complain) ->
             if text_reader.recognises(head):
                 return text_reader.NAME, text_reader.read(text)
         if path.suffix == ".md":  # JSON in it is an example.
-            raise UnknownFormat(path)
+            raise UnknownFormat(path, "" if head.strip() else "it is empty")
     records = read_records(text, head, complain) if "{" in head else iter(())
     seen = []
     for line, record in islice(records, _RECORDS_TO_RECOGNISE):
@@ -180,6 +180,8 @@ def _explained(path: Path, head: str, first: dict[str, Any] | None) -> Unreadabl
         cause = "its JSON is cut off or broken, or holds no objects"
     elif path.suffix in (".gz", ".tgz", ".tar", ".7z", ".rar", ".xz", ".bz2"):
         cause = "it must be unpacked first"
+    elif path.suffix == ".json":
+        cause = "it starts with something that is not JSON, such as a comment or a code fence"
     else:
         cause = ""
     return UnknownFormat(path, cause)

@@ -60,6 +60,7 @@ def test_a_zip_of_zips_with_a_shard_that_cannot_be_read(vault, project, notices)
         ('[{"uuid": "a", "chat_messages": [{"sender": "human", "body": "Hi."}]}]', "no message in it has text"),
         ('{"mapping": {"a": {"mess', "cut off"),
         ("<html></html>", "web page"),
+        ('// Saved by hand.\n[{"role": "user", "content": "Hi."}]', "a comment or a code fence"),
     ],
 )
 def test_the_cause_is_named(vault, project, content, cause):
@@ -67,3 +68,9 @@ def test_the_cause_is_named(vault, project, content, cause):
     for path in ("t.json", "t.zip"):
         with pytest.raises(IceError, match=cause):
             vault.import_transcripts(path)
+
+
+def test_an_empty_markdown_history_is_called_empty(vault, project):
+    write(project, {"chat.md": ""})
+    with pytest.raises(IceError, match="it is empty"):
+        vault.import_transcripts("chat.md")

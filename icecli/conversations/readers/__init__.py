@@ -3,7 +3,7 @@
     Stored as   `recognises` is given       `read` is given
     JSON        each of the first objects   `Records`
     text        the start of the text       its lines
-    SQLite      the names of the tables     `Database`
+    SQLite      the names of the tables     `AgentDatabase`
 
 `read` yields a `Transcript` for each conversation. A reader of exports also has `is_conversation(record)`, by which
 conversations are found inside any wrapper.

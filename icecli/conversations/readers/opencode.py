@@ -6,7 +6,7 @@ from typing import Any
 
 from icecli.agents.history_files import is_inside
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
-from icecli.conversations.parsed import Database, ParsedMessage, Transcript, data_text
+from icecli.conversations.parsed import AgentDatabase, ParsedMessage, Transcript, data_text
 
 NAME = "OpenCode"
 
@@ -22,7 +22,7 @@ def recognises(tables: Collection[str]) -> bool:
     return all(table in tables for table in ("session", "message", "part"))
 
 
-def sessions(database: Database) -> list[tuple[str, str, bool]]:
+def sessions(database: AgentDatabase) -> list[tuple[str, str, bool]]:
     """The id and title of each that is wanted, and whether it is a subagent's."""
     rows = database.connection.execute("SELECT id, title, parent_id, directory FROM session ORDER BY time_created")
     return [
@@ -32,13 +32,13 @@ def sessions(database: Database) -> list[tuple[str, str, bool]]:
     ]
 
 
-def read(database: Database) -> Iterator[Transcript]:
+def read(database: AgentDatabase) -> Iterator[Transcript]:
     for id_, title, is_subagent in sessions(database):
         is_untitled = title.startswith(("New session - ", "Child session - "))
         yield Transcript(_turns(database, id_, DELEGATE if is_subagent else USER), id_, "" if is_untitled else title)
 
 
-def _turns(database: Database, session: str, asker: str) -> Iterator[ParsedMessage]:
+def _turns(database: AgentDatabase, session: str, asker: str) -> Iterator[ParsedMessage]:
     for id_, time, message, part in database.connection.execute(_PARTS, (session,)):
         try:
             found = list(_parse(json.loads(message), json.loads(part), asker))
