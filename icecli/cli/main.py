@@ -54,9 +54,9 @@ def _report(caught: IceError | OSError) -> int:
 
 
 def _context(words: list[str], options: dict[str, object]) -> int | None:
-    from icecli.cli.warm.client import Attempt
+    from icecli.cli.warm.client import WarmAttempt
 
-    attempt = Attempt()
+    attempt = WarmAttempt()
     attempt.stdin = quick.read_query(words)
     if attempt.sockets and (status := attempt.ask("context", (words, options))) is not None:
         return status
@@ -65,9 +65,9 @@ def _context(words: list[str], options: dict[str, object]) -> int | None:
 
 
 def _hook(arguments: list[str]) -> "NoReturn":
-    from icecli.cli.warm.client import Attempt
+    from icecli.cli.warm.client import WarmAttempt
 
-    attempt = Attempt()
+    attempt = WarmAttempt()
     try:
         if attempt.sockets:
             attempt.read_event()
@@ -79,7 +79,7 @@ def _hook(arguments: list[str]) -> "NoReturn":
 
     if attempt.receipt is not None:
         hook.finish_hook(attempt.receipt)
-    hook.run_hook(arguments, hook.Call(attempt.id, attempt.stdin, attempt.notices, attempt.started))
+    hook.run_hook(arguments, hook.HookCall(attempt.id, attempt.stdin, attempt.notices, attempt.started))
 
 
 def _command(arguments: list[str]) -> None:

@@ -10,6 +10,7 @@ from icecli.context.budget import Packer
 from icecli.context.excerpts import excerpts
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
+from icecli.context.paths import paths_named
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.conversations.sessions import conversation_id
@@ -64,7 +65,7 @@ def assemble(store: Store, request: ContextRequest) -> Context:
 
     # 2. Pin the rules and the request, then the conversation's instructions and the tasks.
     packer = Packer(FORMATS[request.format], load_token_counter(), request.budget)
-    named = pinned.scoped_rules(store, request.agent, pinned.paths_named(request.query))
+    named = pinned.scoped_rules(store, request.agent, paths_named(request.query))
     pinned.warn_of_drops(store)
     packer.pin([*pinned.rules(store, request.agent), *named], request.query)
     if packer.request != request.query:

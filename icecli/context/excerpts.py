@@ -194,7 +194,7 @@ class _Cutter:
         kept = {*signature, body[-1]}
         nearness: dict[int, float] = defaultdict(float)
         for at, line in enumerate(body):
-            if weight := self._weight(lines[line - 1]) + 0.1 * (at == 0):
+            if weight := self._weight(lines[line - 1]) + (0.1 if at == 0 else 0.0):
                 for near in range(max(0, at - _REACH), min(len(body), at + _REACH + 1)):
                     nearness[body[near]] = max(nearness[body[near]], weight * 0.85 ** abs(near - at))
         left = cut_room - self._cost(each, sorted(kept))

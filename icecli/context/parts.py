@@ -11,6 +11,7 @@ from icecli.context.excerpts import excerpts
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
 from icecli.context.passages import shown_ids, turn_id
+from icecli.context.paths import paths_named
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.conversations.excerpt import digest
 from icecli.conversations.instructions import instructions
@@ -62,7 +63,7 @@ def recalled(
     """What the model has not been shown yet: the rules for the paths in play, then the close matches, best first."""
     # A file may still be in the window when the turn that brought its rules has left it.
     files_shown = [id_.rpartition(":")[0] for id_ in known if ":" in id_]
-    in_play = pinned.scoped_rules(store, agent, [*pinned.paths_named(request), *files_shown])
+    in_play = pinned.scoped_rules(store, agent, [*paths_named(request), *files_shown])
     first = [rule for rule in in_play if rule.id not in known]
     if asks_where_we_left_off(request):
         from icecli.context import handoff  # Imported on use: few prompts ask this.

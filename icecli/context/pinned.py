@@ -10,7 +10,6 @@ from icecli.base.clock import has_expired
 from icecli.base.report import Reporter, count
 from icecli.context.item import Item, from_memory
 from icecli.context.paths import in_project
-from icecli.context.paths import paths_named as paths_named
 from icecli.conversations.instructions import instructions as stored_instructions
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store

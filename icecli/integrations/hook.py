@@ -52,7 +52,7 @@ def _print(output: str, _: Receipt | None) -> None:
 
 
 @dataclass(frozen=True)
-class Call:
+class HookCall:
     """One run of `ice hook`. A warm worker may have begun it, or may be the one that runs it."""
 
     id: str = ""  # The same for both, so that nothing is recorded twice.
@@ -67,7 +67,7 @@ class Call:
 class _Run:
     agent: HookedAgent
     event: Event
-    call: Call
+    call: HookCall
     opened: Vault | None = None
     session: HookSession | None = None
     injection: Injection = field(default_factory=Injection)  # The best that can be said so far.
@@ -112,14 +112,14 @@ class _Run:
         return self.step in self.agent.takes_context_at and not self.is_resume
 
 
-def run_hook(arguments: Sequence[str], call: Call | None = None) -> NoReturn:
+def run_hook(arguments: Sequence[str], call: HookCall | None = None) -> NoReturn:
     try:
-        answer_hook(arguments, call or Call())
+        answer_hook(arguments, call or HookCall())
     finally:
         os._exit(0)  # Work that ran out of time is not waited for. Every write is safe to cut off.
 
 
-def answer_hook(arguments: Sequence[str], call: Call, event: Event | None = None) -> None:
+def answer_hook(arguments: Sequence[str], call: HookCall, event: Event | None = None) -> None:
     """Without `event`, it is read from stdin. Work that runs out of time is left running, in a thread."""
     run = None
     try:
@@ -169,7 +169,7 @@ def _answer(run: _Run) -> None:
         run.opened.close()
 
 
-def _prepare(arguments: Sequence[str], call: Call, event: Event | None) -> _Run:
+def _prepare(arguments: Sequence[str], call: HookCall, event: Event | None) -> _Run:
     if len(arguments) != 1 or arguments[0] not in AGENTS:
         raise IceError("The arguments are wrong.", f"Give one of {', '.join(AGENTS)}, or run `ice connect`.")
     event = event or _read_event(call.stdin)

@@ -210,7 +210,7 @@ def _likely_files(
                 worth = math.fsum(by_file.values.get(term, 0.0) for term in in_folder.union(in_name))
                 by_path = _PATH_WORDS_WEIGHT * worth / by_file.full_score
             else:
-                by_path = _FOLDER_WEIGHT * (not query.weights.keys().isdisjoint(in_folder))
+                by_path = 0.0 if query.weights.keys().isdisjoint(in_folder) else _FOLDER_WEIGHT
             likely[id_] += by_path + _COVERAGE_WEIGHT * min(by_file.held(id_), 1.0)
             if in_name:
                 likely[id_] += _FILE_NAME_WEIGHT * sum(term in query.weights for term in in_name) / len(in_name)

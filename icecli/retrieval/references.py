@@ -7,7 +7,7 @@ from contextlib import suppress
 from icecli.base.clock import from_iso
 from icecli.base.ids import make_id
 from icecli.base.terms import symbol_term
-from icecli.index.files import FileRow
+from icecli.index.files import FileRow, Files
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.vault.layout import NOTE_KINDS
@@ -27,9 +27,9 @@ def fingerprints(store: Store, text: str) -> dict[str, str]:
     if not len(store.index.files.words):
         return {}
     workspace = Workspace(store)
-    named = [(file, "") for path in _PATH.findall(text)[:_MOST] for file in _only(_files(store, path))]
+    named = [(file, "") for path in _PATH.findall(text)[:_MOST] for file in _only(_named(store.index.files, path))]
     symbols = dict.fromkeys("".join(groups) for groups in _SYMBOL.findall(text))
-    named += [(file, name) for name in list(symbols)[:_MOST] for file in _only(_defining(store, name))]
+    named += [(file, name) for name in list(symbols)[:_MOST] for file in _only(_defining(store.index.files, name))]
     places = [file.path + (f"#{name}" if name else "") for file, name in named if "," not in file.path]
     marks = [f"{place}@{state}" for place in places if (state := _state(workspace, place))]
     return {"code": ",".join(marks)} if marks else {}
@@ -60,7 +60,7 @@ def _unmarked(store: Store, workspace: Workspace, text: str, meta: dict[str, str
     for path in [path for path in _PATH.findall(text) if "/" in path and ".." not in path][:_MOST]:
         roots = [s.root for s in workspace.sources.values() if (s.root / path.partition("/")[0]).is_dir()]
         found = [root / path for root in roots if (root / path).exists()]
-        if roots and not found and not any(workspace.content(file) for file in _files(store, path)):
+        if roots and not found and not any(workspace.content(file) for file in _named(store.index.files, path)):
             yield f"{path} has gone"
         elif found and written and found[0].stat().st_mtime > written.timestamp() + 60:
             yield f"{path} has changed"
@@ -70,13 +70,12 @@ def _only(files: list[FileRow]) -> list[FileRow]:
     return files if len(files) == 1 else []
 
 
-def _files(store: Store, path: str) -> list[FileRow]:
-    files = store.index.files.by_stem(roles.stem(path))
-    return [f for f in files if f.path == path] or [f for f in files if f"/{f.path}".endswith(f"/{path}")]
+def _named(files: Files, path: str) -> list[FileRow]:
+    rows = files.by_stem(roles.stem(path))
+    return [f for f in rows if f.path == path] or [f for f in rows if f"/{f.path}".endswith(f"/{path}")]
 
 
-def _defining(store: Store, name: str) -> list[FileRow]:
-    files = store.index.files
+def _defining(files: Files, name: str) -> list[FileRow]:
     return list(files.by_id({c.file for c in files.chunks(files.words.holding([symbol_term(name)], 10))}).values())
 
 

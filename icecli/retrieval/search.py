@@ -114,19 +114,19 @@ def _workspace_hits(store: Store, query: Query, limit: int, filters: SearchFilte
         return []
     workspace = Workspace(store)
     for _ in range(_REFRESH_ROUNDS):
-        signals, within = FileSignals(store.index, query, filters.recent), _within(store, workspace, filters)
+        signals, within = FileSignals(store.index, query, filters.recent), _within(store.index, workspace, filters)
         hits = list(islice(code_hits(workspace, files, query, signals, limit, within), limit))
         if not workspace.refresh_stale():
             break
     return hits
 
 
-def _within(store: Store, workspace: Workspace, filters: SearchFilter) -> list[FileRow] | None:
+def _within(index: Index, workspace: Workspace, filters: SearchFilter) -> list[FileRow] | None:
     wanted = set(FILE_KINDS) & set(filters.kinds)
     if filters.path is not None:
         files = workspace.under(filters.path)
     elif len(wanted) == 1:
-        files = [file for key in workspace.sources for file in store.index.files.under(key, "")]
+        files = [file for key in workspace.sources for file in index.files.under(key, "")]
     else:
         return None
     return [file for file in files if roles.kind(file.role) in wanted]

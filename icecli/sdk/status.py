@@ -19,6 +19,7 @@ from icecli.store.recovery import rebuild
 from icecli.store.store import Store
 from icecli.store.turns import sync_conversation, sync_turns
 from icecli.vault import accidents
+from icecli.vault.folder import Folder
 from icecli.vault.layout import FILE_KINDS
 from icecli.vault.repository import Repository
 from icecli.vault.sources import Source, load_sources
@@ -158,14 +159,14 @@ def _projects(project: Path | None) -> list[Path]:
 
 
 def check(store: Store) -> list[str]:
-    return [*_check_repository(store), *_check_index(store)]
+    return [*_check_repository(store.folder), *_check_index(store)]
 
 
-def _check_repository(store: Store) -> list[str]:
-    repository = Repository(store.folder.root)
+def _check_repository(folder: Folder) -> list[str]:
+    repository = Repository(folder.root)
     if obstacle := repository.obstacle():
         return [obstacle.problem]  # The advice has the remedy.
-    with store.folder.lock():
+    with folder.lock():
         return list(filter(None, [repository.return_to_branch()]))
 
 

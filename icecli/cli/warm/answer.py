@@ -29,7 +29,7 @@ def load() -> None:
     warm_up()
 
 
-class Answer:
+class WarmAnswer:
     def __init__(self, channel: wire.Channel, request: dict[str, Any]) -> None:
         self._channel = channel
         self._request = request
@@ -59,7 +59,9 @@ class Answer:
             return guarded(lambda: quick.print_context(words, options, stdin=self._request["stdin"]))
 
     def _hook(self, event: dict[str, Any]) -> int:
-        call = hook.Call(self._request["id"], deliver=self._deliver, on_warning=lambda t: self._send(wire.NOTICE, t))
+        call = hook.HookCall(
+            self._request["id"], deliver=self._deliver, on_warning=lambda t: self._send(wire.NOTICE, t)
+        )
         hook.answer_hook(self._request["arguments"], call, event)
         return 0
 

@@ -15,7 +15,7 @@ _MOST_EVENT_BYTES = 8 * 2**20
 _SIGKILL = 9
 
 
-class Attempt:
+class WarmAttempt:
     """One call's try at the warm path. If that fails, the attributes say how far it came."""
 
     def __init__(self) -> None:
@@ -49,7 +49,8 @@ class Attempt:
                 try:
                     worker = _greeted(channel, path)
                 except OSError as error:
-                    waits += isinstance(error, TimeoutError)
+                    if isinstance(error, TimeoutError):
+                        waits += 1
                     if waits == _MOST_WAITS:
                         break
                     continue

@@ -36,7 +36,7 @@ def _serve(path: str) -> None:
     """Returns when a new worker should take over."""
     code = _code_files()
     loaded = _stamps(code)
-    from icecli.cli.warm.answer import Answer, load
+    from icecli.cli.warm.answer import WarmAnswer, load
 
     load()
     gc.freeze()
@@ -57,7 +57,7 @@ def _serve(path: str) -> None:
                 request = channel.receive()[1]
             except OSError:
                 continue  # It has not waited, or it runs other code.
-            if not Answer(channel, request).give():
+            if not WarmAnswer(channel, request).give():
                 return
         os.chdir("/")
 

@@ -110,7 +110,8 @@ def _take_apart(path: str, lines: Sequence[str], with_licence: bool) -> list[_Pa
     owned: dict[Definition | int, list[int]] = defaultdict(list)
     stretch = 0
     for line in written:
-        stretch += line in owners
+        if line in owners:
+            stretch += 1
         owned[owners.get(line, stretch)].append(line)
     return [(key if isinstance(key, Definition) else None, own) for key, own in owned.items()]
 
