@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+ESCAPE_CODE = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 _MARKED_CODECS = {
@@ -92,7 +93,7 @@ def printable(text: str) -> str:
 
 def without_escapes(text: str) -> str:
     """Without the codes by which a program colours its output, moves the cursor, or makes a title or a link."""
-    return re.sub(r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)", "", text)
+    return re.sub(ESCAPE_CODE, "", text) if "\x1b" in text else text
 
 
 def one_line(text: str, width: int = 0) -> str:

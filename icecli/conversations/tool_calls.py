@@ -51,10 +51,9 @@ def start_call(store: Store, session: str, tool: str, arguments: str) -> ToolCal
 def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None) -> ToolCall:
     row, count_tokens = _find(store, handle), load_token_counter()
     text = redact(output.decode("utf-8", "surrogateescape"))
-    plain = redact(without_escapes(text)) if "\x1b" in text else text  # A colour code may have split a secret.
-    if any(map(Blocklist(store.folder).blocks, {text, plain})):
+    if Blocklist(store.folder).blocks(text):
         store.reporter.notice("The output holds something that was forgotten, so it is not kept.")
-        text = plain = ""
+        text = ""
     data, status = text.encode("utf-8", "surrogateescape"), FAILED if exit_code else SUCCEEDED
     repeats, same_output = _earlier(store.index.turns, store.ledger, row, data)
     lines = text.count("\n")
@@ -69,9 +68,8 @@ def finish_call(store: Store, handle: str, output: bytes, exit_code: int | None)
         footer += f"\n[A repeat of call {repeats}, with {'the same' if same_output else 'other'} output.]"
     room = _WHOLE_TOKENS - count_tokens(footer) - 4
     is_routine = len(text) > 1000 and not (exit_code or text.lstrip().startswith(("{", "[")) or has_trouble(text))
-    shown = digest(
-        repair(plain).strip("\n"), _ROUTINE_TOKENS if is_routine else room, lambda t: count_tokens(printable(t))
-    )
+    plain = repair(without_escapes(text)).strip("\n")
+    shown = digest(plain, _ROUTINE_TOKENS if is_routine else room, lambda t: count_tokens(printable(t)))
     store.ledger.save_output(row.turn.id, data)
     stored = f"{shown}\n(exit {exit_code})" if exit_code else shown
     _append(store, Header(row.conversation), [replace(row.turn, text=stored, status=status, size=max(len(text), 1))])

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import astuple
 from typing import Any
 
+from icecli.base.encoding import without_escapes
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
@@ -110,7 +111,7 @@ class _WordHashes:
     def blocks(self, text: str) -> bool:
         if not self._by_opening:
             return False
-        forms = {text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+        forms = {text, without_escapes(text), unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
         return any(
             self._hash(words[at : at + size]) in digests
             for words in (re.findall(_WORD, form.casefold()) for form in forms)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from icecli.base.encoding import without_escapes
 from icecli.base.secrets import has_secret, redact
 
 SETS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/redaction.py"))
@@ -52,3 +53,11 @@ def test_ordinary_text_does_not_load_the_rule_set():
         "import sys; from icecli.base.secrets import redact; redact(sys.argv[1]); print('betterleaks' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, text], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("form", ["gsk_<a52>", "DB_PASS=<h16>", "mysql -u root -p<h16>"])
+def test_a_colour_code_hides_no_secret_wherever_it_falls(form):
+    text = fill(form)
+    for at in range(len(text) + 1):
+        blanked = redact(f"\x1b[32mok\x1b[0m {text[:at]}\x1b[1;31m{text[at:]}\x1b[0m\nnext")
+        assert without_escapes(blanked) == f"ok {redact(text)}\nnext" and blanked.startswith("\x1b[32mok\x1b[0m ")

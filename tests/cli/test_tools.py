@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ICE, TOKEN, eventually, every_byte, ice
+from helpers import ICE, TOKEN, eventually, every_byte, ice, import_talk
 
 NOISY = "for n in range(3000): print('step', n, 'fine')\nprint('KeyError: user_id')\nprint('job id 81723')\nexit(3)"
 
@@ -60,3 +60,11 @@ def test_a_call_is_running_until_it_ends_or_is_killed(vault):
         assert vault.tool_call(handle).status == "running"
         process.kill()
     assert vault.tool_call(handle).status == "failed"
+
+
+def test_a_secret_that_colour_codes_split_is_stored_nowhere(vault):
+    output = f"\x1b[32mfound\x1b[0m \x1b[1;31m{TOKEN[:8]}\x1b[m\x1b[K{TOKEN[8:]}\n"
+    handle = handle_of(ice("record", "--tool", "grep", stdin=output).stdout)
+    import_talk(vault, f"What is this? {output}", "A token.")
+    assert TOKEN[8:].encode() not in every_byte(vault.path)
+    assert "found" in ice("show", handle).stdout

@@ -26,6 +26,7 @@ WRAPPED = [
     "**Acme** _Rockets_",
     "[Acme](https://example.org) Rockets",
     "Acme&nbsp;&#82;ockets",
+    "\x1b[1mAcme\x1b[0m Rock\x1b[31mets",
     "Acme<br>Rock<b>ets</b>",
     "ACME%20ROCKETS",
     "Acme\\nRock\\u0065ts",
@@ -238,4 +239,9 @@ def test_the_answers_that_a_model_gave_are_kept_without_text(vault, provider):
     provider.replies = ['{"replace": []}']
     vault.dream(model=MODEL)
     assert len(provider.requests) == 2 and NOTE in json.dumps(provider.requests[1])
+    purge(vault)
+
+
+def test_a_purge_reaches_a_coloured_output(vault):
+    ice("record", "--tool", "grep", stdin="The word is zebraf\x1b[1;31mish\x1b[0m.\n")
     purge(vault)

@@ -3,9 +3,12 @@
 The index notes which files have none, so a new pattern needs a new index version.
 """
 
+import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 
+from icecli.base.encoding import ESCAPE_CODE
 from icecli.base.secrets import format_1, passwords, rule_set
 
 REDACTED = "[redacted]"
@@ -29,6 +32,26 @@ def redact_for_id(text: str) -> str:
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
     """In no order, and they may overlap."""
+    return _spans_among_escapes(text) if "\x1b" in text else _spans(text)
+
+
+def _spans_among_escapes(text: str) -> Iterator[tuple[int, int]]:
+    """A colour code may split a secret, or part it from its name, as when grep marks a match."""
+    pieces = re.split(f"({ESCAPE_CODE})", text)
+    shown, codes = pieces[::2], pieces[1::2]
+    code_positions = list(accumulate(map(len, shown[:-1])))
+    hidden = list(accumulate(map(len, codes), initial=0))
+
+    def in_text(position: int) -> int:
+        return position + hidden[bisect_right(code_positions, position)]
+
+    for start, end in _spans("".join(shown)):
+        yield in_text(start), in_text(end - 1) + 1
+    # A code may also be all that parts a secret from the word before it, and a link's own address may hold one.
+    yield from _spans(re.sub(ESCAPE_CODE, lambda code: code[0] if code[0][1] == "]" else " " * len(code[0]), text))
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
     plain = text.encode("ascii", "replace")  # A byte for each character, so offsets carry over.
     yield from passwords.spans(text, plain.lower().decode())
     words = rule_set.long_words(plain)

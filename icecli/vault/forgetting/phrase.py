@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from icecli.base.encoding import repair
+from icecli.base.encoding import repair, without_escapes
 
 GONE = "[forgotten]"
 
@@ -41,6 +41,7 @@ def readings(text: str) -> list[tuple[bytes, bytes]]:
     """As written, without its wrapping, and without its punctuation too. Each is folded, and comes with its shape."""
     text = text.replace(GONE, "\0")
     decoded = _ESCAPES.sub(_unescaped, unquote(html.unescape(re.sub(r"&#\d{9,}", " ", text))))
+    decoded = without_escapes(decoded)
     bare = fold(_INLINE_MARKUP.sub("", _BREAK.sub(" ", _LINE_OPENER.sub("", decoded))))
     plain = fold(decoded)
     unpunctuated = (" ".join(_PUNCTUATION.sub(" ", each).split()) for each in (plain, bare))
