@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from icecli import IceError, Memory, Vault
+from icecli import IceError, Memory, VaultNotFound
 from icecli.base.report import count
 from icecli.cli import tables, terminal
 from icecli.cli.common import Embed, Json, Model, Yes, confirm, memory_line
@@ -47,8 +47,22 @@ def import_command(
     """Import conversations from agents and chat exports. Running it again adds only what is new."""
     if missing := [path for path in paths or () if not path.expanduser().exists()]:
         raise IceError(f"{missing[0]} does not exist.", "Check the path.")
-    with open_vault(create=True) as vault:
-        report = vault.import_transcripts(*(paths or _own_histories(vault, yes)), session=session, embed=embed)
+    try:
+        vault = open_vault()
+    except VaultNotFound:
+        from icecli.sdk import importing
+
+        paths = paths or _offer(importing.find_transcripts(), yes)
+        if not importing.has_turns(paths):
+            if paths:
+                terminal.note("Found no turns to import, so no vault was made.")
+            if as_json:
+                terminal.out_json(importing.NOTHING_IMPORTED)
+            return
+        vault = open_vault(create=True)
+    with vault:
+        paths = paths or _offer(vault.find_transcripts(), yes)
+        report = vault.import_transcripts(*paths, session=session, embed=embed)
         steps = vault.status().advice if report.files and not as_json else ()
     if as_json:
         terminal.out_json(report)
@@ -133,8 +147,7 @@ def _list_kept(kept: Sequence[Memory], show: Callable[[str], None]) -> None:
         terminal.note("A rule is pinned in every context. `ice forget ID` removes one.")
 
 
-def _own_histories(vault: Vault, yes: bool) -> list[Path]:
-    found = vault.find_transcripts()
+def _offer(found: dict[str, list[Path]], yes: bool) -> list[Path]:
     if not found:
         terminal.note("Found no coding agent's history for this project. Name a file or a folder.")
     elif terminal.is_interactive():
@@ -154,4 +167,6 @@ def _history_row(agent: str, files: list[Path]) -> tuple[str, ...]:
 
 
 def _size(files: list[Path]) -> str:
-    return f"{sum(path.stat().st_size for path in files) / 2**20:.1f} MB"
+    from rich.filesize import decimal
+
+    return decimal(sum(path.stat().st_size for path in files))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from icecli.base.clock import to_second
 from icecli.base.encoding import one_line, repair
-from icecli.base.errors import from_os_error
+from icecli.base.errors import IceError, from_os_error
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.base.turn import Turn
@@ -247,7 +247,7 @@ def import_transcripts(
     inputs = {path: list_inputs(path) for path in paths}
     size = sum(source.size for sources in inputs.values() for source in sources)
     root = store.folder.root
-    project = [Path(root.anchor)] if only else checkouts(root.parent if root.name == VAULT_NAME else Path.cwd())
+    project = [Path(root.anchor)] if only else checkouts(project_of(root))
     run = _Importer(store, session, size, paused, project, only)
     try:
         failures = [failure for path, sources in inputs.items() if (failure := _read_all(run, path, sources))]
@@ -263,6 +263,38 @@ def import_transcripts(
     return ImportReport(dict(run.files), tuple(+run.gained), turns, run.seen - turns, run.problems)
 
 
+def project_of(vault: Path) -> Path:
+    return vault.parent if vault.name == VAULT_NAME else Path.cwd()
+
+
+def has_turns(paths: Sequence[Path], project: Path) -> bool:
+    """Reads only as far as the first turn. With none, it raises why a path could not be read, as an import does."""
+    folders, failures = checkouts(project), list[IceError]()
+    for path in paths:
+        is_read, errors = False, list[IceError]()
+        for source in list_inputs(path):
+            try:
+                with reading(source, lambda line, problem: None, folders) as (_, transcripts):
+                    if any(next(iter(transcript.parsed), None) for transcript in transcripts):
+                        return True
+                is_read = True
+            except Unreadable as error:
+                if _is_worth_telling(error, source, path):
+                    errors.append(error)
+            except PermissionError as error:
+                errors.append(from_os_error(error))
+        if not is_read:
+            failures += errors or [UnknownFormat(path)]
+    if failures:
+        raise failures[0]
+    return False
+
+
+def _is_worth_telling(error: Unreadable, source: Input, named: Path) -> bool:
+    """A folder or a ZIP may hold other files, but an export's main file must be a transcript."""
+    return not isinstance(error, UnknownFormat) or source.path == named or source.path.name.startswith("conversations")
+
+
 def _read_all(run: _Importer, path: Path, sources: list[Input]) -> Unreadable | None:
     """Why nothing at `path` could be read, if so."""
     before = run.files.total()
@@ -270,11 +302,9 @@ def _read_all(run: _Importer, path: Path, sources: list[Input]) -> Unreadable | 
     for source in sources:
         try:
             run.read(source)
-        except UnknownFormat as error:
-            if source.path == path or source.path.name.startswith("conversations"):  # An export's main file.
-                failures.append(error)
         except Unreadable as error:
-            failures.append(error)
+            if _is_worth_telling(error, source, path):
+                failures.append(error)
         except PermissionError as error:
             if source.path == path or error.filename != str(source.path):
                 raise

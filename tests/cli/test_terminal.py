@@ -147,7 +147,7 @@ def test_the_offer_to_import_is_a_table(vault, project, tmp_path):
     os.utime(tmp_path / history, (1772397000, 1772397000))
     screen = in_terminal("import", "--embed", "none", keys=[("Import them?", "y\n")], env=TOKYO)
     assert screen.lines[0].split() == ["AGENT", "FILES", "SIZE", "LATEST", "FOLDER"]
-    assert re.match(rf"Claude Code +1  0.0 MB  {IN_TOKYO}  ~/.claude/projects/", screen.lines[1])
+    assert re.match(rf"Claude Code +1  \d+ bytes  {IN_TOKYO}  ~/.claude/projects/", screen.lines[1])
     assert cell_len(screen.lines[1]) <= 80 and "Imported 1 new turn" in screen.text
 
 

@@ -145,3 +145,26 @@ def test_conversations_with_one_opening_are_told_apart_without_comparing_each_pa
     assert vault.import_transcripts("a.jsonl", embed="none").turns == 0
     assert vault.import_transcripts("b.jsonl", embed="none").turns == 1 + 3
     assert len(vault.sessions()) == 41
+
+
+@pytest.mark.parametrize(
+    ("files", "status", "said"),
+    [
+        ({}, 0, "Found no coding agent's history"),
+        ({"new.jsonl": ""}, 0, "Found no turns"),
+        ({"chat.json": "{broken"}, 1, "cut off or broken"),
+        ({"export.zip": b"PK\x03\x04cut"}, 1, "cannot be unpacked"),
+        ({"web/package.json": '{"name": "web"}'}, 1, "web holds no transcript"),
+    ],
+)
+def test_an_import_of_nothing_makes_no_vault(project, files, status, said):
+    write(project, files)
+    done = ice("import", "--json", *(name.split("/")[0] for name in files), status=status)
+    assert said in done.stderr and not (project / ".icevault").exists()
+    assert status or json.loads(done.stdout)["turns"] == 0
+
+
+def test_one_readable_file_makes_the_vault(project):
+    write(project, {"bad.json": "{broken", "good.jsonl": jsonl(MESSAGES)})
+    assert "New turns: 2" in ice("import", "bad.json", "good.jsonl", "--embed", "none", status=1).stderr
+    assert len(json.loads(ice("sessions", "--json").stdout)) == 1
