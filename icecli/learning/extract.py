@@ -62,7 +62,7 @@ def extract(turn: Turn) -> Iterator[Proposal]:
         verdict, kind = rules.judge(sentence), _kind_of_note(sentence)
         is_sure = is_trusted and not _HEDGE.search(sentence.own_words)
         if verdict == rules.RULE:
-            yield Proposal("rule", rules.in_full(sentence), sentence.text, turn, is_sure)
+            yield Proposal("rule", rules.lasting_part(sentence), sentence.text, turn, is_sure)
         elif verdict == rules.FOR_NOW and is_trusted:
             yield Proposal(rules.FOR_NOW, rules.in_full(sentence), sentence.text, turn)
         elif kind:

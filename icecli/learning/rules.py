@@ -1,6 +1,7 @@
 """Finds the marks by which a user says that an instruction is to last. English only."""
 
 import re
+from dataclasses import replace
 
 from icecli.base.terms import content_terms
 from icecli.base.values import literals
@@ -73,6 +74,13 @@ _AT_HAND = re.compile(r"(?i)\b(?:this|that|these|those|it|them|here|yet|now|toda
 _HEARSAY = re.compile(r"(?i)(?<!\bi )\b(?:says?|said|tells?|told|wrote|claims?|according to|suggests?|used to)\b")
 _ASKS_WHY = re.compile(rf"(?i)^{FILLER}(?:why|how|what|should (?:i|we)|do (?:i|we|you)|does|did|is|are)\b")
 _POINTS_BACK = re.compile(r"(?i)^[^,]{0,30}?\b(?:them|it|those|these|that one|do (?:this|that|so))\b")
+# "Fix the typo, and from now on…": a job at hand, then a second clause.
+_JOB_FIRST = re.compile(
+    rf"(?i){FILLER}(?:fix|add|remove|delete|rename|revert|undo|redo|update|change|move|implement|finish|rerun)"
+    r" (?:the|this|that|these|those|it|an?|my)\b[^,;]*(?:;|,(?= (?:oh|and|also|btw)\b)| (?=and ))"
+    r"(?:[ ,]*(?:oh|and|also|btw)\b){0,3}[ ,]*"
+)
+_NEEDS_THE_JOB = re.compile(r"(?i)\b(?:it|its|them|th(?:is|at|ese|ose|ere)|one|same|again|so)\b")
 _EMPTY = content_terms("always never ever remember mind keep want need make sure now going forward rule convention ok")
 
 
@@ -110,6 +118,16 @@ def in_full(sentence: Sentence) -> str:
     """ "Always start them with vr_" needs the sentence that says what they are."""
     needs_more = sentence.before and _POINTS_BACK.search(sentence.text) and not sentence.text.lower().startswith("it")
     return " ".join(filter(None, (sentence.before if needs_more else "", sentence.text, sentence.proviso)))
+
+
+def lasting_part(sentence: Sentence) -> str:
+    """The rule, less a one-off request that comes before it and that it does not refer to."""
+    if job := _JOB_FIRST.match(sentence.text):
+        rest = replace(sentence, text=sentence.text[job.end() :], before="", is_item=False)
+        stands_alone = judge(rest) == RULE and not _NEEDS_THE_JOB.search(rest.text)
+        if stands_alone and not sentence.is_item and judge(Sentence(job[0])) != RULE:
+            return in_full(rest)
+    return in_full(sentence)
 
 
 def _is_marked(text: str, is_order: bool) -> bool:

@@ -204,3 +204,20 @@ def test_review_accepts_edits_and_drops(vault):
     ice("review", "--accept", "--all")
     ice("review", "--accept", status=2)
     assert kinds(vault) == {"Never touch billing.": "rule", "Remember the cache is maybe in /var/app.": "fact"}
+
+
+@pytest.mark.parametrize(
+    ("job", "rule"),
+    [
+        ("fix the typo, oh and ", "from now on write commits in lowercase"),
+        ("Please revert that and ", "never edit lock files by hand."),
+        ("Rename this helper; also, ", "always use snake_case."),
+        ("", "Delete the dist folder, and never commit it."),
+        ("", "Update the changelog whenever you release, and always tag."),
+        ("", "In the frontend, also never use default exports."),
+    ],
+)
+def test_a_rule_is_pinned_without_the_request_before_it_unless_it_needs_it(vault, job, rule):
+    import_talk(vault, job + rule, "Understood.")
+    vault.compact()
+    assert kinds(vault) == {rule: "rule"}
