@@ -95,6 +95,8 @@ def test_near_identical_notes_are_said_once(vault):
     said = "We decided on gRPC for internal calls."
     for text in (said, said.replace("for", "for our"), said.lower(), "Decided: gRPC for internal calls."):
         vault.remember(text)
+    for opening in ("We chose", "We've settled on", "Decision:"):
+        vault.remember(f"{opening} gRPC for internal calls.")
     vault.remember("We decided on gRPC for external calls.")
     for query in ("", "what did we decide on for internal and external calls?"):
         text = vault.context(query).text
