@@ -46,6 +46,7 @@ _OPEN = re.compile(
     r"|(?:was|am) unable|(?:is|am|are) blocked"
     r"|you(?:'ll| will)? (?:still )?need to|ready to (?:push|commit|merge|deploy)|(?:is|are) (?:still )?failing)\b"
     r"|^(?:next(?: up| steps?)?|todo|remaining|still open|open|follow-up)[:,]|^what(?:'s| is) left|^what remains"
+    r"|^next (?:we|you) (?:need|have|should|must)\b"
 )
 _CONDITION = re.compile(r"(?i)\b(?:if|when|whether|unless)\b")
 _LINK = re.compile(r"\[([^\[\]]{1,200})\]\([^()\s]{1,300}\)")

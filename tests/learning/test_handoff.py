@@ -142,3 +142,8 @@ def test_a_models_handoff_holds_until_the_conversation_goes_on(vault):
 def test_a_purged_turn_takes_its_lines_along(vault):
     vault.forget(curate(vault).id, purge=True)
     assert "backoff" not in vault.context(QUESTION).text and b"Zanzibarquux" not in every_byte(vault.path)
+
+
+def test_what_comes_next_is_open_without_a_comma():
+    said = turns("Add retries to the sender", "I added retries to the sender. Next we need to add jitter.")
+    assert texts(make_handoff(said, []).open) == ["Next we need to add jitter."]
