@@ -82,7 +82,8 @@ def undo(change: Change, wanted: str | None) -> Operation:
     clear_drops(change.folder, commit.id)
     if not change.edits():
         raise IceError(f"Nothing is left of operation {commit.id} to undo.", "Pick another from `ice log`.")
-    return _describe(repository, commit)
+    # Only the part that was taken back: what has been forgotten since did not return.
+    return _operation(commit, [(name, undone, now) for name, (now, undone) in sorted(change.edits().items())])
 
 
 def _revert_record(change: Change, before: Forgotten, after: Forgotten) -> None:
@@ -171,9 +172,13 @@ def _versions(repository: Repository, commit: _Commit) -> list[tuple[str, bytes,
 
 
 def _describe(repository: Repository, commit: _Commit) -> Operation:
+    return _operation(commit, _versions(repository, commit))
+
+
+def _operation(commit: _Commit, versions: list[tuple[str, bytes, bytes]]) -> Operation:
     added: list[str] = []
     removed: list[str] = []
-    for name, before, after in _versions(repository, commit):
+    for name, before, after in versions:
         if name.endswith(".md"):
             old, new = ({m.text: None for m in Document(name, data).memories()} for data in (before, after))
             added += [f"{name}: {text}" for text in new if text not in old]

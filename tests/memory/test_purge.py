@@ -123,7 +123,8 @@ def test_undoing_another_operation_brings_nothing_back(vault):
     vault.remember("The staging port is 6543.")
     second = vault.log()[0].id
     vault.forget(match="5432")
-    vault.undo(second)
+    report = ice("undo", second).stdout
+    assert "- NOTES.md: The staging port is 6543." in report and "is 5432" not in report
     assert not any("is 5432" in path.read_text() for path in vault.path.glob("*.md"))
 
 
