@@ -220,7 +220,7 @@ def stream_samples() -> list[str]:
     replies = [
         make(text, call)
         for text, call in (("Here.", None), ("", ("c1", "sh", {"run": "pwd"})))
-        for make in (provider.openai, partial(provider.anthropic, signature="s"))
+        for make in (provider.openai, partial(provider.anthropic, number=1, thinks=True))
     ]
     item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Here."}]}
     events = [
