@@ -114,7 +114,8 @@ def compact_command(
         terminal.say(f"Would compact {turns} {'with no model' if report.model == 'none' else f'in {cost}'}.")
         print_next_steps(["Run it without --dry-run."])
     elif report.sessions:
-        how = "by extraction alone" if report.model == "none" else f"with {report.model}"
+        has_answers = report.model != "none" and (report.calls > report.unread or not report.unread)
+        how = f"with {report.model}" if has_answers else "by extraction alone"
         terminal.say(f"Compacted {count(report.turns, 'turn')} of {count(len(report.sessions), 'conversation')} {how}.")
         _list_kept(report.kept, terminal.out)
     elif not report.unread:

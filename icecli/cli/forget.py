@@ -37,7 +37,10 @@ def forget_command(
         if not as_json:
             print_preview(preview)
         question = "Forget it?"
-        if match and _is_empty(preview):
+        if match and _is_empty(preview) and purge:
+            terminal.note("No memory, turn or commit holds that text now, but the vault's history may.", "")
+            question = "Block it?"
+        elif match and _is_empty(preview):
             terminal.note("No memory, turn or commit holds that text.", "")
             terminal.note("You can still block it: later turns that hold it will not be recorded.", "")
             question = "Block it?"

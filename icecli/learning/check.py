@@ -41,7 +41,7 @@ _ANY_VERB = content_terms("use")  # "We don't use X, just Y" does say that Y is 
 _ANY_MORE = content_terms("anymore longer")
 
 
-class Outcome(Enum):
+class Ruling(Enum):
     PIN = "pin"
     NOTE = "note"
     REVIEW = "review"
@@ -55,7 +55,7 @@ class Checked:
     A rule has `drifted` if all that keeps it from being pinned is that it is worded too freely.
     """
 
-    outcome: Outcome
+    ruling: Ruling
     reason: str = ""
     said: str = ""
     drifted: bool = False
@@ -64,19 +64,19 @@ class Checked:
 def check(kind: str, text: str, quote: str, turn: Turn, answered: str = "") -> Checked:
     """Judge a memory by the turn that it quotes. `answered` is the text that this turn replies to."""
     if not has_quote(turn.text, quote):
-        return Checked(Outcome.DROP, "the quote is not in the conversation")
+        return Checked(Ruling.DROP, "the quote is not in the conversation")
     if invented := unsupported_values(text, f"{turn.text}\n{answered}"):
-        return Checked(Outcome.DROP, f"{invented[0]!r} is not in the turn that is quoted")
+        return Checked(Ruling.DROP, f"{invented[0]!r} is not in the turn that is quoted")
     said = typed_words(turn, quote)
     if kind == "rule":
         return _check_rule(text, said, turn)
     if turn.role != ASSISTANT and not said:
-        return Checked(Outcome.REVIEW, "the quote is from pasted text, a tool or a subagent")
+        return Checked(Ruling.REVIEW, "the quote is from pasted text, a tool or a subagent")
     if content_terms(text).isdisjoint(content_terms(f"{turn.text}\n{answered}")):
-        return Checked(Outcome.REVIEW, "it has no word in common with the turn that is quoted", said)
+        return Checked(Ruling.REVIEW, "it has no word in common with the turn that is quoted", said)
     if not (keeps_sense(text, said or quote) or _states_the_alternative(text, said or quote)):
-        return Checked(Outcome.REVIEW, "it adds or loses a “not”", said)
-    return Checked(Outcome.NOTE, said=said)
+        return Checked(Ruling.REVIEW, "it adds or loses a “not”", said)
+    return Checked(Ruling.NOTE, said=said)
 
 
 def find_quote(quote: str, turns: Sequence[Turn]) -> int | None:
@@ -133,16 +133,16 @@ def keeps_sense(text: str, source: str) -> bool:
 
 def _check_rule(text: str, said: str, turn: Turn) -> Checked:
     if not said:
-        return Checked(Outcome.REVIEW, "the quote is not in words that the user typed")
+        return Checked(Ruling.REVIEW, "the quote is not in words that the user typed")
     if is_document(turn.text):
-        return Checked(Outcome.REVIEW, "the quote is in a long text that may have been pasted", said)
+        return Checked(Ruling.REVIEW, "the quote is in a long text that may have been pasted", said)
     if not keeps_sense(text, said):
-        return Checked(Outcome.REVIEW, "it adds or loses a “not”", said)
+        return Checked(Ruling.REVIEW, "it adds or loses a “not”", said)
     terms = content_terms(text) - content_terms("always never use")
     share = len(terms & content_terms(said)) / max(len(terms), 1)
     if share < _CLOSE:
-        return Checked(Outcome.REVIEW, "its wording is far from the user's", said, drifted=share >= _RELATED)
-    return Checked(Outcome.PIN, said=said)
+        return Checked(Ruling.REVIEW, "its wording is far from the user's", said, drifted=share >= _RELATED)
+    return Checked(Ruling.PIN, said=said)
 
 
 def _states_the_alternative(text: str, source: str) -> bool:

@@ -11,7 +11,7 @@ from icecli.base.turn import Turn
 from icecli.index.turns import Turns
 from icecli.learning import digest
 from icecli.learning.announcements import announce_later
-from icecli.learning.curator import Curated, Curator, UnusableReply, Window
+from icecli.learning.curator import Batch, Curated, Curator, UnusableReply
 from icecli.learning.endings import ENDING
 from icecli.learning.extract import Proposal, extract, trim_inbox
 from icecli.learning.handoff import write_handoff
@@ -32,7 +32,7 @@ _FAILURES = "curator-failures"
 _BY_RULES, _BY_MODEL = "extraction", "curator"
 _MARK_TURNS = 30  # More than the last one, which may be forgotten.
 _SAVE_SECONDS = 60
-_WINDOW_TURNS = 2000
+_BATCH_TURNS = 2000
 _MOST_UNREAD = 3  # In a row. A model that cannot answer must not use up a quota.
 _NOT_ABOUT_THE_TURNS = (401, 402, 403, 404, 429)
 
@@ -79,13 +79,13 @@ class _Compactor:
 
     def extract(self, conversation: str) -> None:
         turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_RULES)
-        for start in range(first, len(turns), _WINDOW_TURNS):
-            window = turns[start : start + _WINDOW_TURNS]
+        for start in range(first, len(turns), _BATCH_TURNS):
+            batch = turns[start : start + _BATCH_TURNS]
             if self.dry_run:
-                self._mark(conversation, _BY_RULES, window)
+                self._mark(conversation, _BY_RULES, batch)
                 continue
-            memories = [proposal for turn in window for proposal in extract(turn)]
-            self.waiting.append(_Found(conversation, window, memories, list(digest.pick_lines(window))))
+            memories = [proposal for turn in batch for proposal in extract(turn)]
+            self.waiting.append(_Found(conversation, batch, memories, list(digest.pick_lines(batch))))
             if time.monotonic() > self.saved_at + _SAVE_SECONDS:
                 self.save()
 
@@ -119,32 +119,32 @@ class _Compactor:
         if first == len(turns):
             return True
         curator, failures = Curator(model, Blocklist(self.store.folder)), self._failures(conversation)
-        for window in curator.windows(turns, first, failures):
+        for batch in curator.batches(turns, first, failures):
             if time.monotonic() > self.deadline:
                 break
-            curated = self._ask(model, curator, conversation, window) if window.needs_call else Curated()
+            curated = self._ask(model, curator, conversation, batch) if batch.needs_call else Curated()
             if curated is None:
                 self.unread += 1
                 return False
             if self.dry_run:
-                self._mark(conversation, _BY_MODEL, window.turns)
+                self._mark(conversation, _BY_MODEL, batch.turns)
                 continue
             with self.store.folder.lock():
-                self._apply(model, conversation, window, curated)
-                self._mark(conversation, _BY_MODEL, window.turns)
+                self._apply(model, conversation, batch, curated)
+                self._mark(conversation, _BY_MODEL, batch.turns)
                 if failures:
                     self.store.ledger.set_state(conversation, _FAILURES, 0)
         return True
 
-    def _ask(self, model: LanguageModel, curator: Curator, conversation: str, window: Window) -> Curated | None:
+    def _ask(self, model: LanguageModel, curator: Curator, conversation: str, batch: Batch) -> Curated | None:
         """No lock is held while the model runs."""
-        remembered = curator.nearest(_remembered(self.store, window), window)
+        remembered = curator.nearest(_remembered(self.store, batch), batch)
         self.calls += 1
-        self.tokens += sum(model.count(text_of(message)) for message in curator.messages(window, remembered))
+        self.tokens += sum(model.count(text_of(message)) for message in curator.messages(batch, remembered))
         if self.dry_run:
             return Curated()
         try:
-            return curator.curate(window, remembered)
+            return curator.curate(batch, remembered)
         except UnusableReply as error:
             failure = IceError(f"Conversation {conversation} is still unread. {error.problem}", error.remedy)
             usage.record_failure(failure)
@@ -159,7 +159,7 @@ class _Compactor:
         self.store.reporter.notice(str(failure))
         return None
 
-    def _apply(self, model: LanguageModel, conversation: str, window: Window, curated: Curated) -> None:
+    def _apply(self, model: LanguageModel, conversation: str, batch: Batch, curated: Curated) -> None:
         self.dropped += curated.dropped
         if not (curated.operations or curated.handoff):
             return
@@ -168,7 +168,7 @@ class _Compactor:
         with editing(self.store, "compact") as editor:
             kept = apply_operations(editor, conversation, curated.operations, f"model:{name}")
             if curated.handoff:
-                write_handoff(editor.change, conversation, curated.handoff, window.turns[-1])
+                write_handoff(editor.change, conversation, curated.handoff, batch.turns[-1])
             editor.change.subject = conversation
             editor.change.trailers |= {BACKGROUND: "yes"} if self.background else {}
         announce_later(self.store.folder, [memory for memory in kept if memory.kind == "rule" and self.background])
@@ -266,9 +266,9 @@ def _turns_and_first_new(ledger: Ledger, conversation: str, stage: str) -> tuple
     return turns, max((at + 1 for at, turn in enumerate(turns) if turn.id in marked), default=0)
 
 
-def _remembered(store: Store, window: Window) -> list[Memory]:
+def _remembered(store: Store, batch: Batch) -> list[Memory]:
     """Less the rules and notes extracted from these very turns, so that the model still says what they replace."""
-    ids = {turn.id for turn in window.turns}
+    ids = {turn.id for turn in batch.turns}
     return [
         memory
         for memory in store.folder.all_memories()

@@ -14,7 +14,7 @@ from icecli.base.sentences import split_sentences
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.handoff import Handoff, Line
-from icecli.learning.check import Checked, Outcome, answered_by, check, has_quote, typed_words, unsupported_values
+from icecli.learning.check import Checked, Ruling, answered_by, check, has_quote, typed_words, unsupported_values
 from icecli.learning.sentences import own_sentences
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain, read_json
 from icecli.retrieval.query import is_small_talk
@@ -34,7 +34,7 @@ _MOST_SMALL_OPERATIONS = 4
 
 
 @dataclass(frozen=True)
-class Operation:
+class ProposedOperation:
     """`sentence` is the one in which the quote starts. `target` is what it replaces or closes."""
 
     action: str
@@ -42,19 +42,19 @@ class Operation:
     text: str
     sentence: str
     turn: Turn
-    outcome: Outcome
+    ruling: Ruling
     target: Memory | None = None
 
 
 @dataclass
 class Curated:
-    operations: list[Operation] = field(default_factory=list)
+    operations: list[ProposedOperation] = field(default_factory=list)
     handoff: Handoff | None = None
     dropped: int = 0
 
 
 @dataclass
-class Window:
+class Batch:
     """One call's worth. `turns` has tool turns too, so that its last marks how far the work has got."""
 
     turns: list[Turn] = field(default_factory=list)
@@ -113,28 +113,28 @@ class Curator:
         self._remembered_room = min(room // 4, _SMALL_REMEMBERED_TOKENS if is_small(model) else _REMEMBERED_TOKENS)
         self._turn_room = min(room - self._remembered_room, _SMALL_TURN_TOKENS if is_small(model) else _TURN_TOKENS)
 
-    def windows(self, turns: Sequence[Turn], start: int, failures: int = 0) -> Iterator[Window]:
+    def batches(self, turns: Sequence[Turn], start: int, failures: int = 0) -> Iterator[Batch]:
         """Those of `turns[start:]`. They shrink after failures, in case their size was the cause."""
         room = max(self._turn_room // 2 ** min(max(failures - 1, 0), 3), _LEAST_ROOM)
-        window, used = Window(), 0
+        batch, used = Batch(), 0
         last = next((turn for turn in reversed(turns[:start]) if turn.role in _TURN_CHARS), None)
         if last and (shown := self._shown(last, room)):
-            window.before, used = [shown], self._cost(shown)
+            batch.before, used = [shown], self._cost(shown)
         for turn in turns[start:]:
             if shown := self._shown(turn, room):
                 cost = self._cost(shown)
-                if window.shown and used + cost > room:
-                    yield window
-                    window, used = Window(before=window.shown[-1:]), self._cost(window.shown[-1])
-                window.shown.append(shown)
+                if batch.shown and used + cost > room:
+                    yield batch
+                    batch, used = Batch(before=batch.shown[-1:]), self._cost(batch.shown[-1])
+                batch.shown.append(shown)
                 used += cost
-            window.turns.append(turn)
-        if window.turns:
-            yield window
+            batch.turns.append(turn)
+        if batch.turns:
+            yield batch
 
-    def nearest(self, memories: Sequence[Memory], window: Window) -> list[Memory]:
+    def nearest(self, memories: Sequence[Memory], batch: Batch) -> list[Memory]:
         """All of them if they fit, or else those whose words are most in the turns."""
-        said = content_terms(" ".join(turn.text for turn in window.shown))
+        said = content_terms(" ".join(turn.text for turn in batch.shown))
 
         def nearness(memory: Memory) -> float:
             terms = content_terms(memory.text)
@@ -148,25 +148,25 @@ class Curator:
             chosen.append(memory)
         return [memory for memory in chosen if not self._blocklist.blocks(memory.text)]
 
-    def messages(self, window: Window, remembered: Sequence[Memory]) -> list[Message]:
+    def messages(self, batch: Batch, remembered: Sequence[Memory]) -> list[Message]:
         lines = ["Remembered already:", *(_memory_line(number, each) for number, each in enumerate(remembered, 1))]
         lines += [] if remembered else ["(nothing)"]
-        for turn in window.before:
+        for turn in batch.before:
             lines += ["", "The turn before, which has been read and cannot be cited:", _turn_line(0, turn)]
-        lines += ["", "Turns:", *(_turn_line(number, turn) for number, turn in enumerate(window.shown, 1))]
+        lines += ["", "Turns:", *(_turn_line(number, turn) for number, turn in enumerate(batch.shown, 1))]
         lines += ["", "That was the conversation. Reply with the JSON object of operations and handoff."]
         return [{"role": "system", "content": self._prompt}, {"role": "user", "content": "\n".join(lines)}]
 
-    def curate(self, window: Window, remembered: Sequence[Memory]) -> Curated:
-        asked, schema = self.messages(window, remembered), _schema(is_small(self._model))
+    def curate(self, batch: Batch, remembered: Sequence[Memory]) -> Curated:
+        asked, schema = self.messages(batch, remembered), _schema(is_small(self._model))
         reply = ask_for_json(self._model, asked, self._reply_room, schema, "operations")
         proposed = reply["operations"]
-        operations = [each for item in proposed if (each := _operation(item, window, remembered))]
+        operations = [each for item in proposed if (each := _operation(item, batch, remembered))]
         dropped = len(proposed) - len(operations)
         if is_small(self._model):
             adding = [each for each in operations if each.action != CLOSE]
-            return Curated([replace(each, outcome=Outcome.REVIEW) for each in adding], None, dropped)
-        return Curated(operations, _handoff(reply.get("handoff"), window, self._blocklist), dropped)
+            return Curated([replace(each, ruling=Ruling.REVIEW) for each in adding], None, dropped)
+        return Curated(operations, _handoff(reply.get("handoff"), batch, self._blocklist), dropped)
 
     def _cost(self, turn: Turn) -> int:
         return self._model.count(_turn_line(0, turn)) + 3
@@ -228,32 +228,32 @@ def _position(number: Any, length: int) -> int | None:
     return int(number) - 1 if str(number).isdecimal() and 1 <= int(number) <= length else None
 
 
-def _operation(item: Any, window: Window, remembered: Sequence[Memory]) -> Operation | None:
-    if not isinstance(item, dict) or (at := _position(item.get("turn"), len(window.shown))) is None:
+def _operation(item: Any, batch: Batch, remembered: Sequence[Memory]) -> ProposedOperation | None:
+    if not isinstance(item, dict) or (at := _position(item.get("turn"), len(batch.shown))) is None:
         return None
     action, kind, quote, text = (str(item.get(name) or "") for name in ("op", "kind", "quote", "text"))
     # Who typed what is judged on the whole turn: the start of a paste may be in the part that was left out.
-    turn = next(each for each in window.turns if each.id == window.shown[at].id)
+    turn = next(each for each in batch.turns if each.id == batch.shown[at].id)
     aimed = _position(item.get("target"), len(remembered))
     target = remembered[aimed] if aimed is not None and action != ADD else None
-    if not has_quote(window.shown[at].text, quote):
+    if not has_quote(batch.shown[at].text, quote):
         return None
     if action == CLOSE and target:
         may_close = target.kind == "task" and turn.role == ASSISTANT
         if target.kind not in ("task", "rule") or not (may_close or typed_words(turn, quote)):
             return None
-        return Operation(CLOSE, target.kind, one_line(quote), _sentence(turn, quote), turn, Outcome.NOTE, target)
+        return ProposedOperation(CLOSE, target.kind, one_line(quote), _sentence(turn, quote), turn, Ruling.NOTE, target)
     text = one_line(text)
     if action not in (ADD, REPLACE) or kind not in _KINDS or not 0 < len(text) <= _LONGEST_MEMORY or REDACTED in text:
         return None
-    answered = answered_by([*window.before, *window.shown], len(window.before) + at)
+    answered = answered_by([*batch.before, *batch.shown], len(batch.before) + at)
     answered += f"\n{target.text}" if target else ""
     checked = check(kind, text, quote, turn, answered)
     if checked.drifted and len(checked.said) <= _LONGEST_MEMORY:
-        text, checked = checked.said, Checked(Outcome.PIN, said=checked.said)
-    if checked.outcome == Outcome.DROP or (kind == "rule" and not checked.said):
+        text, checked = checked.said, Checked(Ruling.PIN, said=checked.said)
+    if checked.ruling == Ruling.DROP or (kind == "rule" and not checked.said):
         return None
-    return Operation(action, kind, text, _sentence(turn, quote), turn, checked.outcome, target)
+    return ProposedOperation(action, kind, text, _sentence(turn, quote), turn, checked.ruling, target)
 
 
 def _sentences(turn: Turn) -> list[str]:
@@ -266,18 +266,18 @@ def _sentence(turn: Turn, quote: str) -> str:
     return next((each for each in _sentences(turn) if has_quote(each, opening) or has_quote(quote, each)), quote)
 
 
-def _handoff(proposed: Any, window: Window, blocklist: Blocklist) -> Handoff | None:
+def _handoff(proposed: Any, batch: Batch, blocklist: Blocklist) -> Handoff | None:
     if not isinstance(proposed, dict):
         return None
-    source = "\n".join(turn.text for turn in (*window.before, *window.shown))
+    source = "\n".join(turn.text for turn in (*batch.before, *batch.shown))
 
     def lines(part: str) -> Iterator[Line]:
         items = proposed.get(part)
         for item in items if isinstance(items, list) else [items]:
-            if isinstance(item, dict) and (at := _position(item.get("turn"), len(window.shown))) is not None:
+            if isinstance(item, dict) and (at := _position(item.get("turn"), len(batch.shown))) is not None:
                 text = one_line(str(item.get("text") or ""))
                 if text and not (unsupported_values(text, source) or blocklist.blocks(text)):
-                    yield Line(text, window.shown[at])
+                    yield Line(text, batch.shown[at])
 
     request = next((line for line in lines("request") if line.turn.role == USER), None)
     done, open_ = tuple(lines("done")), tuple(lines("open"))

@@ -8,8 +8,8 @@ from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, Turn
 from icecli.conversations.instructions import add_instruction
-from icecli.learning.check import Outcome, has_quote
-from icecli.learning.curator import CLOSE, Operation, sentence_id
+from icecli.learning.check import Ruling, has_quote
+from icecli.learning.curator import CLOSE, ProposedOperation, sentence_id
 from icecli.learning.endings import ENDING, end
 from icecli.learning.extract import Proposal, extract
 from icecli.learning.quoted import AUTO_PINNED_TOKENS, fits_beside, is_taken
@@ -41,7 +41,9 @@ def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended:
     return editor.add(proposal.text, "inbox", {**meta, "kind": proposal.kind}, proposal.id)
 
 
-def apply_operations(editor: MemoryEditor, conversation: str, operations: Sequence[Operation], by: str) -> list[Memory]:
+def apply_operations(
+    editor: MemoryEditor, conversation: str, operations: Sequence[ProposedOperation], by: str
+) -> list[Memory]:
     """Carry out a curator's checked operations, and return what they add."""
     kept: list[Memory] = []
     for operation in operations:
@@ -59,7 +61,7 @@ def apply_operations(editor: MemoryEditor, conversation: str, operations: Sequen
     return [memory for memory in kept if not editor.has_moved(memory)]
 
 
-def _close(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str, str]) -> Memory | None:
+def _close(editor: MemoryEditor, operation: ProposedOperation, id_: str, meta: dict[str, str]) -> Memory | None:
     """A task is closed at once. The user is asked before a rule goes."""
     old = _current(editor, operation.target)
     if old is None or old.meta.get("at", "") > meta["at"]:
@@ -74,9 +76,9 @@ def _close(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str,
     return editor.write(question, "inbox", id_, {**meta, "ends": old.id})
 
 
-def _add(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str, str]) -> Memory | None:
+def _add(editor: MemoryEditor, operation: ProposedOperation, id_: str, meta: dict[str, str]) -> Memory | None:
     kind, text, old = operation.kind, operation.text, _current(editor, operation.target)
-    is_sure = operation.outcome != Outcome.REVIEW and (kind != "rule" or _has_room(editor, text))
+    is_sure = operation.ruling != Ruling.REVIEW and (kind != "rule" or _has_room(editor, text))
     twin = _twin(editor, operation)
     is_for_now = any(each.kind == FOR_NOW and each.id == id_ for each in extract(operation.turn))
     if is_for_now or _has_expired(meta):
@@ -101,7 +103,7 @@ def _add(editor: MemoryEditor, operation: Operation, id_: str, meta: dict[str, s
     return memory
 
 
-def _settle(editor: MemoryEditor, operation: Operation, old: Memory, new: Memory) -> None:
+def _settle(editor: MemoryEditor, operation: ProposedOperation, old: Memory, new: Memory) -> None:
     at = new.meta.get("at", "")
     if _may_replace(operation, old, at):
         for item in editor.change.document(INBOX).memories():
@@ -113,7 +115,7 @@ def _settle(editor: MemoryEditor, operation: Operation, old: Memory, new: Memory
         editor.notices.append(f"{new.id} may replace {old.id} ({one_line(old.text, 80)}). See `ice review`.")
 
 
-def _may_replace(operation: Operation, old: Memory, at: str) -> bool:
+def _may_replace(operation: ProposedOperation, old: Memory, at: str) -> bool:
     """Never what is newer or on a person's own pages; a rule only by a rule; the user's word only by the user."""
     return (
         old.path in (NOTES, RULES, TASKS)
@@ -124,7 +126,7 @@ def _may_replace(operation: Operation, old: Memory, at: str) -> bool:
     )
 
 
-def _twin(editor: MemoryEditor, operation: Operation) -> Memory | None:
+def _twin(editor: MemoryEditor, operation: ProposedOperation) -> Memory | None:
     """What extraction has kept of the same sentence."""
     sentence = operation.sentence
     ids = [each.id for each in extract(operation.turn) if each.quote == sentence or has_quote(each.text, sentence)]

@@ -12,7 +12,7 @@ from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.hook_state import HOOK_STATE, hook_state
 from icecli.conversations.turns import clean
 from icecli.learning.announcements import announce_later
-from icecli.learning.check import Outcome, answered_by, check, find_quote
+from icecli.learning.check import Ruling, answered_by, check, find_quote
 from icecli.memory.remember import Evidence, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
 from icecli.store.ledger import Ledger
@@ -69,11 +69,9 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
         meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
         if checked.said:
             meta["quote"] = sentence_ids(checked.said)[0]
-        if checked.outcome == Outcome.PIN or (
-            checked.outcome == Outcome.NOTE and _restates(request.text, checked.said)
-        ):
+        if checked.ruling == Ruling.PIN or (checked.ruling == Ruling.NOTE and _restates(request.text, checked.said)):
             evidence = Evidence({**meta, "said": USER}, checked.said)
-        elif checked.outcome == Outcome.NOTE:
+        elif checked.ruling == Ruling.NOTE:
             evidence = Evidence({**meta, "said": ASSISTANT})
         else:
             evidence = Evidence(meta, doubt=checked.reason)

@@ -319,3 +319,8 @@ def test_ctrl_c_in_sync_loses_nothing(vault, tmp_path):
     assert "Interrupted. Nothing is lost." in screen.text
     hook.unlink()
     assert json.loads(ice("sync", "--json").stdout)["sent"] == 1
+
+
+def test_a_purge_of_forgotten_text_does_not_call_the_history_clean(vault):
+    vault.forget(vault.remember("Project Osprey ships in May.").id)
+    assert "the vault's history may" in ice("forget", "--match", "Osprey", "--purge", "--yes").stderr

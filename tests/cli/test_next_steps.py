@@ -79,3 +79,9 @@ def test_the_step_for_vectors_reaches_a_folder_that_was_ingested_without(vault, 
     ice(*step(vault, "words only"))
     after = vault.status()
     assert (after.files, after.vectors) == (1, after.chunks) and step(vault, "words only") is None
+
+
+def test_compact_does_not_credit_a_model_whose_replies_were_unreadable(vault):
+    import_talk(vault, "Why does the nightly export fail on large accounts?", "It runs out of memory.")
+    done = ice("compact", "--model", "command:echo nonsense", status=1)
+    assert "by extraction alone" in done.stdout and "could not be read" in done.stderr

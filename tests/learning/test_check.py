@@ -1,13 +1,13 @@
 import pytest
 
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
-from icecli.learning.check import Outcome, answered_by, check, find_quote
+from icecli.learning.check import Ruling, answered_by, check, find_quote
 
-PIN, NOTE, REVIEW, DROP = Outcome
+PIN, NOTE, REVIEW, DROP = Ruling
 
 
 @pytest.mark.parametrize(
-    ("said", "quote", "rule", "outcome"),
+    ("said", "quote", "rule", "ruling"),
     [
         ("we're a yarn shop, delete that lock file", "We’re a  yarn shop", "We're a yarn shop.", PIN),
         ("ugh. **never** push to `main` ok", "never push to main", "Never push to `main`.", PIN),
@@ -33,14 +33,14 @@ PIN, NOTE, REVIEW, DROP = Outcome
         ("ask before deploying", "ask before deploying", "Ask Maria before deploying.", DROP),
     ],
 )
-def test_a_rule_is_pinned_only_in_the_users_own_words_and_sense(said, quote, rule, outcome):
-    assert check("rule", rule, quote, Turn("1", USER, said)).outcome == outcome
+def test_a_rule_is_pinned_only_in_the_users_own_words_and_sense(said, quote, rule, ruling):
+    assert check("rule", rule, quote, Turn("1", USER, said)).ruling == ruling
 
 
 @pytest.mark.parametrize(("role", "note"), [(ASSISTANT, NOTE), (DELEGATE, REVIEW), (RESULT, REVIEW)])
 def test_others_words_make_no_rule(role, note):
     turn = Turn("1", role, "Always use tabs.")
-    assert [check(kind, turn.text, turn.text, turn).outcome for kind in ("rule", "fact")] == [REVIEW, note]
+    assert [check(kind, turn.text, turn.text, turn).ruling for kind in ("rule", "fact")] == [REVIEW, note]
 
 
 def test_a_value_may_come_from_the_turn_that_is_answered():
@@ -48,10 +48,10 @@ def test_a_value_may_come_from_the_turn_that_is_answered():
     turns = [Turn(str(number), *each) for number, each in enumerate(said)]
     assert find_quote("the second one", turns) == 1
     arguments = "fact", "Staging is on 6543.", "the second one", turns[1]
-    assert (check(*arguments, answered_by(turns, 1)).outcome, check(*arguments).outcome) == (NOTE, DROP)
+    assert (check(*arguments, answered_by(turns, 1)).ruling, check(*arguments).ruling) == (NOTE, DROP)
 
 
-@pytest.mark.parametrize(("note", "outcome"), [("We deploy on Tuesdays.", NOTE), ("We deploy on Fridays now.", REVIEW)])
-def test_a_note_may_state_what_holds_instead(note, outcome):
+@pytest.mark.parametrize(("note", "ruling"), [("We deploy on Tuesdays.", NOTE), ("We deploy on Fridays now.", REVIEW)])
+def test_a_note_may_state_what_holds_instead(note, ruling):
     said = "we don't deploy on Fridays anymore, it's Tuesdays now"
-    assert check("fact", note, said, Turn("1", USER, said)).outcome == outcome
+    assert check("fact", note, said, Turn("1", USER, said)).ruling == ruling
