@@ -12,12 +12,13 @@ from icecli.conversations.branch import current_branch, project_checkouts
 from icecli.conversations.handoff import Handoff, Line, has_gone_on, last_request, make_handoff
 from icecli.conversations.requests import gist
 from icecli.conversations.touched import is_edit
-from icecli.index.turns import ConversationRow, TurnRow
+from icecli.index.turns import ConversationRow, TurnRow, Turns
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
+from icecli.vault.folder import Folder
 from icecli.vault.layout import HANDOFF_SECTIONS, HANDOFF_UNTIL, digest_path
 
 _MOST_CONVERSATIONS = 300
@@ -71,29 +72,31 @@ def _recent(store: Store, other_than: str | None, branch: str, enough: int) -> l
         if header is None or row.key == other_than or "/" in row.name:  # The last is a subagent's.
             continue
         if len(found) < enough or header.branch == branch:
-            spoken = _spoken(store, row)
+            spoken = _spoken(store.index.turns, row)
             request = last_request(spoken)
-            if request or (any(turn.role == USER for turn in spoken) and any(map(is_edit, _calls(store, row)))):
+            if request or (
+                any(turn.role == USER for turn in spoken) and any(map(is_edit, _calls(store.index.turns, row)))
+            ):
                 found.append(_Conversation(row, header.branch, request))
     return found
 
 
-def _spoken(store: Store, row: ConversationRow) -> list[Turn]:
-    return [each.turn for each in reversed(store.index.turns.latest_spoken(row.key, _MOST_SPOKEN))]
+def _spoken(turns: Turns, row: ConversationRow) -> list[Turn]:
+    return [each.turn for each in reversed(turns.latest_spoken(row.key, _MOST_SPOKEN))]
 
 
-def _latest(store: Store, row: ConversationRow) -> list[Turn]:
-    return [each.turn for each in store.index.turns.between(row.key, row.turns - _MOST_TURNS, 2**31 - 1)]
+def _latest(turns: Turns, row: ConversationRow) -> list[Turn]:
+    return [each.turn for each in turns.between(row.key, row.turns - _MOST_TURNS, 2**31 - 1)]
 
 
-def _calls(store: Store, row: ConversationRow) -> list[Turn]:
-    return [turn for turn in _latest(store, row) if turn.role == CALL]
+def _calls(turns: Turns, row: ConversationRow) -> list[Turn]:
+    return [turn for turn in _latest(turns, row) if turn.role == CALL]
 
 
 def _overlap(store: Store, conversation: _Conversation, wanted: set[str]) -> int:
     if not wanted:
         return 0
-    asked = (turn.text[:1000] for turn in _spoken(store, conversation.row) if turn.role == USER)
+    asked = (turn.text[:1000] for turn in _spoken(store.index.turns, conversation.row) if turn.role == USER)
     return len(wanted & content_terms(" ".join([conversation.about, conversation.row.title, *asked])))
 
 
@@ -103,7 +106,7 @@ def _is_recent(row: ConversationRow, latest: ConversationRow) -> bool:
 
 
 def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> list[Item]:
-    row, turns = conversation.row, _latest(store, conversation.row)
+    row, turns = conversation.row, _latest(store.index.turns, conversation.row)
     # A long patch is stored as an excerpt, which may lack some of its files.
     turns = [
         replace(turn, text=store.ledger.whole_text(turn)) if turn.role == CALL and is_edit(turn) else turn
@@ -111,7 +114,7 @@ def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> li
     ]
     if conversation.request and conversation.request not in turns:
         turns.insert(0, conversation.request)
-    handoff = _as_curated(store, row.key, turns, make_handoff(turns, project_checkouts(store.folder)))
+    handoff = _as_curated(store.folder, row.key, turns, make_handoff(turns, project_checkouts(store.folder)))
     asked = ("Earlier request", handoff.background), (_REQUEST, handoff.request), ("Agreed to", handoff.agreed)
     lines = [(label, line) for label, line in asked if line]
     parts = {"Answer": handoff.answer, _DONE: handoff.done, "Done earlier": handoff.done_earlier, _OPEN: handoff.open}
@@ -124,9 +127,9 @@ def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> li
     return [replace(heading, time=row.updated or None, flag=""), *items]
 
 
-def _as_curated(store: Store, conversation: str, turns: Sequence[Turn], own: Handoff) -> Handoff:
+def _as_curated(folder: Folder, conversation: str, turns: Sequence[Turn], own: Handoff) -> Handoff:
     """A model's handoff takes the place of the conversation's own sentences, until the conversation goes on."""
-    written = [each for each in store.folder.memories(digest_path(conversation)) if HANDOFF_UNTIL in each.meta]
+    written = [each for each in folder.memories(digest_path(conversation)) if HANDOFF_UNTIL in each.meta]
     place = {turn.id: at for at, turn in enumerate(turns)}
     until = place.get(written[-1].meta[HANDOFF_UNTIL]) if written else None
     if until is None or has_gone_on(turns[until + 1 :]):

@@ -39,7 +39,7 @@ def warn_of_drops(store: Store) -> None:
 
 def scoped_rules(store: Store, agent: str | None, paths: Iterable[str | Path]) -> list[Item]:
     """The rules whose scope has any of these paths, which are absolute or start from the project's folder."""
-    return _matching(store, all_scoped_rules(store, agent), paths)
+    return _matching(store.folder, all_scoped_rules(store, agent), paths)
 
 
 def all_scoped_rules(store: Store, agent: str | None) -> list[Item]:
@@ -61,7 +61,7 @@ def with_their_rules(store: Store, agent: str | None, items: Sequence[Item], kno
     if not scoped:
         return list(items)
     needed = {
-        label: tuple(_matching(store, scoped, [Path(label), Path(file._source, file.path)]))
+        label: tuple(_matching(store.folder, scoped, [Path(label), Path(file._source, file.path)]))
         for label, file in files.items()
     }
     return [replace(item, _rules=needed[item.label]) if item.section == "code" else item for item in items]
@@ -111,8 +111,8 @@ def _doubts(folder: Folder, rules: set[str]) -> dict[str, str]:
     return {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if rules.issuperset(pair)}
 
 
-def _matching(store: Store, scoped: list[Item], paths: Iterable[str | Path]) -> list[Item]:
-    names = in_project(store.folder.project, paths) if scoped else set()
+def _matching(folder: Folder, scoped: list[Item], paths: Iterable[str | Path]) -> list[Item]:
+    names = in_project(folder.project, paths) if scoped else set()
     return [replace(rule, why="in scope") for rule in scoped if names and matches(rule.paths, names)]
 
 

@@ -24,6 +24,7 @@ from icecli.store.ledger import Ledger
 from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
+from icecli.vault.folder import Folder
 from icecli.vault.history import BACKGROUND
 from icecli.vault.layout import NOTE_KINDS
 
@@ -138,7 +139,7 @@ class _Compactor:
 
     def _ask(self, model: LanguageModel, curator: Curator, conversation: str, batch: Batch) -> Curated | None:
         """No lock is held while the model runs."""
-        remembered = curator.nearest(_remembered(self.store, batch), batch)
+        remembered = curator.nearest(_remembered(self.store.folder, batch), batch)
         self.calls += 1
         self.tokens += sum(model.count(text_of(message)) for message in curator.messages(batch, remembered))
         if self.dry_run:
@@ -266,12 +267,12 @@ def _turns_and_first_new(ledger: Ledger, conversation: str, stage: str) -> tuple
     return turns, max((at + 1 for at, turn in enumerate(turns) if turn.id in marked), default=0)
 
 
-def _remembered(store: Store, batch: Batch) -> list[Memory]:
+def _remembered(folder: Folder, batch: Batch) -> list[Memory]:
     """Less the rules and notes extracted from these very turns, so that the model still says what they replace."""
     ids = {turn.id for turn in batch.turns}
     return [
         memory
-        for memory in store.folder.all_memories()
+        for memory in folder.all_memories()
         if memory.kind in ("rule", "task", *NOTE_KINDS) and not has_expired(memory.meta)
         if memory.kind == "task" or memory.meta.get("by") != _BY_RULES or memory.meta.get("from") not in ids
     ]

@@ -9,6 +9,7 @@ from typing import Any
 from icecli.base.encoding import one_line
 from icecli.base.files import template
 from icecli.base.ids import make_id
+from icecli.index.index import Index
 from icecli.learning.curator import UnusableReply, ask_for_json, is_small
 from icecli.memory.editor import MemoryEditor, may_replace, same_reach
 from icecli.memory.remember import is_users
@@ -63,9 +64,9 @@ def find_conflicts(store: Store, model: LanguageModel) -> list[Conflict]:
     return [Conflict(notes[old], notes[new], sure) for old, new, sure in found if old in notes and new in notes]
 
 
-def mark_settled(store: Store, model: LanguageModel) -> None:
+def mark_settled(index: Index, model: LanguageModel) -> None:
     """What was found has taken effect. If the user undoes it, the next run must not do it again."""
-    store.index.put(_key(model), {**store.index.get(_key(model), {}), "found": []})
+    index.put(_key(model), {**index.get(_key(model), {}), "found": []})
 
 
 def settle(editor: MemoryEditor, conflicts: Sequence[Conflict]) -> Counter[str]:

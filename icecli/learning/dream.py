@@ -57,7 +57,7 @@ def dream(
     with editing(store, "dream") as editor:
         report = apply(editor)
     if model:
-        mark_settled(store, model)
+        mark_settled(store.index, model)
     return report
 
 

@@ -48,19 +48,19 @@ def staleness(store: Store, text: str, meta: dict[str, str]) -> str:
     if not any(source.parts and source.root.is_dir() for source in workspace.sources.values()):
         return ""
     if "code" not in meta:
-        return "; ".join(_unmarked(store, workspace, text, meta))
+        return "; ".join(_unmarked(store.index.files, workspace, text, meta))
     marks = [mark.rpartition("@") for mark in meta["code"].split(",")]
     states = [(place.rpartition("#")[2], then, _state(workspace, place)) for place, _, then in marks]
     return "; ".join(f"{name} has {'changed' if now else 'gone'}" for name, then, now in states if now != then)
 
 
-def _unmarked(store: Store, workspace: Workspace, text: str, meta: dict[str, str]) -> Iterator[str]:
+def _unmarked(files: Files, workspace: Workspace, text: str, meta: dict[str, str]) -> Iterator[str]:
     """A note typed by hand has no fingerprints, but a path into the workspace can still be looked for."""
     written = from_iso(meta.get("at", ""))
     for path in [path for path in _PATH.findall(text) if "/" in path and ".." not in path][:_MOST]:
         roots = [s.root for s in workspace.sources.values() if (s.root / path.partition("/")[0]).is_dir()]
         found = [root / path for root in roots if (root / path).exists()]
-        if roots and not found and not any(workspace.content(file) for file in _named(store.index.files, path)):
+        if roots and not found and not any(workspace.content(file) for file in _named(files, path)):
             yield f"{path} has gone"
         elif found and written and found[0].stat().st_mtime > written.timestamp() + 60:
             yield f"{path} has changed"
