@@ -68,7 +68,7 @@ class Batch:
 
 def is_small(model: LanguageModel) -> bool:
     """A model that runs on this machine is not trusted to judge what lasts, also when it speaks OpenAI's API."""
-    return not model.name.startswith(_CAPABLE) or getattr(model, "is_local", False)
+    return not model.name.startswith(_CAPABLE) or model.is_local
 
 
 class UnusableReply(IceError):

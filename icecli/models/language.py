@@ -73,6 +73,10 @@ class LanguageModel(Protocol):
     def window(self) -> int:
         """Tokens of prompt and reply together."""
 
+    @property
+    def is_local(self) -> bool:
+        """Whether llama.cpp or Ollama runs it, whatever its name."""
+
     def count(self, text: str) -> int: ...
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:

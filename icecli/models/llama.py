@@ -44,6 +44,8 @@ def load_llama(path: Path, window: int) -> "LlamaModel":
 
 
 class LlamaModel:
+    is_local = True
+
     def __init__(self, path: Path, window: int) -> None:
         require_llama()
         import llama_cpp

@@ -38,6 +38,7 @@ _SIGNS = {
 
 class _Program:
     knows_tools = False
+    is_local = False
     login = "Sign in again with that program."
 
     def __init__(self, name: str, window: int, program: str) -> None:

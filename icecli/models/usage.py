@@ -39,6 +39,10 @@ class _Metered:
     def window(self) -> int:
         return self._model.window
 
+    @property
+    def is_local(self) -> bool:
+        return self._model.is_local
+
     def count(self, text: str) -> int:
         return self._model.count(text)
 

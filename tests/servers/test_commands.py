@@ -9,6 +9,7 @@ from icecli.base.report import Reporter
 from icecli.learning.curator import is_small
 from icecli.models.catalog import open_model
 from icecli.models.language import text_of
+from icecli.models.usage import metered
 
 pytestmark = pytest.mark.extra
 
@@ -81,7 +82,8 @@ def test_compact_reads_what_a_killed_server_left_unread(route, vault, tripwire):
 
 
 def test_a_model_on_either_server_is_not_trusted_to_keep_memories(route):
-    assert is_small(open_model(route.model, Reporter()))
+    model = open_model(route.model, Reporter())
+    assert is_small(model) and is_small(metered(model, background=True))
 
 
 def test_compact_says_when_the_servers_window_is_too_small(route, vault, window):

@@ -80,6 +80,10 @@ class ProviderModel:
     def window(self) -> int:
         return min(self._configured_window, self._facts.window or self._configured_window)
 
+    @property
+    def is_local(self) -> bool:
+        return False
+
     def count(self, text: str) -> int:
         return self._count_tokens(text)
 

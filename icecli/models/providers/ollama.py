@@ -38,6 +38,10 @@ class Model(ProviderModel):
         timeout = httpx.Timeout(self._timeout, connect=CONNECT_SECONDS)
         self._http: httpx.Client = ollama.Client(timeout=timeout, event_hooks=EVENT_HOOKS)._client
 
+    @property
+    def is_local(self) -> bool:
+        return True
+
     def _look_up(self) -> Facts:
         response = self._http.post("/api/show", json={"model": self._model}, timeout=LOOKUP_SECONDS)
         shown = _successful(response).json()
