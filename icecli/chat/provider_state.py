@@ -15,7 +15,7 @@ from icecli.base.turn import Turn
 from icecli.chat import messages
 from icecli.chat.history import HistoryEntry
 from icecli.conversations.recording import REPLY_STATES
-from icecli.models.language import PROVIDER_STATE, Message, arguments_of, calls_of, text_of
+from icecli.models.language import PROVIDER_STATE, Message, arguments_of, calls_of, text_of, without_state
 from icecli.models.tokens import TokenCounter
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
@@ -62,7 +62,7 @@ def for_changed_prompt(message: Message) -> Message:
     """Less a state that is valid only after the very prompt that it answered."""
     if message.get(PROVIDER_STATE, {}).get("provider") not in _BOUND_TO_PROMPT:
         return message
-    return {key: value for key, value in message.items() if key != PROVIDER_STATE}
+    return without_state(message)
 
 
 def _key(reply: Message, turns: Sequence[Turn]) -> str:

@@ -16,7 +16,16 @@ from typing import Any, Literal
 from icecli.base.errors import IceError
 from icecli.chat import messages
 from icecli.conversations.parsed import text_of
-from icecli.models.language import PROVIDER_STATE, Call, Finish, Message, ModelFailed, Options, Piece, explain
+from icecli.models.language import (
+    Call,
+    Finish,
+    Message,
+    ModelFailed,
+    Options,
+    Piece,
+    explain,
+    without_state,
+)
 
 Json = dict[str, Any]
 Api = Literal["chat", "messages", "responses"]  # OpenAI's Chat Completions, Anthropic's, and OpenAI's Responses.
@@ -52,7 +61,7 @@ def read(body: Json, reply_tokens: int) -> ChatRequest:
     system, said = messages.checked(body.get("messages"))
     with reading("options"):
         options = _options(body, reply_tokens)
-    said = [{name: value for name, value in each.items() if name != PROVIDER_STATE} for each in said]
+    said = [without_state(each) for each in said]
     return ChatRequest(system, list(_with_images_after_results(said)), options, sorted(body.keys() - _READ))
 
 

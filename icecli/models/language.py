@@ -1,6 +1,7 @@
 """The one small interface to every language model. Messages and tools are in OpenAI's shape."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -131,6 +132,10 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
 
 
+def new_call_id() -> str:
+    return f"call_{os.urandom(8).hex()}"
+
+
 def calls_of(message: Message) -> list[Call]:
     calls = message.get("tool_calls") or ()
     return [Call(call["id"], call["function"]["name"], call["function"]["arguments"]) for call in calls]
@@ -153,6 +158,10 @@ def reply_message(text: str, calls: Sequence[Call], provider_state: dict[str, An
         **({"tool_calls": listed} if calls else {}),
         **({PROVIDER_STATE: provider_state} if provider_state else {}),
     }
+
+
+def without_state(message: Message) -> Message:
+    return {key: value for key, value in message.items() if key != PROVIDER_STATE}
 
 
 def split_system(messages: Sequence[Message]) -> tuple[str, list[Message]]:

@@ -1,14 +1,23 @@
 """Tool calls for GGUF models: by the tags that some were trained on, or else under a grammar."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from icecli.models.language import Call, Message, Options, Piece, arguments_of, calls_of, read_json, text_of
+from icecli.models.language import (
+    Call,
+    Message,
+    Options,
+    Piece,
+    arguments_of,
+    calls_of,
+    new_call_id,
+    read_json,
+    text_of,
+)
 
 Generate = Callable[[Sequence[Message], Options], Iterator[Piece]]
 
@@ -99,7 +108,7 @@ def _read_call(text: str) -> Call:
         found = {}
     name, arguments = found.get("name"), found.get("arguments", {})
     arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return Call(f"call_{os.urandom(8).hex()}", name if isinstance(name, str) else "", arguments)
+    return Call(new_call_id(), name if isinstance(name, str) else "", arguments)
 
 
 def _read_answer(reply: str, options: Options) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from icecli.base.errors import IceError
 from icecli.base.settings import user_number
 from icecli.models import language
-from icecli.models.language import PROVIDER_STATE, Finish, Message, ModelFailed, Options, Piece
+from icecli.models.language import PROVIDER_STATE, Finish, Message, ModelFailed, Options, Piece, without_state
 from icecli.models.outcomes import checked
 from icecli.models.providers import failures
 from icecli.models.providers.cancellation import make_cancellable, raise_if_cancelled
@@ -236,20 +236,12 @@ class ProviderModel:
         raise IceError(f"{self.name} needs a key, and {variables[0]} is not set.", "Set it, or choose another model.")
 
 
-def new_call_id() -> str:
-    return f"call_{os.urandom(8).hex()}"
-
-
 def given(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def positive(value: object) -> int | None:
     return value if type(value) is int and value > 0 else None
-
-
-def without_state(message: Message) -> Message:
-    return {key: value for key, value in message.items() if key != PROVIDER_STATE}
 
 
 def _worked_around(request: Request) -> Request:

@@ -13,7 +13,7 @@ from google import genai
 from google.genai import errors, types
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Options, Outcome, Piece
+from icecli.models.language import Call, Finish, Options, Outcome, Piece, new_call_id
 from icecli.models.providers.base import (
     EVENT_HOOKS,
     KEEP_THINKING,
@@ -23,7 +23,6 @@ from icecli.models.providers.base import (
     ProviderModel,
     Request,
     given,
-    new_call_id,
     positive,
 )
 from icecli.models.providers.content import Image, choice_of, functions_of, parts_of, system_and_turns

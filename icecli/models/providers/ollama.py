@@ -8,7 +8,7 @@ import httpx
 import ollama
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, ModelFailed, Options, Outcome, Piece, unsupported
+from icecli.models.language import Call, Finish, Message, ModelFailed, Options, Outcome, Piece, new_call_id, unsupported
 from icecli.models.providers.base import (
     CONNECT_SECONDS,
     EVENT_HOOKS,
@@ -18,7 +18,6 @@ from icecli.models.providers.base import (
     ProviderModel,
     Request,
     given,
-    new_call_id,
     positive,
 )
 from icecli.models.providers.content import Image, choice_of, functions_of, parts_of

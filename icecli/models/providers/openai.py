@@ -12,7 +12,7 @@ import httpx2
 import openai
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, ModelFailed, Outcome, Piece
+from icecli.models.language import Call, Finish, Message, ModelFailed, Outcome, Piece, new_call_id, without_state
 from icecli.models.providers import openai_responses
 from icecli.models.providers.base import (
     CONNECT_SECONDS,
@@ -24,9 +24,7 @@ from icecli.models.providers.base import (
     ProviderModel,
     Request,
     given,
-    new_call_id,
     positive,
-    without_state,
 )
 from icecli.models.providers.failures import ServerError
 
