@@ -1,6 +1,7 @@
 """Runs git through GitPython, and finds repositories without running it."""
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -114,6 +115,8 @@ def checked_out_branch(root: Path) -> str:
 def git_dir(root: Path) -> Path:
     """The git folder of the checkout at `root`, which holds its HEAD."""
     entry = root / ".git"
+    if not entry.exists() and (root / "HEAD").is_file():
+        return root  # A bare repository.
     return root / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip() if entry.is_file() else entry
 
 
@@ -126,3 +129,31 @@ def main_checkout(root: Path) -> Path:
         return shared.parent
     is_submodule = "modules" in shared.parts
     return root if is_submodule or not shared.is_dir() else shared  # A bare repository outlives its worktrees.
+
+
+def superproject(root: Path) -> Path | None:
+    """Return the checkout that has the one at `root` as a submodule."""
+    outer = enclosing_root(root.parent) if root != root.parent else None
+    if outer is None or not (outer / ".gitmodules").is_file():
+        return None
+    listed = re.findall(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', os.fsdecode((outer / ".gitmodules").read_bytes()))
+    return outer if root.relative_to(outer).as_posix() in listed else None
+
+
+def remote_address(root: Path) -> str:
+    """Return `origin`, or else the first remote, as `host/path` with no login, so that SSH and HTTPS agree."""
+    config = common_dir(root) / "config"
+    text = os.fsdecode(config.read_bytes()) if config.is_file() else ""
+    urls = dict(re.findall(r'(?m)^\s*\[remote "(.*)"\][^\[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', text))
+    url = urls.get("origin") or next(iter(urls.values()), "")
+    if hosted := re.fullmatch(r"\w+://(?:[^/]*@)?([^/:]+)(?::\d+)?/(.*)|(?:[^/]*@)?([^/:]+):(?!//)/?(.*)", url):
+        return "/".join(filter(None, hosted.groups())).rstrip("/").removesuffix(".git").lower()
+    return url and os.path.normpath(root / url.removeprefix("file://")).removesuffix("/.git")
+
+
+def first_commit(root: Path) -> str:
+    """Return the id of the oldest commit. It is empty if there is none yet, or the clone is shallow."""
+    if (common_dir(root) / "shallow").exists():
+        return ""
+    status, output, _ = run_git(["rev-list", "--first-parent", "--max-parents=0", "HEAD", "--"], root)
+    return "" if status else output.decode().strip()

@@ -19,7 +19,7 @@ _USER_DEFAULTS = {
     "model": "local",
     "local_model": DEFAULT_GGUF,
     "database_url": "",
-    "tenant": "default",
+    "tenant": "",
     "window": 16000,
     "local_window": 8192,
     "agent_window": 64000,

@@ -11,8 +11,27 @@ from icecli.cli.help import VAULT_HELP
 from icecli.cli.manual import MODULES
 from icecli.cli.usage import Command, Group
 
+_WRITING = {
+    "ingest",
+    "watch",
+    "import",
+    "record",
+    "compact",
+    "dream",
+    "remember",
+    "edit",
+    "review",
+    "forget",
+    "undo",
+    "sync",
+}
+
 
 def run(arguments: list[str]) -> None:
+    if _WRITING & set(_named_in(arguments)) and not {"-h", "--help", "--dry-run", "--global"} & set(arguments):
+        from icecli.sdk.vaults import move_out_of_project
+
+        move_out_of_project(terminal.warn)
     build_app(_named_in(arguments))(arguments, prog_name="ice")
 
 

@@ -21,7 +21,7 @@ def setup(
     from icecli.sdk.database import set_up
 
     own = set_up(url, role, terminal.warn)
-    terminal.note("The database is ready. Set ICE_TENANT to a name for each project, and ICE_DATABASE_URL to:", "")
+    terminal.note("The database is ready. Set ICE_DATABASE_URL to:", "")
     terminal.out(own)
     if urlsplit(own).password is None:
         terminal.note(f"Add the password that {role} has already, or give it a new one with ICE_DATABASE_PASSWORD.", "")

@@ -18,7 +18,7 @@ Parameter = TyperArgument | TyperOption
 
 _WIDTH, _NARROWEST = 80, 50
 _WIDEST_LABEL = 26  # A longer one has its line to itself.
-VAULT_HELP = "The vault to use; else ICE_VAULT, else the nearest."
+VAULT_HELP = "The vault to use; else ICE_VAULT, else this project's."
 _VAULT, _HELP = ("    --vault PATH", VAULT_HELP), ("-h, --help", "Show this help.")
 _NEED_NO_VAULT = ("model", "db setup", "completion", "help")
 

@@ -20,6 +20,8 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     gc.set_threshold(50_000)  # Imports make many objects, and no garbage.
     arguments = take_vault(sys.argv[1:])
+    if _is_hook(arguments) or arguments[:1] == ["mcp"]:
+        _ignore_vault_of_renamed_project()
     if _is_hook(arguments):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
         _hook([argument for argument in arguments if argument != "hook"])
     if request := quick.read_context_request(arguments):
@@ -100,6 +102,16 @@ def _command(arguments: list[str]) -> None:
 def _is_hook(arguments: list[str]) -> bool:
     command = next((argument for argument in arguments if not argument.startswith("-")), None)
     return command == "hook" and not {"-h", "--help"} & set(arguments)
+
+
+def _ignore_vault_of_renamed_project() -> None:
+    """An agent's settings may name `PROJECT/.icevault`. Once that project is gone, the working folder decides."""
+    project, name = os.path.split(os.environ.get("ICE_VAULT", ""))
+    if name == ".icevault" and os.path.isabs(project) and not os.path.isdir(project):
+        from icecli.sdk.vaults import was_moved
+
+        if not was_moved(os.environ["ICE_VAULT"]):
+            del os.environ["ICE_VAULT"]
 
 
 def take_vault(arguments: list[str]) -> list[str]:

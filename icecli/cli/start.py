@@ -1,4 +1,4 @@
-"""`ice init` and `ice status`."""
+"""`ice init`, `ice status` and `ice vaults`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from icecli.base.report import count
 from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, Yes, confirm, with_topic
 from icecli.cli.opening import open_vault
+from icecli.sdk import vaults
 
 if TYPE_CHECKING:
     from icecli.sdk.status import CuratorUse
@@ -21,8 +22,11 @@ _STYLES = {"Next": "bold cyan", "Stale": "bold yellow", "Hook": "bold yellow"}
 _STEPS_AFTER_A_SUMMARY = 2
 
 
-def init_command(yes: Yes = False) -> None:
-    """Create a vault, or adopt one that came with a cloned project."""
+def init_command(
+    here: Annotated[bool, typer.Option("--here", help="Keep the vault inside the project, in .icevault.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Create this project's vault, or adopt one that came in a clone or an archive."""
 
     def approve(rules: Sequence[Memory]) -> bool:
         terminal.say(f"This vault came from elsewhere. It has {count(len(rules), 'rule')} for every context:")
@@ -31,10 +35,31 @@ def init_command(yes: Yes = False) -> None:
         confirm("Adopt it?", yes)
         return True
 
-    with Vault.init(approve=approve, on_notice=terminal.warn, on_progress=terminal.progress) as vault:
+    with Vault.init(
+        vaults.place_in_project() if here else None,
+        approve=approve,
+        on_notice=terminal.warn,
+        on_progress=terminal.progress,
+    ) as vault:
+        if here:
+            vaults.keep_in_project(vault.path)
         terminal.say(f"The vault at {vault.path} is ready.")
         print_next_steps(vault.status().advice)
         terminal.note('`ice remember --rule "..."` pins a rule. `ice context "..."` prints a prompt.')
+
+
+def vaults_command(as_json: Json = False) -> None:
+    """List your vaults, each with its project."""
+    found = vaults.list_vaults()
+    if as_json:
+        terminal.out_json([plain(each) for each in found])
+        return
+    for each in found:
+        terminal.out(f"{each.path}  {each.project or '(no project)'}{' (gone)' if each.is_project_gone else ''}")
+    if not found:
+        terminal.note("There is no vault yet. `ice init` makes one.")
+    elif any(each.is_project_gone for each in found):
+        terminal.note("To use a vault whose project is gone, run `ice init --vault PATH` in a project. Or delete it.")
 
 
 def print_next_steps(advice: Sequence[str]) -> None:

@@ -28,7 +28,6 @@ from icecli.store.ledger import Header, Ledger, session_id
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
 from icecli.vault.forgetting.phrase import GONE
-from icecli.vault.layout import VAULT_NAME
 
 _BATCH_CHARS = 4_000_000
 _OPENING_TURNS = 8
@@ -247,7 +246,7 @@ def import_transcripts(
     inputs = {path: list_inputs(path) for path in paths}
     size = sum(source.size for sources in inputs.values() for source in sources)
     root = store.folder.root
-    project = [Path(root.anchor)] if only else checkouts(project_of(root))
+    project = [Path(root.anchor)] if only else checkouts(store.folder.project or Path.cwd())
     run = _Importer(store, session, size, paused, project, only)
     try:
         failures = [failure for path, sources in inputs.items() if (failure := _read_all(run, path, sources))]
@@ -261,10 +260,6 @@ def import_transcripts(
             store.reporter.notice(f"The rest was imported. New turns: {turns:,}.")
         raise failures[0]
     return ImportReport(dict(run.files), tuple(+run.gained), turns, run.seen - turns, run.problems)
-
-
-def project_of(vault: Path) -> Path:
-    return vault.parent if vault.name == VAULT_NAME else Path.cwd()
 
 
 def has_turns(paths: Sequence[Path], project: Path) -> bool:

@@ -7,6 +7,7 @@ from icecli.conversations import importing
 from icecli.conversations.histories import find_histories
 from icecli.sdk.operations import os_errors_explained, resolved
 from icecli.vault import discovery
+from icecli.vault.folder import Folder
 
 NOTHING_IMPORTED = importing.ImportReport(files={}, sessions=(), turns=0, known=0, problems=0)
 
@@ -26,4 +27,4 @@ def has_turns(paths: Sequence[Path]) -> bool:
 def _project() -> Path:
     here = Path.cwd().resolve()
     named = discovery.named_vault()
-    return importing.project_of(named.resolve() if named else discovery.new_vault_place(here))
+    return (Folder(named.resolve()).project or here) if named else discovery.new_project(here)

@@ -10,11 +10,28 @@ from icecli.base.errors import IceError
 from icecli.base.files import template, write_atomically
 from icecli.base.git import common_dir, enclosing_root, run_git
 from icecli.base.report import Reporter
+from icecli.vault import places, trust
 from icecli.vault.change import commit_hand_edits
 from icecli.vault.discovery import is_adopted, looks_like_vault
 from icecli.vault.folder import Folder
 from icecli.vault.layout import CONFIG, FILE_KINDS, USERS_FOLDER, VAULT_NAME
 from icecli.vault.repository import Repository
+from icecli.vault.sources import keep_sources_within
+
+# What an adopted vault keeps of its private files. The rest is settings, which can name programs and folders.
+_KEPT_OF_GIT = {"HEAD", "objects", "refs", "packed-refs", "index", "logs"}
+_KEPT_OF_LOCAL = {"turns", "outputs", "state", "users", "blocked.json", "sources.json", "unannounced"}
+
+
+def create_project_vault(project: Path, reporter: Reporter) -> Path:
+    """Make the project's vault under `ICE_HOME`, unless another process just has."""
+    from filelock import FileLock
+
+    places.vaults_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(places.vaults_folder() / ".lock"):
+        if not (root := places.vault_of(project)):
+            _create_beside(root := places.new_root(project), reporter, project)
+    return root
 
 
 def create_vault(root: Path, reporter: Reporter) -> None:
@@ -27,16 +44,33 @@ def create_vault(root: Path, reporter: Reporter) -> None:
 
 
 def adopt_vault(root: Path, reporter: Reporter) -> None:
-    """Set aside whatever private state it came with: that could name folders to read."""
-    Folder(root).config()
-    arrived = [root / name for name in ("local", "cache", ".git") if os.path.lexists(root / name)]
-    if arrived:
+    """Trust a vault from elsewhere. A whole copy keeps its history and conversations, but not its private settings."""
+    folder = Folder(root)
+    folder.config()
+    private = [root / name for name in ("local", "cache", ".git") if os.path.lexists(root / name)]
+    has_links = any(path.is_symlink() for each in private for path in (each, *each.rglob("*")))
+    is_whole = trust.has_repository(root) and not has_links
+    is_released = is_whole and not trust.has_id(root)
+    vaults = [root, *root.glob(f"{USERS_FOLDER}/*")] if is_whole else []
+    if unused := [path for vault in vaults for path in _private_settings(vault)] if is_whole else private:
         aside = Path(tempfile.mkdtemp(prefix="not-adopted-", dir=root))
-        for path in arrived:
-            path.rename(aside / path.name.lstrip("."))
-        aside = aside.rename(Folder(root).private("local") / aside.name)
-        reporter.notice(f"The private files that came with it are not used; they are now in {aside}.")
+        for path in unused:
+            path.rename(aside / path.relative_to(root).as_posix().replace("/", "-").lstrip("."))
+        aside = aside.rename(folder.private("local") / aside.name)
+        reporter.notice(f"Its private settings and its index are not used; they are now in {aside}.")
+    for vault in filter(trust.has_repository, vaults):
+        Repository(vault).create()
+        keep_sources_within(Folder(vault), reporter)
+    trust.record_trust(root, is_new=not is_released)
     create_vault(root, reporter)
+
+
+def _private_settings(root: Path) -> list[Path]:
+    return [
+        *root.glob("cache"),
+        *(path for path in root.glob(".git/*") if path.name not in _KEPT_OF_GIT),
+        *(path for path in root.glob("local/*") if path.name not in _KEPT_OF_LOCAL),
+    ]
 
 
 def came_with_project(root: Path) -> bool:
@@ -44,13 +78,16 @@ def came_with_project(root: Path) -> bool:
     return bool(project and root.is_dir() and run_git(["ls-files", "--", root.name], root.parent)[1])
 
 
-def _create_beside(root: Path, reporter: Reporter) -> None:
+def _create_beside(root: Path, reporter: Reporter, project: Path | None = None) -> None:
     """Built under another name, so that nobody finds half a vault."""
     root.parent.mkdir(parents=True, exist_ok=True)
     draft = root.with_name(f"{VAULT_NAME}-{os.urandom(4).hex()}")
     draft.mkdir()
     try:
+        if project:
+            places.attach(root, project, draft=draft)
         _fill(Folder(draft), reporter)
+        trust.record_trust(root, is_new=True, draft=draft)
         draft.rename(root)
         reporter.notice(f"Created a vault at {root}.")
     except OSError:
@@ -72,6 +109,7 @@ def _create_in_place(root: Path, reporter: Reporter) -> None:
     folder.config()
     with folder.lock():
         if not (root / ".git").exists():
+            trust.record_trust(root, is_new=True)
             _fill(folder, reporter)
             reporter.notice(f"Set up the vault at {root}.")
 

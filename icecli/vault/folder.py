@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from icecli.base import limits
@@ -11,7 +12,15 @@ from icecli.base.errors import IceError
 from icecli.base.files import stamp
 from icecli.vault.config import Config, load_config
 from icecli.vault.document import Document, Memory
-from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER, VAULT_NAME
+from icecli.vault.layout import (
+    CONFIG,
+    DIGESTS_FOLDER,
+    FILE_KINDS,
+    NOTES_FOLDER,
+    PROJECT_FILE,
+    VAULT_NAME,
+    VAULTS_FOLDER,
+)
 
 _LOCK_SECONDS = 120
 _UTF8_MEMO = "cache/utf8"
@@ -22,10 +31,15 @@ class Folder:
         self.root = root
         self._config: tuple[bytes, Config] | None = None
 
-    @property
+    @cached_property
     def project(self) -> Path | None:
-        """The folder that scopes start from. None for a vault that is kept apart, as the global one is."""
-        return next((each.parent for each in (self.root, *self.root.parents) if each.name == VAULT_NAME), None)
+        """The project's folder, where scopes and ingested paths start. The global vault, or a named one, has none."""
+        for each in (self.root, *self.root.parents):
+            if each.name == VAULT_NAME:
+                return each.parent
+            if each.parent.name == VAULTS_FOLDER and (each / PROJECT_FILE).is_file():
+                return Path(os.fsdecode((each / PROJECT_FILE).read_bytes()))
+        return None
 
     def config(self) -> Config:
         data = self.read(CONFIG)

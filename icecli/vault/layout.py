@@ -1,6 +1,7 @@
 """The names inside a vault, and which kind of memory lives where."""
 
 VAULT_NAME = ".icevault"
+VAULTS_FOLDER = "vaults"  # Under ICE_HOME.
 FORMAT = 1
 
 RULES = "CONSTRAINTS.md"
@@ -12,6 +13,10 @@ CONFIG = "config.yaml"
 NOTES_FOLDER = "notes"
 DIGESTS_FOLDER = "sessions"
 USERS_FOLDER = "local/users"  # A vault for each user who is served.
+PROJECT_FILE = "local/project"  # The folder from which a vault under ICE_HOME was last used.
+RELEASED_FILE = "local/released"  # In a vault that version 0.2 or earlier made: the path that it had then.
+STAYS_FILE = "local/stays"  # `ice init --here` has chosen to keep such a vault in the project.
+MOVING_FILE = "local/moving"  # In both halves of a move between file systems.
 
 SCOPED_FILES = (RULES, INBOX, ARCHIVE)  # Where a rule can be, and so have a scope.
 FILE_KINDS = {RULES: "rule", NOTES: "note", TASKS: "task", INBOX: "inbox", ARCHIVE: "archive"}

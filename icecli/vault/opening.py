@@ -5,57 +5,104 @@ from pathlib import Path
 
 from icecli.base.errors import IceError, VaultNotFound
 from icecli.base.report import Reporter
-from icecli.vault import discovery
+from icecli.vault import discovery, places, trust
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
-from icecli.vault.layout import RULES, VAULT_NAME
+from icecli.vault.layout import MOVING_FILE, RELEASED_FILE, RULES, STAYS_FILE, VAULT_NAME
 
 
 def open_root(path: Path, create: bool, reporter: Reporter) -> Path:
-    """A vault that was named outright. Naming its project folder does as well."""
-    root = _named_root(path)
-    if not discovery.is_adopted(root):
-        from icecli.vault.creation import came_with_project, create_vault
-
-        if discovery.looks_like_vault(root) and (not create or came_with_project(root)):
-            raise discovery.not_adopted(root)
-        if not create:
-            raise VaultNotFound(f"There is no vault at {root}.", "Check the path, or run `ice init`.")
-        create_vault(root, reporter)
-    return root
+    """Open the vault that a program names. That is consent to use it, unless it is a project's `.icevault`."""
+    root = discovery.named_root(path)
+    if root.name != VAULT_NAME and discovery.looks_like_vault(root) and trust.has_repository(root):
+        trust.record_trust(root)
+    return _opened(root, create, reporter)
 
 
 def discover_root(start: Path, create: bool, reporter: Reporter) -> Path:
     if named := discovery.named_vault():
-        return open_root(named, create, reporter)
-    if root := discovery.find_vault(start):
-        if not discovery.is_adopted(root) and any(root.iterdir()):
-            raise discovery.not_adopted(root)
-        return open_root(root, create, reporter)
+        root = discovery.named_root(named)
+        if root.name == VAULT_NAME and not root.exists():  # Only `ice init` gives a project a second vault.
+            root = places.vault_of(root.parent) or root
+        if (
+            root.parent == places.vaults_folder()
+            and (found := discovery.find_vault(start))
+            and found[0] == root
+            and not start.is_relative_to(root)
+        ):
+            places.follow(*found, is_writing=create)
+        return _opened(root, create, reporter)
     if create:
-        return open_root(discovery.new_vault_place(start), create, reporter)
-    raise VaultNotFound(f"There is no vault in or above {start}.", "Run `ice init`, or `ice ingest .`")
+        move_out_of_project(start, reporter)
+    if found := discovery.find_vault(start):
+        root, project = found
+        if root.parent == places.vaults_folder() and not start.is_relative_to(root):
+            places.follow(root, project, is_writing=create)
+        elif not discovery.is_adopted(root) and any(root.iterdir()):
+            raise discovery.not_adopted(root)
+        return _opened(root, create, reporter)
+    if not create:
+        raise VaultNotFound(f"There is no vault for {start}.", "Run `ice init`, or `ice ingest .`")
+    from icecli.vault.creation import create_project_vault
+
+    return create_project_vault(discovery.new_project(start), reporter)
+
+
+def move_out_of_project(start: Path, reporter: Reporter) -> None:
+    """Before a write, move out an `.icevault` that an earlier release made. A named vault stays where it is."""
+    if discovery.named_vault() or not (found := discovery.find_vault(start)):
+        return
+    old = found[1] / VAULT_NAME
+    if ((old / RELEASED_FILE).exists() and not (old / STAYS_FILE).exists()) or (old / MOVING_FILE).exists():
+        from icecli.vault.moving import move_out
+
+        move_out(old, reporter)
 
 
 def init_root(path: Path | None, approve: Callable[[Sequence[Memory]], bool] | None, reporter: Reporter) -> Path:
-    from icecli.vault.creation import adopt_vault, create_vault
+    from icecli.vault.creation import adopt_vault, create_project_vault, create_vault
 
     here = Path.cwd().resolve()
-    named = path or discovery.named_vault()
-    root = _named_root(named) if named else discovery.find_vault(here)
-    root = root or discovery.new_vault_place(here, explicit=True)
-    if discovery.is_adopted(root) or not discovery.looks_like_vault(root) or not any(root.iterdir()):
+    if named := path or discovery.named_vault():
+        root = discovery.named_root(named)
+    elif found := discovery.find_vault(here):
+        root = found[0]
+    else:
+        return create_project_vault(discovery.new_project(here, explicit=True), reporter)
+    is_ours = root.parent == places.vaults_folder()
+    if is_ours or discovery.is_adopted(root) or not discovery.looks_like_vault(root) or not any(root.iterdir()):
         create_vault(root, reporter)
     elif approve is None or approve(Folder(root).memories(RULES)):
         adopt_vault(root, reporter)
     else:
         raise IceError(f"{root} was not adopted.", "Edit or delete it, and run `ice init` again.")
+    if not named:
+        return discover_root(here, True, reporter)
+    if is_ours and not places.has_project(root) and not discovery.find_vault(here):
+        project = discovery.new_project(here, explicit=True)
+        places.attach(root, project)
+        reporter.notice(f"The vault now belongs to {project}.")
     return root
 
 
-def _named_root(path: Path) -> Path:
-    root = path.expanduser().resolve()
-    if root.exists() and not root.is_dir():
-        raise IceError(f"{root} is a file, not a vault.", f"Name a folder, such as {VAULT_NAME}.")
-    inner = root / VAULT_NAME
-    return inner if inner.is_dir() and not inner.is_symlink() else root
+def path_in_project(start: Path) -> Path:
+    """Return the `.icevault` that `ice init --here` makes, or keeps from being moved out."""
+    root, project = discovery.find_vault(start) or (None, discovery.new_project(start, explicit=True))
+    if root and root.name != VAULT_NAME:
+        raise IceError(
+            f"This project already has a vault, at {root}.",
+            f"To keep it in the project, move that folder to {project / VAULT_NAME} and run `ice init --here` again.",
+        )
+    return project / VAULT_NAME
+
+
+def _opened(root: Path, create: bool, reporter: Reporter) -> Path:
+    if not discovery.is_adopted(root):
+        from icecli.vault.creation import came_with_project, create_vault
+
+        if discovery.looks_like_vault(root) and (not create or trust.has_repository(root) or came_with_project(root)):
+            raise discovery.not_adopted(root)
+        if not create:
+            raise VaultNotFound(f"There is no vault at {root}.", "Check the path, or run `ice init`.")
+        create_vault(root, reporter)
+    return root

@@ -11,6 +11,7 @@ from subprocess import Popen
 from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX
 from icecli.base.git import git_process, run_git
+from icecli.vault.folder import Folder
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
@@ -76,8 +77,9 @@ class Repository:
             return
         info.mkdir(exist_ok=True)
         (info / "exclude").write_text(f"/local\n/cache\n*{TEMPORARY_SUFFIX}\n")
+        project = Folder(self.root).project
         for key, default in (("user.name", "ice"), ("user.email", "ice@localhost")):
-            _, theirs, _ = run_git(["config", key], self.root.parent)
+            _, theirs, _ = run_git(["config", key], project if project and project.is_dir() else self.root.parent)
             self.git("config", key, os.fsdecode(theirs).strip() or default)
         (info / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
 

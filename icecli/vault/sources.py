@@ -7,8 +7,8 @@ from pathlib import Path
 
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
+from icecli.base.report import Reporter
 from icecli.vault.folder import Folder
-from icecli.vault.layout import VAULT_NAME
 
 _FILE = "local/sources.json"
 WHOLE = ""
@@ -16,7 +16,7 @@ WHOLE = ""
 
 @dataclass
 class Source:
-    """An ingested folder. `key` is relative for one that moves with the vault."""
+    """An ingested folder. `key` is relative for one that moves with the project."""
 
     key: str
     root: Path
@@ -80,6 +80,18 @@ def remove_source(folder: Folder, path: Path) -> None:
         _save(folder, [source for source in sources if source.parts])
 
 
+def keep_sources_within(folder: Folder, reporter: Reporter) -> None:
+    """Drop what an adopted vault lists outside its project, since someone else may have chosen it."""
+    kept = []
+    for source in load_sources(folder):
+        named = [(source.root / part).resolve() for part in source.parts]
+        if folder.project and all(path.is_relative_to(folder.project) for path in named):
+            kept.append(source)
+        else:
+            reporter.notice(f"{source.root} is outside the project, so it is not read. `ice ingest` can add it again.")
+    _save(folder, kept)
+
+
 def _absorb(source: Source, others: list[Source]) -> list[Source]:
     """Fold sources beneath `source` into it, so that no file is indexed twice; return the rest."""
     beneath = [other for other in others if other.root.is_relative_to(source.root)]
@@ -93,14 +105,14 @@ def _relative(path: Path, root: Path) -> str:
 
 
 def _root(folder: Folder, key: str) -> Path:
-    return Path(os.path.normpath(folder.root.parent / key))
+    return Path(os.path.normpath((folder.project or folder.root.parent) / key))
 
 
 def _key(folder: Folder, root: Path) -> str:
-    project = folder.root.parent
-    is_related = root.is_relative_to(project) or project.is_relative_to(root)
-    moves_with_vault = is_related and folder.root.name == VAULT_NAME
-    return Path(os.path.relpath(root, project)).as_posix() if moves_with_vault else str(root)
+    project = folder.project
+    if project and (root.is_relative_to(project) or project.is_relative_to(root)):
+        return Path(os.path.relpath(root, project)).as_posix()
+    return str(root)
 
 
 def _save(folder: Folder, sources: list[Source]) -> None:

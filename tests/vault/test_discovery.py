@@ -8,19 +8,23 @@ from helpers import ROOT, git, ice, paths, texts, write
 from icecli import Vault, VaultNotFound
 
 
-def test_the_first_write_creates_a_hidden_vault_at_the_git_root(project):
+def test_the_first_write_creates_a_private_vault_outside_the_project(project, tmp_path):
     write(project, {"src/a.py": "x = 1\n"})
     assert "ice init" in ice("search", "x", status=1).stderr
-    assert not (project / ".icevault").exists()
-    assert "Created" in ice("remember", "Hello.", cwd=project / "src").stderr
-    assert git(project, "status", "--porcelain") == "?? src/\n"
-    assert stat.S_IMODE((project / ".icevault/local").stat().st_mode) == 0o700
+    assert not ice("vaults").stdout
+    said = ice("remember", "Hello.", cwd=project / "src").stderr
+    (root,) = (tmp_path / "home/ice/vaults").glob("project-*")
+    assert f"Created a vault at {root}" in said and str(root) in ice("status").stdout
+    assert git(project, "status", "--porcelain", "--ignored") == "?? src/\n"
+    assert stat.S_IMODE(root.parent.stat().st_mode) == stat.S_IMODE((root / "local").stat().st_mode) == 0o700
+    assert "Hello." in ice("list", cwd=root).stdout
+    assert "Hello." in ice("list", "--vault", project, cwd=tmp_path).stdout
 
 
-def test_only_init_creates_one_in_the_home_folder(tmp_path):
+def test_only_init_creates_one_for_the_home_folder(tmp_path):
     ice("remember", "x", cwd=tmp_path / "home", status=1)
     ice("init", cwd=tmp_path / "home")
-    assert (tmp_path / "home/.icevault/NOTES.md").exists()
+    ice("remember", "x", cwd=tmp_path / "home")
 
 
 def test_a_vault_above_a_repository_counts_once_it_has_ingested_it(project, tmp_path):
