@@ -8,9 +8,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from icecli.base.files import ice_home
+
 Event = dict[str, Any]  # The JSON object that an agent gives a hook.
 
 ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`. `forget` is left to ask.
+IF_CONNECTED = "--if-connected"  # A hook with this flag serves only the vaults in the agent's `vault_list`.
 
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path", "dir_path", "target_file")
 _COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
@@ -38,6 +41,16 @@ class Setting:
     keys: tuple[str, ...]
     value: Any
     inherited: tuple[str, ...] = ()  # Entries of a wider file's list, which a list in this file would hide.
+    allows: tuple[str, ...] = ()  # Our tools that it lets run without approval.
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Files that can hold our hooks and our MCP server. `servers` is the path of keys to the table of servers."""
+
+    hooks: Path
+    mcp: Path
+    servers: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -95,6 +108,17 @@ class HookedAgent(CodingAgent):
         """Likewise for its MCP servers."""
         raise NotImplementedError
 
+    def placements(self, project: Path | None) -> list[Placement]:
+        """Return the places for a project's settings, best first, or the one place for the user's."""
+        return [Placement(self.hooks_file(project), self.mcp_file(project), (self.mcp_key,))]
+
+    def vault_list(self) -> Path:
+        """Return the file that lists the vaults whose projects are connected through the user's own settings."""
+        return ice_home() / "connected" / self.name
+
+    def listed_vaults(self) -> list[str]:
+        return self.vault_list().read_text("utf-8").splitlines() if self.vault_list().is_file() else []
+
     def is_installed(self) -> bool:
         from shutil import which
 
@@ -105,18 +129,20 @@ class HookedAgent(CodingAgent):
         return self.hooks_file(None).parent
 
     def is_connected(self, project: Path | None) -> bool:
+        """Return whether the project's settings, or with no project the user's, run our hooks unconditionally."""
         path = self.hooks_file(project)
-        return path.is_file() and f"hook {self.name}".encode() in path.read_bytes()
+        settings = path.read_bytes() if path.is_file() else b""
+        return f"hook {self.name}".encode() in settings and IF_CONNECTED.encode() not in settings
 
     def hook_entry(self, command: str, step: Step) -> dict[str, Any]:
         """What goes in the settings' list for one event."""
         matcher = {"matcher": self.matchers[step]} if step in self.matchers else {}
         return {**matcher, "hooks": [{"type": "command", "command": command, "timeout": self.hook_timeout(step)}]}
 
-    def server_entry(self, command: list[str]) -> dict[str, Any]:
-        return {"command": command[0], "args": command[1:]}
+    def server_entry(self, command: list[str], variables: dict[str, str]) -> dict[str, Any]:
+        return {"command": command[0], "args": command[1:], **({"env": variables} if variables else {})}
 
-    def tool_settings(self, project: Path | None) -> list[Setting]:
+    def tool_settings(self, placement: Placement) -> list[Setting]:
         """What has the MCP server there in time, and lets `ALLOWED_TOOLS` run without approval."""
         return []
 

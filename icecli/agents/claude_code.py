@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Setting, Step, folder_from
+from icecli.agents.agent import ALLOWED_TOOLS, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 
@@ -36,12 +36,18 @@ class ClaudeCode(OneShotAgent):
     def mcp_file(self, project: Path | None) -> Path:
         return project / ".mcp.json" if project else folder_from(_HOME, Path.home()) / ".claude.json"
 
-    def tool_settings(self, project: Path | None) -> list[Setting]:
-        file = self.hooks_file(project)
+    def placements(self, project: Path | None) -> list[Placement]:
+        """Where .mcp.json is the team's, the server goes in the user's file, under this project."""
+        personal = [Placement(self.hooks_file(project), self.mcp_file(None), ("projects", str(project), self.mcp_key))]
+        return super().placements(project) + (personal if project else [])
+
+    def tool_settings(self, placement: Placement) -> list[Setting]:
+        allowed = [f"mcp__ice__{tool}" for tool in ALLOWED_TOOLS]
+        needs_enabling = placement.mcp.name == ".mcp.json"
         return [
-            Setting(file, ("permissions", "allow"), [f"mcp__ice__{tool}" for tool in ALLOWED_TOOLS]),
-            Setting(self.mcp_file(project), (self.mcp_key, "ice", "alwaysLoad"), True),  # It then waits for the tools.
-            *([Setting(file, ("enabledMcpjsonServers",), ["ice"])] if project else []),
+            Setting(placement.hooks, ("permissions", "allow"), allowed, allows=ALLOWED_TOOLS),
+            Setting(placement.mcp, (*placement.servers, "ice", "alwaysLoad"), True),  # It then waits for the tools.
+            *([Setting(placement.hooks, ("enabledMcpjsonServers",), ["ice"])] if needs_enabling else []),
         ]
 
     def histories(self, project: Path) -> Iterable[Path]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from icecli.agents.agent import Setting, folder_from
+from icecli.agents.agent import Placement, Setting, folder_from
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 
@@ -51,11 +51,11 @@ class Codex(OneShotAgent):
     def mcp_file(self, project: Path | None) -> Path:
         return _settings_folder(project) / "config.toml"
 
-    def tool_settings(self, project: Path | None) -> list[Setting]:
-        file = self.mcp_file(project)
+    def tool_settings(self, placement: Placement) -> list[Setting]:
+        file, approval = placement.mcp, (self.mcp_key, "ice", "tools", "remember", "approval_mode")
         return [
             # It runs the tools that only read without asking.
-            Setting(file, (self.mcp_key, "ice", "tools", "remember", "approval_mode"), "approve"),
+            Setting(file, approval, "approve", allows=("remember",)),
             # `required` would wait for the server too, but then a broken `ice` would stop Codex from starting.
             Setting(file, ("mcp_optional_startup_grace_ms",), 10_000),
         ]

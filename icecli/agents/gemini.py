@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Event, Setting, Step, folder_from
+from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import first_lines
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
+from icecli.base import json_edit
 from icecli.base.files import write_atomically
 
 _SUBAGENT_TOOL = "invoke_agent"
@@ -56,11 +57,11 @@ class Gemini(OneShotAgent):
     def hook_timeout(self, step: Step) -> int:
         return super().hook_timeout(step) * 1000  # Milliseconds.
 
-    def tool_settings(self, project: Path | None) -> list[Setting]:
+    def tool_settings(self, placement: Placement) -> list[Setting]:
         allowed = [f"mcp_ice_{tool}" for tool in ALLOWED_TOOLS]
-        users_own = _allowed_tools(self.hooks_file(None)) if project else []
+        users_own = _allowed_tools(self.hooks_file(None)) if placement.hooks != self.hooks_file(None) else []
         inherited = tuple(tool for tool in users_own if tool not in allowed)
-        return [Setting(self.hooks_file(project), ("tools", "allowed"), allowed, inherited)]
+        return [Setting(placement.hooks, ("tools", "allowed"), allowed, inherited, ALLOWED_TOOLS)]
 
     def step_of(self, event: Event) -> Step | None:
         step = super().step_of(event)
@@ -128,6 +129,6 @@ def _delete_transcript(session: str) -> None:
 
 def _allowed_tools(settings: Path) -> list[str]:
     try:
-        return list(json.loads(settings.read_bytes())["tools"]["allowed"])
+        return list(json_edit.loads(settings.read_text("utf-8"))["tools"]["allowed"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):  # No list that can be read: nothing to carry over.
         return []

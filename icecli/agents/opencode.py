@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import Event, Setting, Step, folder_from
+from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import opencode_databases
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 
@@ -40,16 +40,23 @@ class OpenCode(OneShotAgent):
         return (project / ".opencode" if project else self.settings_folder()) / "plugins/ice.js"
 
     def mcp_file(self, project: Path | None) -> Path:
-        return (project or self.settings_folder()) / "opencode.json"
+        return _config_in(project or self.settings_folder())
+
+    def placements(self, project: Path | None) -> list[Placement]:
+        """It also reads settings from .opencode/, after those of the project's root."""
+        folders = [project, project / ".opencode"] if project else [self.settings_folder()]
+        return [Placement(self.hooks_file(project), _config_in(folder), (self.mcp_key,)) for folder in folders]
 
     def settings_folder(self) -> Path:
         return folder_from("XDG_CONFIG_HOME", Path.home() / ".config") / "opencode"
 
-    def server_entry(self, command: list[str]) -> dict[str, Any]:
-        return {"type": "local", "command": command}
+    def server_entry(self, command: list[str], variables: dict[str, str]) -> dict[str, Any]:
+        return {"type": "local", "command": command, **({"environment": variables} if variables else {})}
 
-    def tool_settings(self, project: Path | None) -> list[Setting]:
-        return [Setting(self.mcp_file(project), ("permission", "ice_forget"), "ask")]  # It allows all by default.
+    def tool_settings(self, placement: Placement) -> list[Setting]:
+        file = placement.mcp
+        allowed = [Setting(file, ("permission", f"ice_{tool}"), "allow", allows=(tool,)) for tool in ALLOWED_TOOLS]
+        return [*allowed, Setting(file, ("permission", "ice_forget"), "ask")]
 
     def required_settings(self) -> dict[str, Any]:
         return {"$schema": "https://opencode.ai/config.json"}  # It would add this itself.
@@ -89,3 +96,10 @@ class OpenCode(OneShotAgent):
         if not (configs := json_objects(shown.stdout)):
             raise NoAnswer.of(shown)
         return list(configs[0].get("mcp") or ())
+
+
+def _config_in(folder: Path) -> Path:
+    """Return the settings file that OpenCode reads last in this folder, unless the other holds our server already."""
+    plain, commented = folder / "opencode.json", folder / "opencode.jsonc"
+    has_ours = plain.is_file() and b'"ice"' in plain.read_bytes()
+    return commented if commented.is_file() and not has_ours else plain

@@ -14,6 +14,15 @@ OUTPUT_BYTES = 64 * 2**20  # Of `ice run`. Past it, only the end is kept as well
 REQUEST_BYTES = 32 * 2**20
 NOTE_CHARS = 50_000
 QUERY_CHARS = 200_000
+SEARCHED_CHARS = 30_000  # Of a longer query, only the two ends are searched.
+_GAP = "\n[…]\n"
+
+
+def both_ends(text: str, keep: int) -> str:
+    """Return about `keep` characters from the start and the end, where a report has its title and its error."""
+    if len(text) <= keep + len(_GAP):
+        return text
+    return text[: keep - keep // 3] + _GAP + text[len(text) - keep // 3 :]
 
 
 def require_within(what: str, text: str, limit: int, remedy: str) -> None:

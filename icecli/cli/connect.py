@@ -9,7 +9,7 @@ import typer
 
 from icecli import Vault, VaultNotFound
 from icecli.agents import AGENTS
-from icecli.agents.agent import ALLOWED_TOOLS, HookedAgent
+from icecli.agents.agent import HookedAgent
 from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
@@ -56,8 +56,9 @@ def _offer_curator(agents: list[HookedAgent]) -> None:
 
 
 def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent]:
-    project = None if for_user else _places()[0]
-    found = [agent for agent in AGENTS.values() if (agent.is_connected(project) if remove else agent.is_installed())]
+    project, vault = (None, None) if for_user else _places()
+    connected = [each for each in AGENTS.values() if each.is_connected(project) or str(vault) in each.listed_vaults()]
+    found = connected if remove else [agent for agent in AGENTS.values() if agent.is_installed()]
     if not found and remove:
         terminal.out("No agent is connected.")
     elif not found:
@@ -73,25 +74,35 @@ def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent
 
 
 def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) -> None:
-    from icecli.integrations.connect import plan_edits
+    from icecli.integrations.connect import plan_for_project, plan_for_user
 
-    project, vault_path = _places()
-    edits = plan_edits(agent, None if for_user else project, None if for_user else vault_path, remove)
-    if dry_run:
-        for edit in edits:
-            _print_diff(edit.path, edit.old, edit.new)
-        return None if edits else terminal.out("Nothing would change.")
-    if not (remove or for_user):
+    project = Path.home() if for_user else _places()[0]
+    if not (dry_run or remove or for_user):
         with open_vault(create=True) as vault:
             _offer(vault, project)
-    for edit in edits:
-        edit.apply()
+    if for_user:
+        plan = plan_for_user(agent, remove)
+    else:
+        plan = plan_for_project(agent, project, _places()[1], bool(os.environ.get("ICE_VAULT")), remove)
+    if dry_run:
+        for edit in plan.edits:
+            _print_diff(edit.path, edit.old, edit.new)
+        return None if plan.edits else terminal.out("Nothing would change.")
+    for edit in plan.edits:
+        edit.apply(project)
         terminal.out(f"{'Updated' if edit.new else 'Removed'} {edit.path}")
-    if not edits:
+    if not plan.edits:
         return terminal.out(f"{agent.name} is {'not' if remove else 'already'} connected.")
-    if not remove and agent.tool_settings(project):
-        terminal.say(f"Allowed without asking: ice's tools {', '.join(ALLOWED_TOOLS)}. `forget` still asks.")
-    return None if remove else terminal.note(agent.advice)
+    if remove:
+        return None
+    if plan.uses_own_settings:
+        terminal.say(
+            f"This project's {agent.title} settings are shared through git, so ice went in your own. "
+            "Its hooks act only in the projects that you connect."
+        )
+    if plan.allowed:
+        terminal.say(f"These settings let ice's {', '.join(plan.allowed)} run without approval, but not forget.")
+    return terminal.note(agent.advice)
 
 
 def hook_command(agent: Annotated[str, typer.Argument(help=f"One of: {', '.join(AGENTS)}.")]) -> None:

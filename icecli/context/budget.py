@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from icecli.base.errors import BudgetTooSmall
+from icecli.base.limits import both_ends
 from icecli.context.arrange import arrange, rules_brought
 from icecli.context.formats import Render
 from icecli.context.item import Context, Item
 from icecli.context.passages import of_one_turn
-from icecli.context.shorten import shorten, shorten_request
+from icecli.context.shorten import shorten
 from icecli.models.tokens import TokenCounter
 
 _ROUNDS = 4
@@ -32,13 +33,13 @@ class Packer:
         self.request = request
         if self.used() <= self.budget:
             return
-        self.request = shorten_request(request, 0)
+        self.request = both_ends(request, 0)
         needed = self.used()
         if needed > self.budget:
             raise BudgetTooSmall(self.budget, needed)
         keep = len(request)
         while keep:  # The other half of what is left goes to recall.
-            self.request = shorten_request(request, keep := keep * 3 // 4)
+            self.request = both_ends(request, keep := keep * 3 // 4)
             if self.used() <= (self.budget + needed) // 2:
                 return
 

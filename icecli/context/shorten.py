@@ -8,8 +8,6 @@ from icecli.context.item import Item
 from icecli.context.passages import GAP
 from icecli.workspace import roles
 
-_CUT = "\n[…]\n"
-
 
 def shorten(item: Item, request: str, keep: float) -> Item | None:
     """The run of lines or sentences, `keep` of the whole, that has most of the request's words."""
@@ -52,10 +50,3 @@ def _best_run(lines: list[str], request: str, chars: float) -> tuple[int, int]:
         if end > start and found > best[0]:
             best = found, start, end
     return best[1:]
-
-
-def shorten_request(request: str, keep: int) -> str:
-    """Keep the request's beginning and end, where a bug report has its title and its error."""
-    if len(request) <= keep + len(_CUT):
-        return request
-    return request[: keep - keep // 3] + _CUT + request[len(request) - keep // 3 :]

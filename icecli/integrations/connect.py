@@ -1,23 +1,32 @@
-"""Merges our hooks and MCP server into an agent's settings, and takes them out again."""
+"""Adds our hooks and MCP server to an agent's settings, and takes them out again.
+
+The entries hold this machine's paths, so they go only in files that git will not stage: a project's file that is
+not the team's, which is then hidden from git, or else the user's own settings.
+"""
 
 import json
+import os
 import re
 import shlex
 import sys
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from icecli.agents.agent import HookedAgent, Setting
-from icecli.base.encoding import decode
+from icecli.agents.agent import ALLOWED_TOOLS, IF_CONNECTED, HookedAgent, Placement, Setting
+from icecli.base import json_edit
 from icecli.base.errors import IceError
-from icecli.base.files import template, write_atomically
+from icecli.base.files import ice_home, template, write_atomically
+from icecli.base.git import common_dir, enclosing_root, git_dir, run_git
 
 _PROGRAM = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? """)
-_HOOK_CALL = re.compile(r" hook [\w-]+(?: \|\| true)?$")
+_HOOK_CALL = re.compile(rf" hook [\w-]+(?: {IF_CONNECTED})?(?: \|\| true)?$")
+
+Table = MutableMapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -25,100 +34,202 @@ class Edit:
     path: Path
     old: str
     new: str
-    top: Path  # The folders below this one go with their last file.
 
-    def apply(self) -> None:
+    def apply(self, project: Path) -> None:
+        """Write the file, or delete it together with any folders of the project that it leaves empty."""
         if self.new:
             write_atomically(self.path.resolve(), self.new.encode())
-        else:
-            self.path.unlink()
-            for folder in self.path.parents:
-                if folder in (self.top, *self.top.parents) or folder.is_symlink() or any(folder.iterdir()):
-                    break
-                folder.rmdir()
+            return
+        self.path.unlink()
+        for folder in self.path.parents:
+            if project not in folder.parents or folder.is_symlink() or any(folder.iterdir()):
+                break
+            folder.rmdir()
 
 
-def plan_edits(agent: HookedAgent, project: Path | None, vault: Path | None, remove: bool) -> list[Edit]:
-    """With no project, the user's own settings. Nothing is planned unless every file can be read."""
-    hooks_path, mcp_path = agent.hooks_file(project), agent.mcp_file(project)
-    old = {path: _text_of(path) for path in (hooks_path, mcp_path)}
-    paths = [mcp_path] if agent.plugin_template else list(old)
-    settings = {path: _parse(path, old[path]) for path in paths}
+@dataclass(frozen=True)
+class Plan:
+    """The edits to make. `allowed` lists the tools that these settings let run without approval."""
+
+    edits: list[Edit]
+    allowed: tuple[str, ...] = ()
+    uses_own_settings: bool = False  # The project's files are the team's, so the user's settings are used.
+
+
+class _Files:
+    """The files of a plan, edited in memory. Nothing is written unless every one of them can be read."""
+
+    def __init__(self) -> None:
+        self._old: dict[Path, str] = {}
+        self._new: dict[Path, str] = {}
+
+    def __getitem__(self, path: Path) -> str:
+        if path not in self._old:
+            try:
+                self._old[path] = self._new[path] = path.read_bytes().decode() if path.exists() else ""
+            except UnicodeDecodeError as error:
+                raise _unreadable(path, "it is not UTF-8") from error
+        return self._new[path]
+
+    def __setitem__(self, path: Path, text: str) -> None:
+        if text != self[path]:
+            self._new[path] = text
+
+    @contextmanager
+    def settings(self, path: Path) -> Iterator[Table]:
+        """Yield the parsed file, and keep the changes that are made to it."""
+        text, is_toml = self[path], path.suffix == ".toml"
+        parse: Any = tomlkit.parse if is_toml else json_edit.loads
+        try:
+            table = parse(text)
+            if not isinstance(table, MutableMapping):
+                raise TypeError("it is not an object")
+            yield table
+        except (ValueError, AttributeError, TypeError, RecursionError) as error:
+            raise _unreadable(path, error) from error
+        if table != parse(text):
+            new = tomlkit.dumps(table) if is_toml else json_edit.rewrite(text, dict(table))
+            if is_toml and not text.endswith(("\n\n\n", "\r\n")):
+                new = new.rstrip("\n") + "\n"  # A removed table leaves the blank line that came before it.
+            self[path] = "" if new.strip() in ("", "{}") else new
+
+    def edits(self) -> list[Edit]:
+        return [Edit(path, old, self._new[path]) for path, old in self._old.items() if old != self._new[path]]
+
+
+def plan_for_user(agent: HookedAgent, remove: bool) -> Plan:
+    """Plan `--global`. Projects that rely on the user's settings stay connected when it is removed."""
+    files, placement = _Files(), agent.placements(None)[0]
+    if remove and not agent.listed_vaults():
+        _disconnect(files, agent, placement)
+        return Plan(files.edits())
+    allowed = _connect(files, agent, placement, None, is_gated=remove)
+    return Plan(files.edits(), allowed)
+
+
+def plan_for_project(agent: HookedAgent, project: Path, vault: Path | None, is_named: bool, remove: bool) -> Plan:
+    """Plan a project's connection. Only a vault that `is_named` is written into the commands; others are found."""
+    files, placements, own = _Files(), agent.placements(project), agent.placements(None)[0]
+    chosen = None if remove else next((each for each in placements if _is_private(agent, project, each)), None)
+    uses_own_settings = not (remove or chosen)
+    if uses_own_settings and is_named:
+        raise IceError(
+            f"{agent.title}'s settings in this project are shared through git, so they cannot name your vault.",
+            f"Set ICE_VAULT in {agent.title}'s environment, and run `ice connect {agent.name} --global`.",
+        )
+    _set_hidden(files, agent, project, chosen)  # First, so that no file is ever visible to git with our entries.
+    for placement in placements:
+        if placement != chosen:
+            _disconnect(files, agent, placement, keep=chosen, only_paths=not remove)
+    allowed = _connect(files, agent, chosen, vault if is_named else None) if chosen else ()
+
+    listed = [line for line in agent.listed_vaults() if line != str(vault)]
+    if uses_own_settings:
+        listed.append(str(vault))
+        allowed = _connect(files, agent, own, None, is_gated=not agent.is_connected(None))
+    elif agent.listed_vaults() and not listed and not agent.is_connected(None):
+        _disconnect(files, agent, own)
+    files[agent.vault_list()] = "".join(f"{line}\n" for line in sorted(listed))
+    return Plan(files.edits(), allowed, uses_own_settings)
+
+
+def _is_private(agent: HookedAgent, project: Path, placement: Placement) -> bool:
+    """Return whether we can write this placement's files and keep them out of git, without hiding the team's."""
+    others = _Files()
+    _disconnect(others, agent, placement)
+    for path in (path for path in (placement.hooks, placement.mcp) if path.is_relative_to(project)):
+        name, rule = path.relative_to(project).as_posix(), b""
+        if path.resolve() != project.resolve() / name:
+            return False  # A link may lead to a file that is tracked, here or elsewhere.
+        if enclosing_root(project):
+            if run_git(["ls-files", "--", name], project)[1]:
+                return False
+            asked = ["check-ignore", "--verbose", "--non-matching", "-z", "--stdin"]
+            rule = b"".join(run_git(asked, project, stdin=name.encode())[1].split(b"\0")[2:3])
+        if rule.startswith(b"!") or (others[path] and not rule and ".local." not in path.name):
+            return False
+    return True
+
+
+def _set_hidden(files: _Files, agent: HookedAgent, project: Path, placement: Placement | None) -> None:
+    """Hide the placement's files from git. A folder that is not a repository yet gets a .gitignore."""
+    root = enclosing_root(project)
+    path = common_dir(root) / "info" / "exclude" if root else project / ".gitignore"
+    worktree = f" in {git_dir(root).name}" if root and (root / ".git").is_file() else ""  # Worktrees share that file.
+    marker = f"# ice connect {agent.name}{worktree}\n"
+    hidden = sorted({placement.hooks, placement.mcp}) if placement else []
+    lines = [f"{marker}/{each.relative_to(project).as_posix()}\n" for each in hidden if each.is_relative_to(project)]
+    if not all(line in files[path] for line in lines) or files[path].count(marker) != len(lines):
+        others = re.sub(re.escape(marker) + ".*\n", "", files[path])
+        files[path] = others + ("\n" if lines and others and not others.endswith("\n") else "") + "".join(lines)
+
+
+def _connect(
+    files: _Files, agent: HookedAgent, placement: Placement, vault: Path | None, is_gated: bool = False
+) -> tuple[str, ...]:
+    """Put our entries in, and return the tools that they allow."""
     program = [*_program(), *(["--vault", str(vault)] if vault else [])]
-    server = agent.server_entry([*program, "mcp", "--agent", agent.name])
-    is_own_place = project and vault == project / ".icevault"  # Then it is found from the event, also after a move.
-    command = [*(_program() if is_own_place else program), "hook", agent.name]
-    try:
-        if not agent.plugin_template:
+    command = [*program, "hook", agent.name, *([IF_CONNECTED] if is_gated else [])]
+    if not agent.plugin_template:
+        with files.settings(placement.hooks) as table:
             # An `ice` that is gone, or too broken to exit 0, would otherwise block the user's prompts.
-            _set_hooks(settings[hooks_path], agent, None if remove else f"{shlex.join(command)} || true")
-        _set_server(settings[mcp_path], agent.mcp_key, None if remove else server)
-        for setting in agent.tool_settings(project):
-            (_take_out if remove else _put_in)(settings[setting.file], setting.keys, setting)
-    except (AttributeError, TypeError) as error:
-        raise _unreadable(" or ".join(map(str, paths)), error) from error
-    _set_required(settings[paths[0]], agent.required_settings(), remove)
-    new = {
-        path: _render(path, settings[path], old[path]) for path in paths if settings[path] != _parse(path, old[path])
-    }
-    if agent.plugin_template:
-        new[hooks_path] = _plugin(agent, project, old[hooks_path], None if remove else command)
-    return [Edit(path, old[path], text, project or Path.home()) for path, text in new.items() if text != old[path]]
+            _set_hooks(table, agent, f"{shlex.join(command)} || true")
+    elif files[placement.hooks] and f"hook {agent.name}" not in files[placement.hooks]:
+        raise IceError(f"{placement.hooks} is not ice's own, so nothing was changed.", "Rename that file.")
+    else:
+        files[placement.hooks] = template(agent.plugin_template).replace("ICE_HOOK_COMMAND", json.dumps(command))
+    # Agents pass few variables on to an MCP server, and it must find the vault that the hooks find.
+    variables = {"ICE_HOME": str(ice_home())} if os.environ.get("ICE_HOME") else {}
+    with files.settings(placement.mcp) as table:
+        for key in (*placement.servers, "ice"):
+            table.setdefault(key, {})
+            table = table[key]
+        table.update(agent.server_entry([*program, "mcp", "--agent", agent.name], variables))
+    with files.settings(placement.mcp if agent.plugin_template else placement.hooks) as table:
+        table.update({key: value for key, value in agent.required_settings().items() if key not in table})
+    allowed: list[str] = []
+    for setting in agent.tool_settings(placement):
+        with files.settings(setting.file) as table:
+            allowed += setting.allows if _put_in(table, setting.keys, setting) else ()
+    return tuple(tool for tool in ALLOWED_TOOLS if tool in allowed)
 
 
-def _plugin(agent: HookedAgent, project: Path | None, old: str, command: list[str] | None) -> str:
-    is_anothers = bool(old) and not agent.is_connected(project)
-    if command is None:
-        return old if is_anothers else ""
-    if is_anothers:
-        raise IceError(f"{agent.hooks_file(project)} is not ice's own, so nothing was changed.", "Rename that file.")
-    return template(agent.plugin_template).replace("ICE_HOOK_COMMAND", json.dumps(command))
+def _disconnect(
+    files: _Files, agent: HookedAgent, placement: Placement, keep: Placement | None = None, only_paths: bool = False
+) -> None:
+    """Take our entries out, except from the files of `keep`. `only_paths` spares a team's own portable entry."""
+    kept = (keep.hooks, keep.mcp) if keep else ()
+    if placement.hooks not in kept and f"hook {agent.name}" in files[placement.hooks]:
+        if agent.plugin_template:
+            files[placement.hooks] = ""
+        else:
+            with files.settings(placement.hooks) as table:
+                _set_hooks(table, agent, None)
+    if only_paths and re.search(r"""command"?\s*[:=]\s*\[?\s*"ice",?""", files[placement.mcp]):
+        return
+    for setting in (*agent.tool_settings(placement), Setting(placement.mcp, (*placement.servers, "ice"), None)):
+        if setting.file not in kept:
+            with files.settings(setting.file) as table:
+                _take_out(table, setting.keys, setting)
+    if (path := placement.mcp if agent.plugin_template else placement.hooks) not in kept:
+        was_ours = any(edit.path == path for edit in files.edits())
+        with files.settings(path) as table:
+            if was_ours and table.keys() == agent.required_settings().keys():
+                table.clear()
 
 
 def _program() -> list[str]:
-    """Agents do not start hooks with the shell's PATH."""
+    """Agents do not start hooks with the shell's PATH, so this is a full path."""
     script = Path(sys.executable).with_name("ice")
     return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "icecli"]
-
-
-def _text_of(path: Path) -> str:
-    """Empty if there is no such file. A damaged one must not pass for empty, or it would be overwritten."""
-    data = path.read_bytes() if path.exists() else b""
-    text = decode(data) if data else ""
-    if text is None:
-        raise _unreadable(path, "it holds bytes that are not text")
-    return text
-
-
-def _parse(path: Path, text: str) -> MutableMapping[str, Any]:
-    try:
-        value = tomlkit.parse(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")
-    except ValueError as error:
-        if isinstance(error, json.JSONDecodeError) and error.doc.startswith(("//", "/*"), error.pos):
-            raise IceError(  # Some agents allow them, so the file may well be correct.
-                f"{path} has comments, which ice cannot keep, so nothing was changed.",
-                "Take them out, and run this again. If the agent allows comments, you can then put them back.",
-            ) from error
-        raise _unreadable(path, error) from error
-    if not isinstance(value, MutableMapping):
-        raise _unreadable(path, "it is not an object")
-    return value
 
 
 def _unreadable(path: object, cause: object) -> IceError:
     return IceError(f"{path} cannot be read ({cause}), so nothing was changed.", "Correct it, and run this again.")
 
 
-def _render(path: Path, settings: MutableMapping[str, Any], old: str) -> str:
-    if path.suffix == ".toml":
-        text = tomlkit.dumps(settings).rstrip("\n")
-        return f"{text}\n" if text else ""
-    indent = re.search(r"(?m)^[ \t]+", old)
-    return json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n" if settings else ""
-
-
-def _set_hooks(settings: MutableMapping[str, Any], agent: HookedAgent, command: str | None) -> None:
-    hooks = settings.setdefault("hooks", {})
+def _set_hooks(table: Table, agent: HookedAgent, command: str | None) -> None:
+    hooks = table.setdefault("hooks", {})
     for event, step in agent.events.items():
         entries = hooks.get(event, [])
         if not isinstance(entries, list):
@@ -130,44 +241,40 @@ def _set_hooks(settings: MutableMapping[str, Any], agent: HookedAgent, command: 
         if not hooks[event]:
             del hooks[event]
     if not hooks:
-        del settings["hooks"]
+        del table["hooks"]
 
 
-def _set_required(settings: MutableMapping[str, Any], required: dict[str, Any], remove: bool) -> None:
-    if not remove:
-        settings.update({key: value for key, value in required.items() if key not in settings})
-    elif settings.keys() == required.keys():
-        settings.clear()
-
-
-def _put_in(table: MutableMapping[str, Any], keys: tuple[str, ...], setting: Setting) -> None:
+def _put_in(table: Table, keys: tuple[str, ...], setting: Setting) -> bool:
+    """Set the value unless the user has chosen another, and return whether it now holds."""
     key, *deeper = keys
     if deeper:
         table.setdefault(key, {})
-        if not isinstance(table[key], str):  # One word for all, as in OpenCode's `"permission": "ask"`, stands.
-            _put_in(table[key], tuple(deeper), setting)
-    elif isinstance(setting.value, list):
+        # One word for every tool, as in OpenCode's `"permission": "ask"`, is the user's choice too.
+        return not isinstance(table[key], str) and _put_in(table[key], tuple(deeper), setting)
+    if isinstance(setting.value, list):
         entries = table.setdefault(key, list(setting.inherited))
         entries.extend(entry for entry in setting.value if entry not in entries)
-    else:
-        table.setdefault(key, setting.value)
+        return True
+    table.setdefault(key, setting.value)
+    return bool(table[key] == setting.value)
 
 
-def _take_out(table: MutableMapping[str, Any], keys: tuple[str, ...], setting: Setting) -> None:
+def _take_out(table: Table, keys: tuple[str, ...], setting: Setting) -> None:
+    """Remove the value, or whatever is there if it is None, and the tables that this leaves empty."""
     key, *deeper = keys
     if not table.get(key):
         return
     if deeper:
         if not isinstance(table[key], str):
             _take_out(table[key], tuple(deeper), setting)
-        is_spent = not table[key]
+        is_empty = not table[key]
     elif isinstance(setting.value, list):
         others = [entry for entry in table[key] if entry not in setting.value]
-        is_spent = others != table[key] and others in ([], list(setting.inherited))
+        is_empty = others != table[key] and others in ([], list(setting.inherited))
         table[key][:] = others
     else:
-        is_spent = table[key] == setting.value
-    if is_spent:
+        is_empty = setting.value is None or table[key] == setting.value
+    if is_empty:
         del table[key]
 
 
@@ -184,14 +291,3 @@ def _without_ours(entry: dict[str, Any]) -> dict[str, Any] | None:
         return None if _is_ours(str(entry.get("command", ""))) else entry
     others = list(filter(_without_ours, entry["hooks"]))
     return {**entry, "hooks": others} if others else None
-
-
-def _set_server(settings: MutableMapping[str, Any], key: str, server: dict[str, Any] | None) -> None:
-    if server:
-        settings.setdefault(key, {})
-        settings[key].setdefault("ice", {})
-        settings[key]["ice"].update(server)
-    elif "ice" in settings.get(key, {}):
-        del settings[key]["ice"]
-        if not settings[key]:
-            del settings[key]

@@ -13,9 +13,10 @@ from typing import Any, NoReturn
 
 from icecli import IceError, Vault, VaultNotFound
 from icecli.agents import AGENTS
-from icecli.agents.agent import Event, HookedAgent, Step
+from icecli.agents.agent import IF_CONNECTED, Event, HookedAgent, Step
 from icecli.base.encoding import to_json
 from icecli.base.faults import log_fault
+from icecli.base.limits import QUERY_CHARS, SEARCHED_CHARS, both_ends
 from icecli.base.settings import is_switched_on
 from icecli.integrations import job
 from icecli.sdk import curation
@@ -68,6 +69,7 @@ class _Run:
     agent: HookedAgent
     event: Event
     call: HookCall
+    is_gated: bool = False
     opened: Vault | None = None
     session: HookSession | None = None
     injection: Injection = field(default_factory=Injection)  # The best that can be said so far.
@@ -170,16 +172,16 @@ def _answer(run: _Run) -> None:
 
 
 def _prepare(arguments: Sequence[str], call: HookCall, event: Event | None) -> _Run:
-    if len(arguments) != 1 or arguments[0] not in AGENTS:
+    if not arguments or arguments[0] not in AGENTS or list(arguments[1:]) not in ([], [IF_CONNECTED]):
         raise IceError("The arguments are wrong.", f"Give one of {', '.join(AGENTS)}, or run `ice connect`.")
     event = event or _read_event(call.stdin)
-    named = AGENTS[arguments[0]]
+    named, is_gated = AGENTS[arguments[0]], IF_CONNECTED in arguments
     sender = next((agent for agent in AGENTS.values() if agent.sent(event)), named)
     if sender is named:
-        return _Run(named, event, call)
+        return _Run(named, event, call, is_gated)
     # The sender also runs another agent's hooks. If it has ours too, this event is a duplicate.
     is_connected = sender.is_connected(sender.project_of(event)) or sender.is_connected(None)
-    return _Run(sender, {} if is_connected else event, call)
+    return _Run(sender, {} if is_connected or is_gated else event, call)
 
 
 def _read_event(begun: bytes) -> dict[str, Any]:
@@ -245,11 +247,11 @@ def _record(receipt: Receipt, session: HookSession | None) -> None:
 
 def _handle(run: _Run) -> None:
     agent, event = run.agent, run.event
-    prompt = agent.prompt_of(event) if run.step == Step.PROMPT else ""
+    prompt = both_ends(agent.prompt_of(event), QUERY_CHARS) if run.step == Step.PROMPT else ""
     if run.step in (Step.START, Step.PROMPT) and run.gives_context and not agent.subagent_of(event):
         preload(encoder=bool(prompt))
     vault, is_project = _open(agent.project_of(event))
-    if vault is None:
+    if vault is None or (run.is_gated and str(vault.path) not in agent.listed_vaults()):
         return
     run.opened = vault
     session = HookSession(vault, agent.session_of(event), agent.name, agent.subagent_of(event), run.call.id)
@@ -268,7 +270,7 @@ def _handle(run: _Run) -> None:
         session.hear("user", prompt)
     elif captures and run.step in (Step.STOP, Step.REPLY):
         session.hear("assistant", agent.reply_of(event))
-    if captures and run.step == Step.START and curation.is_due(vault.path):
+    if captures and (job.has_work(vault.path) or (run.step == Step.START and curation.is_due(vault.path))):
         run.wants_job = True
     if run.gives_context:
         _inject(run, session, prompt)
@@ -329,7 +331,8 @@ def _inject(run: _Run, session: HookSession, prompt: str) -> None:
     """Each step improves on the one before, which is given if time runs out."""
     if run.step == Step.AFTER_TOOL:
         return _inject_after_tool(run, session)
-    paths = paths_in_prompt(str(run.event.get("prompt") or "") if session.is_subagent else prompt, run.folder)
+    prompt = both_ends(str(run.event.get("prompt") or "") if session.is_subagent else prompt, SEARCHED_CHARS)
+    paths = paths_in_prompt(prompt, run.folder)
     run.injection = session.untold_rules(paths)
     if session.is_subagent:
         return None

@@ -27,6 +27,11 @@ def enqueue(vault: Path, session: str, agent: str, transcript: Path | None, uses
     write_atomically(_queue(vault) / f"{make_id(session, agent, str(uses_model))}.json", json.dumps(task).encode())
 
 
+def has_work(vault: Path) -> bool:
+    """Return whether anything is queued, or was left unfinished by a job that was killed."""
+    return any(_queue(vault).glob("[!.]*"))
+
+
 def is_importing(vault: Path) -> bool:
     return any(_queue(vault).glob("*.*")) and _is_running(vault)
 
@@ -85,6 +90,16 @@ def _main(path: Path) -> None:
 
 
 def _work(vault: Vault) -> None:
+    unfinished = _queue(vault.path) / "unfinished"  # Only a kill leaves it, and the next hook then starts a job.
+    write_atomically(unfinished, b"")
+    try:
+        _import_queued(vault)
+        vault.ingest()
+    finally:
+        unfinished.unlink()
+
+
+def _import_queued(vault: Vault) -> None:
     time.sleep(_TRANSCRIPT_LAG)
     ended: set[tuple[str, str]] = set()
     for path in sorted([*_queue(vault.path).glob("*.taken"), *_queue(vault.path).glob("*.json")], key=os.path.getmtime):
@@ -99,8 +114,8 @@ def _work(vault: Vault) -> None:
             curation.schedule(vault.path, task["session"], task["agent"], has_ended=has_ended)
         except (IceError, ValueError) as error:
             log_fault(vault.path, f"background import: {error}")
-        taken.unlink(missing_ok=True)
-    vault.ingest()
+        finally:
+            taken.unlink(missing_ok=True)
 
 
 def _curate(path: Path) -> None:

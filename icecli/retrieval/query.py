@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 
+from icecli.base.limits import SEARCHED_CHARS, both_ends
 from icecli.base.sentences import split_sentences
 from icecli.base.terms import STOP_WORDS, VERSION, content_terms, ordered_terms, query_terms, symbol_term, words
 
@@ -60,6 +61,7 @@ class Query:
 
 
 def read_query(text: str) -> Query:
+    text = both_ends(text, SEARCHED_CHARS)
     title, _, body = text.strip().partition("\n")
     title_terms = _count_terms(title) + Counter(ordered_terms(title))
     counts = title_terms + _count_terms(body) or _count_terms(text, keep_stop_words=True)
@@ -159,9 +161,10 @@ def _sureness(name: str, marked: bool, at_start: bool) -> float:
 def _paths(text: str) -> dict[tuple[str, ...], list[int]]:
     """File names, paths and dotted modules, as lower-case parts."""
     found: dict[tuple[str, ...], list[int]] = {}
+    whole = text.strip().lower()
     for match in _PATH.finditer(text):
         name = match[0].rstrip(".").lower()
-        if "/" in name or "\\" in name or "." in name or name == text.strip().lower():
+        if "/" in name or "\\" in name or "." in name or name == whole:
             line = _LINE_NUMBER.match(text, match.end())
             found.setdefault(tuple(re.split(r"[/\\]", name)), []).extend([int(line[1])] if line else [])
     return dict(islice(found.items(), _MOST_NAMES))

@@ -37,9 +37,10 @@ def record_activity(vault: Path, agent: str, items: Sequence[Item]) -> None:
 def connections(vault: Path, projects: Sequence[Path]) -> list[Connection]:
     found = []
     for agent in AGENTS.values():
-        if places := [place for place in (*projects, None) if agent.is_connected(place)]:
+        places = [place for place in (*projects, None) if agent.is_connected(place)]
+        if places or str(vault) in agent.listed_vaults():
             activity = _activity(vault, agent.name)
-            remedy = _remedy(agent, places[0], has_run="ran" in activity)
+            remedy = _remedy(agent, places, has_run="ran" in activity)
             found.append(
                 Connection(
                     agent.name, activity.get("ran"), activity.get("injected_at"), activity.get("injected"), remedy
@@ -48,9 +49,10 @@ def connections(vault: Path, projects: Sequence[Path]) -> list[Connection]:
     return found
 
 
-def _remedy(agent: HookedAgent, project: Path | None, has_run: bool) -> str | None:
-    command = f"`ice connect {agent.name}{'' if project else ' --global'}`"
-    settings = agent.hooks_file(project).read_bytes()
+def _remedy(agent: HookedAgent, places: Sequence[Path | None], has_run: bool) -> str | None:
+    command = f"`ice connect {agent.name}{' --global' if places == [None] else ''}`"
+    file = agent.hooks_file(places[0] if places else None)
+    settings = file.read_bytes() if file.is_file() else b""
     if not all(f'"{event}"'.encode() in settings for event in agent.events):
         return f"Some of {agent.title}'s hooks are not set. {command} adds them."
     return None if has_run else f"{agent.advice} If ice has moved since, run {command} again."

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from agents.mock import Reply
 from filelock import FileLock
-from helpers import PATIENCE, eventually, ledger, write
+from helpers import PATIENCE, eventually, git, ledger, write
 
 from icecli import Vault
 
@@ -214,3 +214,16 @@ def test_a_broken_ice_does_not_stop_the_agent(agent, mock, memory):
     assert "It says ahoy." in agent.prompt("Is it failing?").stdout
     assert "greeting = 'ahoy'" in mock.requests[-1].text
     assert broken.with_suffix(".ran").exists()
+
+
+def test_it_works_where_the_projects_settings_are_the_teams(agent, mock, memory):
+    shared = {".mcp.json": "{}", ".codex/config.toml": "# Ours.\n", ".gemini/settings.json": "{} // Ours."}
+    write(agent.project, shared | {"opencode.jsonc": '{"permission": {"*": "ask"}} // Ours.'})
+    git(agent.project, "add", "-A")
+    agent.connect()
+    mock.replies = [agent.mcp("search", query="staging database port")]
+    agent.prompt("Good morning.")
+
+    assert mock.requests[0].text.count(RULE) == 1
+    assert NOTE in json.dumps(mock.requests[1].messages[len(mock.requests[0].messages) :])
+    assert "/bin/ice" not in git(agent.project, "diff") and "??" not in git(agent.project, "status", "--porcelain")

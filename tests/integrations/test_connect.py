@@ -4,9 +4,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import ice, texts, write
+from helpers import git, ice, texts, write
 
 from icecli.agents import AGENTS
+from icecli.base import json_edit
 
 
 def settings(root):
@@ -21,6 +22,7 @@ def test_connect_keeps_everything_else_is_idempotent_and_can_be_removed(project,
     theirs = {"command": "notify"} if name == "cursor" else {"matcher": "x", "hooks": [{"command": "notify"}]}
     own = json.dumps({"version": 1, "theme": "é", "hooks": {event: [theirs]}}, indent=4, ensure_ascii=False) + "\n"
     write(project, {agent.hooks_file(Path()).as_posix(): own, ".codex/config.toml": '# Mine.\nmodel = "big"\n'})
+    write(project, {".gitignore": ".claude/\n.codex/\n.cursor/\n.gemini/\n"})
     before = settings(project)
     assert f"hook {name}" in ice("connect", name, "--dry-run").stdout
     assert settings(project) == before and not (project / ".icevault").exists()
@@ -40,26 +42,91 @@ def test_connect_keeps_everything_else_is_idempotent_and_can_be_removed(project,
     assert settings(project) == before
 
 
-@pytest.mark.parametrize("broken", ["{ // a comment\n}", "[]", '{"hooks": {"Stop": 3}}'])
+@pytest.mark.parametrize("broken", ["{ /* unclosed }", "[]", '{"hooks": {"Stop": 3}}'])
 def test_settings_that_cannot_be_read_are_left_alone(project, broken):
     write(project, {".claude/settings.local.json": broken})
     assert "nothing was changed" in ice("connect", "claude-code", status=1).stderr
     assert settings(project) == {".claude/settings.local.json": broken}
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        pytest.param(b'{"mcpServers": {"a": {"command": "b"}}}' + bytes(200), "not text", id="padded-by-a-crash"),
-        pytest.param(b'{\n  // Ours.\n  "theme": "dark"\n}', "has comments", id="line-comment"),
-        pytest.param(b'/* Ours. */ {"theme": "dark"}', "has comments", id="block-comment"),
-    ],
-)
-def test_settings_that_cannot_be_kept_are_refused_with_the_cause(project, content, cause):
+@pytest.mark.parametrize("content", [b'{"mcp": {}}' + bytes(200), '{"theme": "é"}'.encode("utf-16")])
+def test_damaged_settings_are_refused(project, content):
     path = project / "opencode.json"
     path.write_bytes(content)
-    assert cause in ice("connect", "opencode", status=1).stderr
+    assert "cannot be read" in ice("connect", "opencode", status=1).stderr
     assert path.read_bytes() == content and not (project / ".opencode").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param('{"a": [1], "b": {"c": "//"}}', id="one-line"),
+        pytest.param('// Top.\n{\n\t"a": [1], // One.\n\t/* Two, } */\n\t"b": { "c": 1 } // Last.\n}\n', id="comments"),
+        pytest.param('{\n  "a": [\n    1,\n  ],\n  "b": {"c": 1},\n}\n', id="trailing-commas"),
+        pytest.param('\ufeff{\r\n    "a": [],\r\n    "b": {}\r\n}\r\n', id="windows"),
+        pytest.param('{\n  "a": [\n    // None, yet.\n  ],\n  "b": {}\n}', id="only-a-comment"),
+    ],
+)
+def test_an_edit_of_json_is_taken_back_to_the_byte(text):
+    old = json_edit.loads(text)
+    new = {"a": [*old["a"], {"x": [2]}, 3], "b": {**old["b"], "d": {"e": "é"}}, "f": True}
+    edited = json_edit.rewrite(text, new)
+    assert json_edit.loads(edited) == new
+    assert json_edit.rewrite(edited, old) == text
+
+
+TEAM_FILES = {
+    ".mcp.json": '{\n  "mcpServers": {\n    "docs": { "command": "npx" }\n  }\n}\n',
+    ".codex/config.toml": 'model = "big"\n',
+    ".gemini/settings.json": '{\n  // Our theme.\n  "ui": {"theme": "GitHub"}\n}\n',
+    ".cursor/hooks.json": '{"version": 1}',
+    "opencode.jsonc": '{"permission": {"*": "ask"}}',
+}
+
+
+@pytest.mark.parametrize("state", ["none", "tracked", "not added yet", "unignored", "no repository yet"])
+def test_git_stages_nothing_of_ours(project, state):
+    if state == "no repository yet":
+        shutil.rmtree(project / ".git")
+    own = {"unignored": {".gitignore": "!.*/**\n!*.json\n"}, "tracked": TEAM_FILES, "not added yet": TEAM_FILES}
+    write(project, own.get(state, {}))
+    if state == "tracked":
+        git(project, "add", "-A")
+    for name in AGENTS:
+        ice("connect", name)
+    assert all(name in ice("status").stdout for name in AGENTS)
+    git(project, "init", "-q")
+    git(project, "add", "-A")
+    staged = {name: (project / name).read_text() for name in git(project, "ls-files").split()}
+    if state == "no repository yet":
+        assert list(staged) == [".gitignore"] and str(Path.home().parent) not in staged[".gitignore"]
+    else:
+        assert staged == own.get(state, {})
+        ice("connect", "--remove", "--yes")
+        assert settings(project) == staged and "ice connect" not in (project / ".git/info/exclude").read_text()
+        assert not [path for path in Path.home().glob(".*/*.*") if "ice" in path.read_text()]
+
+
+def test_hooks_in_the_users_settings_act_only_in_connected_projects(project, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    write(project, TEAM_FILES)
+    for folder in (project, other):
+        ice("remember", "--rule", "Be brief.", cwd=folder)
+    ice("connect", "gemini")
+    (entry,) = json.loads((Path.home() / ".gemini/settings.json").read_text())["hooks"]["BeforeAgent"]
+
+    def answer(folder):
+        event = json.dumps({"hook_event_name": "BeforeAgent", "cwd": str(folder)})
+        return subprocess.run(entry["hooks"][0]["command"], shell=True, input=event, text=True, capture_output=True)
+
+    assert "Be brief." in answer(project).stdout and answer(other).stdout == "{}\n"
+
+
+def test_only_permissions_that_were_set_are_claimed(project):
+    write(project, {".gitignore": "opencode.json", "opencode.json": '{"permission": {"ice_remember": "deny"}}'})
+    assert "context, search, show, why run without" in ice("connect", "opencode").stdout
+    assert "let ice's remember run" in ice("connect", "codex").stdout
 
 
 def test_global_settings_go_in_the_home_folder(project):
@@ -95,7 +162,7 @@ def test_installed_agents_are_offered_and_removal_leaves_nothing(project):
     for agent in AGENTS.values():
         agent.settings_folder().mkdir(parents=True)
     assert "--yes" in ice("connect", env=path, status=1).stderr and not settings(project)
-    assert "`forget` still asks" in ice("connect", "--yes", env=path).stdout
+    assert "but not forget" in ice("connect", "--yes", env=path).stdout
     assert all(agent.is_connected(project) for agent in AGENTS.values())
     ice("connect", "--remove", "--yes")
     assert {path.name for path in project.iterdir()} <= {".git", ".icevault"}
@@ -110,7 +177,6 @@ def test_the_users_own_permissions_are_kept(project):
     assert "run_shell_command(git)" in settings(project)[".gemini/settings.json"]  # The project's list hides theirs.
     ice("connect", "--remove", "--yes")
     left = {name: json.loads(text) for name, text in settings(project).items()}
-    left["opencode.json"].pop("$schema")
     assert left == own
 
 

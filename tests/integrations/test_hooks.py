@@ -273,3 +273,20 @@ def test_gemini_is_told_again_only_after_a_real_compression(vault, project):
     assert "Use tabs." in played.fire("tool", tool_input=read)
     played.fire("tool", tool_name="invoke_agent")
     assert "Use tabs." in played.fire("tool", tool_input=read)  # It was the subagent that had it.
+
+
+@pytest.mark.parametrize("left", ["task.taken", "unfinished"])
+def test_the_next_hook_takes_up_a_killed_job(vault, project, left):
+    earlier = Played("claude-code", "one", project, claude)
+    earlier.path.write_text(jsonl(claude("one", [("user", "The kiln is fired on Mondays.")])))
+    task = {"session": "one", "agent": "claude-code", "transcript": str(earlier.path), "model": False}
+    write(vault.path, {f"local/queue/{left}": json.dumps(task)})
+    Played("claude-code", "two", project, claude).fire("prompt", prompt="Good morning.")
+    eventually(lambda: not job.has_work(vault.path))
+    assert len(vault.sessions()) == (left == "task.taken")
+
+
+def test_only_the_ends_of_a_huge_prompt_are_searched(vault, project):
+    vault.remember("The billing webhook times out after 17 seconds.")
+    prompt = f"Why does the billing webhook time out?\n{'0f' * 2_000_000}"
+    assert "17 seconds" in Played("claude-code", "one", project, claude).fire("prompt", prompt=prompt)
