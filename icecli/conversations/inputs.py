@@ -55,7 +55,8 @@ def list_inputs(path: Path) -> list[Input]:
 def unpacked(source: Input) -> Iterator[IO[bytes]]:
     """Its bytes, decompressed if need be."""
     with _damage_explained(source.path), source.open() as file:
-        source.position = file.tell
+        # A reader that reaches the end closes the file, while its last turns are still being imported.
+        source.position = lambda: source.size if file.closed else file.tell()
         is_compressed = file.read(4) == _ZSTANDARD
         file.seek(0)
         yield cast(IO[bytes], pyzstd.ZstdFile(cast(BinaryIO, file))) if is_compressed else file
