@@ -117,6 +117,28 @@ FORMS = [
     "<password>«<a14>»</password>",
     "machine api.internal login ci password «<a20>»",
     "the staging password is «<w6><d4>!»",
+    # Near a name, or in a known format
+    "the password for staging is «<a14>»",
+    "I changed the password of the admin account to «<w6><d4>!».",
+    "our API key for the billing sandbox is `«<h32>»`",
+    "use «<a20>» as the token",
+    "Here is the token:\n\n```\n«<a32>»\n```",
+    "- name: DB_PASSWORD\n  value: «<a16>»",
+    "client_secret: >-\n  «<u40>»",
+    'os.getenv("API_TOKEN", "«<h32>»")',
+    "const secret = process.env.JWT_SECRET || '«<a24>»';",
+    "${DB_PASSWORD:-«<a16>»}",
+    "echo «<a20>» | docker login -u ci --password-stdin",
+    "Cookie: theme=dark; sid=«<l32>»; lang=en",
+    "Set-Cookie: _app=«<a40>»; Path=/; HttpOnly",
+    "db.internal:5432:app:deploy:«<a14>»",
+    "https://files.internal/a.zip?X-Amz-Expires=600&X-Amz-Signature=«<h64>»",
+    "https://files.internal/a.zip?sv=2024-05-04&sig=«<a43>%3D»",
+    '{"auths": {"registry.internal": {"auth": "«<a38>==»"}}}',
+    "apiVersion: v1\ndata:\n  dsn: «<b30>==»\nkind: Secret",
+    "| Admin password | «<a14>» |",
+    "| Service | Token |\n|---|---|\n| mail | none |\n| billing | «<h32>» |",
+    "user,password,role\nann,«<a12>»,admin",
 ]
 LOOKALIKES = [
     # Hashes and ids

@@ -1,7 +1,6 @@
 import random
 import runpy
-import subprocess
-import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -47,17 +46,21 @@ def test_passwords_as_people_write_them(text, secret):
     assert redact(text.format(secret)) == text.format("[redacted]")
 
 
-def test_ordinary_text_does_not_load_the_rule_set():
-    text = fill(f"commit <h40> of {SETS['UUID']} in src/authentication/password_reset_tokens.py, DB_PASS=<h16>")
-    code = (
-        "import sys; from icecli.base.secrets import redact; redact(sys.argv[1]); print('betterleaks' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, text], text=True).strip() == "False"
-
-
 @pytest.mark.parametrize("form", ["gsk_<a52>", "DB_PASS=<h16>", "mysql -u root -p<h16>"])
 def test_a_colour_code_hides_no_secret_wherever_it_falls(form):
     text = fill(form)
     for at in range(len(text) + 1):
         blanked = redact(f"\x1b[32mok\x1b[0m {text[:at]}\x1b[1;31m{text[at:]}\x1b[0m\nnext")
         assert without_escapes(blanked) == f"ok {redact(text)}\nnext" and blanked.startswith("\x1b[32mok\x1b[0m ")
+
+
+@pytest.mark.parametrize("unit", ["<h64>", "<b64>", "<b76>\n"])
+def test_an_encoded_file_is_kept_and_takes_little_memory(unit):
+    draw = random.Random(0)
+    text = "".join(SETS["fill"](unit, draw) for _ in range(8000))
+    tracemalloc.start()
+    try:
+        assert redact(text) == text
+        assert tracemalloc.get_traced_memory()[1] < 12 * len(text)
+    finally:
+        tracemalloc.stop()

@@ -102,3 +102,16 @@ def test_a_failed_purge_of_secrets_is_told_from_a_copy_out_of_reach(vault, proje
     leak()
     report = ice("status", "--purge-secrets", "--yes", status=int(is_in_vault)).stdout
     assert ("still holds" in report) is ("copy.txt" in report) is is_in_vault
+
+
+@pytest.mark.parametrize(
+    "form", ["the password for staging is {}", "- name: API_TOKEN\n  value: {}", "db:5432:app:deploy:{}"]
+)
+def test_check_finds_a_value_near_a_name_in_what_is_already_stored(vault, project, form):
+    secret = "q7Rk2mX9vB4tLz"
+    write(project, {"t.jsonl": jsonl(talk(form.format(secret), "Noted."))})
+    with as_released():
+        vault.import_transcripts("t.jsonl")
+    assert secret in texts(ledger(vault)[0])[0] and len(vault.find_secrets()) == 1
+    ice("status", "--purge-secrets", "--yes")
+    assert not vault.find_secrets() and secret.encode() not in every_byte(vault.path)

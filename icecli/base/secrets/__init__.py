@@ -6,10 +6,10 @@ The index notes which files have none, so a new pattern needs a new index versio
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain
+from itertools import accumulate
 
 from icecli.base.encoding import ESCAPE_CODE
-from icecli.base.secrets import format_1, passwords, rule_set
+from icecli.base.secrets import format_1, formats, nearby, passwords, vendors
 
 REDACTED = "[redacted]"
 
@@ -53,11 +53,10 @@ def _spans_among_escapes(text: str) -> Iterator[tuple[int, int]]:
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     plain = text.encode("ascii", "replace")  # A byte for each character, so offsets carry over.
-    yield from passwords.spans(text, plain.lower().decode())
-    words = rule_set.long_words(plain)
-    # The rule set passes over a token or a private key that was cut short, and an AWS key without its other half.
-    hinting = text if "PRIVATE KEY" in text else " ".join(text[max(0, start - 12) : end] for start, end in words)
-    for start, end in chain(format_1.token_spans(text, hinting), rule_set.spans(plain, words)):
+    lowered = plain.lower().decode()
+    for finder in (passwords, nearby, formats):
+        yield from finder.spans(text, lowered)
+    for start, end in vendors.spans(text, plain):
         if not text.startswith(REDACTED, start) and not text.endswith(("x" * 8, "X" * 8), start, end):
             yield start, end
 

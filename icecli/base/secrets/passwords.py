@@ -5,8 +5,9 @@ A pattern is compiled only for a text that has its keyword, and every repeat in 
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-Span = tuple[int, int]
+from icecli.base.secrets.values import CODE, METHOD, PATH, PLACEHOLDER, Span, is_key, is_unlike_a_word
 
 # An atomic group, since a possessive repeat of a group misbehaves before Python 3.11.5.
 _VALUE = (
@@ -33,8 +34,7 @@ _BEFORE_WORD = {
 }
 _BEFORE_WORD_WITHOUT_OPTIONS = {
     "machine": r"machine \S{1,100}\s{1,9}login \S{1,80}\s{1,9}password ",
-    "identified by": r"(?i)\b(?:user|to) \S{1,100}\s{1,9}identified by ",
-    "identified with": r"(?i)identified with \w{1,40} by ",
+    "identified ": r"(?i)(?:\b(?:user|to) \S{1,100}\s{1,9}identified|identified with \w{1,40}) by ",
 }
 _OPTION = r"-(?<=[ \t]-)(?!E[A-Z]+\b)-?[A-Za-z]"  # But not C's `return -EINVAL`.
 _NAMES = {
@@ -56,15 +56,7 @@ _IN_GO_DSN = r":([^\s:\"'`]{3,200})@(?:tcp|unix)\("
 _IN_HEADER = r"(?:bearer|authorization\W{1,5}(?:basic|token)) ([\w.~+/=-]{12,})"
 _IN_WEBHOOK = r"/api/webhooks/\d{1,30}/([\w-]{30,})"
 
-_PLACEHOLDER = (
-    r"(?i)^(?:[<{\[(]|\$(?:[({]|[a-z_]+\d?\b)|%[\w(]|#\{|--?[a-z-]+$)|\$\{|\{\w*\}|^(.)\1*$"
-    r"|example|change[_-]?(?:me|it|this)|your[_ -]?[a-z]{2}|placeholder|xxxx|\*\*\*|redacted|forgotten|\.\.\.|…"
-    r"|^(?:my)?(?:pass|passwd|password|pwd|secret|token|true|false|none|null|nil|yes|off|required|optional|string)\W*$"
-)
-_CODE = r"^[\w.!?:>-]+[(\[{<]|->|::|^[&*]|^0x|^[A-Za-z_]\w*(?:\??\.[A-Za-z_]\w*)+\W*$"
-_PATH = r"^(?:~|\.\.?)/|^/[a-z]+(?:/|$)|://"
 _NAMES_A_SECRET = r"(?i)^(?=.*(?:pass|pwd|secret|token|key))(?:[a-z ._-]+\W?|[a-z]+(?:_[a-z]+)+\d?|[a-z]+\d)$"
-_METHOD = r"(?i)^(?:argon|[bs]crypt|pbkdf|sha-?\d|md5|aes-?\d|base\d\d|utf-?\d|rsa-?\d|hmac|oauth|1password)"
 
 
 def spans(text: str, lowered: str) -> Iterator[Span]:
@@ -72,32 +64,34 @@ def spans(text: str, lowered: str) -> Iterator[Span]:
     yield from _in_commands(text, lowered)
     for keyword, pattern in (("://", _IN_URL), ("@tcp(", _IN_GO_DSN), ("@unix(", _IN_GO_DSN)):
         if keyword in text:
-            yield from (m.span(1) for m in re.finditer(pattern, text) if not re.search(_PLACEHOLDER, m[1]))
+            yield from (m.span(1) for m in re.finditer(pattern, text) if not PLACEHOLDER.search(m[1]))
     for keyword, pattern in (("bearer", _IN_HEADER), ("authorization", _IN_HEADER), ("/webhooks/", _IN_WEBHOOK)):
         if keyword in lowered:
-            yield from (m.span(1) for m in re.finditer(pattern, lowered) if _is_key(text[slice(*m.span(1))], 12))
+            yield from (m.span(1) for m in re.finditer(pattern, lowered) if is_key(text[slice(*m.span(1))], 12))
     for keyword, name in _NAMES.items():
-        if keyword in lowered:
-            for match in re.finditer(name + _CHEAP_TEST, lowered):
-                yield from _assigned(text, match.end(), is_password=keyword in ("pass", "pw"))
+        for match in re.finditer(name + _CHEAP_TEST, lowered):
+            yield from _assigned(text, match.end(), is_password=keyword in ("pass", "pw"))
 
 
 def _in_commands(text: str, lowered: str) -> Iterator[Span]:
-    with_options = _BEFORE_PASSWORD | _BEFORE_WORD if re.search(_OPTION, text) else {}
-    for keyword, before in (with_options | _BEFORE_WORD_WITHOUT_OPTIONS).items():
-        if keyword not in lowered:
+    # A command's name is looked for only around options, unless they are so many that the whole text is shorter.
+    options = [match.start() for match in islice(re.finditer(_OPTION, text), len(text) // 300 + 1)]
+    is_dense = len(options) > len(text) // 300
+    commands = lowered if is_dense else " ".join(lowered[max(0, at - 240) : at + 20] for at in options)
+    for keyword, before in (_BEFORE_PASSWORD | _BEFORE_WORD | _BEFORE_WORD_WITHOUT_OPTIONS).items():
+        if keyword not in (lowered if keyword in _BEFORE_WORD_WITHOUT_OPTIONS else commands):
             continue
         for match in re.finditer(before + _VALUE, text):
             group = "quoted" if match["quote"] else "bare"
             is_certain = keyword in _BEFORE_PASSWORD or group == "quoted"
-            if not re.search(_PLACEHOLDER, match[group]) and (is_certain or _is_unlike_a_word(match[group])):
+            if not PLACEHOLDER.search(match[group]) and (is_certain or is_unlike_a_word(match[group])):
                 yield match.span(group)
 
 
 def _assigned(text: str, name_end: int, is_password: bool) -> Iterator[Span]:
     """The value given to the name that ends there, if it is a secret."""
     match = re.compile(_GIVEN + _VALUE).match(text, name_end)
-    if not match:
+    if not match or (not is_password and len(match["quoted"] or match["bare"]) < 10):
         return
     before = text[max(0, name_end - 120) : name_end].rpartition("\n")[2]
     lead = before.rstrip("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-")
@@ -108,9 +102,9 @@ def _assigned(text: str, name_end: int, is_password: bool) -> Iterator[Span]:
     if sign == " " and not (is_option or is_sql or (end - start >= 32 and name.lower() == "token")):
         return
     value = text[start:end] if is_quoted else _without_what_follows(text[start:end], lead, sign)
-    if len(value) < 4 or re.search(_PLACEHOLDER, value) or re.search(_PATH, value):
+    if len(value) < 4 or PLACEHOLDER.search(value) or PATH.search(value):
         return
-    if not is_quoted and re.search(_CODE, value):
+    if not is_quoted and CODE.search(value):
         return
     # In these places a bare word is a value; in code it would be a variable, and in prose a word.
     is_in_yaml = sign == ": " and "_" in name and value.islower()
@@ -120,9 +114,9 @@ def _assigned(text: str, name_end: int, is_password: bool) -> Iterator[Span]:
     if is_password:
         is_secret = _is_password(name, value, sign, is_quoted, is_literal)
     elif not name.lower().endswith("key") or re.search(_SECRET_KEY, before):
-        is_secret = _is_key(value, 10 if is_literal else 16)
+        is_secret = is_key(value, 10 if is_literal else 16)
     else:
-        is_secret = name.isupper() and name.endswith("_KEY") and not re.search(_OPEN_KEY, name) and _is_key(value, 20)
+        is_secret = name.isupper() and name.endswith("_KEY") and not re.search(_OPEN_KEY, name) and is_key(value, 20)
     if is_secret:
         yield start, start + len(value)
 
@@ -137,7 +131,7 @@ def _without_what_follows(value: str, lead: str, sign: str) -> str:
 
 def _is_password(name: str, value: str, sign: str, is_quoted: bool, is_literal: bool) -> bool:
     is_weak_password = is_literal and value.isalnum() and value.islower()  # Such as "topsecret".
-    if re.search(_METHOD, value) or (re.search(_NAMES_A_SECRET, value) and not is_weak_password):
+    if METHOD.search(value) or (re.search(_NAMES_A_SECRET, value) and not is_weak_password):
         return False
     if name.lower().endswith("pass"):  # Not "bypass", nor the second pass over something.
         is_short_for_password = re.search(r"(?i:[_.-]|db|pg|store|key|require|ssh)(?:pass|PASS)$|[a-z]Pass$", name)
@@ -146,27 +140,4 @@ def _is_password(name: str, value: str, sign: str, is_quoted: bool, is_literal: 
     if is_literal or (is_quoted and name.isupper() and value.isalnum()):
         return True
     is_adjective = not is_quoted and re.search(r"-[a-z]{3,}$", value)
-    return " " not in value and len(value) >= 6 and _is_unlike_a_word(value) and not is_adjective
-
-
-def _is_unlike_a_word(value: str) -> bool:
-    has_digit_or_sign = re.search(r"\d|[!@#$%^&*+].", value) and re.search(r"[A-Za-z]", value)
-    has_inner_capitals = len(re.findall(r"[a-z][A-Z]", value)) >= 2
-    return bool(has_digit_or_sign or has_inner_capitals or _switches(value) >= 2) and not _is_camel_case(value)
-
-
-def _is_key(value: str, shortest: int) -> bool:
-    if len(value) < shortest or " " in value or re.search(_PLACEHOLDER, value):
-        return False
-    return _switches(value) >= 3 and not _is_camel_case(value)
-
-
-def _switches(value: str) -> int:
-    """Names switch between letters and digits once or twice; keys do it all the time."""
-    return len(re.findall(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})|[A-Z][a-z](?=[A-Z])", value))
-
-
-def _is_camel_case(value: str) -> bool:
-    """Such as the name of a type. A password made of words has its digits last."""
-    words = [word for word in re.findall(r"(?:^|[A-Z])[a-z]{2,}", value) if re.search("(?i)[aeiouy]", word)]
-    return value.isalnum() and not value[-1].isdigit() and len(words) > 1 and len("".join(words)) > 0.7 * len(value)
+    return " " not in value and len(value) >= 6 and is_unlike_a_word(value) and not is_adjective

@@ -79,4 +79,7 @@ STEPS = (
     ";\n".join(sql for table, about in (_INDEX_TABLES | _LEDGER_TABLES).items() for sql in _create(table, *about)),
     ";\n".join(sql for table, about in _PASSAGE_TABLES.items() for sql in _create(table, *about)),
     ";\n".join(sql for table, about in _COMMIT_TABLES.items() for sql in _create(table, *about)),
+    # New patterns for secrets: have every file read again. Row-level security would hide the rows from an UPDATE.
+    "ALTER TABLE files ALTER stamp TYPE bigint USING 0, ALTER digest TYPE text COLLATE \"C\" USING '';"
+    "ALTER TABLE note_files ALTER stamp TYPE bigint USING 0",
 )

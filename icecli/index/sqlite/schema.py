@@ -1,6 +1,6 @@
 """The index's tables. It is a cache, so a new VERSION rebuilds it and nothing migrates."""
 
-VERSION = 10
+VERSION = 11
 
 # Terms arrive stemmed and separated by spaces (base/terms.py), so FTS5 only has to split them.
 _FTS = """content='', contentless_delete=1, tokenize="ascii tokenchars '_.'" """
