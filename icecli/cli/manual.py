@@ -17,7 +17,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "Conversations": {"conversations": ("import", "sessions", "compact"), "chat": ("chat",)},
     "Tool output": {"tools": ("run", "record")},
     "Agents and models": {"connect": ("connect", "hook", "mcp"), "serve": ("serve",), "model": ("model",)},
-    "Teams": {"sync": ("sync",), "db": ("db",)},
+    "Teams": {"sync": ("sync", "share"), "db": ("db",)},
     "Shell": {"completion": ("completion",), "help": ("help",)},
 }
 MODULES = {name: module for modules in COMMANDS.values() for module, names in modules.items() for name in names}
@@ -64,6 +64,7 @@ SUMMARIES = {
     "model use": "Choose the model in use",
     "model list": "List the models on this machine",
     "sync": "Share rules and notes through a git remote",
+    "share": "Share a memory that was extracted, or saved by an agent",
     "db": "Keep the index and the conversations in PostgreSQL",
     "db setup": "Create or migrate the schema and the role",
     "db copy-in": "Copy this vault's conversations into the database",
@@ -167,6 +168,7 @@ EXAMPLES = {
     ],
     "model list": ["ice model list"],
     "sync": ["# The first time", "ice sync --remote git@example.com:team/memory.git", "# From then on", "ice sync"],
+    "share": ["# Go through what is private", "ice share", "# Share one memory", "ice share k3f9a2mq7x"],
     "db": ["ice db setup postgresql://admin@db.example.com/ice", "ice db copy-in"],
     "db setup": ["ice db setup postgresql://admin@db.example.com/ice"],
     "db copy-in": ["# Once ICE_DATABASE_URL and ICE_TENANT are set", "ice db copy-in"],

@@ -140,7 +140,8 @@ def _kind(item: Memory) -> str:
 def _wording(item: Memory) -> str:
     pair = f" ({', '.join(_pair(item))})" if _pair(item) else ""
     scope = f"In {item.scope}: " if item.scope else ""
-    return f"{scope}{one_line(item.text)}{pair}"
+    dropped = " (a save dropped this rule: accept to keep it, drop to delete it)" if item.is_dropped_rule else ""
+    return f"{scope}{one_line(item.text)}{pair}{dropped}"
 
 
 def _line(item: Memory) -> str:

@@ -13,7 +13,7 @@ from icecli.context.paths import in_project
 from icecli.conversations.instructions import instructions as stored_instructions
 from icecli.store.ledger import Ledger
 from icecli.store.store import Store
-from icecli.vault.accidents import conflict_warning, uncommitted_drop
+from icecli.vault.accidents import conflict_warning, dropped_rules, uncommitted_drop
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.scrub import shown_document
@@ -21,6 +21,7 @@ from icecli.vault.layout import INBOX, RULES, TASKS
 from icecli.vault.scope import matches, quoted
 
 _CONFLICT = "one side of a merge conflict: ask the user which holds"
+_DROPPED = "dropped by a save that looks like an old copy: it holds until the user confirms in `ice review`"
 
 
 def rules(store: Store, agent: str | None) -> list[Item]:
@@ -86,6 +87,10 @@ def _all_rules(store: Store, agent: str | None) -> list[Item]:
         if warning := conflict_warning(vault.folder, document):
             store.reporter.notice_once(warning)
             flags |= dict.fromkeys(_in_conflict(document, memories), _CONFLICT)
+        for rule in dropped_rules(vault.folder, memories):
+            memories.append(rule)
+            flags[rule.id] = _DROPPED
+            flags |= dict.fromkeys(rule.meta.get("replaces", "").split(","), f"may be replaced by {rule.id}")
         for memory in memories:
             section = "scoped rules" if memory.scope else "rules"
             if _applies(memory, agent):

@@ -1,7 +1,6 @@
 """Puts what was learned from a turn in its place: pinned, among the notes, or in the inbox."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from icecli.base.clock import from_iso, now, to_minute
 from icecli.base.encoding import one_line
@@ -19,12 +18,10 @@ from icecli.vault.document import Memory
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
 from icecli.vault.scope import SCOPE
 
-_TASK_LIFE = timedelta(days=7)
-
 
 def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended: bool) -> Memory | None:
-    """Keep what extraction found. None if it is known already, was forgotten, or has expired."""
-    meta = _meta(proposal.kind, proposal.turn, proposal.by)
+    """Keep what extraction found. None if it is known already, or was forgotten."""
+    meta = _meta(proposal.turn, proposal.by)
     if editor.is_forgotten(proposal.text, proposal.id, proposal.turn.id):
         return None
     if proposal.kind == ENDING:
@@ -34,7 +31,7 @@ def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended:
         return add_instruction(editor.store.ledger, conversation, proposal.id, proposal.text, meta)
     if is_taken(editor.store.ledger, conversation, proposal.kind, proposal.quote):
         return None
-    if _has_expired(meta) or editor.knows(proposal.id, proposal.text, meta["at"]):
+    if editor.knows(proposal.id, proposal.text, meta["at"]):
         return None
     if proposal.sure and (proposal.kind != "rule" or _has_room(editor, proposal.text)):
         return editor.add(proposal.text, proposal.kind, meta, proposal.id)
@@ -54,7 +51,7 @@ def apply_operations(
             continue
         if operation.action == CLOSE or any(memory.id == id_ for memory in kept):
             id_ = make_id(id_, operation.text)  # One sentence may say two things.
-        meta = {**_meta(operation.kind, operation.turn, by), "said": operation.turn.role}
+        meta = {**_meta(operation.turn, by), "said": operation.turn.role}
         carry_out = _close if operation.action == CLOSE else _add
         if not editor.is_forgotten("", id_) and (memory := carry_out(editor, operation, id_, meta)):
             kept.append(memory)
@@ -81,7 +78,7 @@ def _add(editor: MemoryEditor, operation: ProposedOperation, id_: str, meta: dic
     is_sure = operation.ruling != Ruling.REVIEW and (kind != "rule" or _has_room(editor, text))
     twin = _twin(editor, operation)
     is_for_now = any(each.kind == FOR_NOW and each.id == id_ for each in extract(operation.turn))
-    if is_for_now or _has_expired(meta):
+    if is_for_now:
         return None
     if twin and is_sure and (twin.kind == "inbox" or (kind == "rule" and twin.kind != "rule")):
         editor.remove(twin)  # The model settles what extraction was unsure of.
@@ -142,14 +139,8 @@ def _current(editor: MemoryEditor, memory: Memory | None) -> Memory | None:
     return found if found and memory and found.text == memory.text else None
 
 
-def _meta(kind: str, turn: Turn, by: str) -> dict[str, str]:
-    said = from_iso(turn.time) or now()
-    meta = {"at": to_minute(said), "from": turn.id, "by": by}
-    return {**meta, "expires": to_minute(said + _TASK_LIFE)} if kind == "task" else meta
-
-
-def _has_expired(meta: dict[str, str]) -> bool:
-    return "expires" in meta and meta["expires"] < to_minute(now())
+def _meta(turn: Turn, by: str) -> dict[str, str]:
+    return {"at": to_minute(from_iso(turn.time) or now()), "from": turn.id, "by": by}
 
 
 def _has_room(editor: MemoryEditor, rule: str) -> bool:

@@ -25,9 +25,11 @@ from icecli.vault.change import Change
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.phrase import Phrase, blank
-from icecli.vault.forgetting.scrub import scrub
+from icecli.vault.forgetting.scrub import holds, scrub
 from icecli.vault.forgotten import PURGING
+from icecli.vault.history import came_by_sync
 from icecli.vault.layout import digest_path
+from icecli.vault.sharing.privacy import hidden_ids, save_hidden_ids
 from icecli.workspace.forgotten import drop_documents
 
 
@@ -119,6 +121,8 @@ def _take_out(store: Store, change: Change, removal: Removal, purging: bool) -> 
     if phrase:
         ids.add(phrase_id := make_id("phrase", phrase.digest))
         Blocklist(store.folder).add(phrase_id, phrase)
+    teammates = _teammates_holding(store.folder, phrase) - {removal.named} if phrase and not purging else set()
+    save_hidden_ids(store.folder, hidden_ids(store.folder) | teammates)
     for name in store.folder.stamps():
         if (phrase and phrase.search(name.partition("notes/")[2])) or name == digest_path(removal.session or ""):
             change.replace(name, b"")
@@ -132,7 +136,13 @@ def _take_out(store: Store, change: Change, removal: Removal, purging: bool) -> 
             drop_documents(store.index.files, phrase)
     if purging:
         erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, phrase)
-    return ids
+    return ids - teammates
+
+
+def _teammates_holding(folder: Folder, phrase: Phrase) -> set[str]:
+    """Return the ids of teammates' memories with the phrase. They leave this vault, and nobody else's."""
+    holding = (memory for memory in folder.all_memories(with_comments=True) if holds(memory, phrase))
+    return {memory.id for memory in holding if came_by_sync(folder, memory)}
 
 
 def _clean_ledger(store: Store, removal: Removal) -> None:

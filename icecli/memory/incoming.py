@@ -10,10 +10,11 @@ from icecli.memory.editor import MemoryEditor, judge
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Document, Memory
 from icecli.vault.forgetting.phrase import Phrase, blank
-from icecli.vault.forgetting.scrub import keep_out, scrub
+from icecli.vault.forgetting.scrub import keep_out, scrub, wording
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG
 from icecli.vault.sharing.merge import merge_lines, merge_markdown
+from icecli.vault.sharing.privacy import hidden_ids, save_hidden_ids
 
 Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
 _MOST_COMPARED = 20_000
@@ -78,14 +79,20 @@ def _forget(editor: MemoryEditor, versions: Versions, ours: dict[str, Memory], t
 
 
 def _keep_out(editor: MemoryEditor, pages: dict[str, Versions], ours: dict[str, Memory]) -> None:
-    """Others know what was forgotten only by its ids, so they may send the same words under another."""
-    blocklist = Blocklist(editor.store.folder, editor.change.forgotten().ids)
+    """Leave out what arrives with a blocked phrase, and record its ids so that the push does not delete it."""
+    folder = editor.store.folder
+    blocklist = Blocklist(folder, editor.change.forgotten().ids)
     blocklist.ids = set()  # Those are settled: one that arrives now was remembered again on purpose.
     for name, (_, before, _) in pages.items():
-        if keep_out(editor.change.document(name), Document(name, before), blocklist, ours):
+        document = editor.change.document(name)
+        arrived = (memory for memory in document.memories(with_comments=True) if memory.id not in ours)
+        if new := {memory.id for memory in arrived if blocklist.blocks(wording(memory))} - hidden_ids(folder):
+            save_hidden_ids(folder, hidden_ids(folder) | new)
             editor.store.reporter.notice_once(
-                f"The remote's {name} held a phrase that was forgotten here. What held it is taken out, there too."
+                f"The remote's {name} holds a phrase that you have forgotten. "
+                "What holds it is left out of this vault, and your teammates keep it."
             )
+        keep_out(document, Document(name, before), blocklist, ours)
 
 
 def _without_forgotten(editor: MemoryEditor, edits: dict[str, str], was: dict[str, Memory]) -> Iterator[str]:

@@ -217,7 +217,7 @@ def _add_once(
     if twin is None or twin in replaced:
         return editor.add(text, kind, meta, replaces=replaced)
     has_new_terms = any(twin.meta.get(name) != meta[name] for name in ("key", "expires") if name in meta)
-    is_adopted = "by" not in meta and twin.meta.get("by") == "extraction"
+    is_adopted = "by" not in meta and "by" in twin.meta
     if not (replaced or has_new_terms or is_adopted or has_expired(twin.meta)):
         return twin
     editor.remove(twin)  # It is given again, by a person or with another key or lifetime, and keeps its id.

@@ -37,6 +37,7 @@ class Removal:
     phrase: Phrase | None = None
     is_blocked: bool = False  # Whether the phrase may not come back.
     session: str | None = None
+    named: str = ""  # The id of the memory that the user named, if any.
     commits: list[CommitRow] = field(default_factory=list)  # They leave the index; their repository keeps them.
 
     @property
@@ -146,7 +147,7 @@ def _by_id(store: Store, memories: list[Memory], prefix: str) -> Removal:
     memory = next((memory for memory in memories if memory.id == id_), None)
     if memory is None:
         return Removal(turns={rows[id_].conversation: [rows[id_].turn]} if id_ in rows else {}, ids={id_})
-    removal = Removal([memory])
+    removal = Removal([memory], named=memory.id)
     if len(content_terms(memory.text)) >= 3:
         removal.wording = memory.text.rstrip(".!?")
         removal.phrase = phrase = Phrase.of(removal.wording)

@@ -11,7 +11,8 @@ from icecli.memory.lookup import not_in_inbox
 from icecli.memory.remember import KINDS
 from icecli.store.notes import current_notes, to_memory
 from icecli.store.store import Store
-from icecli.vault.document import Memory
+from icecli.vault.accidents import clear_drops
+from icecli.vault.document import DROPPED, Memory
 from icecli.vault.layout import INBOX, RULES
 from icecli.vault.scope import SCOPE
 
@@ -31,7 +32,12 @@ def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None,
                     editor.archive(rule, to_minute(now()))
                     editor.notices.append(f"Rule {rule.id} is now in the archive.")
                 continue
-            meta = {name: value for name, value in item.meta.items() if name != "kind"}
+            meta = {name: value for name, value in item.meta.items() if name not in ("kind", "topic", DROPPED)}
+            if item.is_dropped_rule and kind in (None, "rule"):
+                # The old copy may have brought back the rules that this one had replaced.
+                editor.change.document(RULES).remove({item.id, *meta.get("replaces", "").split(",")})
+                accepted.append(editor.write(text or item.text, "rule", item.id, meta, item.meta.get("topic", "")))
+                continue
             wanted = kind or item.meta.get("kind", "fact")
             accepted.append(editor.add(text or item.text, wanted if wanted in KINDS else "fact", meta, item.id))
     return accepted
@@ -41,7 +47,8 @@ def drop(store: Store, ids: Sequence[str]) -> list[Memory]:
     """They are not raised again. Of a pair, both memories stay."""
     with editing(store, "review") as editor:
         items = _take(editor, ids)
-        editor.change.record_forgotten(item.id for item in items)
+        # A dropped rule is only deleted, so that it can be typed again.
+        editor.change.record_forgotten(item.id for item in items if not item.is_dropped_rule or "from" in item.meta)
     return items
 
 
@@ -53,6 +60,7 @@ def _take(editor: MemoryEditor, prefixes: Sequence[str]) -> list[Memory]:
             raise not_in_inbox(editor.store, prefix)
         items[id_] = waiting[id_]
         editor.remove(waiting[id_])
+        clear_drops(editor.store.folder, id_)
     editor.change.subject = " ".join(list(items)[:5])
     return list(items.values())
 

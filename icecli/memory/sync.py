@@ -13,16 +13,21 @@ from icecli.base.errors import IceError
 from icecli.base.report import count
 from icecli.memory.editor import editing
 from icecli.memory.incoming import IncomingChanges, bring_in
+from icecli.memory.share import private_memories
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
+from icecli.vault.blocklist import Blocklist
 from icecli.vault.config import load_config
 from icecli.vault.document import Document, Memory
 from icecli.vault.forgetting.rewrite import Rewrite, drop_leftovers
-from icecli.vault.forgetting.scrub import scrub
+from icecli.vault.forgetting.scrub import scrub, wording
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
-from icecli.vault.layout import CONFIG, RULES
+from icecli.vault.layout import CONFIG, INBOX, RULES
 from icecli.vault.repository import Repository
-from icecli.vault.sharing.remote import BASE, PUSHING, Remote, is_private, is_shared
+from icecli.vault.sharing.hidden import blank_headings, merge_inputs
+from icecli.vault.sharing.merge import with_own_changes
+from icecli.vault.sharing.privacy import hidden_ids, is_private, save_hidden_ids, unshared_ids
+from icecli.vault.sharing.remote import BASE, PUSHING, Remote, is_from_conversations, is_page, is_shared, memory_ids
 
 _ATTEMPTS = 10
 _SHARES, _BASE_SHARES = "ice.shareConversations", "ice.baseHasConversations"
@@ -34,6 +39,7 @@ class SyncReport:
     """`added` and `removed` are what the remote changed here. `purges` counts all that the vault has had.
 
     `sent` and `withdrawn` count the memories that this sync added to the remote, and removed from it.
+    `private` counts the rules, notes and tasks that stay here until they are shared.
     """
 
     added: tuple[Memory, ...]
@@ -43,6 +49,7 @@ class SyncReport:
     purges: int
     sent: int = 0
     withdrawn: int = 0
+    private: int = 0
 
 
 def sync(store: Store, url: str | None, conversations: bool | None, adopt: Callable[[int], bool] | None) -> SyncReport:
@@ -54,8 +61,8 @@ def sync(store: Store, url: str | None, conversations: bool | None, adopt: Calla
         for attempt in range(_ATTEMPTS):
             if (pushed := run.attempt()) is not None:
                 added, removed = tuple(run.incoming.added), tuple(run.incoming.removed)
-                purges = len(run.record().purges)
-                return SyncReport(added, removed, run.incoming.raised, pushed, purges, run.sent, run.withdrawn)
+                purges, private = len(run.record().purges), len(private_memories(store))
+                return SyncReport(added, removed, run.incoming.raised, pushed, purges, run.sent, run.withdrawn, private)
             time.sleep(random.uniform(0, 0.2 * attempt))
     raise IceError("Others kept pushing first.", "What arrived is merged. Sync again.")
 
@@ -92,10 +99,11 @@ class _Sync:
             self._adopt_purges(behind, their_record.purged)
             return None
         with self._store.folder.lock():
-            our_blobs = self._merge(base, theirs, their_blobs)
+            self._merge(base, theirs, their_blobs)
+            our_blobs = self._outgoing(theirs, their_blobs)
         has_purged = bool(self.record().purges - their_record.purges)
         blobs = {name: blob for name, blob in their_blobs.items() if not self._is_synced(name)} | our_blobs
-        if self._stops_sharing and any(map(is_private, their_blobs)):
+        if self._stops_sharing and any(map(is_from_conversations, their_blobs)):
             self._store.reporter.notice_once(
                 "Digests and INBOX.md stop syncing. What the remote has of them stays there."
             )
@@ -121,9 +129,9 @@ class _Sync:
         return {(memory.path, memory.text) for memory in memories if memory.kind != "archive"}
 
     def _is_synced(self, name: str) -> bool:
-        return is_shared(name) or (self._shares_private and is_private(name))
+        return is_shared(name) or (self._shares_private and is_from_conversations(name))
 
-    def _merge(self, base: str | None, theirs: str | None, their_blobs: dict[str, str]) -> dict[str, str]:
+    def _merge(self, base: str | None, theirs: str | None, their_blobs: dict[str, str]) -> None:
         remote, base_blobs = self._remote, self._base_blobs(base, theirs, their_blobs)
         with editing(self._store, "sync") as editor:
             sides = base_blobs, self._own_blobs(), their_blobs
@@ -138,6 +146,12 @@ class _Sync:
             }
             if withheld := [name for name, (_, ours, _) in files.items() if ours != self._store.folder.read(name)]:
                 raise IceError(f"{withheld[0]} holds what looks like a secret.", "Remove it, and sync again.")
+            folder = self._store.folder
+            hidden, blocklist = hidden_ids(folder), Blocklist(folder)
+            hidden -= {memory.id for memory in folder.all_memories(with_comments=True)} if hidden else set()
+            files |= {
+                name: merge_inputs(name, each, hidden, blocklist) for name, each in files.items() if is_page(name)
+            }
             arrived = bring_in(editor, files, _check_config)
             editor.change.subject = f"{len(arrived.added)} added, {len(arrived.removed)} removed"
         remote.point(BASE, theirs)
@@ -148,7 +162,41 @@ class _Sync:
             self.incoming.removed + arrived.removed,
             self.incoming.raised + arrived.raised,
         )
-        return self._own_blobs()
+
+    def _outgoing(self, theirs: str | None, their_blobs: dict[str, str]) -> dict[str, str]:
+        """Return the files to push: the remote's with this vault's changes, less all that is private."""
+        folder, remote, blobs = self._store.folder, self._remote, self._own_blobs()
+        committed = {
+            name: Document(name, remote.read(blob))
+            for name, blob in remote.blobs("HEAD").items()
+            if is_page(name) and (name in blobs or name == INBOX)
+        }
+        memories = [memory for page in committed.values() for memory in page.memories(with_comments=True)]
+        published = memory_ids(Repository(folder.root), theirs) if any(map(is_private, memories)) else set()
+        unshared, unchanged = unshared_ids(memories, published)
+        hidden = hidden_ids(folder) - {memory.id for memory in memories}
+        save_hidden_ids(folder, hidden)
+        blocklist = Blocklist(folder)
+        new_purges = self.record().purged - self.record(their_blobs).purged
+        purging = Blocklist(folder, new_purges)  # A purged phrase goes for everyone.
+        hidden -= blocklist.ids
+        for name in filter(is_page, filter(self._is_synced, {*blobs, *their_blobs})):
+            if blobs.get(name) == their_blobs.get(name):
+                continue
+            data = remote.read(their_blobs.get(name))
+            seen, ours = Document(name, data), committed.get(name) or Document(name, b"")
+            whole = ours.to_bytes()
+            ours.remove(unshared)
+            purged = {m.id for m in seen.memories(with_comments=True) if m.id in hidden and purging.blocks(wording(m))}
+            seen.remove(unchanged | (hidden - purged))
+            if (seen.to_bytes(), ours.to_bytes()) == (data, whole):
+                continue
+            if not purging.blocks("".join(seen.lines)):
+                blank_headings(seen, blocklist)
+            blobs.pop(name, None)
+            if page := with_own_changes(data, seen, ours):
+                blobs[name] = remote.write(page)
+        return blobs
 
     def _own_blobs(self) -> dict[str, str]:
         return {name: blob for name, blob in self._remote.blobs("HEAD").items() if self._is_synced(name)}
@@ -160,7 +208,7 @@ class _Sync:
         if not theirs or not (len(purges) > 1 or self._remote.descends(theirs, base)):
             return {}
         has_private = self._remote.setting(_BASE_SHARES) == "true"
-        return {name: blob for name, blob in blobs.items() if has_private or not is_private(name)}
+        return {name: blob for name, blob in blobs.items() if has_private or not is_from_conversations(name)}
 
     def _has_held(self, ids: set[str]) -> bool:
         folder = self._store.folder

@@ -35,6 +35,7 @@ from icecli.sdk.operations import (
 from icecli.store.store import Store
 from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault import agents_md, discovery, opening
+from icecli.vault.accidents import uncommitted_rules
 from icecli.vault.document import Memory
 from icecli.vault.forgetting.scrub import shown_document
 from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER, VAULT_NAME
@@ -335,7 +336,8 @@ class Vault:
         require_choice("kind", kind or "note", (*MEMORY_KINDS, "instruction"))
         folder, reporter = self._store.folder, self._store.reporter
         documents = (shown_document(folder, reporter, name) for name in folder.stamps())
-        return [memory for each in documents for memory in each.memories() if memory.kind in kinds_named(kind)]
+        found = [*(memory for each in documents for memory in each.memories()), *uncommitted_rules(folder)]
+        return [memory for memory in found if memory.kind in kinds_named(kind)]
 
     @uses_index
     def why(self, id: str) -> Provenance:
@@ -443,6 +445,20 @@ class Vault:
         from icecli.memory.sync import sync
 
         return sync(self._store, remote, share_conversations, adopt_purges)
+
+    @reads_files
+    def private_memories(self) -> list[Memory]:
+        """Return the rules, notes and tasks that `sync` does not push: those extracted, or saved by an agent."""
+        from icecli.memory.share import private_memories
+
+        return private_memories(self._store)
+
+    @changes_memories
+    def share(self, *ids: str) -> list[Memory]:
+        """Let the next `sync` push these private memories, and return them."""
+        from icecli.memory.share import share
+
+        return share(self._store, [repair(id_) for id_ in ids])
 
     @uses_index
     def copy_ledger(self, direction: str) -> int:

@@ -1,22 +1,24 @@
 """What a hand edit may have done by accident: left a merge conflict in a file, or saved an old copy over it."""
 
 import hashlib
+import json
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.base.report import count
-from icecli.vault.document import Document, Memory, block_id
+from icecli.vault.document import DROPPED, Document, Memory, block_id
 from icecli.vault.folder import Folder
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
-from icecli.vault.layout import NOTES, RULES, TASKS
+from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
 
 _UNTOLD = "local/dropped"  # For when a hook or its job found it, and nobody saw the notice. It holds no memory's text.
-_UNCOMMITTED = "cache/uncommitted"  # The state of the files, and the notice for it. Every writer deletes it.
+_UNCOMMITTED = "cache/uncommitted"  # The files' state, the notice and the dropped rules. Every writer deletes it.
 _UNCOMMITTED_TOLD = "cache/uncommitted-told"
 _TOLD_FOR_SECONDS = 3 * 86400
 _MOST_NAMED = 5
@@ -62,6 +64,36 @@ def dropped_memories(folder: Folder, before: Sequence[Document], after: Sequence
             gone |= missing & _lost_to_old_copy(folder, old, saved[old.path])
         dropped += [memory for memory in old.memories() if memory.id in gone] if gone else []
     return [memory for memory in dropped if memory.kind != "archive"]
+
+
+def rules_to_confirm(
+    folder: Folder, dropped: Sequence[Memory], before: Sequence[Document], after: Sequence[Document]
+) -> list[Memory]:
+    """Return, as items for the inbox, the rules that went because an old copy seems to have been saved."""
+    rules = [memory for memory in dropped if memory.path == RULES]
+    if not rules:
+        return []
+    old, saved = (next(document for document in side if document.path == RULES) for side in (before, after))
+    lost = _lost_to_old_copy(folder, old, saved) if saved.lines else set()
+    had, has = ({line.strip() for line in document.lines} - {""} for document in (old, saved))
+    if len(lost) == 1 and has <= had:
+        return []  # The save did nothing but delete the newest rule, so that was its purpose.
+    marks = [{**rule.meta, "kind": "rule", "topic": rule.topic, DROPPED: "yes"} for rule in rules]
+    return [
+        replace(rule, kind="inbox", meta={key: value for key, value in mark.items() if value})
+        for rule, mark in zip(rules, marks, strict=True)
+        if rule.id in lost
+    ]
+
+
+def dropped_rules(folder: Folder, rules: Sequence[Memory]) -> list[Memory]:
+    """Return the rules that an old copy dropped, and that are not among `rules` again. They still hold."""
+    waiting = uncommitted_rules(folder)  # Read before the inbox, since a writer may be moving them there.
+    if DROPPED in "".join((inbox := folder.document(INBOX)).lines):
+        waiting += [item for item in inbox.memories() if item.is_dropped_rule]
+    ids, texts = {rule.id for rule in rules}, {(rule.text, rule.scope) for rule in rules}
+    missing = {item.id: item for item in waiting if item.id not in ids and (item.text, item.scope) not in texts}
+    return [replace(item, kind="rule", heading=item.meta.get("topic", "")) for item in missing.values()]
 
 
 def _lost_to_old_copy(folder: Folder, committed: Document, saved: Document) -> set[str]:
@@ -110,15 +142,28 @@ def _marked(document: Document) -> set[str]:
 
 
 def uncommitted_drop(folder: Folder) -> str | None:
-    """For readers: what a save has dropped since the last write. Git runs once after each save, and else not at all."""
+    """Return a notice of what a save has dropped since the last write."""
+    return _uncommitted(folder)[0] or None
+
+
+def uncommitted_rules(folder: Folder) -> list[Memory]:
+    """Return the dropped rules that the next write will put in the inbox."""
+    return _uncommitted(folder)[1]
+
+
+def _uncommitted(folder: Folder) -> tuple[str, list[Memory]]:
+    """The answer is cached, so git runs only once after each save."""
     try:
         state = _uncommitted_state(folder)
         if not state:
-            return None
-        known, _, notice = folder.read(_UNCOMMITTED).decode("utf-8", "replace").partition("\n")
-        return (notice if known == state else _compare_with_commit(folder, state)) or None
-    except (IceError, OSError) as error:  # No fault may cost a reader its rules.
-        return f"{folder.root} was not checked for memories that a save dropped: {error}"
+            return "", []
+        known, _, cached = folder.read(_UNCOMMITTED).decode("utf-8", "replace").partition(" ")
+        if known != state:
+            return _compare_and_cache(folder, state)
+        notice, rules = json.loads(cached)
+        return notice, [Memory(**rule) for rule in rules]
+    except (IceError, OSError, ValueError) as error:  # No fault may cost a reader its rules.
+        return f"{folder.root} was not checked for memories that a save dropped: {error}", []
 
 
 def _uncommitted_state(folder: Folder) -> str:
@@ -138,23 +183,30 @@ def _uncommitted_state(folder: Folder) -> str:
     return make_id(*changed, index[-20:].hex(), str(pages))
 
 
-def _compare_with_commit(folder: Folder, state: str) -> str:
+def _compare_and_cache(folder: Folder, state: str) -> tuple[str, list[Memory]]:
     from filelock import FileLock, Timeout
 
+    try:
+        with FileLock(folder.private("local") / "lock", timeout=0):
+            notice, rules = _compare_with_commit(folder)
+            folder.private("cache")
+            cached = json.dumps([notice, list(map(asdict, rules))])
+            write_atomically(folder.inside(_UNCOMMITTED), f"{state} {cached}".encode())
+            return notice, rules
+    except Timeout:
+        return "", _compare_with_commit(folder)[1]  # A writer is half way, and gives the notice itself.
+
+
+def _compare_with_commit(folder: Folder) -> tuple[str, list[Memory]]:
     from icecli.vault.repository import Repository
 
     repository, present = Repository(folder.root), folder.stamps()
-    try:
-        with FileLock(folder.private("local") / "lock", timeout=0):
-            names = [name for name in repository.changed_paths() if name in present or name in (RULES, NOTES, TASKS)]
-            before = [Document(name, repository.file_at("HEAD", name) or b"") for name in names]
-            dropped = dropped_memories(folder, before, [folder.document(name) for name in names])
-            notice = _notice(dropped, '"hand edit"', with_words=True) if dropped else ""
-            folder.private("cache")
-            write_atomically(folder.inside(_UNCOMMITTED), f"{state}\n{notice}".encode())
-            return notice
-    except Timeout:
-        return ""  # A writer is half way. It names what was dropped itself.
+    names = [name for name in repository.changed_paths() if name in present or name in (RULES, NOTES, TASKS)]
+    before = [Document(name, repository.file_at("HEAD", name) or b"") for name in names]
+    after = [folder.document(name) for name in names]
+    dropped = dropped_memories(folder, before, after)
+    rules = rules_to_confirm(folder, dropped, before, after)
+    return _notice(dropped, rules, '"hand edit"', with_words=True) if dropped else "", rules
 
 
 def _unless_told(folder: Folder, notice: str) -> str | None:
@@ -183,20 +235,21 @@ def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
     return document.to_bytes()
 
 
-def announce_dropped(folder: Folder, dropped: Sequence[Memory], operation: str) -> str:
+def announce_dropped(folder: Folder, dropped: Sequence[Memory], rules: Sequence[Memory], operation: str) -> str:
     """Returns the notice, and keeps it, less the memories' words, for `ice status` and the next hook."""
-    kept = [*recent_drops(folder)[-_MOST_NAMED:], _notice(dropped, operation, with_words=False)]
+    kept = [*recent_drops(folder)[-_MOST_NAMED:], _notice(dropped, rules, operation, with_words=False)]
     write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
-    return _notice(dropped, operation, with_words=True)
+    return _notice(dropped, rules, operation, with_words=True)
 
 
-def _notice(dropped: Sequence[Memory], operation: str, *, with_words: bool) -> str:
+def _notice(dropped: Sequence[Memory], rules: Sequence[Memory], operation: str, *, with_words: bool) -> str:
     files = ", ".join(sorted({memory.path for memory in dropped})[:_MOST_NAMED])
     names = (f"{m.id} ({one_line(m.text, 80)})" if with_words else m.id for m in dropped[:_MOST_NAMED])
     more = ", and more" if len(dropped) > _MOST_NAMED else ""
+    waiting = " It looks like an old copy, so those rules hold until you confirm in `ice review`." if rules else ""
     return (
         f"A save of {files} dropped {count(len(dropped), 'memory', 'memories')}: {', '.join(names)}{more}. "
-        f"If that was not meant, run `ice undo {operation}`."
+        f"If that was not meant, run `ice undo {operation}`.{waiting}"
     )
 
 
@@ -206,9 +259,9 @@ def recent_drops(folder: Folder) -> list[str]:
     return folder.read(_UNTOLD).decode("utf-8", "replace").splitlines() if is_recent else []
 
 
-def clear_drops(folder: Folder, operation: str = "") -> None:
-    """All of them, or the one that `operation` made."""
-    if kept := [notice for notice in recent_drops(folder) if operation not in notice]:
+def clear_drops(folder: Folder, id_: str = "") -> None:
+    """Clear all the notices, or those that name this operation or memory."""
+    if kept := [notice for notice in recent_drops(folder) if id_ not in notice]:
         write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
     else:
         folder.inside(_UNTOLD).unlink(missing_ok=True)

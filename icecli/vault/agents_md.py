@@ -1,16 +1,19 @@
 """Keeps a marked block of the rules in a project's AGENTS.md, for agents that have no hooks."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from icecli.base.clock import has_expired
 from icecli.base.encoding import printable
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
-from icecli.vault.document import Document
+from icecli.vault.accidents import dropped_rules
+from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
-from icecli.vault.layout import RULES, VAULT_NAME
+from icecli.vault.layout import ARCHIVE, RULES, VAULT_NAME
 from icecli.vault.scope import quoted
+from icecli.vault.sharing.privacy import is_private, replaced_in_private
 
 BEGIN, END = "<!-- ice:begin (kept by `ice connect agents-md`; edit the vault's CONSTRAINTS.md) -->", "<!-- ice:end -->"
 _TARGET = "local/agents-md"
@@ -20,22 +23,37 @@ def with_block(folder: Folder, data: bytes, remove: bool) -> bytes:
     """Every byte outside the block stays."""
     document = Document("AGENTS.md", data)
     start, end = block_lines(document)
-    rules = [
-        rule for rule in folder.document(RULES).memories() if "agent" not in rule.meta and not has_expired(rule.meta)
-    ]
-    titled = [f"{rule.topic}: {rule.text}" if rule.topic else rule.text for rule in rules]
-    titled = [f"In {quoted(r.scope)}: {text}" if r.scope else text for r, text in zip(rules, titled, strict=True)]
-    texts = [printable(text).replace("<!--", "&lt;!--") for text in titled]
-    items = [line for text in texts for line in ("- " + text.replace("\n", "\n  ")).split("\n")]
     if remove:
         ends_the_file = 0 < start < end == len(document.lines)
         if ends_the_file and not document.lines[start - 1].strip():
             start -= 1  # The blank line that came with the block.
         document.splice(start, end, [])
     else:
+        items = _items(folder, "".join(line.rstrip("\r\n") + "\n" for line in document.lines[start:end]))
         gap = [""] if 0 < start == end else []
         document.splice(start, end, [*gap, BEGIN, "## Rules", "", *items, END])
     return document.to_bytes()
+
+
+def _items(folder: Folder, block: str) -> list[str]:
+    """Return the lines of the shared rules. The file is usually tracked, so no private rule is added to it.
+
+    A rule that `block` has already stays if it is private, if a private one replaced it, or if an old copy dropped it.
+    """
+    rules = folder.memories(RULES)
+    shared = {rule.id for rule in rules if not is_private(rule)}
+    replaced = replaced_in_private([*rules, *folder.memories(ARCHIVE)])
+    rules += dropped_rules(folder, rules)
+    rules += [replace(old, kind="rule", heading=old.meta.get("topic", "")) for old in replaced]
+    items = [(rule.id, _item(rule)) for rule in rules if "agent" not in rule.meta and not has_expired(rule.meta)]
+    kept = dict.fromkeys(item for id_, item in items if id_ in shared or f"\n{item}\n" in block)
+    return [line for item in kept for line in item.split("\n")]
+
+
+def _item(rule: Memory) -> str:
+    text = f"{rule.topic}: {rule.text}" if rule.topic else rule.text
+    text = f"In {quoted(rule.scope)}: {text}" if rule.scope else text
+    return "- " + printable(text).replace("<!--", "&lt;!--").replace("\n", "\n  ")
 
 
 def block_lines(document: Document) -> tuple[int, int]:

@@ -7,12 +7,19 @@ from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX, write_atomically
 from icecli.base.report import Reporter
 from icecli.base.secrets import has_secret, redact
-from icecli.vault.accidents import announce_dropped, clear_uncommitted, conflict_warning, dropped_memories, put_back
+from icecli.vault.accidents import (
+    announce_dropped,
+    clear_uncommitted,
+    conflict_warning,
+    dropped_memories,
+    put_back,
+    rules_to_confirm,
+)
 from icecli.vault.document import Document, allows_secret, block_id
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.scrub import restored_record, without_forgotten
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
-from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, NOTES_FOLDER
+from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, INBOX, NOTES_FOLDER
 from icecli.vault.markdown import conflict_markers, split_lines
 from icecli.vault.repository import Repository
 
@@ -101,18 +108,25 @@ def _commit_by_hand(folder: Folder, reporter: Reporter, names: list[str], operat
     after = [folder.document(name) for name in pages] if before else []
     record = Forgotten.parse(folder.read(FORGOTTEN))
     dropped = dropped_memories(folder, before, after)
+    rules = rules_to_confirm(folder, dropped, before, after)
     contents = {name: _committable(folder, reporter, name) for name in names}
     if dropped and operation == HAND_EDIT and _has_new_text(before, after):
         # What was typed gets a commit of its own, so that undoing the loss does not undo that too.
         whole = {old.path: put_back(dropped, old, contents[old.path] or b"") or None for old in before}
         repository.commit(contents | whole, f"{operation}: {len(names)} changed")
-    if extracted := _extracted_and_gone(before, after):  # Compaction must not find them again.
+    if rules:
+        inbox = folder.document(INBOX)
+        for rule in rules:
+            inbox.append(rule.text, {"id": rule.id, **rule.meta})
+        _write(folder, INBOX, inbox.to_bytes())
+        contents[INBOX] = _committable(folder, reporter, INBOX)
+    if extracted := _extracted_and_gone(before, after) - {rule.id for rule in rules}:  # Do not extract them again.
         record.ids |= extracted
         _write(folder, FORGOTTEN, record.to_bytes())
         contents[FORGOTTEN] = record.to_bytes()
     is_new = repository.commit(contents, f"{operation}: {len(contents)} changed")
     if dropped and is_new:
-        reporter.notice(announce_dropped(folder, dropped, repository.head()[:10]))
+        reporter.notice(announce_dropped(folder, dropped, rules, repository.head()[:10]))
     return is_new
 
 

@@ -8,12 +8,13 @@ from icecli.base.encoding import detect, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.vault.layout import NOTES_FOLDER, RULES, SCOPED_FILES, kind_of, says_nothing_of_rules, topic
+from icecli.vault.layout import NOTES_FOLDER, RULES, SCOPED_FILES, TASKS, kind_of, says_nothing_of_rules, topic
 from icecli.vault.markdown import Block, Heading, conflict_markers, parse, render_item, skeleton, split_lines
 from icecli.vault.obsidian import comments, without_comments
 from icecli.vault.outline import ancestries, outlined, title
 from icecli.vault.scope import SCOPE, split_scope, with_scope
 
+DROPPED = "dropped"  # In the mark of a rule that waits in the inbox, because an old copy was saved over it.
 _UNENCODABLE = "ice-markdown"
 
 
@@ -52,6 +53,10 @@ class Memory:
     def scope(self) -> str:
         """The globs of the paths that a rule is for, joined by commas. Empty if it holds everywhere."""
         return self.meta.get(SCOPE, "")
+
+    @property
+    def is_dropped_rule(self) -> bool:
+        return self.kind == "inbox" and DROPPED in self.meta
 
 
 class Document:
@@ -164,6 +169,14 @@ class Document:
             is_split = (bisect_left(edges, block.end) - bisect_left(edges, block.start)) % 2
             self.splice(block.start, block.end, ["%%"] if is_split else [])
 
+    def add_to_mark(self, id_: str, key: str, value: str) -> None:
+        """Add a pair to a memory's mark, and leave the rest of its lines as they are."""
+        for block in (block for block in self.blocks() if block_id(block) == id_):
+            at = next(at for at in range(block.start, block.end) if "<!-- ice " in self.lines[at])
+            line = self.lines[at].rstrip("\r\n")
+            end = line.index("-->", line.index("<!-- ice "))
+            self.splice(at, at + 1, [f"{line[:end].rstrip()} {key}={value} {line[end:]}"])
+
     def splice(self, start: int, end: int, new: list[str]) -> None:
         """Replace lines; the new ones get the file's own line end."""
         first = self.lines[0] if self.lines else ""
@@ -202,6 +215,8 @@ class Document:
         if holds_secret and not allows_secret(block):
             text, heading = redact(text), redact(heading)
         meta = {repair(key): repair(value) for key, value in block.mark.items() if key not in ("id", SCOPE)}
+        if self.path == TASKS and "from" in meta and not meta.get("by", "agent:").startswith("agent:"):
+            meta.pop("expires", None)  # Earlier versions gave each extracted task a week, which nobody had asked for.
         if self.path in SCOPED_FILES:
             scope, text = split_scope(text)
             meta |= {SCOPE: scope} if scope else {}

@@ -10,7 +10,7 @@ from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.vault.accidents import clear_drops
 from icecli.vault.blocklist import Blocklist
-from icecli.vault.change import HAND_EDIT, Change
+from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.forgetting.scrub import keep_out
@@ -158,9 +158,9 @@ def _choose(commits: list[_Commit], wanted: str | None) -> _Commit:
             continue
         if commit.undoes:
             undone.add(commit.undoes)
-        elif not (commit.background or commit.is_first or commit.name == HAND_EDIT):
+        elif not (commit.background or commit.is_first):
             return commit
-    raise NotFound("There is nothing to undo.", "To undo a hand edit, give its id from `ice log`.")
+    raise NotFound("There is nothing to undo.", "To undo a background job's operation, give its id from `ice log`.")
 
 
 def _versions(repository: Repository, commit: _Commit) -> list[tuple[str, bytes, bytes]]:
@@ -169,6 +169,11 @@ def _versions(repository: Repository, commit: _Commit) -> list[tuple[str, bytes,
         (name, repository.file_at(f"{commit.id}^", name) or b"", repository.file_at(commit.id, name) or b"")
         for name in map(os.fsdecode, filter(None, listing.split(b"\0")))
     ]
+
+
+def came_by_sync(folder: Folder, memory: Memory) -> bool:
+    """Return whether the memory first reached this vault from the remote."""
+    return [operation.name for operation in operations_on(folder, memory)[-1:]] == ["sync"]
 
 
 def _describe(repository: Repository, commit: _Commit) -> Operation:

@@ -27,6 +27,9 @@ _INLINE_MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>|\]\([^()\s]{0,500}\)|[*`~
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~«»„·、。]+")
 _FOUR_CLASSES = bytes(byte % 4 + ord("0") for byte in range(256))
 _SHAPE_BYTES = 8
+_TOKEN_BYTES = 16  # An unbroken run this long, such as a key, is not part of another word by chance.
+# Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese have no spaces, and Korean joins particles to its words.
+_NO_BREAKS = "[\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\ud7af\uf900-\ufaff\uff66-\uffdc\U00020000-\U0003ffff]"
 
 
 def fold(text: str) -> str:
@@ -77,13 +80,40 @@ class Phrase:
         return self.is_in(readings(text))
 
     def is_in(self, read: list[tuple[bytes, bytes]]) -> bool:
+        """Return whether one of the readings holds the phrase as whole words."""
         wanted = self.shape.encode()
         for data, shape in read if self.size else ():
             at = -1
             while (at := shape.find(wanted, at + 1)) >= 0:
-                if _hash(data[at : at + self.size], self.salt) == self.digest:
+                if _hash(data[at : at + self.size], self.salt) == self.digest and _is_whole(data, at, at + self.size):
                     return True
         return False
+
+
+def _is_whole(data: bytes, start: int, end: int) -> bool:
+    found = data[start:end].decode()
+    if len(found) >= _TOKEN_BYTES and found.isascii() and " " not in found:
+        return True
+    before, after = (each.decode("utf-8", "ignore") for each in (data[max(0, start - 4) : start], data[end : end + 4]))
+    return not (_splits_word(before[-1:] + found[0], 1) or _splits_word(found[-1] + after[:1], 1))
+
+
+def _splits_word(text: str, at: int) -> bool:
+    """Return whether a cut at this position would fall inside a word."""
+    return 0 < at < len(text) and _is_word_character(text[at - 1]) and _is_word_character(text[at])
+
+
+def _is_word_character(character: str) -> bool:
+    if character.isascii():
+        return character.isalnum()
+    is_vowel_or_accent = unicodedata.category(character)[0] == "M" and not "\ufe00" <= character <= "\ufe0f"
+    return (character.isalnum() or is_vowel_or_accent) and not re.match(_NO_BREAKS, character)
+
+
+def _next_break(text: str, at: int) -> int:
+    while _splits_word(text, at):
+        at += 1
+    return at
 
 
 def _hash(data: bytes, salt: str) -> str:
@@ -106,7 +136,7 @@ def _stretches(text: str, holds: Callable[[str], bool]) -> Iterator[tuple[int, i
     """Folding loses positions, so each is found by halving. The window starts small, which keeps many of them cheap."""
     done, width = 0, 64
     while True:
-        window = text[done : done + width]
+        window = text[done : _next_break(text, done + width)]
         if holds(window):
             start, end = _first_stretch(window, holds)
             yield done + start, done + end
@@ -118,5 +148,8 @@ def _stretches(text: str, holds: Callable[[str], bool]) -> Iterator[tuple[int, i
 
 
 def _first_stretch(text: str, holds: Callable[[str], bool]) -> tuple[int, int]:
-    end = bisect_left(range(len(text)), True, 1, key=lambda at: holds(text[:at]))
-    return bisect_left(range(end), True, 1, key=lambda at: not holds(text[at:end])) - 1, end
+    """Cuts fall only between words, since half of a longer word could pass for the phrase."""
+    cuts = [at for at in range(len(text) + 1) if not _splits_word(text, at)]
+    last = bisect_left(cuts, True, 1, len(cuts) - 1, key=lambda at: holds(text[:at]))
+    first = bisect_left(cuts, True, 1, last, key=lambda at: not holds(text[at : cuts[last]])) - 1
+    return cuts[first], cuts[last]

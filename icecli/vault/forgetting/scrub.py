@@ -12,15 +12,17 @@ from icecli.vault.folder import Folder
 from icecli.vault.forgetting.phrase import Phrase, blank
 from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.markdown import split_lines
+from icecli.vault.sharing.privacy import hidden_ids
 
 _MARK = re.compile(r"(<!-- ice \w+=[^<\r\n]*-->)")  # Its ids and times may hold a short phrase by chance.
 
 
 def holds(memory: Memory, phrase: Phrase) -> bool:
-    return phrase.search(_wording(memory))
+    return phrase.search(wording(memory))
 
 
-def _wording(memory: Memory) -> str:
+def wording(memory: Memory) -> str:
+    """Return all of a memory that a phrase is looked for in."""
     page = memory.path.partition("/")[2] if memory.kind == "note" else ""
     return "\0".join((memory.text, page, *(memory.meta.get(name, "") for name in ("key", "topic", "code"))))
 
@@ -66,9 +68,7 @@ def keep_out(
     """
     lines = list(document.lines)
     arrived = [memory for memory in document.memories(with_comments=True) if memory.id not in living]
-    document.remove(
-        {m.id for m in arrived if m.id in blocklist.ids or (not is_typed and blocklist.blocks(_wording(m)))}
-    )
+    document.remove({m.id for m in arrived if m.id in blocklist.ids or (not is_typed and blocklist.blocks(wording(m)))})
     old = {line.rstrip("\r\n") for line in before.lines}
     stays = [line.rstrip("\r\n") in old for line in document.lines]
     for memory in document.memories(with_comments=True):
@@ -110,6 +110,7 @@ def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes
     if not folder.read(FORGOTTEN):
         return data
     blocklist = Blocklist(folder)
+    blocklist.ids |= hidden_ids(folder)
     document = Document(name, data, folder.codec(data))
     is_suspect = any(block_id(block) in blocklist.ids for block in document.blocks())
     if not (is_suspect or blocklist.blocks(_MARK.sub("\0", "".join(document.lines)))):

@@ -43,6 +43,13 @@ def merge_markdown(name: str, base: bytes, ours: bytes, theirs: bytes) -> Merged
     return merged
 
 
+def with_own_changes(theirs: bytes, seen: Document, ours: Document) -> bytes:
+    """Return the remote's page with our changes. `seen` is that page less what this vault does not hold."""
+    if [line for line in seen.lines if line.strip()] == [line for line in ours.lines if line.strip()]:
+        return theirs  # Removing a memory can leave a blank line, which is no change to push.
+    return merge_markdown(ours.path, seen.to_bytes(), ours.to_bytes(), theirs).data
+
+
 def merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     """By git, for all that is no memory. Where both changed a line, theirs is taken."""
     with tempfile.TemporaryDirectory() as folder:

@@ -8,6 +8,7 @@ from icecli.base.errors import IceError
 from icecli.base.git import run_git
 from icecli.base.limits import VAULT_FILE_BYTES
 from icecli.base.secrets import redact
+from icecli.vault.document import Document, block_id
 from icecli.vault.forgotten import FORGOTTEN
 from icecli.vault.layout import ARCHIVE, CONFIG, INBOX, NOTES, RULES, TASKS
 from icecli.vault.repository import Repository
@@ -22,9 +23,21 @@ def is_shared(name: str) -> bool:
     return name in (RULES, NOTES, TASKS, ARCHIVE, CONFIG, FORGOTTEN) or bool(re.fullmatch(f"notes{_PAGE}", name))
 
 
-def is_private(name: str) -> bool:
-    """Derived from conversations, so shared only by choice."""
+def is_from_conversations(name: str) -> bool:
+    """Return whether the file is the inbox or a digest, which sync only by choice."""
     return name == INBOX or bool(re.fullmatch(f"sessions{_PAGE}", name))
+
+
+def memory_ids(repository: Repository, commit: str | None) -> set[str]:
+    """Return the ids of the memories in a snapshot, or none if there is no such snapshot."""
+    listing = repository.attempt("ls-tree", "-r", "-z", "--name-only", commit)[1] if commit else b""
+    names = [name for name in map(os.fsdecode, listing.split(b"\0")) if is_page(name)]
+    pages = (Document(name, repository.file_at(f"{commit}", name) or b"") for name in names)
+    return {block_id(block) for page in pages for block in page.blocks()}
+
+
+def is_page(name: str) -> bool:
+    return name not in (CONFIG, FORGOTTEN) and (is_shared(name) or is_from_conversations(name))
 
 
 class Remote:
@@ -102,6 +115,9 @@ class Remote:
 
     def read(self, blob: str | None) -> bytes:
         return self._repository.git("cat-file", "blob", blob) if blob else b""
+
+    def write(self, data: bytes) -> str:
+        return self._repository.git("hash-object", "-w", "--stdin", stdin=data).decode().strip()
 
     def snapshot(self, blobs: dict[str, str], parent: str | None) -> str:
         index = self._repository.git_dir / "sync-index"
