@@ -246,10 +246,10 @@ def _notice(dropped: Sequence[Memory], rules: Sequence[Memory], operation: str, 
     files = ", ".join(sorted({memory.path for memory in dropped})[:_MOST_NAMED])
     names = (f"{m.id} ({one_line(m.text, 80)})" if with_words else m.id for m in dropped[:_MOST_NAMED])
     more = ", and more" if len(dropped) > _MOST_NAMED else ""
-    waiting = " It looks like an old copy, so those rules hold until you confirm in `ice review`." if rules else ""
+    waiting = "It looks like an old copy, so those rules hold until you confirm in `ice review`. " if rules else ""
     return (
         f"A save of {files} dropped {count(len(dropped), 'memory', 'memories')}: {', '.join(names)}{more}. "
-        f"If that was not meant, run `ice undo {operation}`.{waiting}"
+        f"{waiting}If that was not meant, run `ice undo {operation}`."
     )
 
 

@@ -104,7 +104,9 @@ def test_what_is_removed_is_what_is_blocked(vault):
     import_talk(vault, *said)
     vault.forget(match="zebrafish")
     import_talk(vault, *(f"Again: {each}" for each in said))
-    assert sorted(turn.text for turns in ledger(vault) for turn in turns) == [said[2], f"Again: {said[2]}"]
+    assert sorted(turn.text for turns in ledger(vault) for turn in turns) == sorted(
+        opening + text for text in said if "zebrafishes" in text or text == said[2] for opening in ("", "Again: ")
+    )
 
 
 def test_a_purge_does_not_claim_what_it_has_not_done(vault):
