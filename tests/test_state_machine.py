@@ -71,6 +71,7 @@ class Statement:
     place: str | None = None  # The file that must hold it, or DELETED; None where nothing is promised.
     in_turn: bool = False
     is_repeated: bool = False  # It stands in other words too, which forgetting by id leaves alone.
+    is_private: bool = False  # It was extracted, and has not been shared.
     bans: list[Ban] = field(default_factory=list)
 
     def is_in(self, text):
@@ -277,8 +278,12 @@ class VaultMachine(RuleBasedStateMachine):
             remedy = re.search(r"`ice undo (\w+)`", said)
             unnamed = [each for each in dropped if before[each.tag].id not in said]
             assert remedy and (not unnamed or ", and more" in said), f"Went in silence: {dropped}. Notices: {said}"
+            waiting = [item for item in self.vault.memories(kind="inbox") if item.is_dropped_rule]
+            self.check_context(pinned=[each for each in dropped if each.is_in(str(waiting))])
             if follow_advice:
                 self.vault.undo(remedy[1])
+            elif waiting:
+                self.vault.drop(*(item.id for item in waiting))
             for statement in dropped:
                 statement.place = file if follow_advice else DELETED
         added.place = file
@@ -291,7 +296,7 @@ class VaultMachine(RuleBasedStateMachine):
         statement = self.new_statement(file, form)
         opening = "From now on, " if file == RULES else "Remember that "
         self.import_talk(opening + statement.text[0].lower() + statement.text[1:])
-        statement.in_turn = True
+        statement.in_turn = statement.is_private = True
         self.uncompacted.append((statement, file))
 
     @rule(pick=picks, form=forms)
@@ -320,6 +325,14 @@ class VaultMachine(RuleBasedStateMachine):
             if statement.in_turn:
                 statement.place = file
         self.uncompacted.clear()
+
+    @precondition(lambda self: any(each.is_private for each in self.held(NOTES, RULES)))
+    @rule(pick=picks)
+    def share(self, pick):
+        self.begin("share")
+        statement = newest([each for each in self.held(NOTES, RULES) if each.is_private], pick)
+        self.vault.share(self.memory_of(statement).id)
+        statement.is_private = False
 
     @precondition(lambda self: self.held())
     @rule(pick=picks, purge=st.booleans())
@@ -381,6 +394,9 @@ class VaultMachine(RuleBasedStateMachine):
     def sync(self):
         self.begin("sync")
         self.vault.sync(str(self.root / "remote.git"))
+        for where, data in stored_bytes(self.root / "remote.git"):
+            leaked = [each for each in self.statements if each.is_private and each.tag.encode() in data]
+            assert not leaked, f"Private, and pushed to {where}: {leaked}"
         for statement, file in self.arriving:
             statement.place = None if statement.bans else file
         for statement in self.leaving:
@@ -443,6 +459,7 @@ class VaultMachine(RuleBasedStateMachine):
         banned = [each for each in self.statements if each.bans]
         query = " ".join(["Who has the contract?", *(each.name for each in banned)])
         rules = [memory.text for memory in Folder(self.vault.path).memories(RULES)]
+        rules += [f"{item.text} {'flag ' * 40}" for item in self.vault.memories(kind="inbox") if item.is_dropped_rule]
         budget = 120 + self.count_tokens("\n- ".join([query, *rules]))
         context = self.vault.context(query, budget=budget, depth="fast")
         assert self.count_tokens(context.text) <= budget
