@@ -54,7 +54,7 @@ def play(program: str, prompts: list[str], history: list[list[dict]]) -> list[st
             output = json.loads(ice("hook", "claude-code", stdin=json.dumps(event)))
             return output.get("hookSpecificOutput", {}).get("additionalContext", "")
 
-        ice("init")
+        ice("init", "--here")
         (project / ".icevault/CONSTRAINTS.md").write_text("".join(f"- {rule}\n" for rule in RULES))
         for number, turns in enumerate(history):
             (project / f"history/{number}.json").write_text(json.dumps(turns))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,18 +13,8 @@ from icecli.cli.manual import MODULES
 from icecli.cli.usage import Command, Group
 
 _WRITING = {
-    "ingest",
-    "watch",
-    "import",
-    "record",
-    "compact",
-    "dream",
-    "remember",
-    "edit",
-    "review",
-    "forget",
-    "undo",
-    "sync",
+    *("ingest", "watch", "import", "record", "compact", "dream", "connect"),
+    *("remember", "edit", "review", "forget", "undo", "sync", "share"),
 }
 
 
@@ -31,7 +22,7 @@ def run(arguments: list[str]) -> None:
     if _WRITING & set(_named_in(arguments)) and not {"-h", "--help", "--dry-run", "--global"} & set(arguments):
         from icecli.sdk.vaults import move_out_of_project
 
-        move_out_of_project(terminal.warn)
+        move_out_of_project(Path.cwd(), terminal.warn)
     build_app(_named_in(arguments))(arguments, prog_name="ice")
 
 

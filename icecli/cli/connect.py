@@ -129,10 +129,9 @@ def _places() -> tuple[Path, Path]:
     project = enclosing_root(here) or here
     try:
         with open_vault() as vault:
-            is_above = (
-                vault.path.name == ".icevault" and not enclosing_root(here) and here.is_relative_to(vault.path.parent)
-            )
-            return vault.path.parent if is_above else project, vault.path
+            if vault.project and not enclosing_root(here) and here.is_relative_to(vault.project):
+                project = vault.project
+            return project, vault.path
     except VaultNotFound:
         return project, Path(os.environ.get("ICE_VAULT") or main_checkout(project) / ".icevault")
 

@@ -5,7 +5,7 @@ It is kept apart so that listing the commands imports none of them. Every line o
 
 # Heading -> module -> commands.
 COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Start": {"start": ("init", "status")},
+    "Start": {"start": ("init", "status", "vaults")},
     "Workspace": {"workspace": ("ingest", "watch")},
     "Recall": {"recall": ("search", "context", "show")},
     "Memory": {
@@ -34,6 +34,7 @@ FIRST_STEPS = {
 
 SUMMARIES = {
     "init": "Create a vault, or adopt one that came with a project",
+    "vaults": "List your vaults, and whose project is gone",
     "status": "Show what the vault holds, and what to do next",
     "ingest": "Index code and documents",
     "watch": "Keep the index current as files are saved",
@@ -76,6 +77,7 @@ SUMMARIES = {
 # A line that starts with # says what the next one does.
 EXAMPLES = {
     "init": ["ice init", "# Keep the vault outside the project", "ice init --vault ~/vaults/shop"],
+    "vaults": ["ice vaults", "# Give this project a vault whose own project is gone", "ice init --vault PATH"],
     "status": ["ice status", "# Repair the index, and look for stored secrets", "ice status --check"],
     "ingest": [
         "ice ingest .",
@@ -152,7 +154,7 @@ EXAMPLES = {
         "ice connect codex --remove",
     ],
     "hook": ["# Replay an event that you have saved", "ice hook claude-code < event.json"],
-    "mcp": ["# The command to give an MCP client", "ice mcp --vault ~/shop/.icevault"],
+    "mcp": ["# The command to give an MCP client", "ice mcp --vault ~/shop"],
     "serve": [
         "# Then point the application at http://127.0.0.1:8765/v1",
         "ice serve --upstream https://api.openai.com/v1",

@@ -14,6 +14,7 @@ from typing import IO, BinaryIO, cast
 import pyzstd
 
 from icecli.base.errors import IceError
+from icecli.vault.places import vaults_folder
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -63,8 +64,9 @@ def unpacked(source: Input) -> Iterator[IO[bytes]]:
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
+    vaults = vaults_folder()
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
+        folders[:] = sorted(name for name in set(folders) - _SKIPPED_FOLDERS if Path(parent, name) != vaults)
         paths = (Path(parent, name) for name in sorted(names))
         yield from (path for path in paths if _may_be_transcript(path) and path.is_file())
 

@@ -23,6 +23,7 @@ from icecli.sdk import curation
 from icecli.sdk.connections import record_activity
 from icecli.sdk.hook_session import HookSession, Injection, paths_in_prompt, paths_touched
 from icecli.sdk.preload import preload
+from icecli.sdk.vaults import move_out_of_project
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
@@ -250,7 +251,7 @@ def _handle(run: _Run) -> None:
     prompt = both_ends(agent.prompt_of(event), QUERY_CHARS) if run.step == Step.PROMPT else ""
     if run.step in (Step.START, Step.PROMPT) and run.gives_context and not agent.subagent_of(event):
         preload(encoder=bool(prompt))
-    vault, is_project = _open(agent.project_of(event))
+    vault, is_project = _open(run)
     if vault is None or (run.is_gated and str(vault.path) not in agent.listed_vaults()):
         return
     run.opened = vault
@@ -318,8 +319,11 @@ def _follow_window(run: _Run, session: HookSession) -> None:
         session.compare_mark(agent.window_mark(event))
 
 
-def _open(project: Path) -> tuple[Vault | None, bool]:
-    """And whether it is the project's. The global vault only lends its rules, and records nothing."""
+def _open(run: _Run) -> tuple[Vault | None, bool]:
+    """Return the project's vault and True, or else the global one, which lends its rules and records nothing."""
+    project = run.agent.project_of(run.event)
+    if run.step == Step.START and run.can_warn and not run.is_gated:  # Only then can the user be told where to.
+        move_out_of_project(project, run.warnings.append, at_once=True)
     with suppress(VaultNotFound):
         return Vault.discover(project, on_notice=_ignore), True
     with suppress(VaultNotFound):

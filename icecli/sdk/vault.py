@@ -38,7 +38,7 @@ from icecli.vault import agents_md, discovery, opening
 from icecli.vault.accidents import uncommitted_rules
 from icecli.vault.document import Memory
 from icecli.vault.forgetting.scrub import shown_document
-from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER, VAULT_NAME
+from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER
 from icecli.vault.scope import checked_scope, split_scope
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Vault:
         on_notice: OnNotice | None = None,
         on_progress: OnProgress | None = None,
     ) -> Self:
-        """Open the vault that `ICE_VAULT` names, or else the one in or above `start`."""
+        """Open the vault that `ICE_VAULT` names, or else that of the project that `start` is in."""
         reporter = Reporter(on_notice, on_progress)
         with os_errors_explained():
             return cls(opening.discover_root(Path(start).resolve(), create, reporter), reporter)
@@ -137,6 +137,11 @@ class Vault:
     @property
     def path(self) -> Path:
         return self._store.folder.root
+
+    @property
+    def project(self) -> Path | None:
+        """The project's folder. It is None for the global vault, and for one that was put elsewhere by name."""
+        return self._store.folder.project
 
     def __enter__(self) -> Self:
         return self
@@ -475,7 +480,7 @@ class Vault:
         """The history files that agents on this machine keep for a project, by default the vault's own."""
         from icecli.conversations.histories import find_histories
 
-        own = self.path.parent if self.path.name == VAULT_NAME else Path.cwd()
+        own = self.project or Path.cwd()
         return find_histories(Path(project or own).resolve())
 
     @uses_index

@@ -29,8 +29,8 @@ def list_vaults() -> list[KnownVault]:
     return found
 
 
-def move_out_of_project(on_notice: OnNotice) -> None:
-    opening.move_out_of_project(Path.cwd().resolve(), Reporter(on_notice))
+def move_out_of_project(start: Path, on_notice: OnNotice, *, at_once: bool = False) -> None:
+    opening.move_out_of_project(start.resolve(), Reporter(on_notice), at_once=at_once)
 
 
 def was_moved(old_path: str) -> bool:

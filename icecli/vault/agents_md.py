@@ -11,7 +11,7 @@ from icecli.base.files import write_atomically
 from icecli.vault.accidents import dropped_rules
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
-from icecli.vault.layout import ARCHIVE, RULES, VAULT_NAME
+from icecli.vault.layout import ARCHIVE, RULES
 from icecli.vault.scope import quoted
 from icecli.vault.sharing.privacy import is_private, replaced_in_private
 
@@ -70,7 +70,7 @@ def keep_current(folder: Folder, path: Path | None) -> None:
     if path is None:
         folder.inside(_TARGET).unlink(missing_ok=True)
     else:
-        is_beside = folder.root == path.parent / VAULT_NAME
+        is_beside = folder.project == path.parent
         write_atomically(folder.inside(_TARGET), bytes(Path(path.name) if is_beside else path))
 
 
@@ -78,7 +78,7 @@ def refresh(folder: Folder) -> str | None:
     """Returns a notice if it could not be done."""
     if not (target := folder.read(_TARGET)):
         return None
-    path = (folder.root.parent / target.decode("utf-8", "surrogateescape")).resolve()
+    path = ((folder.project or folder.root.parent) / target.decode("utf-8", "surrogateescape")).resolve()
     try:
         old = path.read_bytes()
         if len(set(block_lines(Document(path.name, old)))) == 2 and (new := with_block(folder, old, False)) != old:

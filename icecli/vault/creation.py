@@ -20,7 +20,15 @@ from icecli.vault.sources import keep_sources_within
 
 # What an adopted vault keeps of its private files. The rest is settings, which can name programs and folders.
 _KEPT_OF_GIT = {"HEAD", "objects", "refs", "packed-refs", "index", "logs"}
-_KEPT_OF_LOCAL = {"turns", "outputs", "state", "users", "blocked.json", "sources.json", "unannounced"}
+_KEPT_OF_LOCAL = {
+    "turns",
+    "outputs",
+    "state",
+    "users",
+    "blocked.json",
+    "blocked-elsewhere.json",
+    "sources.json",
+}
 
 
 def create_project_vault(project: Path, reporter: Reporter) -> Path:

@@ -17,18 +17,24 @@ from icecli.vault.trust import is_trusted
 _JOB_SECONDS = 5
 
 
-def move_out(old: Path, reporter: Reporter) -> None:
-    """Move the `.icevault` at `old` if it is due, or finish a move that was cut off."""
+def move_out(old: Path, reporter: Reporter, *, at_once: bool = False) -> None:
+    """Move the `.icevault` at `old` if it is due, or finish a move that was cut off.
+
+    With `at_once`, for a hook, it neither copies to another file system nor waits for the background job.
+    """
     from filelock import FileLock, Timeout
 
     places.vaults_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        with FileLock(places.vaults_folder() / ".moving"):
+        with FileLock(places.vaults_folder() / ".moving", timeout=0 if at_once else -1):
             if not (new := copied_to(old)):
                 if not (is_trusted(old) and (old / RELEASED_FILE).exists()) or came_with_project(old):
                     return
+                if at_once and old.stat().st_dev != places.vaults_folder().stat().st_dev:
+                    reporter.notice(f"The vault at {old} could be packaged with the project. `ice init` moves it out.")
+                    return
                 with (
-                    FileLock(old / "local/job", timeout=_JOB_SECONDS),
+                    FileLock(old / "local/job", timeout=0 if at_once else _JOB_SECONDS),
                     FileLock(old / "local/curator", timeout=0),
                     Folder(old).lock(),
                 ):

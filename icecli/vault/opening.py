@@ -48,7 +48,7 @@ def discover_root(start: Path, create: bool, reporter: Reporter) -> Path:
     return create_project_vault(discovery.new_project(start), reporter)
 
 
-def move_out_of_project(start: Path, reporter: Reporter) -> None:
+def move_out_of_project(start: Path, reporter: Reporter, *, at_once: bool = False) -> None:
     """Before a write, move out an `.icevault` that an earlier release made. A named vault stays where it is."""
     if discovery.named_vault() or not (found := discovery.find_vault(start)):
         return
@@ -56,7 +56,7 @@ def move_out_of_project(start: Path, reporter: Reporter) -> None:
     if ((old / RELEASED_FILE).exists() and not (old / STAYS_FILE).exists()) or (old / MOVING_FILE).exists():
         from icecli.vault.moving import move_out
 
-        move_out(old, reporter)
+        move_out(old, reporter, at_once=at_once)
 
 
 def init_root(path: Path | None, approve: Callable[[Sequence[Memory]], bool] | None, reporter: Reporter) -> Path:

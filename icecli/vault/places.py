@@ -125,7 +125,9 @@ def _owner(root: Path) -> Path | None:
 def _is_same_repository(root: Path, place: Place, project: Path) -> bool:
     """Projects made from one template share their first commit, so that alone is never enough."""
     if not place.is_repository:
-        return _is_same_folder(place, project)  # It has been put under git since.
+        # The folder may have been put under git since, or deleted to make room for a clone.
+        is_same_inode = all(each.startswith(f"{project.stat().st_ino}:") for each in place.landmarks[:1])
+        return is_same_inode and _is_same_folder(place, project)
     owner, remote = _owner(root), remote_address(project)
     same_remote = bool(remote) and remote == (remote_address(owner) if owner else place.remote)
     replaces_owner = not owner and (remote == place.folder or (str(project) == place.folder and not place.remote))
@@ -136,6 +138,8 @@ def _is_same_repository(root: Path, place: Place, project: Path) -> bool:
 
 
 def _is_same_folder(place: Place, folder: Path) -> bool:
+    if place.is_repository:
+        return False  # A plain folder at a repository's old path is another project.
     if place.folder == str(folder):
         return True
     if not place.landmarks or os.path.exists(place.folder):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from icecli.base.files import stamp
 from icecli.vault.obsidian import is_template
+from icecli.vault.places import vaults_folder
 from icecli.workspace.ignore import IgnoreRule, IgnoreRules
 
 _NEVER = {".git", ".hg", ".svn", ".jj", ".icevault", ".obsidian"}
@@ -29,7 +30,7 @@ class Walker:
     def __init__(self, root: Path, vault: Path) -> None:
         self.listing = Listing()
         self._root = root
-        self._vault = vault.as_posix()
+        self._vaults = {each.as_posix() for each in (vault, vaults_folder())}
         self._prefix = len(root.as_posix().rstrip("/")) + 1
 
     def add(self, part: str, *, ignore: bool) -> None:
@@ -70,7 +71,7 @@ class Walker:
             path = f"{folder.rstrip('/')}/{name}"
             if is_folder := entry.is_dir(follow_symlinks=False):
                 self.listing.avoided.add(path)
-            if name in _NEVER or path == self._vault or (name == ".trash" and ".obsidian" in entries):
+            if name in _NEVER or path in self._vaults or (name == ".trash" and ".obsidian" in entries):
                 continue
             verdict = rules and rules.judge(path, name, is_folder)
             if isinstance(verdict, IgnoreRule):

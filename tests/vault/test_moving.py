@@ -161,3 +161,29 @@ def test_trust_follows_the_vault_and_not_its_path(project, tmp_path):
         shutil.copytree(tmp_path / "theirs", place)
         assert "ice init" in ice("--vault", place, "context", status=1).stderr
     assert "ice init" in ice("context", status=1).stderr
+
+
+def test_a_hook_moves_it_when_a_conversation_starts_and_says_so(old, project):
+    event = json.dumps({"hook_event_name": "SessionStart", "session_id": "s", "cwd": str(project)})
+    output = ice("hook", "claude-code", stdin=event).stdout
+    assert RULE in output and not old.exists()
+    assert str(moved()) in json.loads(output)["systemMessage"]
+
+
+def test_agents_md_is_still_kept_current(project):
+    format_1.unpack(project)
+    write(project, {"AGENTS.md": "<!-- ice:begin -->\n<!-- ice:end -->\n"})
+    ice("remember", "--rule", "Keep it short.")
+    assert "Keep it short." in (project / "AGENTS.md").read_text()
+
+
+@pytest.mark.extra
+def test_only_a_vault_that_used_the_default_tenant_keeps_it(database, project, tmp_path, monkeypatch):
+    user, newcomer = (format_1.unpack(each, release_55c2632.VAULT) for each in (project, tmp_path / "newcomer"))
+    with monkeypatch.context() as patch:
+        patch.setenv("ICE_TENANT", "default")
+        with Vault.open(user) as vault:
+            vault.copy_ledger("in")
+            vault.context("staging port")
+    with Vault.discover(create=True) as vault, Vault.open(newcomer) as other:
+        assert not user.exists() and len(vault.sessions()) == 1 and not other.sessions()

@@ -5,7 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import git, ice, ice_process, write
+from helpers import git, ice, ice_process, import_talk, write
 
 from icecli import Vault, VaultNotFound
 
@@ -149,3 +149,27 @@ def test_the_remedy_of_init_here_brings_a_vault_into_the_project(project):
     ice("init", "--here")
     ice("remember", "Another.")
     assert root_of(project) == project / ".icevault" and not git(project, "status", "--porcelain")
+
+
+def test_a_plain_folder_at_a_renamed_repositorys_path_gets_its_own(origin):
+    root = root_of(origin, create=True)
+    renamed = origin.rename(origin.with_name("renamed"))
+    origin.mkdir()
+    assert root_of(origin, create=True) != root == root_of(renamed)
+
+
+def test_ingesting_a_folder_above_ice_home_reads_no_other_projects_vault(project, tmp_path):
+    ice("remember", "The code word is zanzibarquux.")
+    with Vault.open(tmp_path / "other", create=True) as other:
+        other.ingest(tmp_path / "home", embed="none")
+        assert not other.search("zanzibarquux")
+
+
+@pytest.mark.extra
+def test_each_project_has_a_tenant_that_its_teammates_share(database, origin, project, tmp_path, monkeypatch):
+    with Vault.discover(clone(origin, "mine"), create=True) as vault:
+        import_talk(vault, "When does it close?", "In March.")
+    monkeypatch.setenv("ICE_HOME", str(tmp_path / "teammate"))
+    for folder, expected in ((clone(origin, "theirs"), 1), (project, 0), (origin, 0)):
+        with Vault.discover(folder, create=True) as vault:
+            assert len(vault.sessions()) == expected
