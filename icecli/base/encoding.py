@@ -2,11 +2,8 @@
 
 import codecs
 import dataclasses
-import hashlib
 import json
 import re
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 ESCAPE_CODE = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)"
@@ -18,7 +15,8 @@ _MARKED_CODECS = {
     "utf-32": {codecs.BOM_UTF32_LE: "utf-32-le", codecs.BOM_UTF32_BE: "utf-32-be"},
 }
 _UNICODE = (*_MARKED_CODECS, *(codec for marks in _MARKED_CODECS.values() for codec in marks.values()))
-_MEMO_BYTES = 16_384
+_UTF16_TEXT = rb"(?:[ -~]\0){2}|\n\0"
+_SINGLE_BYTE_LINE = rb"(?:\A|\n\0?)(?:\xef\xbb\xbf)?(?:[-*#]{1,6} [^\0]{3}|[A-Z][a-z]{1,20} [a-z]{2})"
 
 
 def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
@@ -40,23 +38,12 @@ def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
     return "utf-8" if codec == "ascii" else codec  # So that any text can be added to it.
 
 
-def detect_once(data: bytes, memo: Path | None) -> str | None:
-    """`detect`, for files that every call reads: chardet takes as long to load as the rest of a quick call.
-
-    `memo` holds the hashes of what it has found to be UTF-8. Losing it, or any part of it, only costs time.
-    """
-    if memo is None:
-        return detect(data)
-    digest, known = hashlib.blake2b(data, digest_size=16).digest(), b""
-    with suppress(OSError):
-        known = memo.read_bytes()
-    if digest in known:
-        return "utf-8"
-    codec = detect(data)
-    if codec == "utf-8":
-        with suppress(OSError), memo.open("ab" if len(known) < _MEMO_BYTES else "wb") as file:
-            file.write(digest)
-    return codec
+def has_two_encodings(data: bytes) -> bool:
+    """Whether lines were appended in another encoding than the file's, as Windows PowerShell does."""
+    if b"\0" in data:
+        return bool(re.search(_UTF16_TEXT, data) and re.search(_SINGLE_BYTE_LINE, data))
+    lines = (line for line in data.splitlines() if not line.isascii())
+    return len({line.decode("utf-8", "ignore").encode() == line for line in lines}) > 1
 
 
 def decode(data: bytes, codec: str | None = None) -> str | None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from icecli.base.encoding import decode, detect_once
+from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home, write_atomically
 
@@ -35,7 +35,7 @@ def user_setting(name: str) -> str:
     if chosen := os.environ.get(f"ICE_{name.upper()}"):
         return chosen
     path = ice_home() / "settings.yaml"
-    return str(check_settings(path, read_settings(path, path.with_name(".utf8")), _USER_DEFAULTS)[name])
+    return str(check_settings(path, read_settings(path), _USER_DEFAULTS)[name])
 
 
 def origin_of(name: str) -> str:
@@ -73,13 +73,13 @@ def save_user_settings(values: Mapping[str, str]) -> None:
     write_atomically(path, "\n".join([*kept, *new, ""]).encode())
 
 
-def read_settings(path: Path, memo: Path | None = None) -> dict[str, tuple[Any, int]]:
-    """Each setting's value and line. A missing file has none. `memo` is for `detect_once`."""
+def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
+    """Each setting's value and line. A missing file has none."""
     if not path.is_file():
         return {}
     data = path.read_bytes()
     # What looks binary gets an error with its line.
-    text = decode(data, detect_once(data, memo)) or data.decode("utf-8", "replace")
+    text = decode(data) or data.decode("utf-8", "replace")
     if re.fullmatch(r"format: 1\n(?:(?:#.*)?\n)*", text):  # A new vault's, which is not worth importing yaml for.
         return {"format": (1, 1)}
     return _parsed(path, text)

@@ -43,7 +43,6 @@ def purge(store: Store, ids: set[str], phrase: Phrase | None) -> tuple[list[str]
     if phrase:
         erase_faults(store.folder.root, phrase.search)
         usage.erase_failure(phrase.search)
-    store.folder.erase_codecs()
     unreachable = store.index.scrub()
     left = [f"the git object {sha} in {repository.git_dir}" for sha in rewrite.objects_left()]
     if phrase:

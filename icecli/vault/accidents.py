@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 
-from icecli.base.encoding import one_line
+from icecli.base.encoding import has_two_encodings, one_line
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
@@ -35,12 +35,22 @@ def warnings(folder: Folder, names: Iterable[str], *, once: bool = False) -> lis
     from icecli.vault.repository import Repository  # A context needs this module too, and no git.
 
     obstacle = Repository(folder.root).obstacle()
-    conflicts = [conflict_warning(folder, folder.document(name)) for name in names]
+    documents = map(folder.document, names)
+    in_files = [check(folder, each) for each in documents for check in (conflict_warning, encoding_warning)]
     drops, uncommitted = recent_drops(folder), uncommitted_drop(folder)
     if once:
         clear_drops(folder)
         uncommitted = uncommitted and _unless_told(folder, uncommitted)
-    return [str(each) for each in (obstacle, *conflicts, *drops, uncommitted) if each]
+    return [str(each) for each in (obstacle, *in_files, *drops, uncommitted) if each]
+
+
+def encoding_warning(folder: Folder, document: Document) -> str | None:
+    if not has_two_encodings(document.to_bytes()):
+        return None
+    return (
+        f"{folder.root / document.path} mixes two text encodings, so some of its lines may be misread. "
+        "PowerShell's >> and Add-Content can cause this. Retype the garbled lines, and save the file as UTF-8."
+    )
 
 
 def conflict_warning(folder: Folder, document: Document) -> str | None:

@@ -28,8 +28,7 @@ class Blocklist:
         """`ids` stand in for that record."""
         self._folder = folder
         if ids is None:
-            record = folder.read(FORGOTTEN)
-            ids = Forgotten.parse(record, folder.codec(record)).ids
+            ids = Forgotten.parse(folder.read(FORGOTTEN)).ids
         self.ids = ids
         name = OWN_FILE
         try:

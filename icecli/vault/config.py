@@ -15,8 +15,8 @@ class Config:
     embed_seconds: int = 30
 
 
-def load_config(path: Path, memo: Path | None = None) -> Config:
-    found = read_settings(path, memo)
+def load_config(path: Path) -> Config:
+    found = read_settings(path)
     version, line = found.get("format", (FORMAT, 0))
     if isinstance(version, int) and version > FORMAT:
         raise IceError(

@@ -4,7 +4,7 @@ import codecs
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
 
-from icecli.base.encoding import detect, one_line, repair, split_bom
+from icecli.base.encoding import detect, has_two_encodings, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
@@ -60,17 +60,20 @@ class Memory:
 
 
 class Document:
-    def __init__(self, path: str, data: bytes, codec: str | None = None) -> None:
+    def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         # A page is text even if control characters make it look binary.
-        codec = codec or detect(data) or "utf-8"
+        codec = detect(data) or "utf-8"
         if not codec.startswith("utf") and _has_items_in_utf8(data):
             codec = "utf-8"
+        if codec.startswith("utf-16-") and b"\0" not in data[:4] and has_two_encodings(data):
+            codec = "utf-8"  # UTF-16 was appended to it. The lines that were there before must still be read.
         self._bom, self._codec = split_bom(data, codec)
         try:
             self.lines = split_lines(data[len(self._bom) :].decode(self._codec, "surrogateescape"))
         except UnicodeDecodeError as error:
-            raise IceError(f"{path} is cut off in mid-character.", "Save it again, as UTF-8.") from error
+            cause = "mixes two text encodings" if has_two_encodings(data) else "is cut off in mid-character"
+            raise IceError(f"{path} {cause}.", "Save it again, as UTF-8.") from error
         self._as_read = data, list(self.lines)
         self._parsed: tuple[list[Block], list[Heading]] | None = None
         self._skeleton: tuple[list[Block], list[Heading]] | None = None

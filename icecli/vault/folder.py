@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from icecli.base import limits
-from icecli.base.encoding import detect_once, repair
+from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.files import stamp
 from icecli.vault.config import Config, load_config
@@ -23,7 +23,6 @@ from icecli.vault.layout import (
 )
 
 _LOCK_SECONDS = 120
-_UTF8_MEMO = "cache/utf8"
 
 
 class Folder:
@@ -44,7 +43,7 @@ class Folder:
     def config(self) -> Config:
         data = self.read(CONFIG)
         if self._config is None or self._config[0] != data:
-            self._config = data, load_config(self.inside(CONFIG), self._memo())
+            self._config = data, load_config(self.inside(CONFIG))
         return self._config[1]
 
     def inside(self, name: str) -> Path:
@@ -80,22 +79,8 @@ class Folder:
             )
         return path.read_bytes()
 
-    def codec(self, data: bytes) -> str | None:
-        """Of one of the vault's files."""
-        return detect_once(data, self._memo())
-
-    def erase_codecs(self) -> None:
-        """They are kept under hashes of the files, earlier versions too."""
-        if memo := self._memo():
-            memo.unlink(missing_ok=True)
-
-    def _memo(self) -> Path | None:
-        path = self.root / _UTF8_MEMO
-        return None if os.path.islink(path) or os.path.islink(path.parent) else path
-
     def document(self, name: str) -> Document:
-        data = self.read(name)
-        return Document(name, data, self.codec(data))
+        return Document(name, self.read(name))
 
     def memories(self, name: str) -> list[Memory]:
         return self.document(name).memories()

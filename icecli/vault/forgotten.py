@@ -17,10 +17,10 @@ class Forgotten:
     purges: set[str] = field(default_factory=set)  # One id for each purge, so that clones can count them.
 
     @classmethod
-    def parse(cls, data: bytes, codec: str | None = None) -> "Forgotten":
+    def parse(cls, data: bytes) -> "Forgotten":
         found = cls()
         lists = {_FORGOT: found.ids, _PURGED: found.purged, _PURGE: found.purges}
-        for line in (decode(data, codec) or "").splitlines():
+        for line in (decode(data) or "").splitlines():
             word, _, id_ = line.strip().partition(" ")
             lists.get(word, set()).add(id_)
         found.ids |= found.purged

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from helpers import texts, write
+from helpers import ice, texts, write
 
-from icecli.base.encoding import decode
+from icecli.base.encoding import decode, has_two_encodings
 from icecli.vault.document import Document
 from icecli.vault.forgotten import Forgotten
 
@@ -36,7 +36,7 @@ def test_any_unicode_file_reads_clean_and_is_edited_in_kind(bom, codec, line_end
         return (bom + text.replace("\n", line_end)).encode(codec)
 
     text = "# Notes\n\n- The café in 上海 opens early 😀\n"
-    assert decode(saved(text)) == text
+    assert decode(saved(text)) == text and not has_two_encodings(saved(text))
     document = Document("NOTES.md", saved(text))
     document.append("Привет", {"id": "new"})
     assert document.to_bytes() == saved(text + "- Привет <!-- ice id=new -->\n")
@@ -94,3 +94,17 @@ def test_a_windows_page_to_which_the_release_added_utf8_opens_whole(vault):
     added = "- Zoë runs the Zürich office <!-- ice id=zzs9vech87 at=2026-12-27T10:22Z weight=5 -->\n"
     (vault.path / "NOTES.md").write_bytes("- The café opens at nine.\n".encode("cp1252") + added.encode())
     assert [memory.text for memory in vault.memories()] == ["The café opens at nine.", "Zoë runs the Zürich office"]
+
+
+@pytest.mark.parametrize(
+    ("first", "appended"),
+    [("utf-8", "utf-16-le"), ("utf-8", "utf-16"), ("utf-8", "cp1252"), ("cp1252", "utf-8"), ("utf-16", "utf-8")],
+)
+@pytest.mark.parametrize(("name", "command"), [("CONSTRAINTS.md", "context"), ("NOTES.md", "status")])
+def test_a_file_in_two_encodings_is_named(vault, first, appended, name, command):
+    data = "# Title\n\n- Ask Zoë first.\n".encode(first) + "- Never rename Cafés.\r\n".encode(appended)
+    (vault.path / name).write_bytes(data)
+    done = ice(command)
+    assert f"{name} mixes two text encodings" in " ".join((done.stdout + done.stderr).split())
+    assert (vault.path / name).read_bytes() == data
+    assert command == "status" or "- Ask Zo" in done.stdout

@@ -31,7 +31,7 @@ def offered(line):
 
 
 def files(root):
-    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file() and path.name != "utf8"}
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from icecli.models import hub
 from icecli.models.encoder import Encoder, installed_encoder
 
-SLOW_TO_LOAD = {"chardet", "tokenizers", "numpy", "yaml"}
+SLOW_TO_LOAD = {"tokenizers", "numpy", "yaml"}
 CALL = """
 import sys
 from icecli import Vault
@@ -44,25 +44,6 @@ def test_files_saved_again_in_another_encoding_read_the_same(filled, project, co
     for path in (project / "invoice.py", project / ".icevault" / "CONSTRAINTS.md"):
         path.write_bytes(path.read_text("utf-8").encode(codec))
     assert [filled.context("café invoice", depth="fast").text for _ in range(2)] == [before, before]
-
-
-def test_a_damaged_memo_of_encodings_costs_nothing(filled, project):
-    before, memo = filled.context("invoice", depth="fast").text, project / ".icevault" / "cache" / "utf8"
-    memo.write_bytes(b"\xff" * 20_001)
-    assert filled.context("invoice", depth="fast").text == before
-    assert 0 < memo.stat().st_size < 1000
-    memo.unlink()
-    memo.mkdir()
-    assert filled.context("invoice", depth="fast").text == before
-
-
-def test_a_purge_leaves_no_hash_of_the_old_files(filled, project):
-    memo = project / ".icevault" / "cache" / "utf8"
-    memo.write_bytes(b"")
-    rules = filled._store.folder.memories("CONSTRAINTS.md")
-    assert (old := memo.read_bytes())
-    filled.forget(rules[0].id, purge=True)
-    assert not memo.exists() or old not in memo.read_bytes()
 
 
 @pytest.fixture

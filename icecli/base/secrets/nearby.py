@@ -24,13 +24,15 @@ _NAMES = (
 _CASED_LIKE_A_WORD = re.compile(r"(?:[A-Z]?[a-z]+(?![a-z])|[A-Z]+(?![A-Za-z]))")
 # A password has a change between letters, capitals and digits, and a key has two close together.
 _CHANGE = r"[0-9A-Z](?:(?<=[A-Za-z!@#$%_-][0-9])|(?<=[0-9])[A-Za-z]|(?<=[a-z][A-Z])[A-Z]|[a-z](?=[A-Z]))"
-_HINT, _KEY_HINT = re.compile(_CHANGE), re.compile(rf"{_CHANGE}[\w+/-]{{0,8}}?{_CHANGE}")
+_HINT, _KEY_HINT = re.compile(_CHANGE), re.compile(rf"{_CHANGE}[\w+/!@#$%^&*-]{{0,16}}?{_CHANGE}")
 _REST_OF_NAME = re.compile(r"[\w+/-]{0,60}")
-_CANDIDATE = re.compile(r"""(?:(?<!\\)|(?![nrt]))[^\s"'`,;|<>()\[\]{}\\=:*“”‘’]{7,}""")
+_CANDIDATE = re.compile(r"""(?:(?<!\\)|(?![nrt]))(?!\*)[^\s"'`,;|<>()\[\]{}\\=:“”‘’]{7,}""")
 _WHOLE_VALUE = re.compile(r"""[^\s"'`,;|<\\“”‘’]{1,4096}""")
 _AFTER_VALUE = re.compile(r"&\w+=.*|[.:)\]}*?]+$")
 _FILE_OR_ADDRESS = re.compile(r"^//|^[a-z._-]{3,}/|\.[a-z]{1,5}(?::\d+)*$|^\d+\.\d+|^v\d+\.")
-_IDENTIFIER = re.compile(r"^[\w.]+[(\[]|^[\w.-]+=[^=]|(?:_[a-z]{3,}){2}|[a-z\d](?:Private|Public|Secret|Token)|_sha\d")
+_IDENTIFIER = re.compile(
+    r"^0x|^[\w.]+[(\[]|^[\w.-]+=[^=]|(?:_[a-z]{3,}){2}|[a-z\d](?:Private|Public|Secret|Token)|_sha\d"
+)
 _LIKE_AN_ID = re.compile(r"[0-9a-fA-F-]+|[a-z]{2,8}[_-][A-Za-z0-9]+|[0-9A-Z]{26}")
 
 _OPEN_KEY = re.compile(
@@ -41,17 +43,20 @@ _SECRET_KEY = re.compile(r"(?i)(?:api|access|secret|private|encryption|signing|m
 # A word between the name and the value which says that the value is something else.
 _SOMETHING_ELSE = re.compile(
     r"(?i)(?<![a-z])(?:u?u?ids?|guid|commits?|sha\d*|md5|hash\w*|digest|checksum|fingerprint|etag|integrity|version"
-    r"|revision|branch|request|trace|session|h1|nonce|salt|public|pub|file|path|name|ref|arn|user(?:name)?|ssh-\w+)"
+    r"|revision|branch|request|trace|session|policy|field|encoding|algorithm|h1|nonce|salt|public|pub|file|path|name|ref|arn|user(?:name)?|ssh-\w+)"
     r"(?![a-z])|<!--|://"
 )
 _SIGNS = r"""[\s"'`*\\(\[“‘]*"""
-_GIVES = re.compile(rf"(?:^|[:=|>,\t→—–]| -|\b(?:is|was|are|to|be|now|or|use|with|value|default)\b){_SIGNS}$")
+_GIVES = re.compile(rf"(?:^|[:=|>,{{\t→—–]| -|\b(?:is|was|are|to|be|now|or|use|with|value|default)\b){_SIGNS}$")
 _SAYS = re.compile(rf"[\w '’.@/()-]*(?::|\b(?:is|was|to|be|now)\b:?){_SIGNS}")
-_BARE_PAIR = re.compile(rf"""["'`*\]) ]*(?:[,|\t]|or|\|\||\?\?|:-|\n\s*value:|,\s*default=){_SIGNS}""")
+_BARE_PAIR = re.compile(
+    rf"""["'`*\]) ]*(?:[,|\t]|  |\(["']|</\w+><\w+>|or|\|\||\?\?|:-|\n\s*value:|,\s*default=){_SIGNS}"""
+)
 # A value on a later line has only punctuation, a code fence or a label such as `value:` before it.
 _NEXT_LINE = re.compile(
-    r"""(?i)(?:[^\n]*(?:[:=(,|>\\{]|\bis|>-|\|-)|\W*)\s*\n(?:\s*```\w*\s*\n)?[\s"'`>]*"""
+    r"""(?i)(?:[^\n]*(?:[:=(,|>\\{]|\bis|>-|\|-)[ \t\r]*|[^\w\n]*)\n(?:\s*```\w*\s*\n)?[\s"'`>]*"""
     r"""(?:<?(?:value|default|string|td|dd)["']?\s*[:=>][\s"']*)?"""
+    r"""|(?:[^\n]*\n){2,3}\s*"?(?:value|default)"? *[:=][ "']*"""
 )
 _GIVEN_BEFORE = re.compile(
     r"""["'`]?(?: (?:is|as|for) (?:the|your|my|our|a|its) (?:[\w-]+ ){0,3}| *(?:\(|#|//|<-) *(?:\w+ ){0,3}"""
@@ -129,16 +134,16 @@ def _in_column(text: str, line_start: int, name_start: int, is_password: bool, i
             return
         value = cells[column].strip(' "`\r')
         misses += 1
-        if re.search(r"[\d+]", row[1]) and _is_secret(value, 12, may_be_made_up=is_password):
+        if _is_secret(value, 12, may_be_made_up=is_password):
             start = row.start(1) + sum(len(cell) + 1 for cell in cells[:column]) + cells[column].index(value)
             yield start, start + len(value)
             misses = 0
 
 
 def _is_secret(value: str, shortest: int, *, may_be_made_up: bool) -> bool:
-    if not value.isascii() or any(each.search(value) for each in (PATH, _FILE_OR_ADDRESS, METHOD)):
+    if not value.isascii() or any(each.search(value) for each in (PATH, _FILE_OR_ADDRESS, METHOD, _IDENTIFIER)):
         return False
-    if is_random(value, shortest) and not _IDENTIFIER.search(value):
+    if is_random(value, shortest):
         return True
     is_mixed = may_be_made_up and re.fullmatch(r"\S{7,64}", value) and is_unlike_a_word(value)
     is_wording = re.search(r"(?i)-[a-z]{3,}$|pass|pwd|secret|token|key|^[a-z]+-\d+$|^\d+-?[a-z]+$|=", value)

@@ -16,7 +16,10 @@ METHOD = re.compile(
 )
 _SWITCH = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z]{2})|[A-Z][a-z](?=[A-Z])")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}(?![a-z])")
-_UNPRONOUNCEABLE = re.compile(r"(?i)^[^aeiouy]+$|[^aeiouy]{5}|q[^ul]|[jvz][^aeiouyz]|^[a-f]+$")
+_UNPRONOUNCEABLE = re.compile(
+    r"(?i)^[^aeiouy]+$|[^aeiouy]{2}[^aeiouyhst][^aeiouyhrs]|q[^ul]|[jvz][^aeiouyz]|x[^aeiouytpc]|^[a-f]+$"
+    r"|^(?!s[chklmnpqtw]|[bcfgp][lr]|[dtw]r|[cgptw]h|tw|kn)[^aeiouy]{2}"
+)
 _TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\dT\d\d")
 
 
@@ -29,6 +32,8 @@ def is_random(value: str, shortest: int) -> bool:
     in_words = sum(len(word) for word in _WORD.findall(value) if not _UNPRONOUNCEABLE.search(word)) / len(value)
     if in_words > 0.55:
         return in_words < 0.7 and switches >= len(value) / 4
+    if in_words < 0.35:  # With hardly a word in it, a capital or a sign in the middle is no camelCase or operator.
+        switches += len(re.findall(r"[a-z][A-Z][a-z]|\w[!@#$%^&*]", value))
     return switches >= max(2 if value.isalnum() and in_words < 0.35 else 3, len(value) // 12)
 
 

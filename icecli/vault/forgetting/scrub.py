@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from icecli.base.encoding import decode, repair
 from icecli.base.errors import IceError
 from icecli.base.report import Reporter
+from icecli.vault.accidents import encoding_warning
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Document, Memory, asked_about, block_id
 from icecli.vault.folder import Folder
@@ -102,7 +103,10 @@ def as_shown(folder: Folder, reporter: Reporter, name: str, data: bytes) -> byte
 
 def shown_document(folder: Folder, reporter: Reporter, name: str) -> Document:
     data = as_shown(folder, reporter, name, folder.read(name))
-    return Document(name, data, folder.codec(data))
+    document = Document(name, data)
+    if warning := encoding_warning(folder, document):
+        reporter.notice_once(warning)
+    return document
 
 
 def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes) -> bytes:
@@ -111,7 +115,7 @@ def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes
         return data
     blocklist = Blocklist(folder)
     blocklist.ids |= hidden_ids(folder)
-    document = Document(name, data, folder.codec(data))
+    document = Document(name, data)
     is_suspect = any(block_id(block) in blocklist.ids for block in document.blocks())
     if not (is_suspect or blocklist.blocks(_MARK.sub("\0", "".join(document.lines)))):
         return data
