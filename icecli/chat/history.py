@@ -6,7 +6,7 @@ from itertools import count, takewhile
 
 from icecli.base.clock import now, to_second
 from icecli.base.ids import make_id
-from icecli.base.turn import CALL, DELEGATE, RESULT, USER, Turn
+from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER, Turn
 from icecli.chat import messages
 from icecli.chat.memo import Memo
 from icecli.conversations.branch import branch_to_record, record_branch
@@ -14,6 +14,7 @@ from icecli.conversations.readers import plain
 from icecli.conversations.recording import add_turns
 from icecli.conversations.turns import before_and_after_redaction, content_id, fingerprint, numbered, timed
 from icecli.models.language import Message
+from icecli.models.think_tags import after_thinking
 from icecli.store.ledger import Header
 from icecli.store.store import Store
 from icecli.store.turns import sync_turns
@@ -78,6 +79,9 @@ class History:
 
     def _turns(self, sent: Sequence[Message], appended: bool) -> list[list[Turn]]:
         said = [(at, each) for at, message in enumerate(sent) for each in plain.message(message)]
+        said = [
+            (at, replace(each, text=after_thinking(each.text)) if each.role == ASSISTANT else each) for at, each in said
+        ]
         place = {id(each): at for at, each in said}
         kept = list(timed((each for _, each in said), self.store.reporter.notice_once, _texts_of))
         turns: list[list[Turn]] = [[] for _ in sent]

@@ -41,6 +41,15 @@ class WindowTooSmall(IceError):
         )
 
 
+class PromptTooLong(IceError):
+    def __init__(self, tokens: int, window: int) -> None:
+        super().__init__(
+            f"The prompt is too long: the rules, the system prompt, the tools and the last message take about "
+            f"{tokens:,} tokens, which do not fit in the model's context window of {window:,}.",
+            "Shorten them, or use a model with a larger window.",
+        )
+
+
 @dataclass(frozen=True)
 class Prompt:
     """`head` joins the system prompt. `sources` were recalled for the last message, and `pinned` stated in it."""
@@ -64,6 +73,8 @@ class PromptBuilder:
     is_delegated: bool = False
     is_anonymous: bool = False  # It is known by its opening alone, which another conversation may share.
     recalls_for_results: bool = False
+    never_cuts: bool = False  # What cannot be paged out goes whole, even over `limit`.
+    model_window: int | None = None  # If it is known, a prompt that is larger is refused.
     _unanswered: list[str] = field(default_factory=list, init=False)  # The turns that a refusal would be about.
     _shows_secret: bool = field(default=False, init=False)
     _forgotten: str = field(default="", init=False)  # The blocklist's fingerprint.
@@ -82,7 +93,9 @@ class PromptBuilder:
         pinned = pin_stated(self.store, self.header.id, new, background=not self.is_attended)
         room = self._room(fixed)
         standing = self._standing(room, {turn.id for e in entries for turn in e.turns} if self.is_anonymous else None)
-        room -= messages.text_tokens(standing, self.count)
+        room = max(0, room - messages.text_tokens(standing, self.count))
+        if self.never_cuts:
+            state.cuts = {}
         window = Window(entries, state, self.count, self.memory_first)
         states = provider_state.load(self.store.ledger, self.header.id, window.shown()) if is_for_model else {}
         thinking = sum(provider_state.tokens(each, self.count) for each in states.values())
@@ -96,6 +109,8 @@ class PromptBuilder:
         window.forget_unshown()
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
         tokens = window.size() + messages.text_tokens(head, self.count) + messages.tokens(fixed, self.count)
+        if self.model_window and tokens > self.model_window:
+            raise PromptTooLong(tokens, self.model_window)
         return Prompt(head.strip(), shown, tokens, sources, tuple(pinned))
 
     def head(self, fixed: Any) -> Prompt:
@@ -153,7 +168,9 @@ class PromptBuilder:
         try:
             context = parts.standing(self.store, self.header.id, self.count, room - 60, said)
         except BudgetTooSmall as error:
-            raise WindowTooSmall(self.limit) from error
+            if not self.never_cuts:
+                raise WindowTooSmall(self.limit) from error
+            context = parts.standing(self.store, self.header.id, self.count, error.needed, said)
         return context.text if context.items else ""
 
     def _fit(self, window: Window, room: int) -> tuple[Item, ...]:
@@ -176,6 +193,8 @@ class PromptBuilder:
             if any(item.paths for item in sources):
                 self.store.reporter.notice("The window has no room for the rules of the paths in this message.")
             state.injections, state.summary, sources = {}, {"text": "", "held": {}}, ()
+            if self.never_cuts:
+                return sources
             if window.size() > room:
                 self.store.reporter.notice("A message is too long for the window. The model sees its two ends.")
             if not window.squeeze(room):

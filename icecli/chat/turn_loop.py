@@ -63,5 +63,5 @@ class TurnLoop:
             raise IceError("The reply was stopped, as its caller left.", "Ask again.")
 
 
-def prompt_limit(model: LanguageModel, reply_tokens: int) -> int:
-    return model.window - min(reply_tokens, model.window // 4)
+def prompt_limit(window: int, reply_tokens: int) -> int:
+    return window - min(reply_tokens, window // 4)

@@ -15,7 +15,7 @@ from icecli.cli.conversations import print_kept
 from icecli.cli.forget import print_preview
 from icecli.cli.opening import open_vault
 from icecli.sdk import Chat, Forgetting
-from icecli.sdk.models import require_chosen
+from icecli.sdk.models import after_thinking, available, require_chosen
 
 _HELP = """\
   /remember TEXT      Keep a note
@@ -119,14 +119,14 @@ def _name(item: Item) -> str:
 
 
 def _relay(pieces: Iterator[str]) -> None:
-    has_begun = False
+    """Print the reply once it ends. A pipe cannot take back text that a later `</think>` shows to be thinking."""
+    text = ""
     try:
         for piece in pieces:
-            terminal.out(piece, end="")
-            has_begun = True
+            text += piece
     finally:
-        if has_begun:
-            terminal.out("")
+        if text:
+            terminal.out(after_thinking(text))
 
 
 def _render(pieces: Iterator[str]) -> None:
@@ -141,7 +141,7 @@ def _render(pieces: Iterator[str]) -> None:
     def view() -> SegmentLines | Spinner:
         if not text:
             return waiting
-        lines = console.render_lines(Markdown(printable(text), hyperlinks=False))
+        lines = console.render_lines(Markdown(printable(after_thinking(text)), hyperlinks=False))
         return SegmentLines(lines[-max(1, console.height - 2) :], new_lines=True)
 
     waiting = Spinner("dots")
@@ -153,7 +153,7 @@ def _render(pieces: Iterator[str]) -> None:
                 text += piece
     finally:
         if text:
-            console.print(Markdown(printable(text), hyperlinks=False))
+            console.print(Markdown(printable(after_thinking(text)), hyperlinks=False))
 
 
 @contextmanager
@@ -183,7 +183,7 @@ def _run(vault: Vault, chat: Chat, model: str | None, command: str, text: str) -
         sent = "\n\n".join(f"[{message['role']}]\n{message.get('content') or ''}" for message in chat.prompt)
         terminal.out(sent or vault.context(session=chat.session, depth="pinned").text)
     elif command == "compact":
-        _compact(vault, chat, model)
+        _compact(vault, chat, model or next(each.name for each in available() if each.in_use))
     else:
         terminal.note(_HELP if command == "help" else f"There is no /{command}.\n{_HELP}", "")
 

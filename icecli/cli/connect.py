@@ -51,8 +51,9 @@ def connect_command(
 def _offer_curator(agents: list[HookedAgent]) -> None:
     from icecli.sdk.curation import curator_to_offer
 
-    if name := curator_to_offer([agent.name for agent in agents]):
-        terminal.say(f"To learn more from each conversation, at a few calls of your quota: `ice model use {name}`")
+    if name := curator_to_offer(_places()[1], [agent.name for agent in agents]):
+        command = f"ice model use {name} --curator"
+        terminal.say(f"To learn more from this project's conversations, at a few calls of your quota: `{command}`")
 
 
 def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent]:

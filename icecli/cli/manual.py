@@ -62,7 +62,7 @@ SUMMARIES = {
     "serve": "Serve OpenAI's and Anthropic's APIs, with a memory",
     "model": "Get and choose language models",
     "model pull": "Download a model to run on this machine",
-    "model use": "Choose the model in use",
+    "model use": "Choose the chat model, or a curator",
     "model list": "List the models on this machine",
     "sync": "Share rules and notes through a git remote",
     "share": "Share a memory that was extracted, or saved by an agent",
@@ -164,7 +164,7 @@ EXAMPLES = {
     "model pull": ["ice model pull", "# A small one, to try", "ice model pull hf:HuggingFaceTB/SmolLM2-135M-Instruct"],
     "model use": [
         "# A coding agent that you have, on its own login",
-        "ice model use agent:claude-code",
+        "ice model use agent:claude-code --curator",
         "ice model use ollama:qwen3",
         "ice model use none",
     ],

@@ -1,5 +1,6 @@
 """`ice model pull`, `use` and `list`."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -31,14 +32,29 @@ def pull(
 
 
 @model_command.command()
-def use(name: Annotated[str, typer.Argument(help=MODEL_NAMES)]) -> None:
-    """Choose the model for `ice compact` and `ice chat`. It also reads connected agents' conversations."""
+def use(
+    name: Annotated[str, typer.Argument(help=MODEL_NAMES)],
+    curator: Annotated[
+        bool, typer.Option("--curator", help="Choose the model that reads this project's conversations instead.")
+    ] = False,
+) -> None:
+    """Choose the model for `ice chat` and `ice serve`, or this project's curator. Its address is saved with it."""
+    from icecli.base.secrets import redact
+    from icecli.cli.opening import open_vault
     from icecli.sdk import models
 
-    chosen = models.use(name).name
-    terminal.out(f"Using {chosen}.")
-    if chosen != "none":
-        terminal.note("It also reads connected agents' conversations as they end. `ice model use none` stops that.")
+    with open_vault(create=True) if curator else nullcontext() as vault:
+        model = models.use(name, curator_for=vault)
+    chosen = model.name + (f" at {redact(model.address)}" if model.address else "")
+    if model.name == "none":
+        terminal.out("This project's curator is off." if curator else "Using none. Every project's curator is off.")
+    elif curator:
+        terminal.out(f"This project's curator is {chosen}.")
+        terminal.note("It is sent conversations as they end, and by `ice compact`.")
+        terminal.note("`ice model use none --curator` stops that.")
+    else:
+        terminal.out(f"Using {chosen}.")
+        terminal.note("To have a model read this project's conversations, run `ice model use NAME --curator`.")
 
 
 @model_command.command("list")

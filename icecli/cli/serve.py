@@ -21,8 +21,12 @@ def serve_command(
     ] = None,
     model: Model = None,
     max_input_tokens: Annotated[
-        int, typer.Option(min=256, help="The most tokens to send to the model; old turns are left out to fit.")
-    ] = 16000,
+        int | None,
+        typer.Option(
+            min=256,
+            help="Leave out old turns above this size: by default 16,000, or more for a long system prompt.",
+        ),
+    ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on; any but loopback needs --tokens.")] = "127.0.0.1",
     tokens: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Who may call: a file with `USER TOKEN` on each line.")

@@ -155,7 +155,7 @@ def _timed(fault: str, when: Callable[[str], str]) -> str:
 
 
 def _curator_lines(use: "CuratorUse", when: Callable[[str], str]) -> list[str]:
-    summary = use.model or "off (`ice model list` shows the models that could read conversations)"
+    summary = use.model or "off (`ice model use NAME --curator` turns it on for this project)"
     if use.model or use.calls:
         summary += f"; today {count(use.calls, 'call')} and {count(use.tokens, 'token')}"
         summary += f", {use.background_calls} of at most {use.daily_cap} calls in the background"

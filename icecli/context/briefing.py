@@ -16,7 +16,7 @@ from icecli.index.files import Files
 from icecli.index.index import MAP_KEY
 from icecli.index.notes import Notes
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.notes import note_hit
+from icecli.retrieval.notes import note_hit, visible
 from icecli.retrieval.symbols.most_used import most_used
 from icecli.store.notes import current_notes
 from icecli.store.store import Store
@@ -50,7 +50,7 @@ def important_notes(store: Store, agent: str | None) -> list[Item]:
     for vault in (store, *store.parents):
         notes, section = current_notes(vault).notes, "global notes" if vault.is_global and vault.is_parent else "notes"
         for kind in _NOTE_KINDS:
-            rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if filters.shows(row.kind, row.meta)]
+            rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if visible(vault, row, filters)]
             columns.append([from_hit(note_hit(vault, row, 0.0, f"important {kind}"), section) for row in rows])
     return [item for row in zip_longest(*columns) for item in row if item]
 

@@ -93,7 +93,7 @@ def _all_rules(store: Store, agent: str | None) -> list[Item]:
             flags |= dict.fromkeys(rule.meta.get("replaces", "").split(","), f"may be replaced by {rule.id}")
         for memory in memories:
             section = "scoped rules" if memory.scope else "rules"
-            if _applies(memory, agent):
+            if _applies(memory, agent) and not vault.withholds(memory.meta):
                 item = from_memory(memory, f"global {section}" if vault.is_global and vault is not store else section)
                 found.append(replace(item, flag=flags.get(memory.id, "")))
     return found

@@ -49,7 +49,8 @@ def _locate(store: Store, prefix: str) -> tuple[Store, Memory]:
     if found := [memory for memory in all_instructions(store.ledger) if prefix and memory.id.startswith(prefix)]:
         return store, found[0]
     for vault in store.parents:
-        if not current_notes(store).notes.by_key_prefix(prefix) and current_notes(vault).notes.by_key_prefix(prefix):
+        lent = [row for row in current_notes(vault).notes.by_key_prefix(prefix) if not vault.withholds(row.meta)]
+        if lent and not current_notes(store).notes.by_key_prefix(prefix):
             return vault, find_memory(vault, prefix)
     return store, find_memory(store, prefix)
 
@@ -69,6 +70,6 @@ def _versions(store: Store, memory: Memory, earlier: bool) -> list[Memory]:
     while waiting:
         last = waiting.pop(0)
         rows = notes.with_meta("next", last.id) if earlier else notes.by_keys([last.meta.get("next", "")])
-        waiting += (new := [to_memory(row) for row in rows if row.key not in found])
+        waiting += (new := [to_memory(row) for row in rows if row.key not in found and not store.withholds(row.meta)])
         found |= {each.id: each for each in new}
     return list(found.values())[1:]

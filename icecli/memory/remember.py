@@ -52,6 +52,7 @@ class RememberRequest:
     by: str | None = None
     scope: str = ""
     evidence: Evidence | None = None
+    private: bool = False
 
     @property
     def is_users(self) -> bool:
@@ -136,7 +137,8 @@ def checked_meta(request: RememberRequest) -> dict[str, str]:
             "Leave out `session`, or `key` and `replaces`.",
             command_remedy="Drop --session, or --key and --replaces.",
         )
-    given = {"key": request.key, "agent": request.agent, "by": request.by and f"agent:{request.by}"}
+    author = f"agent:{request.by}" if request.by else "application" if request.private else None
+    given = {"key": request.key, "agent": request.agent, "by": author}
     meta = {name: one_line(repair(value), 200) for name, value in given.items() if value}
     meta |= request.evidence.meta if request.evidence else {}
     if request.scope:

@@ -1,8 +1,9 @@
 """Which model a name means, where it is kept, and how to get it."""
 
 import json
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from icecli.base.errors import BadArgument, IceError
 from icecli.base.files import ice_home
 from icecli.base.report import Reporter
 from icecli.base.settings import DEFAULT_GGUF, origin_of, save_user_settings, user_number, user_setting
-from icecli.models import hub, llama, programs
+from icecli.models import choices, hub, llama, programs
+from icecli.models.choices import Choice
 from icecli.models.language import LanguageModel
 
-PROVIDERS = ("ollama", "openai", "anthropic", "gemini")
+PROVIDERS = tuple(choices.ADDRESSES)
 SMALL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 _HUB_NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:/((?:\w[\w.-]*/)*\w[\w.+-]*\.gguf))?")
 _SHARD = re.compile(r"-\d{5}(?=-of-(\d{5})\.gguf$)")
@@ -26,6 +28,7 @@ class ModelInfo:
     path: str | None
     bytes: int
     in_use: bool
+    address: str = ""
 
 
 class ModelMissing(IceError):
@@ -56,21 +59,33 @@ def resolve(name: str | None) -> str:
     )
 
 
-def open_if_ready(name: str | None, reporter: Reporter) -> LanguageModel | None:
-    """A model that was asked for by name must work. The one in use is passed over if it is not there."""
-    is_wanted = resolve(name) != "none" if name else ready_name() is not None
-    return open_model(name, reporter) if is_wanted else None
+def open_curator(vault: Path, name: str | None, reporter: Reporter) -> LanguageModel | None:
+    """Open the named model, or else this vault's curator if it has one. The chat model never stands in for it."""
+    full = resolve(name) if name else curator_name(vault)
+    if full in (None, "none"):
+        return None
+    saved = choices.curator_of(vault)
+    return open_model(name or full, reporter, address=saved.address if saved and saved.name == full else "")
+
+
+def curator_name(vault: Path) -> str | None:
+    """Return this vault's curator, or None if it has none or its local model is gone."""
+    saved = choices.curator_of(vault)
+    return saved.name if saved and _is_ready(saved.name) else None
 
 
 def ready_name() -> str | None:
-    """The model in use, unless that is none, or a local one that is not there."""
+    """Return the chat model, or None if there is none or its local model is gone."""
     full = resolve(None)
-    is_ready = not _is_local(full) or (_file(full) is not None and llama.is_installed())
-    return full if is_ready and full != "none" else None
+    return full if _is_ready(full) else None
 
 
-def open_model(name: str | None, reporter: Reporter, window: int | None = None) -> LanguageModel:
-    """A hub model that is named outright is downloaded; the default, which is large, only by `pull`."""
+def _is_ready(full: str) -> bool:
+    return full != "none" and (not _is_local(full) or (_file(full) is not None and llama.is_installed()))
+
+
+def open_model(name: str | None, reporter: Reporter, window: int | None = None, address: str = "") -> LanguageModel:
+    """Open a model. A hub model that is named outright is downloaded; the default, which is large, only by `pull`."""
     full = resolve(name)
     if full == "none":
         raise IceError(
@@ -82,7 +97,9 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None) 
         return programs.open_program(full, window)
     if not _is_local(full):
         provider = import_module(f"icecli.models.providers.{full.partition(':')[0]}")
-        model: LanguageModel = provider.Model(full, window or user_number("window"))
+        model: LanguageModel = provider.Model(
+            full, window or user_number("window"), address or _address(full, bool(name), reporter)
+        )
         return model
     llama.require_llama()
     path = _file(full) or (_download(full, reporter) if name == full and full.startswith("hf:") else None)
@@ -98,8 +115,25 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None) 
     return llama.load_llama(path, window or user_number("local_window"))
 
 
+def _address(full: str, is_named: bool, reporter: Reporter) -> str:
+    """Return the saved address for the model that was chosen, and this shell's address for any other."""
+    provider, here = full.partition(":")[0], choices.address_in_environment(full)
+    variable = choices.ADDRESSES[provider][0]
+    if (saved := choices.chat_choice()) and saved.name == full:
+        if os.environ.get(variable) and here != saved.address:
+            reporter.notice(f"{variable} is ignored: {full} was chosen at another address. `ice model use` changes it.")
+        return saved.address
+    is_on_this_machine = provider == "ollama" and not os.environ.get(variable)
+    if is_named or os.environ.get("ICE_MODEL") or is_on_this_machine:
+        return here
+    raise IceError(
+        f"No address is saved for {full}, so it was not called.",
+        f"Run `ice model use {full}` once, with {variable} set if it is on a server of your own.",
+    )
+
+
 def pull(name: str | None, reporter: Reporter) -> ModelInfo:
-    """The first model pulled becomes the one in use."""
+    """Download a model. The first one pulled becomes the chat model."""
     full = resolve(name or "local")
     if not full.startswith("hf:"):
         raise BadArgument(f"{full} is nothing to download.", f"Name a hub model, such as {SMALL}.")
@@ -113,7 +147,8 @@ def pull(name: str | None, reporter: Reporter) -> ModelInfo:
     return _info(full, path)
 
 
-def use(name: str) -> ModelInfo:
+def use(name: str, curator_for: Path | None = None) -> ModelInfo:
+    """Choose the chat model, or else one vault's curator. Its address is saved with it."""
     full = resolve(name)
     if programs.is_program(full):
         full = programs.for_any_folder(full)
@@ -123,8 +158,15 @@ def use(name: str) -> ModelInfo:
         if not full.startswith("hf:"):
             raise _no_such_file(full)
         raise IceError(f"{full} is not on this machine.", f"Run `ice model pull {full}`.")
-    save_user_settings({"model": "local", "local_model": full} if is_local else {"model": full})
-    return _info(full, _file(full))
+    address = choices.address_in_environment(full)
+    if curator_for:
+        choices.save_curator(curator_for, Choice(full, address))
+    else:
+        choices.save_chat_choice(Choice(full, address))
+        save_user_settings({"model": "local", "local_model": full} if is_local else {"model": full})
+    if full == "none" and not curator_for:
+        choices.turn_off_curators()
+    return replace(_info(full, _file(full)), address=address)
 
 
 def list_models() -> list[ModelInfo]:

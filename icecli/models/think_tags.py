@@ -49,13 +49,20 @@ def without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Opt
             yield piece
 
 
+def after_thinking(reply: str) -> str:
+    """Return a whole reply without its thinking. A stream can only show that text was thinking after passing it on."""
+    end = _end_of_thought(reply)
+    return reply[end:].lstrip() if end else reply
+
+
 def _end_of_thought(text: str) -> int:
     """Just past its closing tag, or 0."""
     if _CLOSE not in text or _is_data(text):
         return 0
     if _has_opening_tag(text):
         return text.index(_CLOSE) + len(_CLOSE)
-    found = _LONE_CLOSING_TAG.search(text)
+    outside_code = (tag for tag in _LONE_CLOSING_TAG.finditer(text) if text.count("```", 0, tag.start()) % 2 == 0)
+    found = next(outside_code, None)
     return found.end() if found and _OPEN not in text[: found.start()] else 0
 
 

@@ -45,7 +45,8 @@ def doubts(notes: Notes) -> dict[str, str]:
 def visible(store: Store, row: NoteRow, filters: SearchFilter) -> bool:
     """Of a vault that only joins another, the inbox, tasks and digests are its own business."""
     kind = row.meta.get("kind", "note") if row.kind == "archive" else row.kind
-    return filters.shows(row.kind, row.meta) and (not store.is_parent or kind in ("rule", *NOTE_KINDS))
+    is_lent = kind in ("rule", *NOTE_KINDS) and not store.withholds(row.meta)
+    return filters.shows(row.kind, row.meta) and (not store.is_parent or is_lent)
 
 
 def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:

@@ -34,7 +34,7 @@ def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
         row.key: (vault, row)
         for vault in (*store.parents, store)
         for row in reversed(current_notes(vault).notes.by_key_prefix(reference))
-        if vault is store or row.kind in ("rule", *NOTE_KINDS)
+        if vault is store or (row.kind in ("rule", *NOTE_KINDS) and not vault.withholds(row.meta))
     }
     turns = {row.turn.id: row for row in store.index.turns.by_key_prefix(reference)}
     instructions = {memory.id: memory for memory in all_instructions(store.ledger)}

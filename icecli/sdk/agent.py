@@ -70,7 +70,7 @@ class Agent:
         store, model, goal = self._store, self._model, checked_query(goal)
         if not goal:
             raise IceError("The goal is empty.", "Say what should be done.")
-        name, limit = session or f"agent-{os.urandom(4).hex()}", prompt_limit(model, REPLY_TOKENS)
+        name, limit = session or f"agent-{os.urandom(4).hex()}", prompt_limit(model.window, REPLY_TOKENS)
         loop = open_turn_loop(store, name, model, limit, "agent", recalls_for_results=True, is_delegated=True)
         recalled = run_indexed(store, recall_procedures, store, goal)
         system = [{"role": "system", "content": template("prompts/agent.md").strip() + _advice(recalled)}]

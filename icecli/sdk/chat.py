@@ -75,7 +75,9 @@ class Chat:
         model = open_model(_model, store.reporter, _window and positive("window", _window))
         known = _session and run_indexed(store, find_session, store, repair(_session))
         name = known or _session or f"chat-{os.urandom(4).hex()}"
-        self._loop = open_turn_loop(store, name, model, prompt_limit(model, REPLY_TOKENS), _AGENT, is_attended=True)
+        self._loop = open_turn_loop(
+            store, name, model, prompt_limit(model.window, REPLY_TOKENS), _AGENT, is_attended=True
+        )
         self._toolbox = Toolbox()
         if model.knows_tools and model.window >= 4096:
             memory_tools(store, self._toolbox)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from icecli.models.catalog import PROVIDERS
 from icecli.models.programs import is_program
-from icecli.sdk.gateway import Caller, Gateway
+from icecli.sdk.gateway import Caller, Gateway, end_user
 from icecli.sdk.operations import AnyPath
 from icecli.sdk.vault import Vault
 
@@ -61,7 +61,8 @@ class Client:
         **options: Any,
     ) -> dict[str, Any] | AsyncIterator[dict[str, Any]]:
         body = {**options, "model": model, "messages": messages, "stream": stream}
-        events = self._gateway.complete(body, Caller(x_user_id, x_session_id), model and _named(model))
+        user = end_user(body) if x_user_id is None else x_user_id
+        events = self._gateway.complete(body, Caller(user, x_session_id), model and _named(model))
         first = await anext(events)
 
         async def chunks() -> AsyncIterator[dict[str, Any]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
-from icecli.base.settings import user_setting
+from icecli.models.choices import has_curator_choice
 from icecli.sdk.hook_session import HookSession
 from icecli.sdk.vault import Vault
 
@@ -32,10 +32,10 @@ class _Waiting:
 
 
 def schedule(vault: Path, session: str, agent: str, *, has_ended: bool) -> None:
-    """Only what is said while a model is in use waits for it."""
-    from icecli.models.catalog import ready_name
+    """Queue a conversation for the curator. What is said while the vault has no curator is not queued."""
+    from icecli.models.catalog import curator_name
 
-    if ready_name() is None:
+    if curator_name(vault) is None:
         return
     entry = _Waiting(session, agent, time.time() + (0 if has_ended else _IDLE_SECONDS))
     with _lock(vault):
@@ -45,11 +45,11 @@ def schedule(vault: Path, session: str, agent: str, *, has_ended: bool) -> None:
         _write(vault, entry)
 
 
-def curator_to_offer(connected: Sequence[str]) -> str | None:
-    """An installed agent, at best one of these; None once the user has chosen a model, or `none`."""
-    from icecli.models import catalog, programs
+def curator_to_offer(vault: Path, connected: Sequence[str]) -> str | None:
+    """Return an installed agent, preferably a connected one. None once this vault has a choice, even of `none`."""
+    from icecli.models import programs
 
-    if not connected or user_setting("model") != "local" or catalog.ready_name():
+    if not connected or has_curator_choice(vault):
         return None
     return min(programs.installed_agents(), key=lambda name: name.partition(":")[2] not in connected, default=None)
 
@@ -59,7 +59,7 @@ def count_waiting(vault: Path) -> int:
 
 
 def is_due(vault: Path) -> bool:
-    return bool(_due(vault))
+    return has_curator_choice(vault) and bool(_due(vault))
 
 
 def curate(vault: Vault, seconds: float) -> None:
@@ -68,7 +68,9 @@ def curate(vault: Vault, seconds: float) -> None:
     from icecli.models.language import ModelFailed
 
     deadline = time.monotonic() + seconds
-    while (due := _due(vault.path)) and time.monotonic() < deadline and usage.calls_left() and catalog.ready_name():
+    while (due := _due(vault.path)) and time.monotonic() < deadline and usage.calls_left():
+        if not catalog.curator_name(vault.path):
+            return
         entry = due[0]
         try:
             report = HookSession(vault, entry.session, entry.agent).compact_with_model(deadline - time.monotonic())

@@ -23,6 +23,8 @@ from icecli.conversations.sessions import session_header
 from icecli.models import catalog
 from icecli.models.language import LanguageModel, Message, ModelFailed, Options, Piece
 from icecli.models.providers.cancellation import Cancellation
+from icecli.models.providers.discovery import Fetch, server_facts
+from icecli.models.providers.failures import MALFORMED
 from icecli.models.providers.failures import blames_message as blames_message
 from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
 from icecli.sdk.chat import REPLY_TOKENS
@@ -32,6 +34,9 @@ from icecli.store.vectors import fetch_models
 
 Json = dict[str, Any]
 _OPEN_VAULTS = 64
+_DEFAULT_INPUT_TOKENS = 16000
+# Claude Code's `metadata.user_id`, as JSON or in its older form. It names an installation and a session.
+_CLAUDE_CODE_ID = re.compile(r'\{(?=.*"device_id")(?=.*"session_id").*|user_[0-9a-f]{64}_account_[\w-]*_session_.+')
 _WIRES = {"chat": completions_wire, "messages": anthropic_wire, "responses": responses_wire}
 _RESPONSES = "responses"  # The state that gives the conversation of each response that a provider holds.
 # A system prompt that opens so makes the user's messages material, and not the user's own rules.
@@ -53,10 +58,36 @@ class Caller:
         return self.api == "messages"
 
 
+def end_user(body: Json) -> str | None:
+    """Return the end user that a request names in OpenAI's or Anthropic's fields. A person's own agent names none."""
+    metadata = body.get("metadata")
+    in_metadata = metadata.get("user_id") if isinstance(metadata, dict) else None
+    fields = {"safety_identifier": body.get("safety_identifier"), "user": body.get("user")}
+    if not (isinstance(in_metadata, str) and _CLAUDE_CODE_ID.fullmatch(in_metadata[:1000])):
+        fields["metadata.user_id"] = in_metadata
+    for name, value in fields.items():
+        if value is not None and type(value) not in (str, int):
+            raise IceError(f"`{name}` is not text.", "Send the user's id as a string.")
+        if value is not None and str(value).strip():
+            return str(value)
+    return None
+
+
+def upstream_window(fetch: Fetch, model: str) -> int | None:
+    """Return the model's window, or None if the upstream does not tell it in a form that we know."""
+    try:
+        return server_facts(fetch, model).window
+    except MALFORMED:
+        return None
+
+
 class Gateway:
-    def __init__(self, vault: Vault, max_input_tokens: int, name: str) -> None:
+    def __init__(self, vault: Vault, max_input_tokens: int | None, name: str) -> None:
         self.vault = vault
-        self._limit = positive("max_input_tokens", max_input_tokens)
+        self._limit = (
+            _DEFAULT_INPUT_TOKENS if max_input_tokens is None else positive("max_input_tokens", max_input_tokens)
+        )
+        self._is_limit_chosen = max_input_tokens is not None
         self._name = name
         self._users: dict[str, Vault] = {}
         self._models: dict[str | None, LanguageModel] = {}
@@ -82,15 +113,18 @@ class Gateway:
                 self._models[name] = catalog.open_model(name, self.vault._store.reporter, self._limit + REPLY_TOKENS)
             return self._models[name]
 
-    def prepare(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Message | None], None]]:
-        """The request to send upstream, and what to call with its reply, or with None if its message is refused."""
+    def prepare(self, body: Json, caller: Caller, window: int | None) -> tuple[Json, Callable[[Message | None], None]]:
+        """Return the request to send upstream, and a function that records its reply (or None, for a refusal).
+
+        `window` is the upstream's, if it has told it.
+        """
         if caller.api == "responses":
-            return self._prepare_response(body, caller)
+            return self._prepare_response(body, caller, window)
         system, said = messages.checked(body.get("messages"))
         opening = [body.get("system"), system, said[0] if said else None]
-        builder = self._builder(caller, opening, self._limit, load_token_counter())
-        builder.anthropic = caller.anthropic
         fixed = [body.get("system"), system, body.get("tools")]
+        builder = self._builder(caller, opening, fixed, window, load_token_counter())
+        builder.anthropic = caller.anthropic
         if said:
             prompt = run_indexed(builder.store, builder.prepare, said, fixed, continues=_continues(caller, said))
         else:
@@ -137,8 +171,9 @@ class Gateway:
         if not said:  # Most models need a turn to answer. As a subagent's prompt, it is not taken for the user's words.
             system, said = system[:-1], [{"role": "user", "content": system[-1]["content"]}]
             caller = replace(caller, is_subagent=True)
-        limit = min(self._limit, prompt_limit(model, REPLY_TOKENS))
-        builder = self._builder(caller, [system, said[0]], limit, model.count)
+        # A hosted model that reports the window that we opened it with may well have a larger one.
+        window = model.window if model.is_local or model.window < self._limit + REPLY_TOKENS else None
+        builder = self._builder(caller, [system, said[0]], [*system, *request.options.tools], window, model.count)
         loop = TurnLoop(
             replace(builder, memory_first=True), model, partial(run_indexed, builder.store), has_left=has_left
         )
@@ -177,7 +212,9 @@ class Gateway:
         for vault in (*self._users.values(), self.vault):
             vault.close()
 
-    def _prepare_response(self, body: Json, caller: Caller) -> tuple[Json, Callable[[Json | None], None]]:
+    def _prepare_response(
+        self, body: Json, caller: Caller, window: int | None
+    ) -> tuple[Json, Callable[[Json | None], None]]:
         if body.get("background"):
             raise IceError("`background` is not served: the reply could not be recorded.", "Leave it out.")
         system, said = items.read(body)
@@ -188,9 +225,9 @@ class Gateway:
                 "A history that the provider holds (`previous_response_id`, `conversation`) cannot be paged out."
             )
         opening = [body.get("instructions"), system, said[0] if said else body.get("prompt")]
-        builder = self._builder(caller, opening, self._limit, load_token_counter())
         added_tools = items.added_tools([*system, *said])
         fixed = [body.get("instructions"), system, body.get("tools"), [each[ORIGINAL] for each in added_tools]]
+        builder = self._builder(caller, opening, fixed, window, load_token_counter())
         if said:
             continues = is_held or _continues(caller, said)
             prompt = run_indexed(builder.store, builder.prepare, said, fixed, continues=continues)
@@ -225,13 +262,28 @@ class Gateway:
         known = previous and self.vault_for(user)._store.ledger.state(make_id(repair(previous)), _RESPONSES)
         return known or f"{self._name}:{previous or items.conversation_id(body)}"
 
-    def _builder(self, caller: Caller, opening: Any, limit: int, count: TokenCounter) -> PromptBuilder:
+    def _builder(
+        self, caller: Caller, opening: Any, fixed: Any, window: int | None, count: TokenCounter
+    ) -> PromptBuilder:
         store = self.vault_for(caller.user)._store
         name = repair(caller.session or caller.hint or f"{self._name}-{make_id(messages.canonical(opening))}")
         header = run_indexed(store, session_header, store.ledger, name, self._name)
         is_material = caller.is_subagent or bool(_WORKS_ON_TEXT.search(json.dumps(opening[:-1])[:300]))
         is_anonymous = not (caller.session or caller.hint)
-        return PromptBuilder(store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
+        limit = self._limit_for(messages.tokens(fixed, count), window)
+        builder = PromptBuilder(store, header, limit, count, is_delegated=is_material, is_anonymous=is_anonymous)
+        return replace(builder, never_cuts=True, model_window=window)
+
+    def _limit_for(self, fixed_tokens: int, window: int | None) -> int:
+        """Return the size at which old turns are paged out.
+
+        A coding agent's system prompt and tools can fill the limit alone, and it cannot work without its recent turns.
+        So the limit grows to leave them room, unless the user chose it and it can be kept.
+        """
+        limit = self._limit
+        if not self._is_limit_chosen or fixed_tokens >= limit:
+            limit = max(limit, fixed_tokens + limit // 2)
+        return min(limit, prompt_limit(window, REPLY_TOKENS)) if window else limit
 
 
 def _continues(caller: Caller, said: list[Message]) -> bool:

@@ -237,9 +237,9 @@ class HookSession:
     @changes_memories
     def compact_with_model(self, seconds: float) -> "CompactReport":
         from icecli.learning.compact import compact
-        from icecli.models.catalog import open_model
+        from icecli.models.catalog import open_curator
 
-        model = open_model(None, self._store.reporter)
+        model = open_curator(self._store.folder.root, None, self._store.reporter)
         return compact(self._store, [self._id], model, background=True, seconds=seconds)
 
     @property

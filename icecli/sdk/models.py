@@ -2,12 +2,17 @@
 
 import os
 import shutil
+from typing import TYPE_CHECKING
 
 from icecli.base.errors import IceError
 from icecli.base.report import OnNotice, OnProgress, Reporter
 from icecli.base.settings import DEFAULT_GGUF
 from icecli.models import catalog, llama, programs
 from icecli.models.catalog import ModelInfo
+from icecli.models.think_tags import after_thinking as after_thinking
+
+if TYPE_CHECKING:
+    from icecli.sdk.vault import Vault
 
 __all__ = ["available", "pull", "use"]
 
@@ -25,8 +30,9 @@ def pull(
     return catalog.pull(name, Reporter(on_notice, on_progress))
 
 
-def use(name: str) -> ModelInfo:
-    return catalog.use(name)
+def use(name: str, *, curator_for: "Vault | None" = None) -> ModelInfo:
+    """Choose the chat model, or with `curator_for` the model that reads that vault's conversations."""
+    return catalog.use(name, curator_for.path if curator_for else None)
 
 
 def available() -> list[ModelInfo]:

@@ -142,7 +142,7 @@ def _curator_use(vault: Path) -> CuratorUse:
 
     day, failure = usage.today(), usage.last_failure()
     try:
-        model = catalog.ready_name()
+        model = catalog.curator_name(vault)
     except IceError as error:
         model, failure = None, str(error)
     return CuratorUse(

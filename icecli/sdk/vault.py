@@ -281,10 +281,12 @@ class Vault:
         allow_secret: bool = False,
         paths: str | Sequence[str] = (),
         quote: str | None = None,
+        private: bool = False,
     ) -> Memory:
         """Add a memory, and commit it. `by` names an agent that asks: its rules wait, unless they `quote` the user.
 
-        `paths` are globs from the project's folder, outside which a rule does not apply.
+        `paths` are globs from the project's folder, outside which a rule does not apply. A `private` memory reaches
+        no teammate and no served user until it is shared.
         """
         from icecli.memory.remember import RememberRequest, checked_kind, checked_text, remember
 
@@ -303,6 +305,7 @@ class Vault:
             replaces=replaces and repair(replaces),
             agent=agent,
             by=by,
+            private=private,
         )
         if by and quote and not session:
             from icecli.learning.quoted import remember_quoted
@@ -378,9 +381,9 @@ class Vault:
     ) -> Dream:
         """Tidy the vault. A `model` also finds outdated notes. Old extraction's leftovers go if `approve` agrees."""
         from icecli.learning.dream import dream
-        from icecli.models.catalog import open_model
+        from icecli.models.catalog import open_curator
 
-        chosen = open_model(model, self._store.reporter) if model and model != "none" else None
+        chosen = open_curator(self.path, model, self._store.reporter) if model else None
         return dream(self._store, dry_run, chosen, approve)
 
     def announcements(self) -> list[Memory]:
@@ -519,7 +522,7 @@ class Vault:
     def compact(self, session: str | None = None, *, model: str | None = None, dry_run: bool = False) -> CompactReport:
         """Digest what is new in one conversation, or in all, and keep what should last. A dry run only counts."""
         from icecli.learning.compact import compact
-        from icecli.models.catalog import open_if_ready
+        from icecli.models.catalog import open_curator
 
         if not session:
             ids = [each.id for each in reversed(list_sessions(self._store))]
@@ -527,7 +530,9 @@ class Vault:
             ids = [found]
         else:
             raise NotFound(f"There is no conversation {session!r}.", "`ice sessions` lists them.")
-        return compact(self._store, ids, open_if_ready(model, self._store.reporter) if ids else None, dry_run=dry_run)
+        return compact(
+            self._store, ids, open_curator(self.path, model, self._store.reporter) if ids else None, dry_run=dry_run
+        )
 
     def chat(self, session: str | None = None, *, model: str | None = None, window: int | None = None) -> Chat:
         """Begin a conversation, or go on with one."""

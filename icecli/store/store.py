@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from icecli.store.shared_database import shared_database
 from icecli.vault import agents_md
 from icecli.vault.discovery import global_vault, is_adopted
 from icecli.vault.folder import Folder
+from icecli.vault.sharing.privacy import is_marked_private
 
 if TYPE_CHECKING:
     from icecli.vault.change import Change
@@ -28,7 +29,15 @@ _INDEX = "cache/index.db"
 
 
 class Store:
-    def __init__(self, root: Path, reporter: Reporter, *, parent: Path | None = None, is_parent: bool = False) -> None:
+    def __init__(
+        self,
+        root: Path,
+        reporter: Reporter,
+        *,
+        parent: Path | None = None,
+        is_parent: bool = False,
+        is_served: bool = False,
+    ) -> None:
         """`parent` is a vault whose rules and notes are added to this one's.
 
         It defaults to the global vault; for a served user's vault, it is the one that is served.
@@ -44,6 +53,7 @@ class Store:
         self.is_parent = is_parent
         self.is_global = root == global_vault()
         self._parent_root = parent or global_vault()
+        self._is_served, self._has_served_parent = is_served, parent is not None
         self._parents: list[Store] = []
         self._shared = None if self.is_global else shared_database(root, user=root.name if parent else None)
         self.ledger: Ledger = DatabaseLedger(self._shared) if self._shared else FileLedger(self.folder, reporter)
@@ -52,8 +62,15 @@ class Store:
     def parents(self) -> list["Store"]:
         """The vaults whose rules and notes join this one's, widest first."""
         if not (self._parents or self.is_parent or self.is_global) and is_adopted(self._parent_root):
-            self._parents = [Store(self._parent_root, self.reporter, is_parent=True)]
+            self._parents = [Store(self._parent_root, self.reporter, is_parent=True, is_served=self._has_served_parent)]
         return self._parents
+
+    def withholds(self, meta: Mapping[str, str]) -> bool:
+        """Return whether a memory is hidden from the end user for whom this vault was opened as a parent.
+
+        What a served vault learned from conversations may be some other end user's, who was not named.
+        """
+        return self._is_served and is_marked_private(meta)
 
     @property
     def index_path(self) -> Path:

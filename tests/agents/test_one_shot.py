@@ -90,7 +90,7 @@ def test_gemini_picks_its_own_model_and_a_quoted_at_sign_comes_back_as_typed(age
 @pytest.mark.parametrize("agent", [ClaudeCode], indirect=True)
 def test_the_agent_curates_its_own_conversation_and_that_is_not_recorded(agent, model, mock):
     agent.ice("connect", agent.name)
-    agent.ice("model", "use", model)
+    agent.ice("model", "use", model, "--curator")
     mock.replies, mock.default = ["It lacks an index."], '{"operations": []}'
 
     # The job reaches the mock only while the command that started it runs, so that waits for its input.

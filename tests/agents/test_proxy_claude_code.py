@@ -15,7 +15,7 @@ def test_a_prompt_a_tool_call_and_a_resume(vault, project, provider, tmp_path, m
     provider.replies = [("Read", {"file_path": str(project / "pens.txt")}), "In pen four.", "Gladly."]
     provider.thinks = True
     source = ["--model", model] if model else ["--upstream", provider.url]
-    with serving(*source, "--max-input-tokens", 100000) as url:
+    with serving(*source) as url:
         claude = ClaudeCode(tmp_path / "home", project, url)
         assert claude.prompt("Where is the zebra?").stdout.strip() == "In pen four."
         assert claude.prompt("Thank you for finding it.", resume=True).stdout.strip() == "Gladly."

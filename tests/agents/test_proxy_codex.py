@@ -14,7 +14,7 @@ def test_a_prompt_a_tool_call_and_a_resume(vault, project, provider, tmp_path, r
     write(project, {"pens.txt": "zebra: pen 4\n", "AGENTS.md": "Always feed the lions first.\n"})
     provider.replies, provider.thinks = [("exec_command", {"cmd": "cat pens.txt"}), "In pen four.", "Gladly."], True
     source = ["--upstream", provider.url] if relays else ["--model", "openai:big"]
-    with serving(*source, "--max-input-tokens", 100000) as url:
+    with serving(*source) as url:
         codex = Codex(tmp_path / "home", project, url)
         assert codex.prompt("Where is the zebra?").stdout.strip() == "In pen four."
         assert codex.prompt("Thank you for finding it.", resume=True).stdout.strip() == "Gladly."
@@ -47,7 +47,7 @@ def test_any_model_can_call_the_tools_that_it_offers_to_openais(
 ):
     write(project, {"pens.txt": "zebra: pen 4\n"})
     provider.replies = [*calls, "Done."]
-    with serving("--model", "openai:big", "--max-input-tokens", 100000) as url:
+    with serving("--model", "openai:big") as url:
         codex = Codex(tmp_path / "home", project, url)
         assert codex.prompt("Where is the zebra?", "-m", model, "-s", "workspace-write").stdout.strip() == "Done."
     sent = [message["content"] for message in provider.requests[-1]["messages"] if message["role"] == "tool"]
@@ -57,7 +57,7 @@ def test_any_model_can_call_the_tools_that_it_offers_to_openais(
 
 
 def test_a_compaction_and_a_subagent_put_no_words_in_the_users_mouth(vault, project, mock, tmp_path):
-    with serving("--upstream", mock.url, "--max-input-tokens", 100000) as url:
+    with serving("--upstream", mock.url) as url:
         codex = Codex(tmp_path / "home", project, url)
         mock.replies = [codex.delegate("Never skip a pen: count them all.")]
 

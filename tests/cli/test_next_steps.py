@@ -46,7 +46,7 @@ def test_a_conversation_waits_until_the_chosen_model_has_read_it(vault, tmp_path
     vault.compact(model="none")
     write(tmp_path, {"model": """#!/bin/sh\ncat > /dev/null; echo '{"operations": []}'\n"""})
     (tmp_path / "model").chmod(0o755)
-    ice("model", "use", f"command:{tmp_path / 'model'}")
+    ice("model", "use", f"command:{tmp_path / 'model'}", "--curator")
     assert vault.status().uncompacted == 1 and step(vault, "which calls command:") == ["compact"]
     ice("compact")
     assert vault.status().uncompacted == 0

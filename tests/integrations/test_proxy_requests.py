@@ -110,7 +110,7 @@ def test_a_gzip_body_is_inflated_up_to_the_limit(url, provider):
     assert answer.status_code == 415 and "'br'" in answer.text
 
 
-def test_one_large_call_is_cut_and_stays_json(url, vault, provider):
+def test_one_large_call_goes_whole(url, provider):
     clients = Clients(url)
     for api in APIS:
         provider.replies = [("look", {"q": LONG, "pens": list(range(9000)), "depth": 1})]
@@ -120,18 +120,15 @@ def test_one_large_call_is_cut_and_stays_json(url, vault, provider):
         sent = last_sent(provider)[-2]
         call = sent["tool_calls"][0]["function"] if "tool_calls" in sent else sent
         arguments = json.loads(call["arguments"]) if "arguments" in call else call["content"][0]["input"]
-        [recorded] = [t for turns in ledger(vault) for t in turns if t.role == "call" and t.call_id in reply.call_ids]
-        assert arguments["q"].startswith("Start.") and arguments["q"].endswith("End.") and arguments["depth"] == 1
-        assert f"the whole text is {recorded.id}" in arguments["q"]
+        assert arguments == {"q": LONG, "pens": list(range(9000)), "depth": 1}
 
 
-def test_one_large_document_is_cut(relayed, provider):
+def test_one_large_document_goes_whole(relayed, provider):
     for source in ({"media_type": "text/plain", "type": "text", "data": LONG}, {"type": "content", "content": LONG}):
         relayed.ask(
             "messages", True, [user([{"type": "document", "source": source}, {"type": "text", "text": "Why?"}])]
         )
-        assert all(part in provider.last for part in ("Start.", "cut to fit]", "End.", "Why?"))
-        assert 5000 < len(provider.last) < 25000
+        assert json.dumps(LONG) in provider.last and "Why?" in provider.last
 
 
 def test_what_only_the_provider_can_read_is_not_counted_as_text(relayed, provider):

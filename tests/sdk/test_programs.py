@@ -17,7 +17,7 @@ from icecli.base.clock import now
 from icecli.base.report import Reporter
 from icecli.models import catalog, usage
 from icecli.models.language import Options
-from icecli.sdk import curation
+from icecli.sdk import curation, models
 
 NOTHING_FOUND = "print('{\"operations\": []}')"
 
@@ -73,7 +73,7 @@ def test_a_timeout_ends_the_programs_children_too(tmp_path, monkeypatch):
 
 def test_a_chosen_command_works_from_any_folder(vault, project, monkeypatch):
     write(project, {"model.py": "print('Forty-two.')"})
-    ice("model", "use", f"command:{sys.executable} model.py")
+    ice("model", "use", f"command:{sys.executable} model.py", "--curator")
     assert "model.py" in ice("model", "list").stdout
     write(project, {"inner/model.py": "print('An impostor.')"})
     assert "Forty-two." in ice("chat", stdin="Hello\n", cwd=project / "inner").stdout
@@ -135,7 +135,7 @@ def test_the_curator_is_off_until_chosen(vault):
 
 @pytest.mark.parametrize(("code", "shown"), [("exit('Not logged in')", "Sign in again"), ("print('Sorry.')", "JSON")])
 def test_a_failed_conversation_is_tried_again_ever_later(vault, monkeypatch, wait, code, shown):
-    monkeypatch.setenv("ICE_MODEL", command(code))
+    models.use(command(code), curator_for=vault)
     ended(vault, "one")
     for minutes, is_tried in [(0, True), (9, False), (2, True), (19, False)]:
         wait(minutes)
@@ -143,14 +143,14 @@ def test_a_failed_conversation_is_tried_again_ever_later(vault, monkeypatch, wai
         curation.curate(vault, 60)
         assert (usage.today().calls > before) == is_tried
     assert shown in ice("status").stdout.partition("Last failure")[2]
-    monkeypatch.setenv("ICE_MODEL", command(NOTHING_FOUND))
+    models.use(command(NOTHING_FOUND), curator_for=vault)
     wait(2)
     curation.curate(vault, 60)
     assert (vault.status().curator.waiting, vault.status().curator.failure) == (0, None)
 
 
 def test_a_quiet_conversation_is_read_later_and_the_cap_leaves_the_rest_waiting(vault, monkeypatch, wait):
-    monkeypatch.setenv("ICE_MODEL", command(NOTHING_FOUND))
+    models.use(command(NOTHING_FOUND), curator_for=vault)
     monkeypatch.setenv("ICE_DAILY_CALLS", "1")
     ended(vault, "one", has_ended=False)
     ended(vault, "two", has_ended=False)
@@ -163,7 +163,7 @@ def test_a_quiet_conversation_is_read_later_and_the_cap_leaves_the_rest_waiting(
 def test_the_end_of_a_conversation_has_a_job_call_the_model_outside_the_vault(vault, project, tmp_path):
     seen = tmp_path / "seen"
     code = f"import os, sys; open(sys.argv[1], 'w').write(os.getcwd() + sys.stdin.read()); {NOTHING_FOUND}"
-    ice("model", "use", command(code, seen))
+    ice("model", "use", command(code, seen), "--curator")
     for name in ("UserPromptSubmit", "SessionEnd"):
         event = {
             "hook_event_name": name,
@@ -180,9 +180,9 @@ def test_connect_offers_the_curator_until_a_choice_is_made(vault, tmp_path, monk
     write(tmp_path, {"bin/codex": "#!/bin/sh\n"})
     (tmp_path / "bin/codex").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
-    assert "`ice model use agent:codex`" in ice("connect", "codex").stdout
+    assert "`ice model use agent:codex --curator`" in ice("connect", "codex").stdout
     assert catalog.ready_name() is None
-    ice("model", "use", "none")
+    ice("model", "use", "none", "--curator")
     assert "model use" not in ice("connect", "codex").stdout
 
 

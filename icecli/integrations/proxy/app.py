@@ -22,7 +22,7 @@ from icecli.integrations.proxy import memory_routes
 from icecli.integrations.proxy.access import Access, Refused, header
 from icecli.integrations.proxy.upstream import Upstream, error_body, error_event, event
 from icecli.integrations.proxy.waiting import EventStream, in_thread, while_connected
-from icecli.sdk.gateway import Api, Caller, Gateway
+from icecli.sdk.gateway import Api, Caller, Gateway, end_user
 
 Json = dict[str, Any]
 Handler = Callable[[Request], Awaitable[Response]]
@@ -77,10 +77,12 @@ class Proxy:
         return status, error_body(status, str(error), anthropic)
 
     async def _complete(self, request: Request) -> Response:
-        body, caller = await _body(request), _caller(request)
+        body = await _body(request)
+        caller = _caller(request, body)
         if self._upstream is None:
             return await while_connected(request, self._answer(body, caller))
-        sent, record = await in_thread(self._gateway.prepare, body, caller)
+        window = await in_thread(self._upstream.window, request, body.get("model"), caller.api)
+        sent, record = await in_thread(self._gateway.prepare, body, caller, window)
 
         async def keep(reply: Json | None) -> None:
             try:
@@ -162,12 +164,20 @@ def _api(request: Request) -> Api:
     return "chat"
 
 
-def _caller(request: Request) -> Caller:
+def _caller(request: Request, body: Json) -> Caller:
     agents = header(request, "x-claude-code-session-id"), header(request, "x-claude-code-agent-id")
     session, hint = header(request, "x-session-id"), "/".join(filter(None, agents))
     hint = hint or header(request, "thread-id") or ""  # Codex's.
     is_subagent = bool(agents[1]) or "x-openai-subagent" in request.headers
-    return Caller(request.state.user, session, hint and f"proxy:{hint}", _api(request), is_subagent)
+    return Caller(_user(request, body), session, hint and f"proxy:{hint}", _api(request), is_subagent)
+
+
+def _user(request: Request, body: Json) -> str | None:
+    """X-User-Id outranks the body. The end users of a token are its own, so the body cannot name another's vault."""
+    known: str | None = request.state.user
+    if "x-user-id" in request.headers or (named := end_user(body)) in (None, known):
+        return known
+    return named if known is None else f"{known}\n{named}"  # No token's user has a line break.
 
 
 async def _body(request: Request) -> Json:

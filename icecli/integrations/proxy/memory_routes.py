@@ -29,6 +29,8 @@ def call(vault: Vault, route: str, body: dict[str, Any]) -> Any:
     if wrong or (route != "context" and next(iter(fields)) not in given):
         listed = ", ".join(f"{name} ({kind.__name__})" for name, kind in fields.items())
         raise IceError(f"The field {(wrong or [*fields])[0]!r} is wrong or missing.", f"/v1/{route} takes: {listed}.")
+    if route == "remember":  # The caller may be an end user who is not named.
+        given["private"] = True
     result = plain(getattr(vault, route)(**given))
     return {name: value for name, value in result.items() if name != "left_out"} if route == "context" else result
 

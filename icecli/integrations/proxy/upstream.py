@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,14 +18,17 @@ from icecli.base.errors import BadArgument
 from icecli.integrations.proxy.access import Access, Refused, is_loopback
 from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, error_text, whole_reply
 from icecli.integrations.proxy.waiting import EventStream, while_connected
-from icecli.sdk.gateway import Api, blames_message
+from icecli.sdk.gateway import Api, blames_message, upstream_window
 
 Json = dict[str, Any]
+Headers = tuple[tuple[bytes, bytes], ...]
 Record = Callable[[Json | None], Awaitable[None]]
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
 _NOT_SENT = _OF_ONE_HOP | {"host", "accept-encoding", "cookie", "origin", "x-user-id", "x-session-id", "x-ice-token"}
 _NOT_SENT |= {"content-encoding"}  # The body was inflated.
 _NOT_RETURNED = _OF_ONE_HOP | {"content-encoding", "date", "server", "set-cookie", "location"}
+_FOR_LOOKUPS = (b"authorization", b"x-api-key", b"api-key", b"anthropic-version")
+_WINDOW_SECONDS = 60  # How long a window is cached: a server may load its model again with another.
 _WHOLE_EVENTS = re.compile(rb"(?s).*\n\r?\n")
 
 
@@ -42,6 +47,32 @@ class Upstream:
             limits=httpx2.Limits(max_connections=None),
             trust_env=not is_loopback(parts.hostname),
         )
+        self._lookups = httpx2.Client(timeout=10, trust_env=not is_loopback(parts.hostname))
+        self._cached_window = lru_cache(maxsize=256)(self._look_up_window)
+
+    def window(self, request: Request, model: object, api: Api) -> int | None:
+        """Return the model's window if the upstream tells it. It is asked with the client's own key."""
+        if not isinstance(model, str) or urlsplit(self._base).hostname == "api.openai.com":
+            return None
+        anthropic = api == "messages"
+        headers = tuple(pair for pair in self._headers(request, anthropic) if pair[0] in _FOR_LOOKUPS)
+        try:
+            return self._cached_window(self._api_root(anthropic), headers, model, time.monotonic() // _WINDOW_SECONDS)
+        except httpx2.HTTPError:  # Not cached. If the upstream is down, the request itself reports that.
+            return None
+
+    def _look_up_window(self, root: str, headers: Headers, model: str, _period: float) -> int | None:
+        return upstream_window(partial(self._fetch, root, headers), model)
+
+    def _fetch(self, root: str, headers: Headers, path: str, body: Json | None) -> Any:
+        url = httpx2.URL(f"{root}/").join(path)
+        if body:  # It loads a model, which takes longer than a look-up may.
+            answer = self._lookups.post(url, headers=headers, json=body, timeout=self._client.timeout)
+        else:
+            answer = self._lookups.get(url, headers=headers)
+        if answer.status_code == 503:  # It is still starting.
+            answer.raise_for_status()
+        return answer.json() if answer.is_success else {}
 
     async def relay(self, request: Request, body: Json | None, api: Api, record: Record | None = None) -> Response:
         return await while_connected(request, self._relay(request, body, api, record))
@@ -70,11 +101,14 @@ class Upstream:
             await record(None)
         return Response(data, answer.status_code, headers)
 
-    def _url(self, request: Request, anthropic: bool) -> str:
-        """OpenAI's base URL ends in its version, and Anthropic's does not."""
+    def _api_root(self, anthropic: bool) -> str:
+        """Return the URL that stands for our `/v1`. OpenAI's base URL ends in its version, and Anthropic's does not."""
         has_version = self._base.endswith("/v1") or (self._has_path and not anthropic)
+        return self._base if has_version else f"{self._base}/v1"
+
+    def _url(self, request: Request, anthropic: bool) -> str:
         path, query = (str(request.scope[part], "latin-1") for part in ("raw_path", "query_string"))
-        return self._base + (path.removeprefix("/v1") if has_version else path) + (f"?{query}" if query else "")
+        return self._api_root(anthropic) + path.removeprefix("/v1") + (f"?{query}" if query else "")
 
     def _headers(self, request: Request, anthropic: bool) -> list[tuple[bytes, bytes]]:
         ours = self._access.token_headers(request)

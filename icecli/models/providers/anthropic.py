@@ -47,10 +47,11 @@ class Model(ProviderModel):
         (KEEP_THINKING, r"thinking.{0,60}(disabled|between_tools)"),
     )
 
-    def __init__(self, name: str, window: int) -> None:
+    def __init__(self, name: str, window: int, address: str) -> None:
         super().__init__(name, window)
         self._key(self.key_variable, "ANTHROPIC_AUTH_TOKEN")
         self._client = anthropic.Anthropic(
+            base_url=address,
             http_client=anthropic.DefaultHttpxClient(event_hooks=EVENT_HOOKS),
             timeout=httpx2.Timeout(self._timeout, connect=CONNECT_SECONDS),
             max_retries=0,

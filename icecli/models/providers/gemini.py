@@ -43,10 +43,11 @@ class Model(ProviderModel):
     _errors = (errors.APIError, httpx.HTTPError, httpx2.HTTPError)  # It uses either client.
     _workaround_signs = ((NO_STATE, r"thought.?signature"), (KEEP_THINKING, r"thinking|budget"))
 
-    def __init__(self, name: str, window: int) -> None:
+    def __init__(self, name: str, window: int, address: str) -> None:
         super().__init__(name, window)
         settings: Any = {"client_args": {"event_hooks": EVENT_HOOKS}, "timeout": self._timeout * 1000}
-        self._client = genai.Client(api_key=self._key(self.key_variable, "GOOGLE_API_KEY"), http_options=settings)
+        key = self._key(self.key_variable, "GOOGLE_API_KEY")
+        self._client = genai.Client(vertexai=False, api_key=key, http_options=settings | {"base_url": address})
 
     def _look_up(self) -> Facts:
         info = self._client.models.get(model=self._model, config={"http_options": {"timeout": LOOKUP_SECONDS * 1000}})

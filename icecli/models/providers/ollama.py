@@ -31,11 +31,11 @@ class Model(ProviderModel):
     key_variable = "OLLAMA_API_KEY"
     _errors = (ServerError, httpx.HTTPError)
 
-    def __init__(self, name: str, window: int) -> None:
+    def __init__(self, name: str, window: int, address: str) -> None:
         super().__init__(name, window)
-        # The SDK finds the host and the key. Its calls are not used: they drop most of a tool's schema, and `truncate`.
+        # The SDK finds the key. Its calls are not used: they drop most of a tool's schema, and `truncate`.
         timeout = httpx.Timeout(self._timeout, connect=CONNECT_SECONDS)
-        self._http: httpx.Client = ollama.Client(timeout=timeout, event_hooks=EVENT_HOOKS)._client
+        self._http: httpx.Client = ollama.Client(address, timeout=timeout, event_hooks=EVENT_HOOKS)._client
 
     @property
     def is_local(self) -> bool:
@@ -57,7 +57,7 @@ class Model(ProviderModel):
         if failure.status == 404:
             remedy = f"Run `ollama pull {self._model}`."
         elif failure.status == 502 and isinstance(error, httpx.TransportError):
-            remedy = "Start it with `ollama serve`, or set OLLAMA_HOST."
+            remedy = "Start it with `ollama serve`, or set OLLAMA_HOST and choose the model again."
         else:
             return failure
         failure.remedy = failure.command_remedy = remedy

@@ -1,12 +1,12 @@
-"""OpenAI, and any server that speaks its API (set OPENAI_BASE_URL)."""
+"""OpenAI, and any server that speaks its API."""
 
 import json
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 import openai
@@ -24,8 +24,8 @@ from icecli.models.providers.base import (
     ProviderModel,
     Request,
     given,
-    positive,
 )
+from icecli.models.providers.discovery import server_facts
 from icecli.models.providers.failures import ServerError
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -37,7 +37,6 @@ _OUTCOMES: dict[str, Outcome] = {
     "insufficient_system_resource": "failed",
 }
 _REASONING_MODEL = re.compile(r"o\d|gpt-([5-9]|oss)")
-_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
 _TEMPLATE_SERVERS = {"llamacpp", "vllm", "sglang"}  # Their models' chat templates turn thinking on and off.
 _UNKNOWN = r"(?=.*(support|permitted|allowed|unrecognized|unknown|extra|cannot both))"
 
@@ -65,62 +64,41 @@ class Model(ProviderModel):
         (NO_STATE, r"reasoning_content|reasoning_details|encrypted.content|extra_content|'reasoning'"),
     )
 
-    def __init__(self, name: str, window: int) -> None:
+    def __init__(self, name: str, window: int, address: str) -> None:
         super().__init__(name, window)
-        is_keyless = os.environ.get("OPENAI_BASE_URL") and not os.environ.get(self.key_variable)
+        self._is_openai = urlsplit(address).hostname == "api.openai.com"
+        is_keyless = not (self._is_openai or os.environ.get(self.key_variable))
         self._client = openai.OpenAI(
+            base_url=address,
             api_key="none" if is_keyless else self._key(self.key_variable),
             http_client=openai.DefaultHttpxClient(event_hooks=EVENT_HOOKS),
             timeout=httpx2.Timeout(self._timeout, connect=CONNECT_SECONDS),
             max_retries=0,
         )
-        self._is_openai = self._client.base_url.host == "api.openai.com"
 
     @property
     def is_local(self) -> bool:
         return bool(self._facts.features & {"llamacpp", "ollama"})
 
     def _look_up(self) -> Facts:
-        facts = Facts(thinks=bool(_REASONING_MODEL.match(self._model)), can_stop_thinking=False)
-        if self._is_openai:  # It does not tell its models' windows.
-            return facts
-        try:
-            listed = self._get("/models")["data"]
-        except (openai.NotFoundError, openai.PermissionDeniedError):
-            return facts
-        is_alone = len(listed) == 1 and listed[0].get("owned_by") == "llamacpp"  # It answers to any name.
-        names = (self._model, f"{self._model}:latest")
-        entry: dict[str, Any] = next((entry for entry in listed if is_alone or entry["id"] in names), {})
-        windows, server = [entry.get(name) for name in _WINDOW_FIELDS], str(entry.get("owned_by"))
-        if server == "llamacpp":
-            windows += [(entry.get("meta") or {}).get(name) for name in ("n_ctx", "n_ctx_train")]
-            with suppress(openai.APIStatusError):  # A gateway may pass on only /v1.
-                address = self._client.base_url.join("../props").copy_with(params={"model": self._model})
-                props = self._get(str(address))
-                windows.append(props.get("default_generation_settings", {}).get("n_ctx"))
-                facts = replace(facts, takes_tools=props.get("chat_template_caps", {}).get("supports_tools", True))
-        elif ":" in entry.get("id", "") and not any(windows):  # As in the names of Ollama's models.
-            with suppress(openai.APIStatusError):
-                windows.append(self._ollama_window(entry["id"]))
-                server = "ollama"
-        window = min(filter(None, map(positive, windows)), default=None)
-        return replace(facts, window=window, features=frozenset({server}))
-
-    def _ollama_window(self, name: str) -> object:
-        """Its /v1 drops in silence what does not fit, and only a loaded model shows its window."""
-        address = self._client.base_url.join
-        if name not in [model["name"] for model in self._get(str(address("../api/ps")))["models"]]:
-            self._client.post(str(address("../api/generate")), body={"model": name}, cast_to=httpx2.Response)
-        loaded = self._get(str(address("../api/ps")))["models"]
-        return next((model.get("context_length") for model in loaded if model["name"] == name), None)
+        facts = Facts() if self._is_openai else server_facts(self._fetch, self._model)  # OpenAI tells no windows.
+        return replace(facts, thinks=bool(_REASONING_MODEL.match(self._model)), can_stop_thinking=False)
 
     def _workaround(self, error: Exception, failure: ModelFailed, request: Request) -> str | None:
         if failure.status == 404 and request.workarounds & {"responses", "tools_without_thinking"} == {"responses"}:
             return "tools_without_thinking"  # A gateway that passes on only chat completions.
         return super()._workaround(error, failure, request)
 
-    def _get(self, path: str) -> Any:
-        return self._client.get(path, cast_to=httpx2.Response, options={"timeout": LOOKUP_SECONDS}).json()
+    def _fetch(self, path: str, body: dict[str, Any] | None) -> Any:
+        url = str(self._client.base_url.join(path))
+        try:
+            if body:  # It loads a model, which takes longer than a look-up may.
+                return self._client.post(url, body=body, cast_to=httpx2.Response).json()
+            return self._client.get(url, cast_to=httpx2.Response, options={"timeout": LOOKUP_SECONDS}).json()
+        except openai.APIStatusError as error:
+            if path == "models" and error.status_code not in (403, 404):
+                raise
+            return {}  # A gateway may pass on only some routes.
 
     def _call(self, request: Request) -> Generator[Piece, None, None]:
         thinking = request.thinking

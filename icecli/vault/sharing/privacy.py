@@ -1,6 +1,6 @@
 """Decides which memories stay on this machine, and which of the remote's stay out of this vault."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from icecli.base.files import write_atomically
 from icecli.vault.document import Memory, asked_about
@@ -15,8 +15,12 @@ def is_private(memory: Memory, published: Collection[str] = ()) -> bool:
 
     `published` are the ids that the remote has. Earlier versions pushed such memories unasked, and they stay there.
     """
-    is_derived = "from" in memory.meta or memory.meta.get("by", "sync") != "sync"
-    return is_derived and SHARED not in memory.meta and memory.id not in published
+    return is_marked_private(memory.meta) and memory.id not in published
+
+
+def is_marked_private(meta: Mapping[str, str]) -> bool:
+    is_derived = "from" in meta or meta.get("by", "sync") != "sync"
+    return is_derived and SHARED not in meta
 
 
 def replaced_in_private(memories: Iterable[Memory], published: Collection[str] = ()) -> list[Memory]:
