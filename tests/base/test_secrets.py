@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from icecli.base.encoding import without_escapes
-from icecli.base.secrets import has_secret, redact
+from icecli.base.secrets import has_secret, redact, secret_spans
 
 SETS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/redaction.py"))
 
@@ -64,3 +64,7 @@ def test_an_encoded_file_is_kept_and_takes_little_memory(unit):
         assert tracemalloc.get_traced_memory()[1] < 12 * len(text)
     finally:
         tracemalloc.stop()
+
+
+def test_each_of_many_tables_is_read_once():
+    assert len(list(secret_spans("user,token\nann,aB3dE5gH7jK9m\n" * 200))) <= 2 * 200

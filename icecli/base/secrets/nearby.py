@@ -58,6 +58,7 @@ _NEXT_LINE = re.compile(
     r"""(?:<?(?:value|default|string|td|dd)["']?\s*[:=>][\s"']*)?"""
     r"""|(?:[^\n]*\n){2,3}\s*"?(?:value|default)"? *[:=][ "']*"""
 )
+_HEADER = re.compile(r"""[A-Za-z_ "*`|,;\t\r-]+""")
 _GIVEN_BEFORE = re.compile(
     r"""["'`]?(?: (?:is|as|for) (?:the|your|my|our|a|its) (?:[\w-]+ ){0,3}| *(?:\(|#|//|<-) *(?:\w+ ){0,3}"""
     r"""| *\| *(?:\S+ ){1,8}-{0,2}(?:with-)?)"""
@@ -125,12 +126,13 @@ def _in_column(text: str, line_start: int, name_start: int, is_password: bool, i
     line_end = text.find("\n", name_start, name_start + _REACH)
     header = text[line_start:line_end] if line_end > 0 and not is_vague else ""
     separator = next((each for each in "|\t,;" if each in header), None)
-    if separator is None or not re.fullmatch(r"""[A-Za-z_ "*`|,;\t\r-]+""", header):
+    if separator is None or not _HEADER.fullmatch(header):
         return
     column, misses = text.count(separator, line_start, name_start), 0
     while misses < 3 and (row := re.compile(r"\n([^\n]{1,1000})").match(text, line_end)):
         cells, line_end = row[1].split(separator), row.end()
-        if len(cells) != header.count(separator) + 1:
+        is_next_table = _HEADER.fullmatch(row[1]) and re.search("|".join(_NAMES), row[1].lower())
+        if is_next_table or len(cells) != header.count(separator) + 1:
             return
         value = cells[column].strip(' "`\r')
         misses += 1
