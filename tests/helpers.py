@@ -97,6 +97,11 @@ def write(root, files):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
+def has_vault(project):
+    """Whether one was made in the project, or for any project under ICE_HOME."""
+    return (project / ".icevault").exists() or any(Path(os.environ["ICE_HOME"]).glob("vaults/[!.]*"))
+
+
 def commits(vault):
     return git(vault.path, "log", "--format=%s").splitlines()
 

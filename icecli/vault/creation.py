@@ -21,13 +21,8 @@ from icecli.vault.sources import keep_sources_within
 # What an adopted vault keeps of its private files. The rest is settings, which can name programs and folders.
 _KEPT_OF_GIT = {"HEAD", "objects", "refs", "packed-refs", "index", "logs"}
 _KEPT_OF_LOCAL = {
-    "turns",
-    "outputs",
-    "state",
-    "users",
-    "blocked.json",
-    "blocked-elsewhere.json",
-    "sources.json",
+    *("turns", "outputs", "state", "users"),
+    *("blocked.json", "blocked-elsewhere.json", "hidden", "sources.json"),
 }
 
 

@@ -3,7 +3,7 @@
 import socket
 
 import pytest
-from helpers import ice, write
+from helpers import has_vault, ice, write
 
 from icecli import IceError
 from icecli.sdk import Agent
@@ -37,7 +37,7 @@ def test_chat_lists_what_is_installed_without_running_it(project, tmp_path, sett
     assert offered["ollama:NAME"].startswith("installed")
     assert (offered["anthropic:NAME"], offered["openai:NAME"]) == ("ANTHROPIC_API_KEY is set", "needs OPENAI_API_KEY")
     assert max(map(len, told.splitlines())) <= 80 and "compil" not in told and "test-key" not in told
-    assert not (tmp_path / "ran").exists() and not (project / ".icevault").exists()
+    assert not (tmp_path / "ran").exists() and not has_vault(project)
 
 
 def test_python_is_told_its_own_argument(vault):

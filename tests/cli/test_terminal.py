@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ICE, PATIENCE, ice, import_talk, jsonl, write
+from helpers import ICE, PATIENCE, has_vault, ice, import_talk, jsonl, write
 from rich.cells import cell_len
 from terminal import in_terminal
 from transcripts import claude
@@ -207,7 +207,7 @@ def test_a_reader_that_has_gone_is_no_error(arguments):
 )
 def test_a_mistake_makes_no_vault(project, arguments, status):
     ice(*arguments, env={"VISUAL": "true"}, status=status)
-    assert not (project / ".icevault").exists()
+    assert not has_vault(project)
 
 
 def test_only_long_output_is_paged(long_output):

@@ -3,7 +3,7 @@ import shlex
 import sys
 
 import pytest
-from helpers import ice
+from helpers import has_vault, ice
 
 from icecli.cli.app import find_command
 from icecli.cli.usage import options_by_flag
@@ -44,7 +44,7 @@ def test_wrong_usage_is_told_in_two_plain_lines(project, line, problem, remedy):
     done = ice(*shlex.split(line), status=2)
     first, second = done.stderr.splitlines()
     assert first.startswith(f"Error: {problem}") and remedy in second
-    assert not done.stdout and not (project / ".icevault").exists()
+    assert not done.stdout and not has_vault(project)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_what_follows_the_command_of_run_is_that_commands(vault, project, before
 
 def test_run_takes_a_vault_before_its_command(project, tmp_path):
     assert "[]" in ice("run", "--session", "s", "--vault", tmp_path / "X", *ECHO).stdout
-    assert (tmp_path / "X/NOTES.md").exists() and not (project / ".icevault").exists()
+    assert (tmp_path / "X/NOTES.md").exists() and not has_vault(project)
 
 
 def test_take_vault_knows_each_flag_of_run_that_has_a_value():

@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from helpers import TOKEN, every_byte, ice, import_talk, jsonl, ledger, talk, texts, write
+from helpers import TOKEN, every_byte, has_vault, ice, import_talk, jsonl, ledger, talk, texts, write
 
 from icecli import IceError
 
@@ -160,7 +160,7 @@ def test_conversations_with_one_opening_are_told_apart_without_comparing_each_pa
 def test_an_import_of_nothing_makes_no_vault(project, files, status, said):
     write(project, files)
     done = ice("import", "--json", *(name.split("/")[0] for name in files), status=status)
-    assert said in done.stderr and not (project / ".icevault").exists()
+    assert said in done.stderr and not has_vault(project)
     assert status or json.loads(done.stdout)["turns"] == 0
 
 

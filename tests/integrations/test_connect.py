@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import git, ice, texts, write
+from helpers import git, has_vault, ice, texts, write
 
 from icecli.agents import AGENTS
 from icecli.base import json_edit
@@ -25,7 +25,7 @@ def test_connect_keeps_everything_else_is_idempotent_and_can_be_removed(project,
     write(project, {".gitignore": ".claude/\n.codex/\n.cursor/\n.gemini/\n"})
     before = settings(project)
     assert f"hook {name}" in ice("connect", name, "--dry-run").stdout
-    assert settings(project) == before and not (project / ".icevault").exists()
+    assert settings(project) == before and not has_vault(project)
     ice("connect", name)
     connected = settings(project)
     assert "already" in ice("connect", name).stdout and settings(project) == connected

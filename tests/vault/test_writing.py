@@ -32,7 +32,7 @@ def test_twenty_processes_at_once_with_no_vault_yet(project):
     with Vault.discover() as vault:
         assert len(vault.memories()) == len(vault.search("set", limit=50, depth="fast")) == 20
         assert git(vault.path, "show", "HEAD:NOTES.md").count("marker") == 20
-    assert sorted(os.listdir(project)) == [".git", ".icevault"]
+    assert sorted(os.listdir(project)) == [".git"]
 
 
 @pytest.mark.parametrize(

@@ -221,10 +221,10 @@ def test_signals(either, repo):
 
 def test_reading_commits_imports_no_git(repo):
     assert "2 commits searchable" in ice("ingest", ".", "--embed", "none", cwd=repo).stdout
-    with Vault.open(repo / ".icevault") as vault:
+    with Vault.discover(repo) as vault:
         id_ = vault.search(WHY, kind="commit")[0].id
     script = (
-        "import sys, icecli; v = icecli.Vault.open('.icevault');"
+        "import sys, icecli; v = icecli.Vault.discover();"
         f"print(v.context({WHY!r}, depth='fast').text, v.show({id_!r}).kind, 'git' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=repo, capture_output=True, text=True, check=True)

@@ -147,14 +147,13 @@ def test_a_large_change_leaves_only_the_newest_text(vault, project):
 
 def test_the_workspace_is_left_as_it_was(project):
     def snapshot():
-        return {p: p.read_bytes() for p in project.rglob("*") if p.is_file() and ".icevault" not in p.parts}
+        return {p: p.read_bytes() for p in project.rglob("*") if p.is_file() and p != project / ".git/ice-vault"}
 
     write(project, {"a.py": "x = 1\n", ".gitignore": "*.o\n", "a.o": "x"})
     git(project, "add", ".")
     before = snapshot()
     ice("ingest", ".")
-    exclude = project / ".git/info/exclude"
-    assert snapshot() == before | {exclude: before[exclude] + b"/.icevault/\n"}
+    assert snapshot() == before
 
 
 def test_nested_paths_are_indexed_once_and_can_be_removed(vault, project, tmp_path):
