@@ -14,7 +14,7 @@ import psycopg
 from common import print_table, scratch_vault
 from speed import QUERIES, seconds
 
-from icecli.index.postgres.schema import search_index
+from icecli.index.postgres_setup import search_index
 from icecli.sdk.database import set_up
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))

@@ -28,17 +28,16 @@ from helpers import jsonl
 from transcripts import AIDER, CHATGPT, CLAUDE_AI, WITH_TOOLS
 
 from icecli import IceError
+from icecli.apps.proxy_replies import StreamedMessage, StreamedResponse, whole_reply
 from icecli.base.clock import from_iso, has_expired, local_date
 from icecli.base.encoding import repair
+from icecli.conversations.importing import tidied
 from icecli.conversations.inputs import Input
 from icecli.conversations.recording import stored_form
 from icecli.conversations.sources import reading
-from icecli.conversations.tidy import tidied
-from icecli.conversations.times import read_time
-from icecli.conversations.turns import numbered, timed
-from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse, whole_reply
-from icecli.retrieval.dates import find_period
-from icecli.store.ledger import turn_line
+from icecli.conversations.turns import numbered, read_time, timed
+from icecli.index.ledger import turn_line
+from icecli.retrieval.query import find_period
 from icecli.vault.document import Document
 
 MOST_SECONDS = 3  # Of processor time, for one input. Linear work takes a tenth of that; quadratic work, far more.

@@ -9,7 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 from icecli import IceError
 from icecli.base.errors import BadArgument
-from icecli.integrations.mcp_server import Tools
+from icecli.hooks.mcp_server import Tools
 
 COMMAND = re.compile(r"`[^`]*(?:`|$)")  # A whole command is for a person to run, wherever they read it.
 FLAG = re.compile(r"(?<![\w-])--[a-z]")

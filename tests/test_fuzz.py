@@ -9,8 +9,8 @@ import pytest
 from helpers import ROOT, write
 from transcripts import said
 
-from icecli.conversations.times import read_time
-from icecli.integrations.proxy.replies import StreamedMessage, StreamedResponse
+from icecli.apps.proxy_replies import StreamedMessage, StreamedResponse
+from icecli.conversations.turns import read_time
 from icecli.vault import markdown
 
 

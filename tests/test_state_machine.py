@@ -32,9 +32,8 @@ from icecli.base.git import git_process
 from icecli.base.ids import make_id
 from icecli.base.report import Reporter
 from icecli.index.index import stand_in
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
-from icecli.store.turns import sync_conversation
+from icecli.index.refresh import current_notes, sync_conversation
+from icecli.index.store import Store
 from icecli.vault.folder import Folder
 
 CI_STEPS, STEPS_A_VAULT = 240, 40
@@ -106,7 +105,7 @@ class Chance:
 
         monkeypatch.setattr("icecli.base.clock.datetime", Clock)
         monkeypatch.setattr("icecli.base.git.git_process", dated_git)
-        monkeypatch.setattr("icecli.vault.forgetting.phrase.os", SimpleNamespace(urandom=self.salt))
+        monkeypatch.setattr("icecli.vault.phrase.os", SimpleNamespace(urandom=self.salt))
 
     def restart(self, number):
         self.random = random.Random(f"{self.seed} {number}")

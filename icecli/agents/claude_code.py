@@ -1,14 +1,169 @@
-"""Claude Code."""
+"""Claude Code: its session files, settings and events."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from icecli.agents.agent import ALLOWED_TOOLS, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
+from icecli.agents.plain import blocks
+from icecli.agents.transcript import ParsedMessage, Records, Transcript, text_of
+from icecli.base.ids import make_id
+from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER
+
+NAME = "Claude Code"
+
+_SAVED_OUTPUT = re.compile(r"(?s)\A<persisted-output>.{0,300}?tool-results[/\\]([\w.-]+)")
+_NOT_THE_USER = ("[Request interrupted", "Caveat: The messages below")
+_REJECTION = re.compile(
+    r"(?s)(?:The user doesn't want to proceed|Permission for this tool use was denied).{0,300}?"
+    r"(?:[Tt]he user said|reason for the rejection):\s*(.*?)(?:\n\nNote: The user's next message.*)?\Z"
+)
+_OTHER_SENDERS = ("task-notification", "peer", "coordinator", "channel")
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    return ("sessionId" in record and "type" in record) or record.get("type") == "queue-operation"
+
+
+def read(records: Records) -> Iterator[Transcript]:
+    transcript = Transcript([])
+    queue = _Queue()
+
+    def read_record(record: dict[str, Any]) -> Iterator[tuple[str, ParsedMessage]]:
+        title = record.get("customTitle") or record.get("aiTitle") or record.get("summary")
+        transcript.title = title if isinstance(title, str) else transcript.title
+        transcript.branch = transcript.branch or str(record.get("gitBranch") or "")
+        if record.get("type") == "queue-operation":
+            transcript.name = transcript.name or (_name(record, records.path) if "sessionId" in record else "")
+            queue.replay(record)
+        elif record.get("type") == "assistant":
+            yield from queue.unrecorded()
+        else:
+            queue.mark_recorded(_prompt(record))
+        for number, parsed in enumerate(_parse(record)):
+            transcript.name = transcript.name or _name(record, records.path)
+            # A fork copies its history under the same uuids.
+            parsed.key = make_id(str(record.get("uuid")), str(parsed.time), str(number), parsed.text[:200])
+            typed = _take_typed_reason(parsed)
+            if parsed.role == RESULT:
+                parsed.text = _saved_output(records.path, parsed.text)
+            yield (parsed.role == ASSISTANT and record["message"].get("id")) or parsed.key, parsed
+            if typed:
+                yield f"{parsed.key}/typed", ParsedMessage(USER, typed, parsed.time, key=parsed.key)
+
+    def read_all() -> Iterator[tuple[str, ParsedMessage]]:
+        yield from records.map(read_record)
+        yield from queue.unrecorded()
+
+    transcript.parsed = _merged(read_all())
+    yield transcript
+
+
+@dataclass
+class _Queued:
+    text: str
+    time: object
+    is_recorded: bool = False
+
+
+class _Queue:
+    """Prompts typed while the agent works. One that it takes in mid-turn may get no record of its own."""
+
+    def __init__(self) -> None:
+        self._waiting: list[_Queued] = []
+        self._absorbed: list[_Queued] = []
+        self._count = 0
+
+    def replay(self, record: dict[str, Any]) -> None:
+        operation = record.get("operation")
+        named = _Queued(text_of(record.get("content")).strip(), record.get("timestamp"))
+        if operation == "enqueue":
+            self._waiting.append(named)
+        elif operation == "popAll":  # Taken back, to be edited.
+            self._waiting.clear()
+        else:
+            at = next((at for at, each in enumerate(self._waiting) if named.text in ("", each.text)), None)
+            queued = named if at is None else self._waiting.pop(at)
+            if operation == "remove" and record.get("reason") in (None, "absorbed_mid_turn"):
+                self._absorbed.append(queued)
+
+    def mark_recorded(self, prompt: str) -> None:
+        for queued in (*self._absorbed, *self._waiting):
+            if not queued.is_recorded and queued.text in prompt:
+                queued.is_recorded = True
+                return
+
+    def unrecorded(self) -> Iterator[tuple[str, ParsedMessage]]:
+        absorbed, self._absorbed = self._absorbed, []
+        for queued in absorbed:
+            if not queued.is_recorded:
+                self._count += 1
+                key = make_id("queued", str(queued.time or self._count), queued.text)
+                yield key, ParsedMessage(USER, queued.text, queued.time, key=key)
+
+
+def _prompt(record: dict[str, Any]) -> str:
+    """The text of a record that may stand for a queued prompt, whoever sent it."""
+    if record.get("type") == "user" and not record.get("isMeta"):
+        return text_of(record["message"].get("content"))
+    attachment = record.get("attachment") or {}
+    return text_of(attachment.get("prompt")) if attachment.get("type") == "queued_command" else ""
+
+
+def _take_typed_reason(parsed: ParsedMessage) -> str:
+    """Why the user rejected a call is recorded inside its result."""
+    found = _REJECTION.match(parsed.text) if parsed.role == RESULT else None
+    if not found or found[1].startswith("The user wants to clarify"):
+        return ""
+    parsed.text = parsed.text[: found.start(1)].rstrip()
+    return found[1]
+
+
+def _merged(pairs: Iterator[tuple[str, ParsedMessage]]) -> Iterator[ParsedMessage]:
+    """One reply can span several lines that share its id."""
+    for _, group in groupby(pairs, key=lambda pair: pair[0]):
+        parts = [parsed for _, parsed in group]
+        parts[0].text = "\n\n".join(dict.fromkeys(part.text for part in parts))
+        yield parts[0]
+
+
+def _parse(record: dict[str, Any]) -> Iterator[ParsedMessage]:
+    kind, time = record.get("type"), record.get("timestamp")
+    origin = (record.get("origin") or {}).get("kind", "")
+    is_relayed = record.get("isSidechain") or origin in _OTHER_SENDERS
+    asker = DELEGATE if is_relayed else USER
+    attachment = record.get("attachment") or {}
+    if attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
+        if not (attachment.get("isMeta") or (attachment.get("origin") or {}).get("kind") in _OTHER_SENDERS):
+            yield ParsedMessage(asker, text_of(attachment.get("prompt")), time)
+    elif kind == "assistant" and not record.get("isApiErrorMessage"):
+        yield from blocks(ASSISTANT, record["message"].get("content"), time)
+    elif kind == "user":
+        is_injected = record.get("isMeta") or record.get("isCompactSummary")
+        for each in blocks(asker, record["message"].get("content"), time):
+            if each.role == RESULT or not (is_injected or each.text.startswith(_NOT_THE_USER)):
+                yield each
+
+
+def _name(record: dict[str, Any], path: Path) -> str:
+    """A subagent's records carry its parent's session id."""
+    agent = record.get("agentId") or (path.stem if path.parent.name == "subagents" else "")
+    return f"{record.get('sessionId') or path.stem}{f'/{agent}' if agent else ''}"
+
+
+def _saved_output(transcript: Path, text: str) -> str:
+    """Claude Code moves a long output to a file beside the transcript, and leaves a preview."""
+    found = _SAVED_OUTPUT.match(text)
+    session = transcript.parent.parent if transcript.parent.name == "subagents" else transcript.with_suffix("")
+    saved = session / "tool-results" / found[1] if found else None
+    return saved.read_text("utf-8", "replace") if saved and saved.is_file() and not saved.is_symlink() else text
+
 
 _HOME = "CLAUDE_CONFIG_DIR"
 # `--safe-mode` loads no hooks, MCP servers or instructions. Unlike `--bare`, it keeps a subscription's login.

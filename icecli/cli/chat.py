@@ -14,8 +14,9 @@ from icecli.cli.common import Model, Session, confirm, memory_line
 from icecli.cli.conversations import print_kept
 from icecli.cli.forget import print_preview
 from icecli.cli.opening import open_vault
+from icecli.models.outcomes import after_thinking
 from icecli.sdk import Chat, Forgetting
-from icecli.sdk.models import after_thinking, available, require_chosen
+from icecli.sdk.models import available, require_chosen
 
 _HELP = """\
   /remember TEXT      Keep a note

@@ -75,7 +75,7 @@ def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent
 
 
 def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) -> None:
-    from icecli.integrations.connect import plan_for_project, plan_for_user
+    from icecli.hooks.connect import plan_for_project, plan_for_user
 
     project = Path.home() if for_user else _places()[0]
     if not (dry_run or remove or for_user):
@@ -108,7 +108,7 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
 
 def hook_command(agent: Annotated[str, typer.Argument(help=f"One of: {', '.join(AGENTS)}.")]) -> None:
     """Handle one of an agent's events, read from stdin. `ice connect` sets this up."""
-    from icecli.integrations.hook import run_hook
+    from icecli.hooks.runner import run_hook
 
     run_hook([agent])
 

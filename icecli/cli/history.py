@@ -12,8 +12,7 @@ from icecli.cli.common import Global, Json
 from icecli.cli.opening import open_for_recall, open_vault
 from icecli.cli.tables import Cell, Column
 from icecli.cli.wrapping import fold, width
-from icecli.integrations.paging import page
-from icecli.integrations.text import describe_story, story_rows
+from icecli.hooks.plain_text import describe_story, page, story_rows
 
 if TYPE_CHECKING:
     from icecli.sdk import Operation

@@ -77,11 +77,11 @@ def _hook(arguments: list[str]) -> "NoReturn":
                 os._exit(0)
     except (OSError, KeyboardInterrupt):
         os._exit(0)  # The agent has gone, and nothing is counted as told.
-    from icecli.integrations import hook
+    from icecli.hooks import runner
 
     if attempt.receipt is not None:
-        hook.finish_hook(attempt.receipt)
-    hook.run_hook(arguments, hook.HookCall(attempt.id, attempt.stdin, attempt.notices, attempt.started))
+        runner.finish_hook(attempt.receipt)
+    runner.run_hook(arguments, runner.HookCall(attempt.id, attempt.stdin, attempt.notices, attempt.started))
 
 
 def _command(arguments: list[str]) -> None:

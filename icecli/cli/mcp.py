@@ -3,7 +3,7 @@
 import signal
 
 from icecli.cli.warm.keeper import Keeper
-from icecli.integrations.mcp_server import serve
+from icecli.hooks.mcp_server import serve
 
 _LISTING_SECONDS = 0.5  # The client asks for the tools first, and the worker's loading must not slow that.
 

@@ -10,7 +10,7 @@ from icecli import Hit, NotFound, Vault
 from icecli.cli import history, hits, ids, quick, tables, terminal
 from icecli.cli.common import Agent, Json, Session
 from icecli.cli.opening import joined_text, open_for_recall
-from icecli.integrations.paging import page
+from icecli.hooks.plain_text import page
 
 if TYPE_CHECKING:
     from icecli.sdk import Operation

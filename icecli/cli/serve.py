@@ -35,10 +35,10 @@ def serve_command(
     """Serve OpenAI's and Anthropic's APIs with a memory: an application changes only its base URL."""
     import uvicorn
 
-    from icecli.integrations.proxy.access import Access, is_loopback, read_tokens
-    from icecli.integrations.proxy.app import Proxy
-    from icecli.integrations.proxy.upstream import Upstream
-    from icecli.sdk.gateway import Gateway
+    from icecli.apps.gateway import Gateway
+    from icecli.apps.proxy import Proxy
+    from icecli.apps.proxy_access import Access, is_loopback, read_tokens
+    from icecli.apps.proxy_upstream import Upstream
     from icecli.sdk.models import require_chosen
 
     if upstream and model:

@@ -10,17 +10,17 @@ from icecli.context.budget import Packer
 from icecli.context.excerpts import excerpts
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
-from icecli.context.paths import paths_named
+from icecli.context.pinned import paths_named
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
 from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.conversations.sessions import conversation_id
+from icecli.index.refresh import sync_turns
+from icecli.index.store import Store
 from icecli.models.tokens import load_token_counter
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.query import changes_subject, is_small_talk
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
-from icecli.workspace.freshness import old_scans
+from icecli.workspace.files import old_scans
 
 DEPTHS = ("pinned", "fast", "auto", "deep")
 _LATEST_RESULTS = 3

@@ -15,11 +15,11 @@ from icecli.index.database import IndexUnwritable
 from icecli.index.files import Files
 from icecli.index.index import MAP_KEY
 from icecli.index.notes import Notes
+from icecli.index.refresh import current_notes
+from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.notes import note_hit, visible
-from icecli.retrieval.symbols.most_used import most_used
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
+from icecli.retrieval.symbols import most_used
 from icecli.workspace import roles
 from icecli.workspace.files import Workspace
 

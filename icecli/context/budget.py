@@ -1,16 +1,117 @@
-"""Chooses what fits. The only measure that counts is the token counter on the whole rendered output."""
+"""Chooses the items that fit the budget, shortens those that nearly do, and puts them in reading order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from icecli.base.errors import BudgetTooSmall
 from icecli.base.limits import both_ends
-from icecli.context.arrange import arrange, rules_brought
+from icecli.base.terms import content_terms
+from icecli.context.conversation import GAP, join_passages, of_one_turn
 from icecli.context.formats import Render
-from icecli.context.item import Context, Item
-from icecli.context.passages import of_one_turn
-from icecli.context.shorten import shorten
+from icecli.context.item import SECTIONS, TURN_SECTIONS, Context, Item
 from icecli.models.tokens import TokenCounter
+from icecli.workspace import roles
+
+
+def arrange(chosen: Sequence[Item]) -> list[Item]:
+    """`chosen` is best first. Files keep that order, each in line order; turns go in the order spoken."""
+    first_seen: dict[str, int] = {}
+    started: dict[str, str] = {}
+    for rank, item in enumerate(chosen):
+        if item.section == "code":
+            first_seen.setdefault(item.label, rank)
+        elif item.section in TURN_SECTIONS:
+            started[item.path] = min(started.get(item.path, "~"), item.time or "")
+
+    def place(item: Item) -> tuple[int, str, int, int]:
+        section = SECTIONS.index(item.section)
+        if item.section == "code":
+            return section, "pointers" if item._is_pointer else "", first_seen[item.label], item.start_line
+        if item.section in TURN_SECTIONS:
+            return section, started[item.path] + item.path, 0, item.start_line
+        folder = item.path if item.kind == "folder" else item.paths
+        line = item.start_line if item.section == "digest" or item.paths else 0
+        return section, folder, 0, line
+
+    arranged: list[Item] = []
+    for item in sorted([*chosen, *rules_brought(chosen)], key=place):
+        if arranged and of_one_turn(arranged[-1], item):
+            arranged[-1] = join_passages(arranged[-1], item)
+        elif arranged and _adjoins(arranged[-1], item):
+            arranged[-1] = _join(arranged[-1], item)
+        else:
+            arranged.append(item)
+    return arranged
+
+
+def rules_brought(chosen: Sequence[Item]) -> list[Item]:
+    """The scoped rules of the chosen files, each once, but for those that were chosen themselves."""
+    brought = {(rule.section, rule.id): rule for item in chosen for rule in item._rules}
+    present = {(item.section, item.id) for item in chosen}
+    return [rule for key, rule in brought.items() if key not in present]
+
+
+def _adjoins(above: Item, below: Item) -> bool:
+    same_file = above.section == below.section == "code" and above.label == below.label
+    return same_file and not below._is_pointer and above.end_line < below.start_line == above._next_line
+
+
+def _join(above: Item, below: Item) -> Item:
+    best = max(above, below, key=lambda item: item.score)
+    return replace(
+        best,
+        id=f"{above.label}:{above.start_line}-{below.end_line}",
+        text=above.text + "\n" * (below.start_line - above.end_line) + below.text,
+        start_line=above.start_line,
+        end_line=below.end_line,
+        tokens=above.tokens + below.tokens,
+        _next_line=below._next_line,
+    )
+
+
+def shorten(item: Item, request: str, keep: float) -> Item | None:
+    """The run of lines or sentences, `keep` of the whole, that has most of the request's words."""
+    if item.session:
+        return _shorten_turn(item, request, keep)
+    lines = item.text.split("\n")
+    if item.section != "code" or len(lines) != item.end_line - item.start_line + 1:
+        return None  # A memory is whole or absent, and an extract's lines cannot be numbered.
+    if roles.extension(item.path) in roles.EXTRACTED | roles.TABLES:
+        return None  # It would lose its page, heading or header.
+    start, end = _best_run(lines, request, keep * len(item.text))
+    if start == end:
+        return None
+    first, last = item.start_line + start, item.start_line + end - 1
+    text, why = "\n".join(lines[start:end]), f"{item.why}, shortened"
+    return replace(
+        item, id=f"{item.label}:{first}-{last}", text=text, start_line=first, end_line=last, why=why, _next_line=0
+    )
+
+
+def _shorten_turn(item: Item, request: str, keep: float) -> Item | None:
+    pieces = re.findall(r"(?s).{1,300}?(?:[.!?]\s+|\n|$)|.{300}", item.text.removesuffix(GAP))
+    start, end = _best_run(pieces, request, keep * len(item.text))
+    cut_before = f"{GAP} " if start > 0 else ""
+    text = cut_before + "".join(pieces[start:end]).strip() + f" [… ice show {item.id}]"
+    return replace(item, text=text, why=f"{item.why}, shortened", _spans=()) if end > start else None
+
+
+def _best_run(lines: list[str], request: str, chars: float) -> tuple[int, int]:
+    wanted = content_terms(request)
+    held = [wanted & content_terms(line) for line in lines]
+    best: tuple[int, int, int] = (-1, 0, 0)
+    for start in [0, *(at for at, found in enumerate(held) if found)][:200]:
+        end, size = start, 0
+        while end < len(lines) and (size := size + len(lines[end]) + 1) <= chars:
+            end += 1
+        found = len(set().union(*held[start:end]))
+        if held[start]:  # Prefer a run that opens with a match.
+            found += 1
+        if end > start and found > best[0]:
+            best = found, start, end
+    return best[1:]
+
 
 _ROUNDS = 4
 _WORTH_SHORTENING_FOR = 25  # Tokens.

@@ -1,17 +1,58 @@
-"""What a context holds of a conversation: its digest, its last turns and its latest tool results."""
+"""What a context holds of a conversation: its digest, its last turns, and passages of long ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
+from icecli.base.prose import Span
 from icecli.context.item import Item, from_hit
+from icecli.index.refresh import current_notes
+from icecli.index.store import Store
 from icecli.index.turns import TurnRow
+from icecli.retrieval.hit import Passage
 from icecli.retrieval.notes import note_hit
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
 from icecli.vault.layout import DIGEST_SECTIONS, HANDOFF_UNTIL, digest_path
+
+GAP = "[…]"
+
+
+def as_passages(turn: Item, passages: Sequence[Passage]) -> list[Item]:
+    if not passages:
+        return []
+    whole = replace(turn, _whole=turn.text)
+    return [replace(_showing(whole, [(each.start, each.end)]), score=turn.score * each.score) for each in passages]
+
+
+def of_one_turn(above: Item, below: Item) -> bool:
+    return bool(above._spans and below._spans) and (above.path, above.id) == (below.path, below.id)
+
+
+def join_passages(above: Item, below: Item) -> Item:
+    best = max(above, below, key=lambda item: item.score)
+    return replace(_showing(best, sorted([*above._spans, *below._spans])), tokens=above.tokens + below.tokens)
+
+
+def shown_ids(item: Item) -> list[str]:
+    """What a window that has this item knows. One passage of a turn leaves the others to be recalled."""
+    return [f"{item.id}+{start}" for start, _ in item._spans] or [item.id]
+
+
+def turn_id(shown_id: str) -> str:
+    return shown_id.partition("+")[0]
+
+
+def _showing(turn: Item, spans: Sequence[Span]) -> Item:
+    whole, text, at = turn._whole, "", 0
+    for start, end in spans:
+        text += f"\n{GAP} {whole[start:end].lstrip()}" if whole[at:start].strip() else whole[at:end]
+        at = end
+    if whole[at:].strip():
+        text += f" {GAP}"
+    text = text.strip()
+    return replace(turn, text=text, _spans=() if text == whole.strip() else tuple(spans))
+
 
 _RECENT_TURNS = 20
 

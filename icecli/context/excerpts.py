@@ -10,12 +10,11 @@ from itertools import groupby, islice
 from icecli.base.encoding import one_line
 from icecli.base.terms import index_terms
 from icecli.context.item import Item
+from icecli.index.store import Store
 from icecli.models.tokens import TokenCounter
 from icecli.retrieval.code import is_unwanted
 from icecli.retrieval.query import read_query
-from icecli.retrieval.symbols.lookup import asks_for_uses, find_definitions, find_uses
-from icecli.retrieval.symbols.ranking import Candidate, FoundFile, rank_definitions
-from icecli.store.store import Store
+from icecli.retrieval.symbols import Candidate, FoundFile, asks_for_uses, find_definitions, find_uses, rank_definitions
 from icecli.workspace import roles
 from icecli.workspace.definitions import definitions, signature_end
 from icecli.workspace.files import Workspace

@@ -8,8 +8,8 @@ from itertools import groupby
 
 from icecli.base.clock import local_date
 from icecli.base.encoding import one_line, printable, to_json
-from icecli.base.marker import CLOSE, OPEN, defuse
 from icecli.context.item import TURN_SECTIONS, Item
+from icecli.conversations.turns import CLOSE, OPEN, defuse
 from icecli.vault.scope import quoted
 
 Render = Callable[[Sequence[Item], str], str]

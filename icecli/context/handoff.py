@@ -9,15 +9,13 @@ from icecli.base.terms import content_terms
 from icecli.base.turn import CALL, USER, Turn
 from icecli.context.item import Item, from_hit
 from icecli.conversations.branch import current_branch, project_checkouts
-from icecli.conversations.handoff import Handoff, Line, has_gone_on, last_request, make_handoff
+from icecli.conversations.handoff import Handoff, Line, has_gone_on, is_edit, last_request, make_handoff
 from icecli.conversations.requests import gist
-from icecli.conversations.touched import is_edit
+from icecli.index.refresh import current_notes, sync_turns
+from icecli.index.store import Store
 from icecli.index.turns import ConversationRow, TurnRow, Turns
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
 from icecli.vault.folder import Folder
 from icecli.vault.layout import HANDOFF_SECTIONS, HANDOFF_UNTIL, digest_path
 

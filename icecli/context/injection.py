@@ -10,12 +10,11 @@ from icecli.base.files import template
 from icecli.base.ids import make_id
 from icecli.base.report import count
 from icecli.context import conversation, parts, pinned
-from icecli.context.arrange import arrange
-from icecli.context.budget import Packer
+from icecli.context.budget import Packer, arrange
 from icecli.context.formats import markdown
 from icecli.context.item import Item
+from icecli.index.store import Store
 from icecli.models.tokens import TokenCounter
-from icecli.store.store import Store
 from icecli.vault.layout import RULES
 
 _BYTES_PER_TOKEN = 4

@@ -7,22 +7,22 @@ from icecli.base.ids import make_id
 from icecli.base.turn import USER
 from icecli.context import conversation, pinned
 from icecli.context.budget import Packer
+from icecli.context.conversation import shown_ids, turn_id
 from icecli.context.excerpts import excerpts
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
-from icecli.context.passages import shown_ids, turn_id
-from icecli.context.paths import paths_named
+from icecli.context.pinned import paths_named
 from icecli.context.recall import RECALLED_KINDS, candidates, choose
-from icecli.conversations.excerpt import digest
-from icecli.conversations.instructions import instructions
 from icecli.conversations.requests import asks_where_we_left_off, topic_words
+from icecli.conversations.sessions import instructions
+from icecli.conversations.tool_output import summarise_output
+from icecli.index.refresh import current_notes
+from icecli.index.store import Store
 from icecli.models.tokens import TokenCounter, load_token_counter
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import asks_to_be_told, is_only_a_request, is_small_talk
 from icecli.retrieval.turns import turn_hit
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
 from icecli.vault.scope import SCOPE, with_scope
 
 _NEAR_BEST = 0.6  # What is sent stays in the window for long, so only close matches are worth it.
@@ -53,7 +53,7 @@ def summary(store: Store, session: str, count: TokenCounter, budget: int, left_o
     packer.fill(lines, share=0.3 if results else 1.0)
     each = max(_LEAST_PER_RESULT, (budget - packer.used()) // max(1, len(results)) - 20)
     ends_first = [item for pair in zip(results, reversed(results), strict=True) for item in pair][: len(results)]
-    packer.fill([replace(item, text=digest(item.text, each, count)) for item in ends_first])
+    packer.fill([replace(item, text=summarise_output(item.text, each, count)) for item in ends_first])
     return packer.context()
 
 

@@ -1,20 +1,42 @@
-"""Chooses, from a search, what deserves a place in a context."""
+"""Chooses which results of a search deserve a place in a context, without repeats."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
-from icecli.base.gist import gist
+from icecli.base.prose import split_sentences, without_filler
 from icecli.base.terms import content_terms, words
+from icecli.context.conversation import GAP, as_passages
 from icecli.context.item import Item, from_hit
-from icecli.context.passages import as_passages
-from icecli.context.repeats import Statements
+from icecli.index.refresh import current_notes
+from icecli.index.store import Store
 from icecli.retrieval.filters import CURRENT_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import doubts
 from icecli.retrieval.search import search
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
+
+_COMPARED_CHARS = 5000
+
+
+class Statements:
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._gists = {without_filler(sentence) for text in texts for sentence in _sentences(text[:_COMPARED_CHARS])}
+
+    def cover(self, text: str, asked: set[str] | None = None) -> bool:
+        """Whether each of its sentences is here. With `asked`, one that has none of those terms may be missing."""
+        if not self._gists or len(text) > _COMPARED_CHARS:
+            return False
+        sentences = _sentences(text)
+        new = [sentence for sentence in sentences if without_filler(sentence) not in self._gists]
+        if len(new) == len(sentences):
+            return False
+        return not new or (asked is not None and not asked & content_terms(" ".join(new)))
+
+
+def _sentences(text: str) -> list[str]:
+    lines = text.replace(GAP, "\n").split("\n")
+    return [sentence for line in lines for sentence in split_sentences(line.lstrip(" -*")) if without_filler(sentence)]
+
 
 RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
@@ -105,7 +127,7 @@ def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:
     """Whether an earlier note under the same heading says the same. If not, this one is noted."""
     if note.kind not in ("note", "inbox"):
         return False
-    key = (note.label, *gist(note.text))
+    key = (note.label, *without_filler(note.text))
     is_repeat = key in said
     said.add(key)
     return is_repeat

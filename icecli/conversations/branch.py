@@ -5,11 +5,11 @@ from pathlib import Path
 
 from icecli.base.encoding import repair
 from icecli.base.git import checked_out_branch, enclosing_root
-from icecli.conversations.histories import checkouts
 from icecli.conversations.hook_state import hook_state
-from icecli.store.ledger import Header
-from icecli.store.store import Store
-from icecli.store.turns import sync_conversation
+from icecli.conversations.sources import checkouts
+from icecli.index.ledger import Header
+from icecli.index.refresh import sync_conversation
+from icecli.index.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.folder import Folder
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from icecli.base.sentences import sentence_ids
+from icecli.base.prose import sentence_ids
 from icecli.base.turn import USER
-from icecli.store.ledger import Ledger
+from icecli.index.ledger import Ledger
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.phrase import Phrase
+from icecli.vault.phrase import Phrase
 
 HOOK_STATE = "hook"
 

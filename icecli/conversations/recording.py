@@ -1,16 +1,20 @@
-"""Adds turns to the ledger, less those that were forgotten or said while recording was paused."""
+"""Adds turns to a ledger, except forgotten or paused ones, and copies them between files and a database."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
+from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.turn import SPOKEN, Turn
-from icecli.conversations.excerpt import excerpt
-from icecli.store.ledger import Header, Ledger
-from icecli.store.store import Store
-from icecli.store.turns import sync_conversation
+from icecli.conversations.tool_output import excerpt
+from icecli.index.ledger import FileLedger, Header, Ledger
+from icecli.index.refresh import sync_conversation, sync_turns
+from icecli.index.store import Store
 from icecli.vault.blocklist import Blocklist
+from icecli.vault.layout import USERS_FOLDER
+from icecli.vault.phrase import GONE
 
 PROMPT_STATE = "prompt"  # What was injected into a live conversation.
 REPLY_STATES = "provider-state"  # What a provider needs back with each of its replies.
@@ -63,3 +67,45 @@ def stored_form(turn: Turn) -> Turn:
     if turn.role in SPOKEN or len(turn.text) <= _INLINE_CHARS:
         return turn
     return replace(turn, text=excerpt(turn.text, _EXCERPT_CHARS), size=len(turn.text))
+
+
+_STATES = ("instructions", "compacted", PASSED_OVER)  # The others only save work.
+
+
+def copy_ledger(store: Store, inward: bool) -> int:
+    """For this vault, and for each of its users. Returns the number of turns."""
+    if isinstance(store.ledger, FileLedger):
+        raise IceError("No database is set.", "Set ICE_DATABASE_URL to the URL that `ice db setup` printed.")
+    copied = _copy(store, inward)
+    for root in sorted(store.folder.inside(USERS_FOLDER).glob("[!.]*")):
+        with closing(Store(root, store.reporter, parent=store.folder.root)) as user:
+            copied += _copy(user, inward)
+    return copied
+
+
+def _copy(store: Store, inward: bool) -> int:
+    files = FileLedger(store.folder, store.reporter)
+    source, target = (files, store.ledger) if inward else (store.ledger, files)
+    ids, copied, blocklist = sorted(source.extents()), 0, Blocklist(store.folder)
+    for done, id_ in enumerate(ids):
+        store.reporter.progress("Copying", done, len(ids))
+        with store.folder.lock(), store.index.writing():
+            copied += _copy_conversation(source, target, id_, blocklist)
+    for name in _STATES:
+        for id_ in set(source.having(name)) - set(target.having(name)):
+            target.set_state(id_, name, source.state(id_, name))
+    sync_turns(store, wait=120)
+    return copied
+
+
+def _copy_conversation(source: Ledger, target: Ledger, id_: str, blocklist: Blocklist) -> int:
+    known = {turn.id for turn in target.turns(id_)}
+    new = [t for t in source.turns(id_) if t.id not in known and not blocklist.blocks(source.whole_text(t))]
+    passed_over = set(target.state(id_, PASSED_OVER) or ())
+    new = [turn for turn in new if not (turn.id in blocklist.ids or turn.id in passed_over) or GONE in turn.text]
+    for turn in new:
+        if turn.size and (data := source.output(turn.id)) is not None:
+            target.save_output(turn.id, data)
+    if new:
+        target.append(source.header(id_) or Header(id_), new)
+    return len(new)

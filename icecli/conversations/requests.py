@@ -3,7 +3,7 @@
 import re
 
 from icecli.base.encoding import one_line
-from icecli.base.sentences import split_sentences
+from icecli.base.prose import split_sentences
 from icecli.base.terms import STOP_WORDS
 
 _LONGEST_ASIDE = 200

@@ -1,11 +1,13 @@
-"""Lists conversations, and finds one by its name or id."""
+"""Lists and finds conversations, and keeps the private instructions that hold for one of them only."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from icecli.base.errors import IceError
-from icecli.store.ledger import Header, Ledger, session_id
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
+from icecli.index.ledger import Header, Ledger, session_id
+from icecli.index.refresh import sync_turns
+from icecli.index.store import Store
+from icecli.vault.document import Memory
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,32 @@ def find_session(store: Store, name: str) -> str | None:
 def conversation_id(store: Store, name: str) -> str:
     """As `find_session`, but a conversation that has not begun has an id too."""
     return find_session(store, name) or session_id(name)
+
+
+_STATE = "instructions"
+
+
+def instructions(ledger: Ledger, conversation: str) -> list[Memory]:
+    entries = ledger.state(conversation, _STATE) or []
+    return [
+        Memory(entry["id"], "instruction", entry["text"], "local", 0, 0, "", {**entry["meta"], "session": conversation})
+        for entry in entries
+    ]
+
+
+def all_instructions(ledger: Ledger) -> list[Memory]:
+    return [memory for conversation in ledger.having(_STATE) for memory in instructions(ledger, conversation)]
+
+
+def add_instruction(ledger: Ledger, conversation: str, id_: str, text: str, meta: dict[str, str]) -> Memory | None:
+    """None if the conversation has it already. The caller holds the lock."""
+    entries = ledger.state(conversation, _STATE) or []
+    if any(entry["text"] == text for entry in entries):
+        return None
+    ledger.set_state(conversation, _STATE, [*entries, {"id": id_, "text": text, "meta": meta}])
+    return instructions(ledger, conversation)[-1]
+
+
+def remove_instructions(ledger: Ledger, conversation: str, ids: Collection[str]) -> None:
+    entries = [entry for entry in ledger.state(conversation, _STATE) or [] if entry["id"] not in ids]
+    ledger.set_state(conversation, _STATE, entries or None)

@@ -1,6 +1,7 @@
-"""Hands a file to the reader that knows its format, or says why none does."""
+"""Finds a project's histories on this machine, and hands each file to the reader that knows its format."""
 
 import io
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,11 +11,8 @@ from typing import IO, Any
 
 import apsw
 
-from icecli.agents.history_files import opencode_databases
-from icecli.base.encoding import detect, split_bom
-from icecli.conversations.inputs import Input, Unreadable, unpacked
-from icecli.conversations.parsed import AgentDatabase, Records, Transcript
-from icecli.conversations.readers import (
+from icecli.agents import (
+    KNOWN_AGENTS,
     aider,
     chatgpt,
     claude_ai,
@@ -27,7 +25,11 @@ from icecli.conversations.readers import (
     plain,
     specstory,
 )
-from icecli.conversations.records import Complain, read_records
+from icecli.agents.history_files import opencode_databases
+from icecli.agents.transcript import AgentDatabase, Records, Transcript
+from icecli.base.encoding import detect, split_bom
+from icecli.base.git import common_dir, enclosing_root, main_checkout
+from icecli.conversations.inputs import Complain, Input, Unreadable, read_records, unpacked
 
 Reading = tuple[str, Iterator[Transcript]]  # The format's name, and the conversations, read as they are consumed.
 
@@ -185,3 +187,26 @@ def _explained(path: Path, head: str, first: dict[str, Any] | None) -> Unreadabl
     else:
         cause = ""
     return UnknownFormat(path, cause)
+
+
+def find_histories(project: Path) -> dict[str, list[Path]]:
+    # It loads every reader.
+
+    folders = checkouts(project)
+    found = {}
+    for agent in KNOWN_AGENTS:
+        paths = {path for folder in folders for path in agent.histories(folder)}
+        if files := sorted(path for path in paths if not holds_only_other_projects(path, folders)):
+            found[agent.title] = files
+    return found
+
+
+def checkouts(project: Path) -> list[Path]:
+    """The project's folder in each of its repository's worktrees."""
+    root = enclosing_root(project)
+    if root is None:
+        return [project]
+    roots = [root, main_checkout(root)]
+    for pointer in sorted(common_dir(root).glob("worktrees/*/gitdir")):
+        roots.append((pointer.parent / os.fsdecode(pointer.read_bytes()).strip()).parent)
+    return list(dict.fromkeys((each / project.relative_to(root)).resolve() for each in roots))

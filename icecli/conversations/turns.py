@@ -1,15 +1,96 @@
-"""Turns what was said into what is kept: cleaned, redacted, dated and given ids."""
+"""Turns what was said into what is kept: cleaned of our own output, redacted, dated and given an id."""
 
+import html
+import json
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
 
+from icecli.agents.transcript import ParsedMessage
+from icecli.base.clock import from_iso, to_second
 from icecli.base.encoding import repair
 from icecli.base.ids import make_id
-from icecli.base.marker import strip_contexts
 from icecli.base.secrets import redact, redact_for_id
 from icecli.base.turn import CALL, RESULT, SPOKEN, Turn
-from icecli.conversations.parsed import ParsedMessage
-from icecli.conversations.times import read_time
+
+TAG = "ice-context"
+OPEN, CLOSE = f"<{TAG}>", f"</{TAG}>"
+
+_INSIDE = rf"(?:(?!{OPEN}).)*?"  # A search for the end stops at the next start, or many starts would each read it all.
+_XML = rf"(?s)<prompt>{OPEN}{_INSIDE}{CLOSE}\s*(?:<request>({_INSIDE})</request>)?</prompt>"
+_JSON_OPEN = rf'\{{\s*"format":\s*"{TAG}"'
+_JSON = rf'(?s){_JSON_OPEN}(?:(?!{_JSON_OPEN}).)*?"request":\s*("(?:[^"\\]|\\.)*")\s*\}}'
+_MARKDOWN = rf"(?s){OPEN}(?:{_INSIDE}{CLOSE}|\s*## (?:.*?{CLOSE}|.*))"  # An agent may have cut off the end.
+_LOOKALIKE = re.compile(rf"(?i)<(?=\s*+/?\s*{TAG})")
+
+
+def defuse(text: str) -> str:
+    """Quoted text can neither close the marker nor open another."""
+    return _LOOKALIKE.sub("&lt;", text)
+
+
+def strip_contexts(text: str) -> str:
+    """`text` less any output of `ice context` in it; the request that followed stays."""
+    if TAG not in text:
+        return text
+    text = re.sub(_XML, lambda match: html.unescape(match[1] or ""), text)
+    text = re.sub(_JSON, lambda match: _unquote(match[1]), text)
+    return re.sub(_MARKDOWN, "", text)
+
+
+def _unquote(string: str) -> str:
+    try:
+        return str(json.loads(string))
+    except ValueError:
+        return string
+
+
+_DAY_AND_MONTH = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-]\d{2,4}\b")
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
+
+
+class _Ambiguous(ValueError):
+    pass
+
+
+@lru_cache(maxsize=256)
+def read_time(value: str) -> str:
+    """UTC, to the second; a time with no zone is taken as UTC. ValueError says what is wrong."""
+    try:
+        return to_second(_moment(value.strip()))
+    except _Ambiguous:
+        raise
+    except ValueError as error:
+        raise ValueError("it is no whole date; write it as YYYY-MM-DD HH:MM") from error
+    except (ArithmeticError, OSError) as error:
+        raise ValueError("out of range") from error
+
+
+def _moment(text: str) -> datetime:
+    if re.fullmatch(r"\d{9,}(\.\d+)?|[\d.]+e\+?\d+", text, re.I) and not re.fullmatch(r"(19|20)\d{12}", text):
+        seconds = float(text)
+        while 1e11 < seconds < 1e20:  # Milliseconds, or finer.
+            seconds /= 1000
+        return datetime.fromtimestamp(seconds, UTC)
+    if moment := from_iso(text):
+        return moment
+    numbers = _DAY_AND_MONTH.match(text)
+    if numbers and int(numbers[1]) != int(numbers[2]) and max(int(numbers[1]), int(numbers[2])) <= 12:
+        raise _Ambiguous("day and month could be either way round; write it as YYYY-MM-DD")
+    from dateutil import parser
+
+    zones = {name: hours * 3600 for name, hours in _ZONES.items()}
+    day_first = bool(re.match(r"\d{1,2}\.\d{1,2}\.", text))
+    with warnings.catch_warnings(
+        action="ignore", category=parser.UnknownTimezoneWarning
+    ):  # Such a zone counts as none.
+        moment = parser.parse(text, default=datetime(1, 1, 1), tzinfos=zones, dayfirst=day_first)
+    if moment.year == 1:
+        raise ValueError("it has no year")
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
 
 _INJECTED_TAGS = (
     "system-reminder|command-name|command-message|local-command-std(?:out|err)|local-command-caveat|bash-std(?:out|err)"

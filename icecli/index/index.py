@@ -6,7 +6,7 @@ from icecli.index.commits import Commits
 from icecli.index.database import Database, Words
 from icecli.index.files import Files
 from icecli.index.notes import Notes
-from icecli.index.sqlite.database import SqliteDatabase
+from icecli.index.sqlite import SqliteDatabase
 from icecli.index.turns import Turns
 
 MAP_KEY = "map"  # The last map of the workspace, which has the names of files and definitions.

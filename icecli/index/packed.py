@@ -1,4 +1,7 @@
-"""The words of a huge tree, as arrays in SQLite blobs: written in bulk, and scored with no step in Python for a row.
+"""The words of a huge tree, as arrays in SQLite blobs: written in bulk, and scored with numpy.
+
+A code is eight bytes of the term's hash, of which the index keeps 44 bits. Among ten million terms, about one lookup in
+two million meets another term's code. The text of a term is kept nowhere.
 
 A page holds the postings (row and mentions) of the terms whose codes start with the same bits. Each write adds one
 page to each of 256 wide buckets. Merging cuts every wide bucket into 64 narrow ones of a single page, and drops
@@ -6,16 +9,66 @@ removed rows. Until then a removed row is one whose length is zero.
 """
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from hashlib import blake2s
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from icecli.index.database import Database, IndexBroken, Strengths
-from icecli.index.strength import K1, B
-from icecli.index.term_codes import term_code
+from icecli.base.terms import ordered_terms, stem, word_parts, word_terms, words
+from icecli.index.database import K1, B, Database, IndexBroken, Strengths
+
+_CACHED = 150_000
+
+
+def term_code(term: str) -> bytes:
+    return blake2s(term.encode()).digest()[:8]
+
+
+def term_codes(terms: Iterable[str]) -> bytes:
+    return b"".join(map(term_code, terms))
+
+
+def text_codes(text: str) -> bytes:
+    """The codes of `index_terms(text)`."""
+    codes = b"".join(map(_of_word.__getitem__, words(text)))
+    return codes + term_codes(ordered) if (ordered := ordered_terms(text)) else codes
+
+
+def distinct(codes: bytes) -> bytes:
+    return array("Q", dict.fromkeys(array("Q", codes))).tobytes()
+
+
+class _PartCodes(dict[str, bytes]):
+    def __missing__(self, part: str) -> bytes:
+        if len(self) > _CACHED:
+            self.clear()
+        self[part] = code = term_code(stem(part))
+        return code
+
+
+class _WordCodes(dict[str, bytes]):
+    """Most identifiers of a huge tree are new, and most of their parts are not."""
+
+    def __missing__(self, word: str) -> bytes:
+        if len(self) > _CACHED:
+            self.clear()
+        if not word.isascii():
+            codes = term_codes(word_terms(word).split())
+        elif len(parts := word_parts(word)) > 1:
+            codes = b"".join(map(_of_part.__getitem__, parts)) + term_code(stem("".join(parts)))
+        else:
+            codes = _of_part[parts[0]] if parts else b""
+        self[word] = codes
+        return codes
+
+
+_of_part = _PartCodes()
+_of_word = _WordCodes()
+
 
 Array = NDArray[Any]
 

@@ -1,1 +1,1 @@
-"""Front ends for other programs: hooks, MCP, the proxy and LangChain."""
+"""Adapters for other libraries."""

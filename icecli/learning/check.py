@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum
 
 from icecli.base.encoding import one_line
+from icecli.base.prose import literals, names, stands_in
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
-from icecli.base.values import literals, names, stands_in
 from icecli.learning.sentences import is_document, own_sentences
 
 _SHORTEST_QUOTE = 6  # In bytes, so that two Chinese characters are enough.

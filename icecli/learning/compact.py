@@ -8,20 +8,18 @@ from dataclasses import dataclass, field
 from icecli.base.clock import has_expired
 from icecli.base.errors import REFUSALS, IceError
 from icecli.base.turn import Turn
+from icecli.index.ledger import Ledger
+from icecli.index.store import Store
 from icecli.index.turns import Turns
 from icecli.learning import digest
-from icecli.learning.announcements import announce_later
 from icecli.learning.curator import Batch, Curated, Curator, UnusableReply
-from icecli.learning.endings import ENDING
-from icecli.learning.extract import Proposal, extract, trim_inbox
-from icecli.learning.handoff import write_handoff
+from icecli.learning.digest import write_handoff
 from icecli.learning.keeping import apply_operations, route
-from icecli.learning.rules import FOR_NOW
+from icecli.learning.marks import ENDING, FOR_NOW, Proposal, extract, trim_inbox
+from icecli.learning.quoted import announce_later
 from icecli.memory.editor import editing
 from icecli.models import usage
 from icecli.models.language import LanguageModel, ModelFailed, text_of
-from icecli.store.ledger import Ledger
-from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder

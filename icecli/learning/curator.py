@@ -9,8 +9,8 @@ from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.files import template
 from icecli.base.ids import make_id
+from icecli.base.prose import split_sentences
 from icecli.base.secrets import REDACTED
-from icecli.base.sentences import split_sentences
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.handoff import Handoff, Line

@@ -1,4 +1,4 @@
-"""A conversation's digest: sentences picked from its raw turns, never from an earlier digest."""
+"""A conversation's digest: sentences picked from its raw turns, and a model's handoff if there is one."""
 
 import re
 from collections import Counter
@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
+from icecli.base.prose import literals
+from icecli.base.secrets import redact
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER, Turn
-from icecli.base.values import literals
 from icecli.conversations.branch import project_checkouts
+from icecli.conversations.handoff import Handoff, in_project, is_edit, named_files, paths_in
 from icecli.conversations.requests import gist, is_request
-from icecli.conversations.touched import in_project, is_edit, named_files, paths_in
 from icecli.learning.sentences import Sentence, is_document, own_sentences
 from icecli.vault.change import Change
 from icecli.vault.document import Document
-from icecli.vault.layout import DIGEST_SECTIONS, digest_path
+from icecli.vault.layout import DIGEST_SECTIONS, HANDOFF_SECTIONS, HANDOFF_UNTIL, digest_path
 
 GOAL, DECISIONS, PROBLEMS, FILES, VALUES = DIGEST_SECTIONS
 _TURNS_PER_STRETCH = 40
@@ -129,3 +130,23 @@ def _section(sentence: Sentence, role: str) -> str | None:
         return PROBLEMS
     has_value = literals(text) if role == USER else _SETTING.search(text)
     return VALUES if has_value and not sentence.is_question and not text.endswith(":") else None
+
+
+_MOST_LINES = 4
+
+
+def write_handoff(change: Change, conversation: str, handoff: Handoff, until: Turn) -> None:
+    """Replace the conversation's handoff. `until` is the last turn that its writer read."""
+    document, forgotten = change.document(digest_path(conversation)), change.forgotten().ids
+    document.remove({memory.id for memory in document.memories() if HANDOFF_UNTIL in memory.meta})
+    parts = [handoff.request] if handoff.request else [], handoff.done, handoff.open
+    for heading, lines in zip(HANDOFF_SECTIONS, parts, strict=True):
+        sources = {one_line(redact(line.text), _LONGEST_LINE): line.turn for line in lines[:_MOST_LINES]}
+        for text, turn in sources.items():
+            id_ = make_id("handoff", heading, turn.id, text)
+            if not text or id_ in forgotten or turn.id in forgotten:
+                continue
+            if not document.lines:
+                document.splice(0, 0, [f"# Conversation {conversation}"])
+            mark = {"id": id_, "at": f"{turn.time[:16]}Z", "from": turn.id, HANDOFF_UNTIL: until.id}
+            document.append(text, mark, heading)

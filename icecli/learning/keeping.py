@@ -6,13 +6,11 @@ from icecli.base.clock import from_iso, now, to_minute
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, Turn
-from icecli.conversations.instructions import add_instruction
+from icecli.conversations.sessions import add_instruction
 from icecli.learning.check import Ruling, has_quote
 from icecli.learning.curator import CLOSE, ProposedOperation, sentence_id
-from icecli.learning.endings import ENDING, end
-from icecli.learning.extract import Proposal, extract
+from icecli.learning.marks import ENDING, FOR_NOW, Proposal, end, extract
 from icecli.learning.quoted import AUTO_PINNED_TOKENS, fits_beside, is_taken
-from icecli.learning.rules import FOR_NOW
 from icecli.memory.editor import MemoryEditor
 from icecli.vault.document import Memory
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from icecli.base.encoding import one_line
 from icecli.base.turn import USER, Turn
-from icecli.learning.extract import extract
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
+from icecli.index.refresh import sync_turns
+from icecli.index.store import Store
+from icecli.learning.marks import extract
 from icecli.vault.change import HAND_EDIT
 from icecli.vault.document import Document, Memory, asked_about
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.phrase import GONE
 from icecli.vault.layout import ARCHIVE, INBOX, NOTES, RULES, TASKS
+from icecli.vault.phrase import GONE
 from icecli.vault.repository import Repository
 
 _FILES = (RULES, NOTES, TASKS, INBOX)

@@ -9,10 +9,10 @@ from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
 from icecli.base.secrets import REDACTED
-from icecli.learning import rules
+from icecli.index.store import Store
+from icecli.learning import marks
 from icecli.learning.sentences import Sentence
 from icecli.memory.editor import editing
-from icecli.store.store import Store
 from icecli.vault.agents_md import block_lines
 from icecli.vault.document import Document, Memory
 from icecli.vault.scope import SCOPE, checked_scope, globs_of, with_scope
@@ -77,5 +77,5 @@ def _rules_in(document: Document, is_all_rules: bool) -> list[str]:
         if is_all_rules
         or _RULE_HEADING.search(memory.heading)
         or _RULE_WORDS.search(memory.text)
-        or rules.directs(Sentence(memory.text))
+        or marks.directs(Sentence(memory.text))
     ]

@@ -1,25 +1,49 @@
-"""What the working agent asks to remember, checked against the conversation at hand."""
+"""Checks what the working agent asks to remember against the conversation, and announces it to the user."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
 from icecli.base.clock import now, to_second
+from icecli.base.prose import sentence_ids
 from icecli.base.report import DUPLICATE
-from icecli.base.sentences import sentence_ids
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.hook_state import HOOK_STATE, hook_state
 from icecli.conversations.turns import clean
-from icecli.learning.announcements import announce_later
+from icecli.index.ledger import Ledger
+from icecli.index.refresh import sync_turns
+from icecli.index.store import Store
 from icecli.learning.check import Ruling, answered_by, check, find_quote
 from icecli.memory.remember import Evidence, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
-from icecli.store.ledger import Ledger
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
 from icecli.vault.document import Memory
+from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
+
+_FILE = "local/unannounced"
+
+
+def announce_later(folder: Folder, rules: list[Memory]) -> None:
+    if rules:
+        with folder.inside(_FILE).open("a") as file:
+            file.writelines(f"{rule.id}\n" for rule in rules)
+
+
+def take_announcements(folder: Folder) -> list[Memory]:
+    """The rules that were pinned in the background, and still are. Each is given once."""
+    path = folder.inside(_FILE)
+    if not (path.exists() and os.access(path.parent, os.W_OK)):
+        return []
+    try:
+        taken = path.rename(path.with_name(f"announcing-{os.getpid()}"))
+    except FileNotFoundError:
+        return []  # Another command has taken them.
+    ids = taken.read_text().split()
+    taken.unlink()
+    return [rule for rule in folder.memories(RULES) if rule.id in ids]
+
 
 AUTO_PINNED_TOKENS = 1000
 _TAKEN = "quoted"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from icecli.base.prose import QUOTED, split_sentences
 from icecli.base.secrets import REDACTED
-from icecli.base.sentences import QUOTED, split_sentences
 
 _LONGEST_TURN = 200_000
 _LONGEST_SENTENCE = 500

@@ -8,29 +8,27 @@ from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.conversations.hook_state import HOOK_STATE, changing_hook_state, erase_told_rules, hook_state
-from icecli.conversations.instructions import remove_instructions
 from icecli.conversations.recording import PROMPT_STATE, REPLY_STATES, pass_over
+from icecli.conversations.sessions import remove_instructions
 from icecli.index.index import Index
+from icecli.index.ledger import Header, Ledger
+from icecli.index.refresh import current_notes, sync_conversation
+from icecli.index.store import Store
 from icecli.memory.purge import purge
 from icecli.memory.removal import Removal, plan_rest
 from icecli.retrieval.filters import FILE_KINDS, SearchFilter
 from icecli.retrieval.search import search
-from icecli.store.ledger import Header, Ledger
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
-from icecli.store.turns import sync_conversation
 from icecli.vault.accidents import clear_drops
-from icecli.vault.blocklist import Blocklist
+from icecli.vault.blocklist import PURGING, Blocklist
 from icecli.vault.change import Change
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.phrase import Phrase, blank
-from icecli.vault.forgetting.scrub import holds, scrub
-from icecli.vault.forgotten import PURGING
 from icecli.vault.history import came_by_sync
 from icecli.vault.layout import digest_path
-from icecli.vault.sharing.privacy import hidden_ids, save_hidden_ids
-from icecli.workspace.forgotten import drop_documents
+from icecli.vault.phrase import Phrase, blank
+from icecli.vault.privacy import hidden_ids, save_hidden_ids
+from icecli.vault.scrub import holds, scrub
+from icecli.workspace.files import drop_documents
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from icecli.base.encoding import repair
 from icecli.base.secrets import secret_spans
 from icecli.conversations.hook_state import HOOK_STATE, hook_state, kept_texts
+from icecli.index.ledger import Ledger
 from icecli.memory.forget import Forgetting
-from icecli.store.ledger import Ledger
 from icecli.vault.document import Document, allows_secret
 from icecli.vault.folder import Folder
 from icecli.vault.repository import Repository

@@ -13,12 +13,11 @@ from icecli.base.report import DUPLICATE
 from icecli.base.secrets import has_secret
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER
-from icecli.conversations.instructions import add_instruction, instructions
-from icecli.conversations.sessions import conversation_id
+from icecli.conversations.sessions import add_instruction, conversation_id, instructions
+from icecli.index.refresh import current_notes, index_addition, to_memory
+from icecli.index.store import Store
 from icecli.memory.editor import MemoryEditor, editing, same_reach
 from icecli.memory.lookup import find_memory
-from icecli.store.notes import current_notes, index_addition, to_memory
-from icecli.store.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
 from icecli.vault.document import Memory

@@ -5,24 +5,22 @@ from dataclasses import dataclass, field
 
 from icecli.base.errors import BadArgument, NotFound
 from icecli.base.ids import resolve_prefix
-from icecli.base.sentences import split_sentences
+from icecli.base.prose import literals, names, split_sentences, stands_in
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, Turn
-from icecli.base.values import literals, names, stands_in
 from icecli.conversations.hook_state import source_turn_id
-from icecli.conversations.instructions import all_instructions
-from icecli.conversations.sessions import conversation_id
+from icecli.conversations.sessions import all_instructions, conversation_id
 from icecli.index.commits import CommitRow, Commits
+from icecli.index.ledger import Ledger
+from icecli.index.refresh import sync_turns
+from icecli.index.store import Store
 from icecli.index.turns import Turns
 from icecli.memory.lookup import no_such_memory
-from icecli.store.ledger import Ledger
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory, asked_about
-from icecli.vault.forgetting.phrase import GONE, Phrase, fold
-from icecli.vault.forgetting.scrub import holds
 from icecli.vault.layout import digest_path
+from icecli.vault.phrase import GONE, Phrase, fold
+from icecli.vault.scrub import holds
 
 _SHORTEST_PHRASE = 3
 

@@ -6,11 +6,11 @@ from icecli.base.clock import now, to_minute
 from icecli.base.encoding import one_line
 from icecli.base.errors import BadArgument, IceError, NotFound
 from icecli.base.ids import resolve_prefix
+from icecli.index.refresh import current_notes, to_memory
+from icecli.index.store import Store
 from icecli.memory.editor import MemoryEditor, editing
 from icecli.memory.lookup import not_in_inbox
 from icecli.memory.remember import KINDS
-from icecli.store.notes import current_notes, to_memory
-from icecli.store.store import Store
 from icecli.vault.accidents import clear_drops
 from icecli.vault.document import DROPPED, Memory
 from icecli.vault.layout import INBOX, RULES

@@ -1,6 +1,7 @@
-"""`ice sync`: pull, merge and push. Each step leaves a state from which the next sync can go on."""
+"""`ice sync`: pull, merge and push. A rerun can continue from wherever a step stopped."""
 
 import random
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,23 +12,57 @@ from filelock import FileLock
 
 from icecli.base.errors import IceError
 from icecli.base.report import count
+from icecli.index.refresh import current_notes
+from icecli.index.store import Store
 from icecli.memory.editor import editing
-from icecli.memory.incoming import IncomingChanges, bring_in
-from icecli.memory.share import private_memories
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
-from icecli.vault.blocklist import Blocklist
-from icecli.vault.config import load_config
+from icecli.memory.merge import IncomingChanges, bring_in, with_own_changes
+from icecli.memory.purge import Rewrite, drop_leftovers
+from icecli.memory.remote import (
+    BASE,
+    PUSHING,
+    Remote,
+    is_from_conversations,
+    is_page,
+    is_shared,
+    memory_ids,
+    private_memories,
+)
+from icecli.vault.blocklist import FORGOTTEN, Blocklist, Forgotten
 from icecli.vault.document import Document, Memory
-from icecli.vault.forgetting.rewrite import Rewrite, drop_leftovers
-from icecli.vault.forgetting.scrub import scrub, wording
-from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.folder import load_config
 from icecli.vault.layout import CONFIG, INBOX, RULES
+from icecli.vault.phrase import GONE, blank
+from icecli.vault.privacy import hidden_ids, is_private, save_hidden_ids, unshared_ids
 from icecli.vault.repository import Repository
-from icecli.vault.sharing.hidden import blank_headings, merge_inputs
-from icecli.vault.sharing.merge import with_own_changes
-from icecli.vault.sharing.privacy import hidden_ids, is_private, save_hidden_ids, unshared_ids
-from icecli.vault.sharing.remote import BASE, PUSHING, Remote, is_from_conversations, is_page, is_shared, memory_ids
+from icecli.vault.scrub import scrub, wording
+
+
+def blank_headings(page: Document, blocklist: Blocklist) -> None:
+    """Blank the blocked phrases in a remote page's headings and comments, as they are blanked in our copy."""
+    if blocklist.blocks("".join(page.lines)):
+        in_memories = {at for block in page.blocks() for at in range(block.start, block.end)}
+        for at, line in enumerate(list(page.lines)):
+            if at not in in_memories and blocklist.blocks(line):
+                page.splice(at, at + 1, [blank(line.rstrip("\r\n"), blocklist.blocks)])
+
+
+def merge_inputs(
+    name: str, versions: tuple[bytes, bytes, bytes], hidden: set[str], blocklist: Blocklist
+) -> tuple[bytes, bytes, bytes]:
+    """Return the base, ours and theirs, adjusted so that what was hidden here does not look like our own edit."""
+    base, ours, theirs = (Document(name, data) for data in versions)
+    held = (memory for memory in (theirs.memories(with_comments=True) if hidden else ()) if memory.id in hidden)
+    if unblocked := {memory.id for memory in held if not blocklist.blocks(wording(memory))}:
+        base.remove(unblocked)  # So they arrive again, and so do their headings.
+        for blanked in (line for line in ours.lines if line.startswith("#") and GONE in line):
+            pattern = re.escape(blanked).replace(re.escape(GONE), ".+")
+            for at, line in enumerate(list(base.lines)):
+                if line not in ours.lines and re.fullmatch(pattern, line):
+                    base.splice(at, at + 1, [blanked.rstrip("\r\n")])
+    blank_headings(base, blocklist)
+    blank_headings(theirs, blocklist)
+    return base.to_bytes(), versions[1], theirs.to_bytes()
+
 
 _ATTEMPTS = 10
 _SHARES, _BASE_SHARES = "ice.shareConversations", "ice.baseHasConversations"

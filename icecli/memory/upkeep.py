@@ -7,10 +7,9 @@ from difflib import unified_diff
 from heapq import nlargest
 
 from icecli.base.clock import has_expired, now, to_minute
-from icecli.base.gist import gist
+from icecli.base.prose import without_filler
 from icecli.base.terms import content_terms
-from icecli.memory.compare import Verdict
-from icecli.memory.editor import MOST_RIVALS, MemoryEditor, judge
+from icecli.memory.editor import MOST_RIVALS, MemoryEditor, Verdict, judge
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
@@ -68,7 +67,7 @@ def _merge_duplicates(editor: MemoryEditor) -> int:
     first: dict[tuple[object, ...], Memory] = {}
     copies = []
     for memory in memories:
-        kept = first.setdefault((gist(memory.text), memory.topic, memory.meta.get("agent")), memory)
+        kept = first.setdefault((without_filler(memory.text), memory.topic, memory.meta.get("agent")), memory)
         if kept is not memory and _verdict(kept, memory) == Verdict.SAME:
             copies.append((memory, kept))
     editor.remove(*(copy for copy, _ in copies))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from icecli.base.errors import IceError
-from icecli.models import llama_grammar, llama_tools
+from icecli.models import llama_tools
 from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, split_system, text_of, unsupported
 from icecli.models.outcomes import checked
 
@@ -99,7 +99,7 @@ class LlamaModel:
             overflow.status, overflow.blames_message = 400, True
             raise overflow
         try:  # Through response_format, a schema that cannot be converted would silently be ignored.
-            grammar = llama_grammar.from_schema(options.schema, self._llama) if options.schema else None
+            grammar = llama_tools.from_schema(options.schema, self._llama) if options.schema else None
         except ValueError as error:
             raise unsupported(self.name, f"that JSON schema ({error})") from error
         room = self.window - len(prompt)

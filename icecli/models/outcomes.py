@@ -1,13 +1,87 @@
-"""Gives each model's reply its one outcome, and lets only whole calls through."""
+"""Cleans a model's reply: drops its thinking, lets only whole tool calls through, and gives it one outcome."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+import re
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import wraps
 from typing import TypeVar
+from weakref import WeakSet
 
 from icecli.models.language import Call, Finish, LanguageModel, Message, ModelFailed, Options, Piece, is_json
-from icecli.models.think_tags import without_thinking
+
+_OPEN, _CLOSE = "<think>", "</think>"
+# Where a chat template writes `<think>` itself, the reply has only the closing tag. One that is merely named is none.
+_LONE_CLOSING_TAG = re.compile(r"(?<!\w )</think>(?![`'\"])")
+# Until a model has closed such a tag, only these tell its streamed thinking from an answer. Few answers open so.
+_THOUGHT_OPENINGS = (
+    *(_OPEN, "okay, so", "okay, let", "okay, the user", "alright, so", "hmm,"),
+    *("the user ", "let me think", "thinking process"),
+)
+_opens_no_tag: WeakSet[LanguageModel] = WeakSet()
+
+
+def without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Options) -> Iterator[Piece]:
+    """Text is held back for as long as it may be thinking."""
+    text, thought, is_held = "", "", True
+    may_lack_tag = not options.is_streamed or model in _opens_no_tag
+    for piece in pieces:
+        if isinstance(piece, str):
+            text += piece
+            if not is_held:
+                yield from filter(None, [piece])
+                continue
+            # What follows a tag tells whether it is only named, so the last character is not yet judged.
+            if not thought and 0 < (end := _end_of_thought(text)) < len(text):
+                thought, text = text[:end], text[end:]
+            text = text.lstrip() if thought else text
+            if text and (thought or not _may_be_thought(text, may_lack_tag)):
+                is_held = False
+                yield text
+        elif isinstance(piece, Finish):
+            if is_held and (_has_opening_tag(text) or _end_of_thought(text)):  # No answer followed.
+                thought = text
+            elif is_held and text.strip():
+                yield text
+            thought = thought or text[: _end_of_thought(text)]
+            if thought and not _has_opening_tag(thought):
+                _opens_no_tag.add(model)
+            inner = thought.replace(_OPEN, "").replace(_CLOSE, "").strip()
+            yield replace(piece, thought_tokens=piece.thought_tokens or (model.count(inner) if inner else 0))
+        else:
+            yield piece
+
+
+def after_thinking(reply: str) -> str:
+    """Return a whole reply without its thinking. A stream can only show that text was thinking after passing it on."""
+    end = _end_of_thought(reply)
+    return reply[end:].lstrip() if end else reply
+
+
+def _end_of_thought(text: str) -> int:
+    """Just past its closing tag, or 0."""
+    if _CLOSE not in text or _is_data(text):
+        return 0
+    if _has_opening_tag(text):
+        return text.index(_CLOSE) + len(_CLOSE)
+    outside_code = (tag for tag in _LONE_CLOSING_TAG.finditer(text) if text.count("```", 0, tag.start()) % 2 == 0)
+    found = next(outside_code, None)
+    return found.end() if found and _OPEN not in text[: found.start()] else 0
+
+
+def _may_be_thought(text: str, may_lack_tag: bool) -> bool:
+    opening = text.lstrip()[:40].lower()
+    is_like_one = any(opening.startswith(known) or known.startswith(opening) for known in _THOUGHT_OPENINGS)
+    return is_like_one or (may_lack_tag and not _is_data(text))
+
+
+def _has_opening_tag(text: str) -> bool:
+    return text.lstrip().startswith(_OPEN)
+
+
+def _is_data(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[", "```"))
+
 
 _Model = TypeVar("_Model", bound=LanguageModel)
 _Stream = Callable[[_Model, Sequence[Message], Options], Iterator[Piece]]

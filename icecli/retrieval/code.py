@@ -11,14 +11,13 @@ from itertools import islice
 
 from icecli.base.terms import index_terms, split_word
 from icecli.index.files import ChunkRow, FileRow, Files
-from icecli.retrieval.commits import FileSignals
+from icecli.retrieval.commits import FileSignals, named_definitions, named_files
 from icecli.retrieval.hit import Hit, describe_match
-from icecli.retrieval.names import named_definitions, named_files
 from icecli.retrieval.query import Query
 from icecli.retrieval.words import WordMatch, match_words
 from icecli.workspace import roles
-from icecli.workspace.documents.tables import RowFinder
 from icecli.workspace.files import Workspace
+from icecli.workspace.read import RowFinder
 
 _CANDIDATES = 300
 _CANDIDATES_IF_HUGE = 120  # Every word has had its say in choosing these, so fewer will do.

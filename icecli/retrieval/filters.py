@@ -7,7 +7,7 @@ from pathlib import Path
 
 from icecli.base.clock import from_iso, has_expired, now
 from icecli.base.errors import BadArgument, require_choice
-from icecli.retrieval.dates import find_period
+from icecli.retrieval.query import find_period
 from icecli.vault.document import asked_about
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 

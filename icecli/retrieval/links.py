@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from icecli.base.terms import content_terms
 from icecli.index.index import Index
+from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import note_hit, visible
 from icecli.retrieval.query import Query
 from icecli.retrieval.words import match_words
-from icecli.store.store import Store
 
 WIKILINK = re.compile(r"\[\[([^\]|#\n]{1,100})")
 _SEEDS = 6

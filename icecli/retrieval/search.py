@@ -7,11 +7,13 @@ from itertools import islice
 
 from icecli.base import limits
 from icecli.base.encoding import repair
+from icecli.index.embedding import embed_for_reading
 from icecli.index.files import FileRow
 from icecli.index.index import Index
+from icecli.index.refresh import current_notes, sync_turns
+from icecli.index.store import Store
 from icecli.retrieval.code import code_hits
-from icecli.retrieval.commit_hits import commit_hits
-from icecli.retrieval.commits import FileSignals
+from icecli.retrieval.commits import FileSignals, commit_hits
 from icecli.retrieval.filters import COMMIT, FILE_KINDS, TURN_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit, merged
 from icecli.retrieval.links import linked_notes
@@ -19,14 +21,9 @@ from icecli.retrieval.notes import note_hits
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.query import Query, changes_subject, readings
 from icecli.retrieval.turns import turn_hits
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
-from icecli.store.vectors import embed_for_reading
 from icecli.vault.layout import MEMORY_KINDS
 from icecli.workspace import roles
-from icecli.workspace.files import Workspace
-from icecli.workspace.freshness import unfinished_scans
+from icecli.workspace.files import Workspace, unfinished_scans
 
 _REFRESH_ROUNDS = 3
 _LESS_LIKELY = 0.8  # What a hit for the second reading of a question counts for.

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from icecli.index.database import Strengths, Words
-from icecli.index.tiers import TieredWords
+from icecli.index.files import TieredWords
 
 if TYPE_CHECKING:
     from icecli.index.packed import Lookup

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from icecli.apps.agent import Agent
+    from icecli.apps.chat import Chat
+    from icecli.apps.client import Client, init
     from icecli.context.item import Context, Item
     from icecli.memory.forget import Forgetting
-    from icecli.memory.provenance import Provenance
+    from icecli.memory.lookup import Provenance
     from icecli.retrieval.hit import Hit
-    from icecli.sdk.agent import Agent
-    from icecli.sdk.chat import Chat
-    from icecli.sdk.client import Client, init
     from icecli.sdk.vault import Vault
     from icecli.vault.document import Memory
     from icecli.vault.history import Operation
@@ -31,17 +31,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Agent": "sdk.agent",
-    "Chat": "sdk.chat",
-    "Client": "sdk.client",
-    "init": "sdk.client",
+    "Agent": "apps.agent",
+    "Chat": "apps.chat",
+    "Client": "apps.client",
+    "init": "apps.client",
     "Context": "context.item",
     "Forgetting": "memory.forget",
     "Hit": "retrieval.hit",
     "Item": "context.item",
     "Memory": "vault.document",
     "Operation": "vault.history",
-    "Provenance": "memory.provenance",
+    "Provenance": "memory.lookup",
     "Vault": "sdk.vault",
 }
 

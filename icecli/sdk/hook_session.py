@@ -15,20 +15,20 @@ from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import redact
 from icecli.context import injection, pinned
 from icecli.context.budget import Packer
+from icecli.context.conversation import shown_ids
 from icecli.context.injection import Injection as Injection
 from icecli.context.injection import WindowRules
-from icecli.context.passages import shown_ids
-from icecli.context.paths import paths_named
+from icecli.context.pinned import paths_named
 from icecli.conversations.branch import record_branch
 from icecli.conversations.hook_state import changing_hook_state, hook_state
 from icecli.conversations.recording import pass_over, text_id
 from icecli.conversations.sessions import session_header
+from icecli.index.recovery import awaits_rebuild
+from icecli.index.refresh import sync_turns
 from icecli.index.turns import TurnRow
 from icecli.models.tokens import TokenCounter, estimate, load_token_counter
 from icecli.sdk.operations import changes_memories, resolved, uses_index
 from icecli.sdk.vault import Vault
-from icecli.store.recovery import awaits_rebuild
-from icecli.store.turns import sync_turns
 from icecli.vault import accidents
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.layout import RULES
@@ -253,7 +253,7 @@ class HookSession:
         return import_transcripts(self._store, resolved([transcript]), None, paused, only).sessions
 
     def _record_heard(self, only_the_reply: bool) -> None:
-        from icecli.chat.history import History
+        from icecli.conversations.live import History
 
         store = self._store
         with store.folder.lock():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from icecli.conversations import importing
-from icecli.conversations.histories import find_histories
+from icecli.conversations.sources import find_histories
 from icecli.sdk.operations import os_errors_explained, resolved
 from icecli.vault import discovery
 from icecli.vault.folder import Folder

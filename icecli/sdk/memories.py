@@ -6,9 +6,9 @@ from icecli.base.ids import resolve_prefix
 from icecli.sdk.operations import exclusive, run_indexed
 from icecli.sdk.vault import Vault
 from icecli.vault.document import Memory
-from icecli.vault.forgetting.scrub import shown_document
 from icecli.vault.layout import RULES
 from icecli.vault.scope import checked_scope
+from icecli.vault.scrub import shown_document
 
 
 def check_memory(
@@ -61,7 +61,7 @@ def rule_saying(vault: Vault, text: str) -> Memory | None:
 
 
 def reads_like_rule(text: str) -> bool:
-    from icecli.learning.rules import DOUBTFUL, RULE, judge
+    from icecli.learning.marks import DOUBTFUL, RULE, judge
     from icecli.learning.sentences import is_document, own_sentences
 
     return not is_document(text) and any(judge(sentence) in (RULE, DOUBTFUL) for sentence in own_sentences(text))

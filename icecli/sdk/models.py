@@ -9,7 +9,6 @@ from icecli.base.report import OnNotice, OnProgress, Reporter
 from icecli.base.settings import DEFAULT_GGUF
 from icecli.models import catalog, llama, programs
 from icecli.models.catalog import ModelInfo
-from icecli.models.think_tags import after_thinking as after_thinking
 
 if TYPE_CHECKING:
     from icecli.sdk.vault import Vault

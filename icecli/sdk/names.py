@@ -1,12 +1,11 @@
 """The ids and kinds that a user may be typing, for completion. Only files are read: no index is opened or built."""
 
 from icecli.base.turn import USER
-from icecli.conversations.instructions import all_instructions
+from icecli.conversations.sessions import all_instructions
+from icecli.index.ledger import FileLedger, Ledger
 from icecli.memory.remember import KINDS as KINDS_TO_REMEMBER
 from icecli.retrieval.filters import KINDS as KINDS_TO_SEARCH
 from icecli.sdk.vault import Vault
-from icecli.store.file_ledger import FileLedger
-from icecli.store.ledger import Ledger
 from icecli.vault.layout import MEMORY_KINDS
 
 KINDS = {"remember": KINDS_TO_REMEMBER, "search": KINDS_TO_SEARCH, "list": (*MEMORY_KINDS, "instruction")}

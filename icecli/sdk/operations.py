@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from icecli.base.errors import BadArgument, from_os_error
-from icecli.store.notes import current_notes
-from icecli.store.recovery import with_index
-from icecli.store.store import Store
-from icecli.store.vectors import fetch_models
-from icecli.vault.forgotten import PURGING
+from icecli.index.embedding import fetch_models
+from icecli.index.recovery import with_index
+from icecli.index.refresh import current_notes
+from icecli.index.store import Store
+from icecli.vault.blocklist import PURGING
 
 
 class HasStore(Protocol):
@@ -107,6 +107,6 @@ def positive(name: str, number: int) -> int:
 
 
 def _scan_workspace(store: Store) -> None:
-    from icecli.workspace.restore import scan_small_sources
+    from icecli.workspace.ingest import scan_small_sources
 
     scan_small_sources(store)

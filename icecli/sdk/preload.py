@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from icecli.base.errors import IceError
-from icecli.models.encoder import installed_encoder, load_encoder
-from icecli.models.runtime import import_runtime
+from icecli.models.encoder import import_runtime, installed_encoder, load_encoder
 
 _FAULTS = (IceError, OSError, ImportError)  # The call that needs the encoder meets the same fault, and reports it.
 

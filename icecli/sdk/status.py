@@ -7,23 +7,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from icecli.base.errors import IceError
-from icecli.base.faults import recent_faults
 from icecli.base.git import enclosing_root, main_checkout
-from icecli.base.report import count
+from icecli.base.report import count, recent_faults
+from icecli.index.recovery import rebuild
+from icecli.index.refresh import current_notes, rows_of, sync_conversation, sync_turns
+from icecli.index.store import Store
 from icecli.learning.compact import count_uncompacted
 from icecli.models.encoder import installed_encoder
-from icecli.retrieval.references import stale_notes
+from icecli.retrieval.notes import stale_notes
 from icecli.sdk.connections import Connection, connections
-from icecli.store.notes import current_notes, rows_of
-from icecli.store.recovery import rebuild
-from icecli.store.store import Store
-from icecli.store.turns import sync_conversation, sync_turns
 from icecli.vault import accidents
 from icecli.vault.folder import Folder
 from icecli.vault.layout import FILE_KINDS
 from icecli.vault.repository import Repository
 from icecli.vault.sources import Source, load_sources
-from icecli.workspace.freshness import old_scans
+from icecli.workspace.files import old_scans
 from icecli.workspace.ingest import scan_all
 
 _EMBEDDED_BY_A_SEARCH = 32  # So few turns or passages need no step of the user's.

@@ -18,6 +18,8 @@ from icecli.base.report import OnNotice, OnProgress, Reporter
 from icecli.context.assemble import ContextRequest, assemble
 from icecli.context.item import Context
 from icecli.conversations.sessions import Session, find_session, list_sessions, session_header
+from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, seconds_for
+from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter, kinds_named, read_moment
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.search import checked_query, search
@@ -32,24 +34,22 @@ from icecli.sdk.operations import (
     run_indexed,
     uses_index,
 )
-from icecli.store.store import Store
-from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.vault import agents_md, discovery, opening
 from icecli.vault.accidents import uncommitted_rules
 from icecli.vault.document import Memory
-from icecli.vault.forgetting.scrub import shown_document
 from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER
 from icecli.vault.scope import checked_scope, split_scope
+from icecli.vault.scrub import shown_document
 
 if TYPE_CHECKING:
+    from icecli.apps.chat import Chat
     from icecli.conversations.importing import ImportReport
-    from icecli.conversations.tool_calls import ToolCall
+    from icecli.conversations.tool_output import ToolCall
     from icecli.learning.compact import CompactReport
     from icecli.learning.dream import Dream
     from icecli.memory.forget import Forgetting
-    from icecli.memory.provenance import Provenance
+    from icecli.memory.lookup import Provenance
     from icecli.memory.sync import SyncReport
-    from icecli.sdk.chat import Chat
     from icecli.sdk.status import Status
     from icecli.vault.history import Operation
     from icecli.workspace.ingest import IngestReport
@@ -337,7 +337,7 @@ class Vault:
     @reads_files
     def memories(self, *, kind: str | None = None) -> list[Memory]:
         """What this vault holds, in file order. The archive is listed only when asked for."""
-        from icecli.conversations.instructions import all_instructions
+        from icecli.conversations.sessions import all_instructions
 
         if kind == "instruction":
             return all_instructions(self._store.ledger)
@@ -349,7 +349,7 @@ class Vault:
 
     @uses_index
     def why(self, id: str) -> Provenance:
-        from icecli.memory.provenance import why
+        from icecli.memory.lookup import why
 
         return why(self._store, repair(id))
 
@@ -388,7 +388,7 @@ class Vault:
 
     def announcements(self) -> list[Memory]:
         """Rules that were pinned in the background since this was last called."""
-        from icecli.learning.announcements import take_announcements
+        from icecli.learning.quoted import take_announcements
 
         with exclusive(self._store):  # Settings are not checked, so that `ice edit config` can mend them.
             self._store.refresh_agents_md()
@@ -457,21 +457,21 @@ class Vault:
     @reads_files
     def private_memories(self) -> list[Memory]:
         """Return the rules, notes and tasks that `sync` does not push: those extracted, or saved by an agent."""
-        from icecli.memory.share import private_memories
+        from icecli.memory.remote import private_memories
 
         return private_memories(self._store)
 
     @changes_memories
     def share(self, *ids: str) -> list[Memory]:
         """Let the next `sync` push these private memories, and return them."""
-        from icecli.memory.share import share
+        from icecli.memory.remote import share
 
         return share(self._store, [repair(id_) for id_ in ids])
 
     @uses_index
     def copy_ledger(self, direction: str) -> int:
         """Copy the conversations `in` to the shared database, or `out` to the vault's files. Returns the new turns."""
-        from icecli.conversations.copying import copy_ledger
+        from icecli.conversations.recording import copy_ledger
 
         require_choice("direction", direction, ("in", "out"))
         return copy_ledger(self._store, inward=direction == "in")
@@ -481,7 +481,7 @@ class Vault:
     @reads_files
     def find_transcripts(self, project: AnyPath | None = None) -> dict[str, list[Path]]:
         """The history files that agents on this machine keep for a project, by default the vault's own."""
-        from icecli.conversations.histories import find_histories
+        from icecli.conversations.sources import find_histories
 
         own = self.project or Path.cwd()
         return find_histories(Path(project or own).resolve())
@@ -505,8 +505,8 @@ class Vault:
     @uses_index
     def add_messages(self, session: str, messages: Sequence[dict[str, Any]]) -> None:
         """Append messages, in OpenAI's or Anthropic's shape, to a conversation."""
-        from icecli.chat.history import History
-        from icecli.chat.messages import checked
+        from icecli.conversations.live import History
+        from icecli.conversations.messages import checked
 
         _, said = checked([*messages, {"role": "user", "content": ""}])
         History(self._store, session_header(self._store.ledger, repair(session), "python")).add(*said)
@@ -514,7 +514,7 @@ class Vault:
     @uses_index
     def messages(self, session: str) -> list[dict[str, Any]]:
         """A conversation in OpenAI's shape; nothing if it has not begun."""
-        from icecli.chat.history import History
+        from icecli.conversations.live import History
 
         return History(self._store, session_header(self._store.ledger, repair(session), "python")).whole()
 
@@ -536,7 +536,7 @@ class Vault:
 
     def chat(self, session: str | None = None, *, model: str | None = None, window: int | None = None) -> Chat:
         """Begin a conversation, or go on with one."""
-        from icecli.sdk.chat import Chat
+        from icecli.apps.chat import Chat
 
         return Chat(self._store, session, model, window)
 
@@ -545,7 +545,7 @@ class Vault:
     @uses_index
     def start_call(self, tool: str, arguments: str = "", *, session: str | None = None) -> ToolCall:
         """Note that a tool is running."""
-        from icecli.conversations.tool_calls import start_call
+        from icecli.conversations.tool_output import start_call
 
         fetch_models(self._store.reporter, insist=False)
         return start_call(self._store, repair(session or "terminal"), tool, arguments)
@@ -553,19 +553,19 @@ class Vault:
     @uses_index
     def finish_call(self, handle: str, output: str | bytes, *, exit_code: int | None = None) -> ToolCall:
         """Keep its whole output, and get the digest."""
-        from icecli.conversations.tool_calls import finish_call
+        from icecli.conversations.tool_output import finish_call
 
         data = repair(output).encode() if isinstance(output, str) else output
         return finish_call(self._store, handle, data, exit_code)
 
     @uses_index
     def tool_call(self, handle: str) -> ToolCall:
-        from icecli.conversations.tool_calls import look_up
+        from icecli.conversations.tool_output import look_up
 
         return look_up(self._store, repair(handle))
 
     @uses_index
     def tool_output(self, handle: str) -> bytes:
-        from icecli.conversations.tool_calls import whole_output
+        from icecli.conversations.tool_output import whole_output
 
         return whole_output(self._store, repair(handle))

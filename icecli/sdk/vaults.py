@@ -5,7 +5,7 @@ from pathlib import Path
 
 from icecli.base.errors import BadArgument
 from icecli.base.report import OnNotice, Reporter
-from icecli.vault import discovery, opening, places, trust
+from icecli.vault import discovery, opening, places
 from icecli.vault.folder import Folder
 from icecli.vault.layout import STAYS_FILE
 
@@ -18,9 +18,9 @@ class KnownVault:
 
 
 def list_vaults() -> list[KnownVault]:
-    roots = [*sorted(places.vaults_folder().glob("[!.]*")), *trust.trusted_roots(), discovery.global_vault()]
+    roots = [*sorted(places.vaults_folder().glob("[!.]*")), *discovery.trusted_roots(), discovery.global_vault()]
     found = []
-    for root in filter(trust.has_repository, roots):
+    for root in filter(discovery.has_repository, roots):
         project = Folder(root).project
         if (place := places.place_of(root)) and places.has_project(root):
             project = Path(place.folder)

@@ -12,10 +12,10 @@ from icecli.models.tokens import prepare_to_count_much
 _IMPORTED_ON_USE = (
     "filelock",
     "icecli.context.briefing",
-    "icecli.learning.announcements",
+    "icecli.learning.quoted",
     "icecli.retrieval.search",
     "icecli.vault.repository",
-    "icecli.workspace.syntax",
+    "icecli.workspace.definitions",
 )
 _SAMPLE = "Is the café's password: checked here?"
 

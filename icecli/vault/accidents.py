@@ -12,9 +12,9 @@ from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.base.report import count
+from icecli.vault.blocklist import FORGOTTEN, Forgotten
 from icecli.vault.document import DROPPED, Document, Memory, block_id
 from icecli.vault.folder import Folder
-from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
 
 _UNTOLD = "local/dropped"  # For when a hook or its job found it, and nobody saw the notice. It holds no memory's text.

@@ -12,8 +12,8 @@ from icecli.vault.accidents import dropped_rules
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.layout import ARCHIVE, RULES
+from icecli.vault.privacy import is_private, replaced_in_private
 from icecli.vault.scope import quoted
-from icecli.vault.sharing.privacy import is_private, replaced_in_private
 
 BEGIN, END = "<!-- ice:begin (kept by `ice connect agents-md`; edit the vault's CONSTRAINTS.md) -->", "<!-- ice:end -->"
 _TARGET = "local/agents-md"

@@ -1,20 +1,47 @@
-"""Keeps what was forgotten from coming back. Text is known only by a salted hash, which stays under `local/`."""
+"""Keeps what was forgotten from coming back. Memories are known by id, and text only by a salted hash."""
 
 import hashlib
 import json
 import re
 import unicodedata
 from collections import defaultdict
-from dataclasses import astuple
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
-from icecli.base.encoding import without_escapes
+from icecli.base.encoding import decode, without_escapes
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.phrase import Phrase, readings
-from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.phrase import Phrase, readings
+
+FORGOTTEN = "forgotten.txt"
+PURGING = "local/purging"  # What a purge that has not ended is to remove, as ids and a hash.
+_HEADER = "# Ids of forgotten memories and turns. Import, compaction and sync do not bring them back."
+_FORGOT, _PURGED, _PURGE = "forgot", "purged", "purge"
+
+
+@dataclass
+class Forgotten:
+    ids: set[str] = field(default_factory=set)
+    purged: set[str] = field(default_factory=set)  # Those that were also taken out of history.
+    purges: set[str] = field(default_factory=set)  # One id for each purge, so that clones can count them.
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Forgotten":
+        found = cls()
+        lists = {_FORGOT: found.ids, _PURGED: found.purged, _PURGE: found.purges}
+        for line in (decode(data) or "").splitlines():
+            word, _, id_ = line.strip().partition(" ")
+            lists.get(word, set()).add(id_)
+        found.ids |= found.purged
+        return found
+
+    def to_bytes(self) -> bytes:
+        lists = {_PURGE: self.purges, _PURGED: self.purged, _FORGOT: self.ids - self.purged}
+        lines = [f"{word} {id_}" for word, ids in lists.items() for id_ in sorted(ids)]
+        return "\n".join([_HEADER, *lines, ""]).encode() if lines else b""
+
 
 OWN_FILE, SHARED_FILE = "local/blocked.json", "local/blocked-elsewhere.json"
 Shared = dict[str, list[Any] | None]  # A user's phrases on all machines, by digest. None for one that was lifted.

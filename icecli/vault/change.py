@@ -15,13 +15,13 @@ from icecli.vault.accidents import (
     put_back,
     rules_to_confirm,
 )
+from icecli.vault.blocklist import FORGOTTEN, Forgotten
 from icecli.vault.document import Document, allows_secret, block_id
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.scrub import restored_record, without_forgotten
-from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.layout import CONFIG, DIGESTS_FOLDER, FILE_KINDS, INBOX, NOTES_FOLDER
 from icecli.vault.markdown import conflict_markers, split_lines
 from icecli.vault.repository import Repository
+from icecli.vault.scrub import restored_record, without_forgotten
 
 HAND_EDIT = "hand edit"
 _PAGE_BYTES = 4096

@@ -1,20 +1,22 @@
-"""Makes a new vault, or adopts one that arrived from elsewhere."""
+"""Makes a new vault, adopts one from elsewhere, or moves one out of the work tree."""
 
+import errno
 import os
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from icecli.base.errors import IceError
 from icecli.base.files import template, write_atomically
 from icecli.base.git import common_dir, enclosing_root, run_git
 from icecli.base.report import Reporter
-from icecli.vault import places, trust
+from icecli.vault import discovery, places
 from icecli.vault.change import commit_hand_edits
-from icecli.vault.discovery import is_adopted, looks_like_vault
+from icecli.vault.discovery import copied_to, is_adopted, is_trusted, looks_like_vault
 from icecli.vault.folder import Folder
-from icecli.vault.layout import CONFIG, FILE_KINDS, USERS_FOLDER, VAULT_NAME
+from icecli.vault.layout import CONFIG, FILE_KINDS, MOVING_FILE, RELEASED_FILE, USERS_FOLDER, VAULT_NAME
 from icecli.vault.repository import Repository
 from icecli.vault.sources import keep_sources_within
 
@@ -52,8 +54,8 @@ def adopt_vault(root: Path, reporter: Reporter) -> None:
     folder.config()
     private = [root / name for name in ("local", "cache", ".git") if os.path.lexists(root / name)]
     has_links = any(path.is_symlink() for each in private for path in (each, *each.rglob("*")))
-    is_whole = trust.has_repository(root) and not has_links
-    is_released = is_whole and not trust.has_id(root)
+    is_whole = discovery.has_repository(root) and not has_links
+    is_released = is_whole and not discovery.has_id(root)
     vaults = [root, *root.glob(f"{USERS_FOLDER}/*")] if is_whole else []
     if unused := [path for vault in vaults for path in _private_settings(vault)] if is_whole else private:
         aside = Path(tempfile.mkdtemp(prefix="not-adopted-", dir=root))
@@ -61,10 +63,10 @@ def adopt_vault(root: Path, reporter: Reporter) -> None:
             path.rename(aside / path.relative_to(root).as_posix().replace("/", "-").lstrip("."))
         aside = aside.rename(folder.private("local") / aside.name)
         reporter.notice(f"Its private settings and its index are not used; they are now in {aside}.")
-    for vault in filter(trust.has_repository, vaults):
+    for vault in filter(discovery.has_repository, vaults):
         Repository(vault).create()
         keep_sources_within(Folder(vault), reporter)
-    trust.record_trust(root, is_new=not is_released)
+    discovery.record_trust(root, is_new=not is_released)
     create_vault(root, reporter)
 
 
@@ -90,7 +92,7 @@ def _create_beside(root: Path, reporter: Reporter, project: Path | None = None) 
         if project:
             places.attach(root, project, draft=draft)
         _fill(Folder(draft), reporter)
-        trust.record_trust(root, is_new=True, draft=draft)
+        discovery.record_trust(root, is_new=True, draft=draft)
         draft.rename(root)
         reporter.notice(f"Created a vault at {root}.")
     except OSError:
@@ -112,7 +114,7 @@ def _create_in_place(root: Path, reporter: Reporter) -> None:
     folder.config()
     with folder.lock():
         if not (root / ".git").exists():
-            trust.record_trust(root, is_new=True)
+            discovery.record_trust(root, is_new=True)
             _fill(folder, reporter)
             reporter.notice(f"Set up the vault at {root}.")
 
@@ -136,3 +138,78 @@ def _hide_from_project(root: Path) -> None:
     old = exclude.read_bytes() if exclude.exists() else b""
     if line not in old.splitlines():
         write_atomically(exclude, old + (b"\n" if old and not old.endswith(b"\n") else b"") + line + b"\n")
+
+
+_JOB_SECONDS = 5
+
+
+def move_out(old: Path, reporter: Reporter, *, at_once: bool = False) -> None:
+    """Move the `.icevault` at `old` if it is due, or finish a move that was cut off.
+
+    With `at_once`, for a hook, it neither copies to another file system nor waits for the background job.
+    """
+    from filelock import FileLock, Timeout
+
+    places.vaults_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with FileLock(places.vaults_folder() / ".moving", timeout=0 if at_once else -1):
+            if not (new := copied_to(old)):
+                if not (is_trusted(old) and (old / RELEASED_FILE).exists()) or came_with_project(old):
+                    return
+                if at_once and old.stat().st_dev != places.vaults_folder().stat().st_dev:
+                    reporter.notice(f"The vault at {old} could be packaged with the project. `ice init` moves it out.")
+                    return
+                with (
+                    FileLock(old / "local/job", timeout=0 if at_once else _JOB_SECONDS),
+                    FileLock(old / "local/curator", timeout=0),
+                    Folder(old).lock(),
+                ):
+                    new = _move(old)
+            reporter.notice(f"Moved the vault from {old} to {new}, where packaging and `git clean` cannot reach it.")
+            _remove(old)
+    except Timeout:
+        reporter.notice(f"The vault at {old} is busy in the background. A later command will move it out.")
+    except OSError as error:
+        reporter.notice(f"The vault at {old} could not be moved out ({error}). The next write will try again.")
+
+
+def _move(old: Path) -> Path:
+    new = places.new_root(old.parent)
+    places.attach(new, old.parent, draft=old, old_path=str(old))
+    try:
+        old.rename(new)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _copy(old, new)
+    return new
+
+
+def _copy(old: Path, new: Path) -> None:
+    """Copy to another file system. The copy counts from the moment that it has its name."""
+    draft = new.with_name(".copy")
+    shutil.rmtree(draft, ignore_errors=True)
+    # The two halves of a move share a random word, so that no other vault is ever taken for a leftover.
+    (old / MOVING_FILE).write_text(f"{new.name} {os.urandom(8).hex()}")
+    try:
+        shutil.copytree(old, draft, symlinks=True, copy_function=_copy_to_disk)
+        draft.rename(new)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _copy_to_disk(source: str, target: str) -> None:
+    with open(shutil.copy2(source, target), "rb") as file:
+        os.fsync(file.fileno())
+
+
+def _remove(old: Path) -> None:
+    """Delete what was copied. The file that marks it as a leftover goes last."""
+    if not copied_to(old):
+        return
+    marker = old / MOVING_FILE
+    for path in [*old.iterdir(), *marker.parent.iterdir()]:
+        if path not in (marker, marker.parent):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    with suppress(FileNotFoundError):
+        shutil.rmtree(old)

@@ -1,8 +1,9 @@
-"""Reads a vault's files. Reading takes no lock and runs no git."""
+"""Reads a vault's files and its shareable settings. Reading takes no lock and runs no git."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,17 +11,37 @@ from icecli.base import limits
 from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.files import stamp
-from icecli.vault.config import Config, load_config
+from icecli.base.settings import check_settings, read_settings
 from icecli.vault.document import Document, Memory
 from icecli.vault.layout import (
     CONFIG,
     DIGESTS_FOLDER,
     FILE_KINDS,
+    FORMAT,
     NOTES_FOLDER,
     PROJECT_FILE,
     VAULT_NAME,
     VAULTS_FOLDER,
 )
+
+
+@dataclass(frozen=True)
+class Config:
+    format: int = FORMAT
+    budget: int = 4000
+    embed_seconds: int = 30
+
+
+def load_config(path: Path) -> Config:
+    found = read_settings(path)
+    version, line = found.get("format", (FORMAT, 0))
+    if isinstance(version, int) and version > FORMAT:
+        raise IceError(
+            f"{path}, line {line}: the vault has format {version}, and this ice reads format {FORMAT}.",
+            "Upgrade ice to open it.",
+        )
+    return Config(**check_settings(path, found, asdict(Config())))
+
 
 _LOCK_SECONDS = 120
 

@@ -9,13 +9,12 @@ from icecli.base.clock import to_minute
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.vault.accidents import clear_drops
-from icecli.vault.blocklist import Blocklist
+from icecli.vault.blocklist import FORGOTTEN, Blocklist, Forgotten
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
-from icecli.vault.forgetting.scrub import keep_out
-from icecli.vault.forgotten import FORGOTTEN, Forgotten
 from icecli.vault.repository import Repository
+from icecli.vault.scrub import keep_out
 
 UNDOES = "Ice-Undoes"
 BACKGROUND = "Ice-Background"

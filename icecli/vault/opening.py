@@ -5,7 +5,7 @@ from pathlib import Path
 
 from icecli.base.errors import IceError, VaultNotFound
 from icecli.base.report import Reporter
-from icecli.vault import discovery, places, trust
+from icecli.vault import discovery, places
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
 from icecli.vault.layout import MOVING_FILE, RELEASED_FILE, RULES, STAYS_FILE, VAULT_NAME
@@ -14,8 +14,8 @@ from icecli.vault.layout import MOVING_FILE, RELEASED_FILE, RULES, STAYS_FILE, V
 def open_root(path: Path, create: bool, reporter: Reporter) -> Path:
     """Open the vault that a program names. That is consent to use it, unless it is a project's `.icevault`."""
     root = discovery.named_root(path)
-    if root.name != VAULT_NAME and discovery.looks_like_vault(root) and trust.has_repository(root):
-        trust.record_trust(root)
+    if root.name != VAULT_NAME and discovery.looks_like_vault(root) and discovery.has_repository(root):
+        discovery.record_trust(root)
     return _opened(root, create, reporter)
 
 
@@ -54,7 +54,7 @@ def move_out_of_project(start: Path, reporter: Reporter, *, at_once: bool = Fals
         return
     old = found[1] / VAULT_NAME
     if ((old / RELEASED_FILE).exists() and not (old / STAYS_FILE).exists()) or (old / MOVING_FILE).exists():
-        from icecli.vault.moving import move_out
+        from icecli.vault.creation import move_out
 
         move_out(old, reporter, at_once=at_once)
 
@@ -100,7 +100,9 @@ def _opened(root: Path, create: bool, reporter: Reporter) -> Path:
     if not discovery.is_adopted(root):
         from icecli.vault.creation import came_with_project, create_vault
 
-        if discovery.looks_like_vault(root) and (not create or trust.has_repository(root) or came_with_project(root)):
+        if discovery.looks_like_vault(root) and (
+            not create or discovery.has_repository(root) or came_with_project(root)
+        ):
             raise discovery.not_adopted(root)
         if not create:
             raise VaultNotFound(f"There is no vault at {root}.", "Check the path, or run `ice init`.")

@@ -13,10 +13,10 @@ from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.base.terms import index_terms
 from icecli.index.commits import ID_CHARS, NewCommit
-from icecli.store.store import Store
+from icecli.index.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.sources import WHOLE, Source
-from icecli.workspace.ignore import IGNORE_FILES, IgnoreRule, IgnoreRules
+from icecli.workspace.walk import IGNORE_FILES, IgnoreRule, IgnoreRules
 
 _MOST_COMMITS = 5_000
 _MOST_FOR_A_SUBFOLDER = 20_000  # Of the repository's commits; most will have touched other folders.

@@ -1,18 +1,37 @@
-"""Reads ingested files as they are now, and names them for people."""
+"""Reads ingested files as they are now, names them for people, and tells how current their index is."""
 
 import json
 import os
 from collections.abc import Collection
+from datetime import timedelta
 from pathlib import Path
 
+from icecli.base.clock import from_iso, now
 from icecli.base.errors import NotFound
 from icecli.index.database import IndexUnwritable
-from icecli.index.files import FileRow
+from icecli.index.files import FileRow, Files, NewFile
 from icecli.index.index import Index
-from icecli.store.store import Store
+from icecli.index.store import Store
+from icecli.vault.blocklist import Blocklist
+from icecli.vault.folder import Folder
+from icecli.vault.phrase import Phrase
 from icecli.vault.sources import Source, load_sources
 from icecli.workspace import roles
 from icecli.workspace.read import Content, Skipped, document_digest, read_file
+from icecli.workspace.roles import EXTRACTED, extension
+
+
+def drop_documents(files: Files, phrase: Phrase) -> None:
+    """The caller has a write transaction open."""
+    for file in files.with_text():
+        if extension(file.path) in EXTRACTED and phrase.search(files.text(file.id) or ""):
+            files.remove(file.source, [file.path])
+
+
+def unless_forgotten(file: NewFile, folder: Folder) -> NewFile:
+    is_blocked = extension(file.path) in EXTRACTED and Blocklist(folder).blocks(file.text)
+    return NewFile(file.path, file.stamp, skipped="forgotten") if is_blocked else file
+
 
 _REFRESHED = "refreshed"  # Changes whenever a reader indexes a file again.
 _REFRESH_WAIT_SECONDS = 2.0  # Enough for other readers to take their turn, and not for an ingest.
@@ -90,7 +109,6 @@ class Workspace:
 
     def _index_again(self, row: FileRow) -> None:
         from icecli.workspace.analyse import FileJob, analyse
-        from icecli.workspace.forgotten import unless_forgotten
 
         index, root = self._store.index, self.sources[row.source].root
         new = analyse(FileJob(root, row.path, 0, "", True, index.is_shared)) if (root / row.path).exists() else None
@@ -138,3 +156,42 @@ class Workspace:
             self.stale[file.id] = file
             return None
         return content
+
+
+WATCHER_LOCK = "local/watching"
+_OLD = timedelta(days=1)
+
+
+def is_watched(folder: Folder) -> bool:
+    from filelock import FileLock, Timeout
+
+    path = folder.inside(WATCHER_LOCK)
+    try:
+        if path.exists():
+            with FileLock(path, timeout=0):
+                return False
+    except (Timeout, OSError) as error:
+        return isinstance(error, Timeout)
+    return False
+
+
+def old_scans(folder: Folder, index: Index) -> list[str]:
+    """A line of advice for each folder that nothing has looked at for a day."""
+    times = {source.root: from_iso(index.get(f"scanned:{source.key}", "")) for source in load_sources(folder)}
+    old = {root: time for root, time in times.items() if time and now() - time > _OLD and root.is_dir()}
+    if not old or is_watched(folder):
+        return []
+    return [
+        f"{root} was last scanned on {time:%Y-%m-%d}, so newer files are missing. Run `ice ingest`, or `ice watch`."
+        for root, time in old.items()
+    ]
+
+
+def unfinished_scans(folder: Folder, index: Index) -> list[str]:
+    """A line of advice for each folder whose first scan into this index is under way, cut off or not begun."""
+    sources = [] if index.is_stand_in else load_sources(folder)
+    return [
+        f"{source.root} is not fully indexed, so some of its files are missing. `ice ingest` finishes it."
+        for source in sources
+        if not index.get(f"scanned:{source.key}") and source.root.is_dir()
+    ]

@@ -1,4 +1,4 @@
-"""`ice ingest`: record what the user named, index its words, then embed."""
+"""`ice ingest`: records the folders that the user named, indexes them, and restores them in a new index."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,15 +7,15 @@ from pathlib import Path
 
 from icecli.base.errors import IceError, require_choice
 from icecli.base.report import SEARCHABLE
+from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.index.index import Index
-from icecli.store.notes import current_notes
-from icecli.store.store import Store
-from icecli.store.turns import sync_turns
-from icecli.store.vectors import EMBED_MODES, embed_missing, fetch_models, seconds_for
+from icecli.index.refresh import current_notes, sync_turns
+from icecli.index.store import Store
 from icecli.vault.folder import Folder
 from icecli.vault.sources import Source, add_source, load_sources, remove_source
 from icecli.workspace.commits import sync_commits
 from icecli.workspace.scan import Scan, scan_source
+from icecli.workspace.walk import Walker
 
 
 @dataclass(frozen=True)
@@ -125,3 +125,22 @@ def _report(index: Index, scans: list[Scan], removed: int) -> IngestReport:
         vectors=len(index.files.vectors),
         commits=len(index.commits.words),
     )
+
+
+_MOST_BYTES = 64 * 2**20  # A larger folder could take minutes, and waits for `ice ingest`.
+
+
+def scan_small_sources(store: Store) -> None:
+    for source in load_sources(store.folder):
+        if not source.root.is_dir():
+            store.reporter.notice_once(source.missing_notice())
+        elif _size(source, store.folder.root) <= _MOST_BYTES:
+            scan_source(store, source)
+            sync_commits(store, source)
+
+
+def _size(source: Source, vault: Path) -> int:
+    walker = Walker(source.root, vault)
+    for part, ignore in source.parts.items():
+        walker.add(part, ignore=ignore)
+    return sum(walker.listing.sizes.values())

@@ -9,12 +9,11 @@ from icecli.base.clock import now, to_minute
 from icecli.base.report import Reporter, count
 from icecli.index.files import Files
 from icecli.index.index import Index
-from icecli.store.store import Store
+from icecli.index.store import Store
 from icecli.vault.sources import WHOLE, Source
-from icecli.workspace.analyse import FileJob
-from icecli.workspace.forgotten import unless_forgotten
+from icecli.workspace.analyse import FileJob, Results, analyse_all
+from icecli.workspace.files import unless_forgotten
 from icecli.workspace.walk import Listing, Walker
-from icecli.workspace.workers import Results, analyse_all
 
 _BATCH_BYTES = 512 * 1024
 _BATCHES_PER_COMMIT = 16

@@ -4,8 +4,8 @@ import pytest
 from helpers import ice, texts, write
 
 from icecli.base.encoding import decode, has_two_encodings
+from icecli.vault.blocklist import Forgotten
 from icecli.vault.document import Document
-from icecli.vault.forgotten import Forgotten
 
 UNICODE = [
     (bom, codec) for codec in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be") for bom in ("", "\ufeff")

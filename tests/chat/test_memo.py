@@ -1,4 +1,4 @@
-from icecli.chat.memo import Memo
+from icecli.conversations.messages import Memo
 
 
 def test_work_is_done_once_for_each_text():

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from icecli import IceError
-from icecli.chat.tools import Toolbox
+from icecli.apps.tools import Toolbox
 from icecli.models.language import Call
 from icecli.sdk import Agent
 

@@ -20,7 +20,7 @@ from terminal import in_terminal
 from icecli import Vault
 from icecli.cli.warm import wire
 from icecli.cli.warm.keeper import Keeper
-from icecli.learning.announcements import announce_later
+from icecli.learning.quoted import announce_later
 from icecli.sdk.hook_session import HookSession
 
 RULE = "Never deploy on Fridays."

@@ -13,7 +13,7 @@ def briefing(session, folder):
 
 
 def test_each_worktree_is_briefed_on_its_own_work(vault, project, tmp_path, monkeypatch):
-    monkeypatch.setattr("icecli.integrations.job.enqueue", lambda *_, **__: None)
+    monkeypatch.setattr("icecli.hooks.job.enqueue", lambda *_, **__: None)
     git(project, "init", "-q")
     git(project, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "--allow-empty", "-qm", "Start")
     git(project, "worktree", "add", "-qb", "retries", str(tmp_path / "retries"))

@@ -3,9 +3,9 @@ import json
 import pytest
 from helpers import filler, ice, import_talk, write
 
-from icecli.base.passages import cut_passages
+from icecli.base.prose import cut_passages
 from icecli.context import parts
-from icecli.context.passages import shown_ids
+from icecli.context.conversation import shown_ids
 
 CAUSE = "The uploader timed out because the proxy closes idle sockets after 45 seconds."
 CURE = "Invoices are rounded half to even, since the auditors require it."

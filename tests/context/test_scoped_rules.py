@@ -4,13 +4,13 @@ import pytest
 from helpers import git
 
 from icecli import IceError, Vault
+from icecli.apps import proxy
+from icecli.apps.prompt import PromptBuilder
 from icecli.base.errors import BudgetTooSmall
-from icecli.chat.prompt import PromptBuilder
 from icecli.context import parts
-from icecli.context.paths import paths_named
+from icecli.context.pinned import paths_named
 from icecli.conversations.sessions import session_header
-from icecli.integrations.mcp_server import Tools
-from icecli.integrations.proxy import memory_routes
+from icecli.hooks.mcp_server import Tools
 from icecli.vault.scope import matches
 
 RULE = "Indent with tabs."
@@ -191,10 +191,10 @@ def test_agents_and_http_clients_give_a_scope(vault, project):
     Tools("codex").remember(RULE, rule=True, paths=["web/**"])
     assert not applies(vault, "web/a.ts")
     vault.accept(vault.memories(kind="inbox")[0].id, text="Use tabs.")
-    memory_routes.call(vault, "remember", {"text": RULE, "rule": True, "paths": [f"{project}/api/**"]})
+    proxy.call(vault, "remember", {"text": RULE, "rule": True, "paths": [f"{project}/api/**"]})
     assert scopes(vault) == [("web/**", "Use tabs."), ("/api/**", RULE)]
     with pytest.raises(IceError, match="paths"):
-        memory_routes.call(vault, "remember", {"text": RULE, "rule": True, "paths": [1]})
+        proxy.call(vault, "remember", {"text": RULE, "rule": True, "paths": [1]})
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from icecli.agents import AGENTS, codex
-from icecli.chat import items
-from icecli.conversations import tidy
+from icecli.apps import responses_items
+from icecli.conversations import importing
 
 
 @pytest.mark.parametrize("tag", codex.NOTICE_TAGS)
@@ -15,5 +15,5 @@ from icecli.conversations import tidy
 def test_a_notice_is_not_the_users_but_a_question_about_one_is(tag, form, is_typed):
     text = form.format(tag)
     assert bool(AGENTS["codex"].prompt_of({"prompt": text})) is is_typed
-    assert (items.to_message({"role": "user", "content": text})["role"] == "user") is is_typed
-    assert bool(tidy._typed(text)) is is_typed
+    assert (responses_items.to_message({"role": "user", "content": text})["role"] == "user") is is_typed
+    assert bool(importing._typed(text)) is is_typed

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from icecli.conversations.excerpt import digest
+from icecli.conversations.tool_output import summarise_output
 
 NOISE = "".join(f"working on item {n} of the build\n" for n in range(200))
 
@@ -21,7 +21,7 @@ def test_a_real_pytest_run(tmp_path, count_tokens):
         "def test_key_again(): {}['price']\n"
     )
     output = subprocess.run([sys.executable, "-m", "pytest", "test_a.py"], capture_output=True, text=True).stdout
-    short = digest(output, 270, count_tokens)
+    short = summarise_output(output, 270, count_tokens)
     assert count_tokens(short) <= 270 and "16 failed" in short
     assert "assert 0 == -1 [test_a.py:3, 12 times]" in short
     assert "KeyError: 'price' [test_a.py:4, :7]" in short
@@ -41,4 +41,4 @@ def test_a_real_pytest_run(tmp_path, count_tokens):
     ],
 )
 def test_an_error_in_the_middle_comes_with_its_place(count_tokens, output, told):
-    assert told in digest(NOISE + output + NOISE, 270, count_tokens)
+    assert told in summarise_output(NOISE + output + NOISE, 270, count_tokens)

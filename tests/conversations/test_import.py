@@ -79,7 +79,7 @@ def test_a_cut_off_array_keeps_what_it_has_and_says_so(vault, project, notices):
 
 
 def test_an_array_is_read_across_buffers(vault, project, monkeypatch):
-    monkeypatch.setattr("icecli.conversations.records._READ_CHARS", 7)
+    monkeypatch.setattr("icecli.conversations.inputs._READ_CHARS", 7)
     write(project, {"t.json": json.dumps({"count": 1234567890123, "messages": MESSAGES * 20}, indent=1)})
     report = vault.import_transcripts("t.json")
     assert (report.turns, report.problems) == (40, 0)

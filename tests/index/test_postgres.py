@@ -7,8 +7,8 @@ import pytest
 from helpers import ask, ice, import_talk, jsonl, ledger, serving_process, talk, texts, write
 
 from icecli import IceError, Vault
+from icecli.index import refresh
 from icecli.sdk.hook_session import HookSession
-from icecli.store import turns
 
 pytestmark = pytest.mark.extra
 
@@ -93,8 +93,8 @@ def test_a_dropped_connection_is_retried_or_reported_and_no_turn_is_doubled(data
     write(project, {"chat.jsonl": jsonl(talk("A zebra ran.", "So it did."))})
     assert vault.sessions() == [] and not drop() and vault.sessions() == []
     with monkeypatch.context() as patch, pytest.raises(IceError, match="was lost"):
-        index = turns._index
-        patch.setattr(turns, "_index", lambda *arguments: drop() or index(*arguments))
+        index = refresh._index
+        patch.setattr(refresh, "_index", lambda *arguments: drop() or index(*arguments))
         vault.import_transcripts("chat.jsonl")
     vault.import_transcripts("chat.jsonl")
     assert texts(ledger(vault)[0]) == ["A zebra ran.", "So it did."]

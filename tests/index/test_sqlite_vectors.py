@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from icecli.index.sqlite.database import SqliteDatabase
+from icecli.index.sqlite import SqliteDatabase
 
 
 @pytest.mark.parametrize("dimensions", [24, 384])

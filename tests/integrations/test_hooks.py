@@ -7,8 +7,8 @@ import pytest
 from helpers import ICE, PATIENCE, eventually, ice, jsonl, ledger, texts, write
 
 from icecli.agents import AGENTS
-from icecli.chat.history import History
-from icecli.integrations import job
+from icecli.conversations.live import History
+from icecli.hooks import job
 from icecli.sdk.hook_session import HookSession
 
 RULE = "From now on, end every commit message with a ticket number."

@@ -328,7 +328,7 @@ def test_tokens_are_counted_and_the_model_is_described_without_a_call(gpt, vault
 
 
 def test_a_fault_of_ours_after_the_first_byte_is_an_error_event(gpt, monkeypatch):
-    monkeypatch.setattr("icecli.chat.prompt.PromptBuilder.record", lambda *_: 1 / 0)
+    monkeypatch.setattr("icecli.apps.prompt.PromptBuilder.record", lambda *_: 1 / 0)
     for api in APIS:
         with pytest.raises(ERRORS, match="its log says why"):
             gpt.ask(api, True, "Hi.")

@@ -7,7 +7,7 @@ from helpers import eventually, filler, ledger, post, serving
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from icecli.conversations.parsed import text_of
+from icecli.agents.transcript import text_of
 
 TOOL = {"type": "function", "name": "look", "parameters": {"type": "object"}, "strict": False}
 

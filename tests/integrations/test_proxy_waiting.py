@@ -13,11 +13,11 @@ import pytest
 from helpers import PATIENCE, ask, eventually, ledger, serving
 
 from icecli import IceError, Vault
+from icecli.apps.gateway import Gateway
 from icecli.base.report import Reporter
 from icecli.models import catalog
 from icecli.models.language import Options
-from icecli.models.providers.cancellation import Cancellation
-from icecli.sdk.gateway import Gateway
+from icecli.models.providers.connection import Cancellation
 
 WORDS = "word word "
 OPENINGS = {  # Of each provider's stream, up to its first words.

@@ -6,7 +6,7 @@ import pytest
 from helpers import commits, git, ice, import_talk, ledger, texts, write
 
 from icecli import IceError
-from icecli.learning import conflicts
+from icecli.learning import dream
 
 MODEL = "openai:big"
 OLD, NEW = "The plumber is coming on Wednesday.", "Our pipes get fixed Friday after all."
@@ -36,7 +36,7 @@ def test_these_only_raise_a_pair(vault, provider, monkeypatch, case):
         vault.remember(OLD, rule=case == "rule")
     (old,) = vault.memories()
     new = vault.remember(NEW, rule=case == "rule", by="codex" if case == "finding" else None)
-    monkeypatch.setattr(conflicts, "is_small", lambda _: case == "small")
+    monkeypatch.setattr(dream, "is_small", lambda _: case == "small")
     provider.replies = [replacing((new, old) if case == "backwards" else (old, new), sure=case != "unsure")]
     report = vault.dream(model=MODEL)
     assert (report.replaced, report.raised) == (0, 1) and not vault.memories(kind="archive")
@@ -54,7 +54,7 @@ def test_many_notes_are_read_in_groups_of_near_ones_and_a_failure_loses_no_answe
     others = "".join(f"- Shelf {n} of the library holds {n * 7} atlases.\n" for n in range(30))
     write(vault.path, {"NOTES.md": others})
     old, new = vault.remember(OLD), vault.remember("The plumber moved the visit to Friday after all.")
-    monkeypatch.setattr(conflicts, "_GROUP_TOKENS", 450)
+    monkeypatch.setattr(dream, "_GROUP_TOKENS", 450)
     provider.replies = [replacing((old, new)), 401]
     with pytest.raises(IceError):
         vault.dream(model=MODEL)

@@ -4,12 +4,12 @@ import pytest
 from helpers import every_byte, git, import_talk
 
 from icecli.base.turn import ASSISTANT, CALL, RESULT, USER, Turn
-from icecli.chat.history import History
 from icecli.context import parts
 from icecli.conversations.handoff import Handoff, Line, make_handoff
+from icecli.conversations.live import History
 from icecli.conversations.requests import asks_where_we_left_off, is_request
 from icecli.conversations.sessions import session_header
-from icecli.learning.handoff import write_handoff
+from icecli.learning.digest import write_handoff
 
 QUESTION = "Where did we leave off?"
 WORK = (

@@ -3,7 +3,7 @@
 import pytest
 from helpers import ice, import_talk, texts
 
-from icecli.integrations.mcp_server import Tools
+from icecli.hooks.mcp_server import Tools
 from icecli.sdk.hook_session import HookSession
 
 PROMPT = "Fix the login test. Oh and we keep money in integer cents here, floats bit us before."

@@ -9,14 +9,14 @@ from learning.test_curator import MODEL, curate, op
 from workspace.test_documents import docx, paragraph, pdf
 
 from icecli import IceError, Vault
-from icecli.base.faults import log_fault, recent_faults
+from icecli.base.report import log_fault, recent_faults
 from icecli.conversations.handoff import Handoff, Line
-from icecli.learning.handoff import write_handoff
+from icecli.learning.digest import write_handoff
 from icecli.memory import forget as forgetting
+from icecli.memory import purge as rewrite
 from icecli.models import usage
 from icecli.sdk.hook_session import HookSession
-from icecli.vault.forgetting import rewrite
-from icecli.vault.forgetting.phrase import Phrase, blank
+from icecli.vault.phrase import Phrase, blank
 
 NOTE = "The door code word is zebrafish."
 WRAPPED = [

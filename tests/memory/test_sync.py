@@ -4,7 +4,7 @@ import pytest
 from helpers import every_byte, git, ice, import_talk, texts, write
 
 from icecli import IceError, Vault
-from icecli.vault.sharing import remote as remote_module
+from icecli.memory import remote as remote_module
 
 SHARED = ("CONSTRAINTS.md", "NOTES.md", "TASKS.md", "ARCHIVE.md", "config.yaml", "forgotten.txt", "notes/page.md")
 

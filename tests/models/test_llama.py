@@ -11,8 +11,8 @@ from typing import Annotated
 import pytest
 from pydantic import Field
 
-from icecli.chat.tools import Toolbox
-from icecli.models import llama_grammar, llama_tools
+from icecli.apps.tools import Toolbox
+from icecli.models import llama_tools
 from icecli.models.language import Call, Finish, ModelFailed, Options
 from icecli.models.llama import LlamaModel, load_llama
 from icecli.models.outcomes import checked
@@ -66,7 +66,7 @@ def allows(model, schema, value):
     import llama_cpp
 
     llama = model._llama
-    grammar = llama_grammar.from_schema(schema, llama)._grammar.encode()
+    grammar = llama_tools.from_schema(schema, llama)._grammar.encode()
     sampler = llama_cpp.llama_sampler_init_grammar(llama_cpp.llama_model_get_vocab(llama.model), grammar, b"root")
     try:
         for token in [*llama.tokenize(json.dumps(value, ensure_ascii=False).encode(), False), llama.token_eos()]:

@@ -4,7 +4,7 @@ import pytest
 from helpers import filler, import_talk, jsonl, talk, write
 
 from icecli.base.clock import now
-from icecli.retrieval.dates import find_period
+from icecli.retrieval.query import find_period
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from helpers import import_talk, jsonl, ledger, paths, talk, texts, write
 
 from icecli import Vault
 from icecli.base.turn import Turn
-from icecli.store.ledger import Header
+from icecli.index.ledger import Header
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.extra)])

@@ -11,9 +11,9 @@ from helpers import ice, paths, write
 from icecli.base.terms import index_terms
 from icecli.index import packed
 from icecli.index.database import IndexBroken
-from icecli.index.sqlite.database import SqliteDatabase
-from icecli.index.term_codes import term_codes, text_codes
-from icecli.index.tiers import TieredWords
+from icecli.index.files import TieredWords
+from icecli.index.packed import term_codes, text_codes
+from icecli.index.sqlite import SqliteDatabase
 from icecli.retrieval.words import match_words
 from icecli.workspace import scan
 

@@ -76,7 +76,7 @@ def test_an_encoder_of_another_width_replaces_the_vectors(filled, monkeypatch):
         def encode(self, texts, max_tokens=0):
             return [bytes([len(text) % 100 + 1] * 16) for text in texts]
 
-    monkeypatch.setattr("icecli.store.store.Store.encoder", lambda _: ("narrow", Narrow()))
+    monkeypatch.setattr("icecli.index.store.Store.encoder", lambda _: ("narrow", Narrow()))
     assert filled.ingest().vectors == 1
     assert "meaning 1.00" in filled.search("zebra", kind="code")[0].why
 

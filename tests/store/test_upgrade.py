@@ -8,8 +8,8 @@ import pytest
 from filelock import FileLock
 from helpers import eventually, ice, ice_process, paths, write
 
-from icecli.index.sqlite.schema import VERSION
-from icecli.workspace import restore
+from icecli.index.sqlite import VERSION
+from icecli.workspace import ingest
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_a_small_folder_comes_back_at_once(outdated):
 
 
 def test_a_large_folder_waits_for_an_ingest_and_each_search_says_so(outdated, monkeypatch):
-    monkeypatch.setattr(restore, "_MOST_BYTES", 10)
+    monkeypatch.setattr(ingest, "_MOST_BYTES", 10)
     for _ in range(2):
         done = ice("context", "zebra")
         assert "Never shout." in done.stdout and "striped" in done.stdout and "def zebra" not in done.stdout

@@ -250,7 +250,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("at", ["icecli.chat.history.add_turns", "icecli.chat.history.record_branch"])
+@pytest.mark.parametrize("at", ["icecli.conversations.live.add_turns", "icecli.conversations.live.record_branch"])
 def test_a_hook_killed_before_or_after_its_write_records_each_turn_once(vault, monkeypatch, at):
     def die(*arguments):
         raise Killed

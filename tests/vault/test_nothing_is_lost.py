@@ -3,7 +3,7 @@
 import pytest
 from helpers import git, ice, texts, write
 
-from icecli.vault.forgetting.phrase import Phrase, blank
+from icecli.vault.phrase import Phrase, blank
 
 RULES = "CONSTRAINTS.md"
 

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 from helpers import git, texts, write
 
-from icecli.vault.forgotten import FORGOTTEN, Forgotten
+from icecli.vault.blocklist import FORGOTTEN, Forgotten
 
 TEA, WIKI, LUNCH = "Tea is free.", "The wiki is on Confluence.", "Lunch is at noon."
 

@@ -2,10 +2,10 @@ import pytest
 from helpers import ROOT
 
 from icecli.base.secrets import redact
-from icecli.workspace import syntax
+from icecli.workspace import definitions
 from icecli.workspace.chunk import cut
+from icecli.workspace.definitions import parsed_outline
 from icecli.workspace.outline import quick_outline
-from icecli.workspace.syntax import parsed_outline
 
 
 @pytest.mark.parametrize(
@@ -60,8 +60,8 @@ AWKWARD_PYTHON = [
 def test_skipping_the_insides_of_python_functions_changes_no_outline(monkeypatch):
     sources = [*AWKWARD_PYTHON, *(path.read_text() for path in sorted(ROOT.glob("icecli/workspace/*.py")))]
     hollowed = [parsed_outline("a.py", source.split("\n")) for source in sources]
-    assert "return" not in syntax._python_skeleton("def f():\n    return 1")
-    monkeypatch.setattr(syntax, "_python_skeleton", str)
+    assert "return" not in definitions._python_skeleton("def f():\n    return 1")
+    monkeypatch.setattr(definitions, "_python_skeleton", str)
     assert hollowed == [parsed_outline("a.py", source.split("\n")) for source in sources]
 
 

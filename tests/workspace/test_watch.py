@@ -9,7 +9,7 @@ import pytest
 from helpers import ICE, PATIENCE, eventually, git, ice, paths, write
 from watchdog import events as watchdog_events
 
-from icecli.workspace import events
+from icecli.workspace import watch
 
 
 def found(vault, word):
@@ -83,7 +83,7 @@ def test_a_branch_switch_of_five_thousand_files(vault, ingested, notices):
 
 
 def test_ignored_trees_get_no_watch():
-    plan = events.cover(["/p", "/p/src", "/p/src/a", "/p/web", "/p/web/ui"], ["/p/.git", "/p/web/node_modules"])
+    plan = watch.cover(["/p", "/p/src", "/p/src/a", "/p/web", "/p/web/ui"], ["/p/.git", "/p/web/node_modules"])
     assert plan == {"/p": False, "/p/src": True, "/p/web": False, "/p/web/ui": True}
 
 
@@ -91,7 +91,7 @@ def test_at_the_systems_limit_it_polls(vault, ingested, notices, monkeypatch):
     def refuse(*_, **__):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
-    monkeypatch.setattr(events.Observer, "schedule", refuse)
+    monkeypatch.setattr(watch.Observer, "schedule", refuse)
     with watching(vault, notices):
         write(ingested, {"b.py": "gnu\n"})
         eventually(lambda: found(vault, "gnu") == ["b.py"])
@@ -102,8 +102,8 @@ def test_lost_events_cause_a_rescan(vault, ingested, notices, monkeypatch):
     def lose(self, _):
         receive(self, watchdog_events.EventsLostEvent(""))
 
-    receive = events.Events.on_any_event
-    monkeypatch.setattr(events.Events, "on_any_event", lose)
+    receive = watch.Events.on_any_event
+    monkeypatch.setattr(watch.Events, "on_any_event", lose)
     with watching(vault, notices):
         write(ingested, {"b.py": "gnu\n"})
         eventually(lambda: found(vault, "gnu") == ["b.py"])

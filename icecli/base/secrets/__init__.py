@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from icecli.base.encoding import ESCAPE_CODE
-from icecli.base.secrets import format_1, formats, nearby, passwords, vendors
+from icecli.base.secrets import nearby, passwords, shapes, stored_ids
 
 REDACTED = "[redacted]"
 
@@ -27,7 +27,7 @@ def redact(text: str) -> str:
 
 def redact_for_id(text: str) -> str:
     """The same in every version, so that what is named by its text keeps its id. Not safe to store or show."""
-    return _blank(text, format_1.spans(text))
+    return _blank(text, stored_ids.spans(text))
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -54,9 +54,9 @@ def _spans_among_escapes(text: str) -> Iterator[tuple[int, int]]:
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     plain = text.encode("ascii", "replace")  # A byte for each character, so offsets carry over.
     lowered = plain.lower().decode()
-    for finder in (passwords, nearby, formats):
+    for finder in (passwords, nearby, shapes):
         yield from finder.spans(text, lowered)
-    for start, end in vendors.spans(text, plain):
+    for start, end in shapes.vendor_tokens(text, plain):
         if not text.startswith(REDACTED, start) and not text.endswith(("x" * 8, "X" * 8), start, end):
             yield start, end
 

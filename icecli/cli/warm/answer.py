@@ -15,7 +15,7 @@ from typing import Any
 from icecli.cli import quick, terminal
 from icecli.cli.main import guarded
 from icecli.cli.warm import wire
-from icecli.integrations import hook
+from icecli.hooks import runner
 from icecli.sdk.warm_up import warm_up
 
 _SIGN_OF_LIFE_SECONDS = 0.05
@@ -40,7 +40,7 @@ class WarmAnswer:
         """False if work that ran out of time is still going, which only the end of this process stops."""
         request = self._request
         is_hook = request["command"] == "hook"
-        event = hook.parse_event(request["stdin"]) if is_hook else None
+        event = runner.parse_event(request["stdin"]) if is_hook else None
         if (is_hook and not event) or not _become(request):
             return True
         threads = set(threading.enumerate())
@@ -59,13 +59,13 @@ class WarmAnswer:
             return guarded(lambda: quick.print_context(words, options, stdin=self._request["stdin"]))
 
     def _hook(self, event: dict[str, Any]) -> int:
-        call = hook.HookCall(
+        call = runner.HookCall(
             self._request["id"], deliver=self._deliver, on_warning=lambda t: self._send(wire.NOTICE, t)
         )
-        hook.answer_hook(self._request["arguments"], call, event)
+        runner.answer_hook(self._request["arguments"], call, event)
         return 0
 
-    def _deliver(self, output: str, receipt: hook.Receipt | None) -> None:
+    def _deliver(self, output: str, receipt: runner.Receipt | None) -> None:
         """Nothing counts as told until the caller has printed it."""
         self._send(wire.OUTPUT, (output.encode("utf-8", "replace"), pickle.dumps(receipt)))
         try:

@@ -47,7 +47,7 @@ class Keeper:
             try:
                 failures = 0 if self._run_worker() else failures + 1
             except OSError as error:
-                from icecli.base.faults import log_fault
+                from icecli.base.report import log_fault
 
                 log_fault(None, f"The warm worker could not be started: {error}")
                 return

@@ -19,7 +19,7 @@ def _main(path: str) -> NoReturn:
     try:
         _serve(path)
     except Exception as error:  # noqa: BLE001 - logged; the caller does the work itself.
-        from icecli.base.faults import log_fault
+        from icecli.base.report import log_fault
 
         log_fault(None, f"warm worker: {error!s} ({type(error).__name__})")
     finally:

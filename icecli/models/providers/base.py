@@ -14,8 +14,7 @@ from icecli.models import language
 from icecli.models.language import PROVIDER_STATE, Finish, Message, ModelFailed, Options, Piece, without_state
 from icecli.models.outcomes import checked
 from icecli.models.providers import failures
-from icecli.models.providers.cancellation import make_cancellable, raise_if_cancelled
-from icecli.models.providers.keep_alive import ignore_keep_alives
+from icecli.models.providers.connection import ignore_keep_alives, make_cancellable, raise_if_cancelled
 from icecli.models.tokens import load_token_counter
 
 THINKING_ROOM = 8192  # Tokens on top of `max_tokens`, since providers count thinking as part of the reply.

@@ -1,19 +1,28 @@
-"""OpenAI, and any server that speaks its API."""
+"""OpenAI, through Chat Completions or Responses, and any server that speaks its API."""
 
 import json
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx2
 import openai
 
 from icecli.models import language
-from icecli.models.language import Call, Finish, Message, ModelFailed, Outcome, Piece, new_call_id, without_state
-from icecli.models.providers import openai_responses
+from icecli.models.language import (
+    Call,
+    Finish,
+    Message,
+    ModelFailed,
+    Outcome,
+    Piece,
+    new_call_id,
+    unsupported,
+    without_state,
+)
 from icecli.models.providers.base import (
     CONNECT_SECONDS,
     EVENT_HOOKS,
@@ -24,9 +33,130 @@ from icecli.models.providers.base import (
     ProviderModel,
     Request,
     given,
+    positive,
 )
-from icecli.models.providers.discovery import server_facts
+from icecli.models.providers.content import Image, choice_of, functions_of, parts_of
 from icecli.models.providers.failures import ServerError
+
+# Takes a path relative to the base URL, and a body if it is a POST. Returns the JSON, or {} if there is no such route.
+Fetch = Callable[[str, dict[str, Any] | None], Any]
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
+
+
+def server_facts(fetch: Fetch, model: str) -> Facts:
+    """Return the model's window, whether it takes tools, and the kind of server as its one feature."""
+    listed = fetch("models", None).get("data") or []
+    is_alone = len(listed) == 1 and listed[0].get("owned_by") == "llamacpp"  # It answers to any name.
+    names = (model, f"{model}:latest")
+    entry: dict[str, Any] = next((entry for entry in listed if is_alone or entry["id"] in names), {})
+    windows, server, takes_tools = [entry.get(name) for name in _WINDOW_FIELDS], str(entry.get("owned_by")), True
+    if server == "llamacpp":
+        props = fetch(f"../props?{urlencode({'model': model})}", None)
+        windows += [(entry.get("meta") or {}).get(name) for name in ("n_ctx", "n_ctx_train")]
+        windows.append(props.get("default_generation_settings", {}).get("n_ctx"))
+        takes_tools = props.get("chat_template_caps", {}).get("supports_tools", True)
+    elif (server == "library" or ":" in entry.get("id", "")) and not any(windows):  # As Ollama lists its models.
+        loaded = _loaded_in_ollama(fetch)
+        if loaded is not None and entry["id"] not in loaded:  # Only a loaded model shows its window.
+            fetch("../api/generate", {"model": entry["id"]})
+            loaded = _loaded_in_ollama(fetch)
+        if loaded is not None:
+            windows, server = [loaded.get(entry["id"])], "ollama"
+    window = min(filter(None, map(positive, windows)), default=None)
+    return Facts(window, takes_tools=takes_tools, features=frozenset({server}))
+
+
+def _loaded_in_ollama(fetch: Fetch) -> dict[str, object] | None:
+    """Return the window of each loaded model, or None if the server is not Ollama."""
+    models = fetch("../api/ps", None).get("models")
+    return None if models is None else {model["name"]: model.get("context_length") for model in models}
+
+
+_Item = dict[str, Any]
+_ENDS = ("response.completed", "response.incomplete")
+
+
+def _responses_fields(
+    name: str, request: Request, states: Sequence[dict[str, Any]], effort: str | None
+) -> dict[str, Any]:
+    """`states` has the model's own state for each message."""
+    options = request.options
+    if options.stop:
+        raise unsupported(name, "stop sequences")
+    mode, tool = choice_of(name, options)
+    tools = [{"type": "function", "strict": False, **function} for function in functions_of(name, options)]
+    text_format: _Item | None = {"type": "json_object"} if options.json_object else None
+    if options.schema:
+        text_format = {"type": "json_schema", "name": "reply", "schema": options.schema, "strict": options.strict}
+    pairs = zip(request.messages, states, strict=True)
+    return given(
+        {
+            "input": [item for message, state in pairs for item in (*state.get("items", ()), *_items(name, message))],
+            "max_output_tokens": request.cap,
+            "temperature": options.temperature,
+            "top_p": options.top_p,
+            "tools": tools or None,
+            "tool_choice": ({"type": "function", "name": tool} if tool else mode) if tools else None,
+            "parallel_tool_calls": options.parallel_tool_calls if tools else None,
+            "text": {"format": text_format} if text_format else None,
+            "reasoning": {"effort": effort} if effort else None,
+            "store": False,  # So its reasoning comes to us, sealed, and is sent back.
+            "include": ["reasoning.encrypted_content"],
+        }
+    )
+
+
+def _read_responses(events: Iterable[Any], as_state: Callable[..., dict[str, Any] | None]) -> Iterator[Piece]:
+    reasoning: list[_Item] = []
+    refusal = ""
+    for event in events:
+        kind, item = event["type"], event.get("item") or {}
+        if kind == "response.output_text.delta":
+            yield event["delta"]
+        elif kind == "response.refusal.delta":
+            refusal += event["delta"]
+        elif kind == "response.output_item.done" and item["type"] == "function_call":
+            yield Call(item["call_id"], item["name"], item["arguments"])
+        elif kind == "response.output_item.done" and item["type"] == "reasoning":
+            reasoning.append(item)
+        elif kind in ("error", "response.failed"):
+            raise ServerError(event.get("response") or event)
+        elif kind in _ENDS:
+            yield _finish(event["response"], refusal, as_state(items=reasoning))
+
+
+def _finish(response: dict[str, Any], refusal: str, state: dict[str, Any] | None) -> Finish:
+    usage, reason = response.get("usage") or {}, (response.get("incomplete_details") or {}).get("reason") or ""
+    outcome: Outcome = "finished" if response["status"] == "completed" else "cut_off"
+    return Finish(
+        "refused" if refusal or reason == "content_filter" else outcome,
+        prompt_tokens=usage.get("input_tokens", 0),
+        cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens", 0),
+        reply_tokens=usage.get("output_tokens", 0),
+        thought_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens", 0),
+        reason=refusal or reason,
+        provider_state=state,
+    )
+
+
+def _items(name: str, message: Message) -> Iterator[_Item]:
+    parts = parts_of(name, message)
+    has_image = any(isinstance(part, Image) for part in parts)
+    content = [_part(part) for part in parts] if has_image else language.text_of(message)
+    if message["role"] == "tool":
+        yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
+    elif content:
+        yield {"role": message["role"], "content": content}
+    for call in language.calls_of(message):
+        yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+
+
+def _part(part: str | Image) -> _Item:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    url = part.url or f"data:{part.media_type};base64,{part.data}"
+    return {"type": "input_image", "image_url": url, "detail": "auto"}
+
 
 _OUTCOMES: dict[str, Outcome] = {
     "length": "cut_off",
@@ -107,10 +237,10 @@ class Model(ProviderModel):
         effort = {True: "medium", False: "none", None: None}[thinking]
         if "responses" in request.workarounds and "tools_without_thinking" not in request.workarounds:
             states = [self._state_in(message) for message in request.messages]
-            fields = openai_responses.fields(self.name, request, states, effort)
+            fields = _responses_fields(self.name, request, states, effort)
             with self._client.responses.create(model=self._model, **fields, stream=True) as events:
                 yield ""
-                yield from openai_responses.read((event.to_dict(warnings=False) for event in events), self._state)
+                yield from _read_responses((event.to_dict(warnings=False) for event in events), self._state)
             return
         has_template = thinking is not None and self._facts.features & _TEMPLATE_SERVERS
         extra = {"chat_template_kwargs": {"enable_thinking": thinking}} if has_template else None

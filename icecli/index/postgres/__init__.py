@@ -1,1 +1,0 @@
-"""The shared store: PostgreSQL, with its full-text search and pgvector. It needs the extra `postgres`."""

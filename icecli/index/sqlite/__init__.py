@@ -1,1 +1,0 @@
-"""The default store: one disposable file, with FTS5 and sqlite-vec."""

@@ -1,1 +1,0 @@
-"""`ice serve`: OpenAI's and Anthropic's APIs, with a memory in between."""

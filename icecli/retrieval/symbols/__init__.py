@@ -1,1 +1,0 @@
-"""Definitions: where they are, who uses them, and which of them a query means."""

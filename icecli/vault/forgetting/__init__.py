@@ -1,1 +1,0 @@
-"""Finding forgotten text, and taking it out of files and history."""

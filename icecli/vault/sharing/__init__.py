@@ -1,1 +1,0 @@
-"""What `ice sync` needs of git: the remote, and merging."""

@@ -1,1 +1,0 @@
-"""Files that are not code: PDF, Word, tables and markdown."""
