@@ -74,7 +74,7 @@ _DATA = r"""(?m)^( *)"?(?:data|stringData)"?: *\{?\r?\n"""
 _ENTRY = r"""( *)(?:"?[\w.-]+"?: +)?["']?([^\s"']*)[^\n]*\n?"""
 
 
-def formatted_secrets(text: str, lowered: str) -> Iterator[Span]:
+def spans(text: str, lowered: str) -> Iterator[Span]:
     """Yield each secret's span. `lowered` is `text` in lower case, at the same offsets."""
     values = [re.finditer(name + _PARAMETER_VALUE, lowered) for name in _PARAMETERS]
     lines = (line for pattern in _COOKIES for line in re.finditer(pattern, lowered))
