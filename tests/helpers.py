@@ -195,6 +195,24 @@ def serving_process(*arguments):
         assert "Traceback" not in server.stderr.read()
 
 
+@contextmanager
+def mcp_session(command):
+    """Yields a function that sends one request and returns its result."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+        def send(**message):
+            server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}) + "\n")
+            server.stdin.flush()
+
+        def ask(method, **params):
+            send(id=method, method=method, params=params)
+            return next(each for each in map(json.loads, server.stdout) if each.get("id") == method)["result"]
+
+        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "test", "version": "1"})
+        send(method="notifications/initialized")
+        yield ask
+
+
 def ask(url, messages, path="chat/completions", **headers):
     messages = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
     named = {f"x-{name.replace('_', '-')}": value for name, value in headers.items()}

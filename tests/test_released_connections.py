@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 import tomlkit
-from fixtures import surface
 from fixtures.format_1 import wait_for_job
-from helpers import ROOT, eventually, texts, write
+from helpers import ROOT, eventually, ice, mcp_session, texts, write
 
 from icecli import Vault
 
-CONNECTED = json.loads((ROOT / "tests/fixtures/surface-474f635.json").read_text())["connected"]
+# The files as that release wrote them, with {ice} and {root} in place of its paths.
+CONNECTED = json.loads((ROOT / "tests/fixtures/connections-474f635.json").read_text())
+PROGRAM = str(Path(sys.executable).with_name("ice"))
+RULE = "Never deploy on Fridays."
 PROMPT, REPLY = "Where do invoices go?", "To the outbox folder."
 # What each event carries besides its name and its conversation. An agent's settings list its events in their order.
 FIELDS = {
@@ -30,7 +32,7 @@ FIELDS = {
 
 def install(agent, place, project):
     """Writes the files as that release did, and returns what they hold."""
-    text = json.dumps(CONNECTED[agent][place]).replace("{ice}", surface.ICE).replace("{root}", str(project.parent))
+    text = json.dumps(CONNECTED[agent][place]).replace("{ice}", PROGRAM).replace("{root}", str(project.parent))
     files = json.loads(text)
     written = {name: (tomlkit if name.endswith(".toml") else json).dumps(value) for name, value in files.items()}
     write(Path.home() if place == "global" else project, written)
@@ -61,7 +63,7 @@ def test_the_written_commands_still_work(agent, place, project):
     root = project.parent / "elsewhere" if place == "vault elsewhere" else project / ".icevault"
     settings = install(agent, place, project)
     with Vault.open(root, create=True) as vault:
-        vault.remember(surface.RULE, rule=True)
+        vault.remember(RULE, rule=True)
         vault.remember("Invoices are numbered by year.", agent=agent)
 
         def conversation_works():
@@ -69,22 +71,22 @@ def test_the_written_commands_still_work(agent, place, project):
             wait_for_job(root)
             said = [message["content"] for each in vault.sessions() for message in vault.messages(each.id)]
             first = injected[1] if agent == "gemini" else injected[0]  # At its start, context would cost a prompt.
-            return surface.RULE in first and "numbered by year" in "".join(injected) and {PROMPT, REPLY} <= {*said}
+            return RULE in first and "numbered by year" in "".join(injected) and {PROMPT, REPLY} <= {*said}
 
         eventually(conversation_works)  # On a busy machine a hook runs out of time, by design.
         assert [fault for fault in vault.status().faults if "ran out of time" not in fault] == []
         server = (settings.get("mcpServers") or settings["mcp_servers"])["ice"]
-        with surface.mcp_session([server["command"], *server["args"]]) as ask:
+        with mcp_session([server["command"], *server["args"]]) as ask:
             found = ask("tools/call", name="context", arguments={"query": "invoices"})["content"][0]["text"]
             ask("tools/call", name="remember", arguments={"text": "The cache holds 40 entries."})
-        assert surface.RULE in found and "numbered by year" in found
+        assert RULE in found and "numbered by year" in found
         assert "The cache holds 40 entries." in texts(vault.memories())
 
 
 def test_the_command_written_where_there_is_no_ice_script(vault, project):
-    vault.remember(surface.RULE, rule=True)
+    vault.remember(RULE, rule=True)
     settings = {"hooks": {"SessionStart": [{"command": f"{shlex.quote(sys.executable)} -P -m icecli hook codex"}]}}
-    assert eventually(lambda: surface.RULE in play(settings, "codex", "SessionStart", project))
+    assert eventually(lambda: RULE in play(settings, "codex", "SessionStart", project))
 
 
 @pytest.mark.parametrize("agent", CONNECTED)
@@ -92,7 +94,7 @@ def test_the_command_written_where_there_is_no_ice_script(vault, project):
 def test_remove_still_knows_the_written_commands(agent, place, project):
     install(agent, place, project)
     folder, options = (Path.home(), ["--global"]) if place == "global" else (project, [])
-    surface.ice("connect", agent, "--remove", *options)
+    ice("connect", agent, "--remove", *options)
     assert [name for name in CONNECTED[agent][place] if (folder / name).exists()] == []
 
 
@@ -102,8 +104,8 @@ def test_connecting_again_upgrades_the_settings(agent, vault, project):
         texts = {name: (project / name).read_text() for name in CONNECTED[agent]["project"]}
         return {name: (tomlkit if name.endswith(".toml") else json).loads(text) for name, text in texts.items()}
 
-    surface.ice("connect", agent)
+    ice("connect", agent)
     fresh = written()
     install(agent, "project", project)
-    surface.ice("connect", agent)
+    ice("connect", agent)
     assert written() == fresh

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from fixtures.surface import ice as ice_here
 from helpers import ice, serving, texts, write
 
 from icecli import IceError, Vault
@@ -90,7 +89,7 @@ def test_the_vaults_own_settings(vault):
 
 
 def test_ice_home():
-    ice_here("remember", "--global", "Tabs are four wide.")
+    ice("remember", "--global", "Tabs are four wide.")
     assert "Tabs are four wide." in Path(os.environ["ICE_HOME"], "vault/NOTES.md").read_text()
 
 
@@ -103,9 +102,9 @@ def test_ice_vault_and_the_flag_that_overrides_it(vault, tmp_path, monkeypatch):
 
 
 def test_ice_session(vault, monkeypatch):
-    ice_here("record", "--tool", "api", stdin="ok")
+    ice("record", "--tool", "api", stdin="ok")
     monkeypatch.setenv("ICE_SESSION", "nightly")
-    ice_here("record", "--tool", "api", stdin="ok")
+    ice("record", "--tool", "api", stdin="ok")
     assert {session.name for session in vault.sessions()} == {"terminal", "nightly"}
 
 

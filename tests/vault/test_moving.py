@@ -53,8 +53,16 @@ def test_the_last_releases_vault_opens_whole(project):
         assert rules == {RULE: "", "Keep retries bounded.": "src/**"}
         assert [turn.text for turn in ledger(vault)[0]] == release_55c2632.SAID
         assert "6543" in vault.context("staging port").text
+        assert "Keep retries bounded." in vault.context("retry_call").text
+        assert release_55c2632.SAID[1] in [hit.text for hit in vault.search("idle sockets")]
+        assert {"remember", "forget"} <= {operation.name for operation in vault.log()}
         with pytest.raises(IceError):
             vault.remember("It is called gatehouse.", by="codex")
+        status = vault.status()
+        assert (status.faults, list(status.sources)) == ((), [str(project)])
+        assert git(vault.path, "status", "--porcelain") == ""
+        vault.ingest()
+        assert vault.check() == []
 
 
 def test_it_moves_at_the_first_write_and_its_old_path_opens_it(old, project, tmp_path):
