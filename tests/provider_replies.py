@@ -1,8 +1,7 @@
-"""Providers' replies for the loopback server. Each is checked against the type that its SDK has for it."""
+"""Providers' replies for the loopback server. Where ice uses an SDK, its types check the reply."""
 
 import json
 
-import ollama as ollama_sdk
 from anthropic.types import ModelInfo, RawMessageStreamEvent
 from google.genai.types import GenerateContentResponse
 from openai.types.chat import ChatCompletionChunk
@@ -95,15 +94,12 @@ def ollama(*messages, end="stop"):
     chunks = [{"message": {"role": "assistant", "content": "", **message}, "done": False} for message in messages]
     counts = {"prompt_eval_count": 9, "eval_count": 2}
     chunks += [{"message": {"role": "assistant"}, "done": True, "done_reason": end, **counts}] if end else []
-    for chunk in chunks:
-        ollama_sdk.ChatResponse(**chunk)
     return Raw([json.dumps(chunk) + "\n" for chunk in chunks])
 
 
 def ollama_model(window=131_072, *capabilities):
     info = {"general.architecture": "llama", "llama.context_length": window}
-    shown = ollama_sdk.ShowResponse(model_info=info, capabilities=["completion", *capabilities])
-    return shown.model_dump(by_alias=True, exclude_none=True)
+    return {"model_info": info, "capabilities": ["completion", *capabilities]}
 
 
 def error(name, status, message, headers=None, kind="invalid_request_error"):

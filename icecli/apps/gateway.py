@@ -29,7 +29,7 @@ from icecli.models.providers.connection import Cancellation
 from icecli.models.providers.failures import MALFORMED
 from icecli.models.providers.failures import blames_message as blames_message
 from icecli.models.providers.openai import Fetch, server_facts
-from icecli.models.tokens import TokenCounter, load_token_counter, prepare_to_count_much
+from icecli.models.tokens import TokenCounter, load_token_counter
 from icecli.sdk.operations import positive, run_indexed
 from icecli.sdk.vault import Vault
 
@@ -95,7 +95,7 @@ class Gateway:
         self._users_lock, self._models_lock = threading.Lock(), threading.Lock()
         fetch_models(vault._store.reporter, insist=False)
         vault.search("ready")  # Builds the index and loads the encoder, which the first request need not wait for.
-        prepare_to_count_much()
+        load_token_counter()
 
     def vault_for(self, user: str | None) -> Vault:
         if user is None:

@@ -78,16 +78,15 @@ def _print_outcome(outcome: "Forgetting", purge: bool, is_phrase: bool) -> None:
         done = f"Took {commits}"
     else:
         done = "Blocked that text" if is_phrase else "That was forgotten already"
-    forgot = f"Forgot {count(len(outcome.memories), 'memory', 'memories')} and {count(len(outcome.turns), 'turn')}"
     if not purge:
-        terminal.say(f"{done}.", piped=f"{forgot}.")
+        terminal.say(f"{done}.")
         return
     if outcome.purged:
         purged = f"{done}. Purged the history." if _is_empty(outcome) else f"{done}, and purged the history."
-        terminal.say(purged, piped=f"{forgot}, and purged the history.")
+        terminal.say(purged)
     else:
         failed = "but the vault still holds it. See below, and purge again."
-        terminal.say(f"{done}, {failed}", piped=f"{forgot}, {failed}")
+        terminal.say(f"{done}, {failed}")
     for place in (*outcome.unreachable, "any remote or backup", "any other transcript that was imported"):
         terminal.say(f"Not reached: {place}.", hang=2)
 

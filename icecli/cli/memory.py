@@ -94,7 +94,7 @@ def remember_command(
         place, way_back = f"in {memory.path}", ""
     what = f"{memory.kind} {memory.id}{scope} {place}"
     remembered = f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}."
-    terminal.say(f"Already remembered, as {what}." if DUPLICATE in notices else remembered, piped=remembered)
+    terminal.say(f"Already remembered, as {what}." if DUPLICATE in notices else remembered)
     if pinned:
         terminal.note(f"Rule {pinned.id} says the same, and is pinned already.")
     elif is_kind_unsaid and reads_like_rule(memory.text):

@@ -9,7 +9,7 @@ from icecli import IceError, Memory, Vault
 from icecli.base.encoding import one_line
 from icecli.base.report import count
 from icecli.cli import tables, terminal
-from icecli.cli.common import Global, Json, ask, ice_command, interruptible, memory_line, with_topic
+from icecli.cli.common import Global, Json, ice_command, interruptible, memory_line, with_topic
 from icecli.cli.opening import open_vault
 
 _BEFORE_TEXT = 24  # The columns that an id and a kind take.
@@ -78,33 +78,19 @@ def dream_command(
         str | None,
         typer.Option(help="Also have this model, named as for `ice chat`, find outdated notes."),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Drop what an earlier version wrongly extracted.")] = False,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
     """Merge duplicates, archive what has expired, and raise contradictions and recurring facts for review."""
-    asks = terminal.is_interactive() and not (yes or dry_run)
-
-    def approve(leftovers: Sequence[Memory]) -> bool:
-        if not asks:
-            return yes
-        terminal.note(_listing(leftovers), "", hang=2)
-        return ask("Drop them?")
-
     with interruptible("Run it again to finish."), open_vault(use_global=use_global) as vault:
-        report = vault.dream(dry_run=dry_run, model=model, approve=approve)
+        report = vault.dream(dry_run=dry_run, model=model)
     counts = f"{report.merged} merged, {report.expired} expired, {report.raised} raised, {report.proposed} proposed"
     counts += f", {report.replaced} replaced" if report.replaced else ""
-    counts += f", {report.dropped} dropped" if report.dropped else ""
     if as_json:
         terminal.out_json(report)
         return
-    if report.leftovers and not asks:
-        terminal.say(_listing(report.leftovers), hang=2)
-        if not report.dropped:
-            terminal.out(f"They are still there. `{ice_command('dream --yes', use_global)}` drops them.\n")
     if not report.diff:
-        terminal.out("Nothing else to do." if report.leftovers else "Nothing to do.")
+        terminal.out("Nothing to do.")
     elif dry_run:
         tables.page(f"{report.diff}\n\nThat would be {counts}.")
         terminal.note("Run it without --dry-run to do that.")
@@ -115,11 +101,6 @@ def dream_command(
             terminal.note(
                 f"{count(waiting, 'new item waits', 'new items wait')}: `{ice_command('review', use_global)}`"
             )
-
-
-def _listing(leftovers: Sequence[Memory]) -> str:
-    heading = "An earlier version extracted these, and this one would not. To keep one, `ice remember` it as it stands."
-    return "\n".join([heading, *map(memory_line, leftovers)])
 
 
 def _pair(item: Memory) -> list[str]:
@@ -166,7 +147,7 @@ def _drop(vault: Vault, ids: Sequence[str]) -> None:
             outcome = f"Kept rule {item.meta['ends']}."
         else:
             outcome = tables.fit(f"Dropped {_line(item)}")
-        terminal.say(outcome, piped=f"Dropped {memory_line(item)}")
+        terminal.say(outcome)
 
 
 def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:

@@ -41,10 +41,7 @@ def sync_command(
             terminal.say(f"{label}: {with_topic(rule)}", hang=2)
     arrived, removed = len(report.added), len(report.removed)
     summary = f"Synced: {_summary(arrived, removed, report.sent, report.withdrawn, report.pushed)}."
-    pulled = f"{count(arrived, 'memory', 'memories')} arrived and {removed:,} went"
-    for_scripts = f"Synced: {pulled}; {'pushed' if report.pushed else 'nothing to push'}."
-    # That line counts only what changed here, so it would hide what was sent.
-    terminal.say(summary, piped=summary if report.sent or report.withdrawn else for_scripts)
+    terminal.say(summary)
     if report.private:
         private = count(report.private, "memory stays", "memories stay")
         share = ice_command("share", use_global)

@@ -27,10 +27,10 @@ def out(text: str, end: str = "\n") -> None:
         reader_has_gone()
 
 
-def say(sentence: str, *, piped: str | None = None, hang: int = 0) -> None:
-    """A result in words, which a terminal gets wrapped. `piped` is an older wording, on which scripts rely."""
+def say(sentence: str, *, hang: int = 0) -> None:
+    """A result in words, which a terminal gets wrapped."""
     if not sys.stdout.isatty():
-        out(piped or sentence)
+        out(sentence)
         return
     from icecli.cli import wrapping
 

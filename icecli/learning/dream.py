@@ -1,7 +1,7 @@
 """`ice dream`: upkeep, with a model reading the notes for those that a later one outdates."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from typing import Any
@@ -16,7 +16,6 @@ from icecli.index.index import Index
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.learning.curator import UnusableReply, ask_for_json, is_small
-from icecli.learning.leftovers import find_leftovers
 from icecli.learning.sentences import is_document, own_sentences
 from icecli.memory.editor import MemoryEditor, editing, may_replace, same_reach
 from icecli.memory.remember import is_users
@@ -187,30 +186,22 @@ _MOST_COMPARED = 200
 
 @dataclass(frozen=True)
 class Dream(DreamReport):
-    """`leftovers` are what an earlier version extracted and this one would not. `dropped` counts those that went."""
+    """The report of upkeep, with the number of notes that a model found to be outdated."""
 
     replaced: int
-    dropped: int
-    leftovers: tuple[Memory, ...]
 
 
-def dream(
-    store: Store, dry_run: bool, model: LanguageModel | None, approve: Callable[[Sequence[Memory]], bool] | None
-) -> Dream:
-    """No lock is held while the model or the user is asked. All that changes is one operation."""
+def dream(store: Store, dry_run: bool, model: LanguageModel | None) -> Dream:
+    """Tidy the vault in one operation. No lock is held while the model is asked."""
     conflicts = find_conflicts(store, model) if model else []
-    said_often, leftovers = recurring(store.ledger), tuple(find_leftovers(store))
-    unwanted = leftovers if leftovers and not dry_run and approve and approve(leftovers) else ()
+    said_often = recurring(store.ledger)
 
     def apply(editor: MemoryEditor) -> Dream:
-        dropped = [memory for memory in unwanted if is_unchanged(editor, memory)]
-        for memory in dropped:
-            editor.remove(memory)
         done = settle(editor, conflicts)
         tidied = tidy(editor, said_often)
-        editor.change.subject += f", {done['replaced']} replaced, {len(dropped)} dropped"
+        editor.change.subject += f", {done['replaced']} replaced"
         counts = asdict(replace(tidied, raised=tidied.raised + done["raised"]))
-        return Dream(**counts, replaced=done["replaced"], dropped=len(dropped), leftovers=leftovers)
+        return Dream(**counts, replaced=done["replaced"])
 
     if dry_run:
         return apply(MemoryEditor(store, Change(store.folder)))

@@ -33,11 +33,6 @@ def cached(repo: str, name: str) -> Path | None:
     return path if path.is_file() else None
 
 
-def derived_folder(path: Path) -> Path | None:
-    """Where to keep what is made from a cached file, so that it goes with it. None for a file of the user's own."""
-    return path.with_name(".ice") if path.is_relative_to(_cache_root()) else None
-
-
 def cached_files(pattern: str) -> list[tuple[str, str]]:
     """The repository and name of each such file."""
     found = (

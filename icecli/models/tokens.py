@@ -8,7 +8,6 @@ from pathlib import Path
 
 from icecli.base.errors import IceError
 from icecli.models import hub
-from icecli.models.byte_pairs import load_piece_counter
 
 TokenCounter = Callable[[str], int]
 
@@ -16,7 +15,6 @@ _loading = threading.Lock()
 _REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _FILE = "tokenizer.json"
 _SHORT_WORD = r" (?:the|and|for|that|with|this|not|are|you|from|is|in|of|to|it|on|as|be|or|a)\b"
-_CHARS_WITHOUT_LIBRARY = 400_000  # Counting more in Python would take as long as loading it.
 
 
 def download_tokenizer() -> None:
@@ -28,47 +26,19 @@ def has_tokenizer() -> bool:
 
 
 def load_token_counter() -> TokenCounter:
+    """Return the tokenizer's count, or `estimate` until the tokenizer has been downloaded."""
     path = hub.cached(_REPO, _FILE)
     with _loading:
-        return _counter(path) if path else estimate
-
-
-def prepare_to_count_much() -> None:
-    """For a process that stays: it loads the library now, and not in the middle of a request."""
-    load_token_counter()(" " * (_CHARS_WITHOUT_LIBRARY + 1))
+        return _load(path) if path else estimate
 
 
 def estimate(text: str) -> int:
-    """Never too low: a token is at least a byte, and these common words are one token each."""
+    """Return an upper bound of the count: a token is at least a byte, and these common words are one token each."""
     return len(re.sub(_SHORT_WORD, " ", text).encode("utf-8", "replace"))
 
 
-class _Counter:
-    """A short process need not wait for the library, and a long one gets its speed. The counts are the same."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._pieces = load_piece_counter(path)
-        self._chars = 0
-
-    def __call__(self, text: str) -> int:
-        self._chars += len(text)
-        pieces = self._pieces
-        if pieces and self._chars <= _CHARS_WITHOUT_LIBRARY and (count := pieces.count(text)) is not None:
-            return count
-        self._pieces = None
-        with _loading:
-            library = _library(self._path)
-        return library(text)
-
-
 @lru_cache(maxsize=1)
-def _counter(path: Path) -> TokenCounter:
-    return _Counter(path)
-
-
-@lru_cache(maxsize=1)
-def _library(path: Path) -> TokenCounter:
+def _load(path: Path) -> TokenCounter:
     from tokenizers import Tokenizer
 
     try:

@@ -1,4 +1,4 @@
-"""Loads the encoder on another core while Python is still importing."""
+"""Loads the tokenizer and the encoder on another core while Python is still importing."""
 
 import threading
 from contextlib import suppress
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from icecli.base.errors import IceError
 from icecli.models.encoder import import_runtime, installed_encoder, load_encoder
+from icecli.models.tokens import load_token_counter
 
 _FAULTS = (IceError, OSError, ImportError)  # The call that needs the encoder meets the same fault, and reports it.
 
@@ -21,3 +22,4 @@ def preload(encoder: bool) -> None:
 def _load_quietly(identity: str, model: Path, vocabulary: Path) -> None:
     with suppress(*_FAULTS):
         load_encoder(identity, model, vocabulary)
+        load_token_counter()

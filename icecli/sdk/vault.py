@@ -372,19 +372,13 @@ class Vault:
         return drop(self._store, ids)
 
     @uses_index
-    def dream(
-        self,
-        *,
-        dry_run: bool = False,
-        model: str | None = None,
-        approve: Callable[[Sequence[Memory]], bool] | None = None,
-    ) -> Dream:
-        """Tidy the vault. A `model` also finds outdated notes. Old extraction's leftovers go if `approve` agrees."""
+    def dream(self, *, dry_run: bool = False, model: str | None = None) -> Dream:
+        """Merge duplicates, archive what has expired and raise contradictions. A `model` also finds outdated notes."""
         from icecli.learning.dream import dream
         from icecli.models.catalog import open_curator
 
         chosen = open_curator(self.path, model, self._store.reporter) if model else None
-        return dream(self._store, dry_run, chosen, approve)
+        return dream(self._store, dry_run, chosen)
 
     def announcements(self) -> list[Memory]:
         """Rules that were pinned in the background since this was last called."""

@@ -7,7 +7,7 @@ from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.secrets import redact
 from icecli.models.encoder import installed_encoder, load_encoder
-from icecli.models.tokens import prepare_to_count_much
+from icecli.models.tokens import load_token_counter
 
 _IMPORTED_ON_USE = (
     "filelock",
@@ -25,6 +25,6 @@ def warm_up() -> None:
         import_module(name)
     redact(decode(_SAMPLE.encode()) or "")  # Both load their rules on first use.
     with suppress(IceError, OSError):  # The call that needs a model meets the same fault, and reports it.
-        prepare_to_count_much()
+        load_token_counter()
         if installed := installed_encoder():
             load_encoder(*installed).encode([_SAMPLE])

@@ -21,7 +21,7 @@ from itertools import islice
 from pathlib import Path
 
 from icecli.base import limits
-from icecli.base.encoding import decode, detect, repair
+from icecli.base.encoding import decode, repair
 from icecli.base.secrets import redact
 from icecli.base.terms import index_terms
 from icecli.vault.markdown import without_obsidian_comments
@@ -183,9 +183,9 @@ _BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
 
 
 def read_file(root: Path, path: str, known_digest: str = "", *, keep: bool = False) -> Content:
-    """A digest says whether the file had secrets, and whether it was UTF-8. A known one spares finding that again.
+    """Read a file as redacted lines. If `known_digest` shows that these bytes hold no secret, skip the search for one.
 
-    `keep` is for a search: the next one often reads the same files.
+    `keep` caches the result, since the next search often reads the same files.
     """
     if reason := roles.reason_to_skip(path):
         raise Skipped(reason)
@@ -198,11 +198,7 @@ def read_file(root: Path, path: str, known_digest: str = "", *, keep: bool = Fal
 
 def _content(path: str, data: bytes, known_digest: str) -> Content:
     ending, digest = roles.extension(path), _digest(data)
-    known = known_digest.removesuffix("-redacted")
-    codec = "utf-8" if known == f"{digest}-utf8" else detect(data)
-    if codec == "utf-8" and known != digest:  # Earlier versions did not mark it, and the file has not changed.
-        digest += "-utf8"
-    text = decode(data, codec) if codec else None
+    text = decode(data)
     if text is None:
         raise Skipped("binary")
     if "generated" in text[:1000].lower() and _GENERATED.search(text[:1000]):

@@ -140,14 +140,6 @@ def test_two_memories_from_one_turn_both_leave_it(vault, purge):
     assert bool(re.search(rb"(?i)zanzibarquux|quagmire", every_byte(vault.path))) != purge
 
 
-def test_a_memory_that_undo_restored_is_no_leftover(vault):
-    import_talk(vault, "Always deploy through Zanzibarquux pipelines. The garden fence looks lovely today.")
-    vault.compact(model="none")
-    vault.forget(vault.memories(kind="rule")[0].id)
-    vault.undo()
-    assert vault.memories(kind="rule") and vault.dream(dry_run=True).leftovers == ()
-
-
 def test_a_turn_that_is_named_goes_whole_beside_a_memory_from_it(vault):
     import_talk(vault, "Always deploy through Zanzibarquux pipelines. The garden fence looks lovely.", "Noted.")
     vault.compact(model="none")

@@ -1,14 +1,14 @@
-"""What a cold call keeps to start sooner changes nothing that it prints, and may be lost or damaged."""
+"""What a call from a new process loads and reads."""
 
 import subprocess
 import sys
 
 import pytest
 
-from icecli.models import hub
-from icecli.models.encoder import Encoder, installed_encoder
+from icecli.base.errors import IceError
+from icecli.models import tokens
 
-SLOW_TO_LOAD = {"tokenizers", "numpy", "yaml"}
+SLOW_TO_LOAD = {"numpy", "onnxruntime", "yaml"}
 CALL = """
 import sys
 from icecli import Vault
@@ -46,33 +46,7 @@ def test_files_saved_again_in_another_encoding_read_the_same(filled, project, co
     assert [filled.context("café invoice", depth="fast").text for _ in range(2)] == [before, before]
 
 
-@pytest.fixture
-def own_model(tmp_path, monkeypatch):
-    """The encoder's two files, in a cache of this test's own."""
-    _, model, vocabulary = installed_encoder()
-    monkeypatch.setenv("HF_HUB_CACHE", str(cache := tmp_path / "hub"))
-    cache.mkdir()
-    (cache / "model.onnx").symlink_to(model)
-    return cache / "model.onnx", vocabulary
-
-
-def test_the_optimised_encoder_gives_the_same_vectors_and_is_mended(own_model, tmp_path):
-    model, vocabulary = own_model
-    texts = ["how is the invoice rounded", "retry with backoff " * 40, "é"]
-    (outside := tmp_path / "model.onnx").symlink_to(model)
-    expected = Encoder(outside, vocabulary).encode(texts)
-    assert not (tmp_path / ".ice").exists()
-
-    assert Encoder(model, vocabulary).encode(texts) == expected
-    [copy] = hub.derived_folder(model).iterdir()
-    with copy.open("r+b") as file:
-        file.seek(copy.stat().st_size // 2)
-        file.write(damage := b"damage" * 200_000)
-    assert Encoder(model, vocabulary).encode(texts) == expected
-    [copy] = hub.derived_folder(model).iterdir()
-    assert damage not in copy.read_bytes()
-
-
-def test_the_encoder_loads_where_no_copy_can_be_saved(own_model):
-    hub.derived_folder(own_model[0]).touch()
-    assert len(Encoder(*own_model).encode(["invoice"])[0]) == 384
+def test_a_damaged_tokenizer_is_reported(tmp_path):
+    (damaged := tmp_path / "tokenizer.json").write_text('{"model":')
+    with pytest.raises(IceError, match="cannot be loaded"):
+        tokens._load(damaged)

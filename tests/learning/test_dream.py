@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import commits, git, ice, import_talk, ledger, texts, write
+from helpers import texts, write
 
 from icecli import IceError
 from icecli.learning import dream
@@ -62,32 +62,6 @@ def test_many_notes_are_read_in_groups_of_near_ones_and_a_failure_loses_no_answe
     assert vault.dream(model=MODEL).replaced == 1
     asked = len(provider.requests)
     assert vault.dream(model=MODEL).diff == "" and len(provider.requests) == asked > 2
-
-
-def test_leftovers_go_once_confirmed_but_not_what_a_person_touched(vault):
-    junk, edited, accepted = "The logo is logo.svg.", "The button is 4px wide.", "The footer is 9px high."
-    repeated, lasting = "The icon is icon.png.", "Remember that the office closes at 18:00."
-    import_talk(vault, f"{junk} {edited} {accepted} {repeated} {lasting}")
-    mark = f"at=2025-01-01T10:00Z from={ledger(vault)[0][0].id} by=extraction"
-    lines = [
-        f"- {text} <!-- ice id=aaaaaaaaa{n} {mark} -->\n"
-        for n, text in enumerate((junk, edited, lasting, repeated, accepted))
-    ]
-    write(vault.path, {"NOTES.md": "## Facts\n\n" + "".join(lines[:4]), "INBOX.md": lines[4]})
-    git(vault.path, "-c", "user.name=ice", "-c", "user.email=ice@localhost", "commit", "-am", "compact: earlier")
-    vault.accept("aaaaaaaaa4")
-    vault.remember(repeated)
-    vault.remember("The header is 7px high.")
-    notes = vault.path / "NOTES.md"
-    notes.write_text(notes.read_text().replace("4px", "5px"))
-    assert texts(vault.dream(dry_run=True).leftovers) == [junk]
-    listed = ice("dream").stdout
-    before, count = texts(vault.memories()), commits(vault)
-    assert junk in listed and "--yes" in listed and junk in before
-    assert "1 dropped" in ice("dream", "--yes").stdout
-    assert texts(vault.memories()) == before[1:] and commits(vault) != count
-    vault.undo()
-    assert texts(vault.memories()) == before
 
 
 @pytest.mark.extra

@@ -9,7 +9,7 @@ import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-import httpx
+import httpx2
 from helpers import PATIENCE, ROOT, eventually
 
 MODEL = "small"
@@ -60,8 +60,8 @@ class Server:
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log()[-3000:]
-        with suppress(httpx.TransportError):
-            return httpx.get(self.url + self.health, timeout=PATIENCE, verify=False, trust_env=False).is_success
+        with suppress(httpx2.TransportError):
+            return httpx2.get(self.url + self.health, timeout=PATIENCE, verify=False, trust_env=False).is_success
         return False
 
 

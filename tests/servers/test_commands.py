@@ -1,6 +1,6 @@
 """`ice chat` and `ice compact`, on the real Ollama and llama-server."""
 
-import httpx
+import httpx2
 import pytest
 from helpers import PATIENCE, filler, ice, import_talk, ledger, texts, write
 from servers.running import MODEL, Ollama
@@ -97,5 +97,5 @@ def test_ollama_left_to_itself_cuts_a_prompt_and_only_logs_it(running, window):
     start = len(server.log())
     said = [{"role": "user", "content": text} for text in (filler(1) * 12, "Hello.")]
     request = {"model": MODEL, "messages": said, "max_tokens": 1}
-    reply = httpx.post(f"{server.url}/v1/chat/completions", json=request, timeout=PATIENCE, trust_env=False)
+    reply = httpx2.post(f"{server.url}/v1/chat/completions", json=request, timeout=PATIENCE, trust_env=False)
     assert reply.json()["usage"]["prompt_tokens"] <= window and "truncating input" in server.log()[start:]

@@ -20,7 +20,7 @@ from icecli.models.tokens import load_token_counter
 THINKING_ROOM = 8192  # Tokens on top of `max_tokens`, since providers count thinking as part of the reply.
 CONNECT_SECONDS = 5
 LOOKUP_SECONDS = 10
-# For each provider's httpx client.
+# For each provider's httpx2 client.
 EVENT_HOOKS: dict[str, list[Callable[..., Any]]] = {"request": [make_cancellable], "response": [ignore_keep_alives]}
 # The workarounds that several providers share.
 NO_STATE = "no_state"  # For a provider that no longer accepts its own state.

@@ -1,6 +1,6 @@
 """Ends a call to a provider that is silent, sends only keep-alives, or is cancelled from another thread.
 
-No SDK's blocking client can do that, but each is built on httpx, whose `trace` extension hands over the socket.
+No SDK's blocking client can do that, but each is built on httpx2, whose `trace` extension hands over the socket.
 """
 
 import re
@@ -12,7 +12,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
-import httpx
 import httpx2
 
 from icecli.base.errors import IceError
@@ -20,16 +19,16 @@ from icecli.base.errors import IceError
 _KEEP_ALIVE = re.compile(rb'(:.*|event: ?ping|data: ?\{"type": ?"ping" *\})?')  # One line of it.
 
 
-class _TimedBody(httpx.SyncByteStream, httpx2.SyncByteStream):
-    def __init__(self, body: Any, seconds: float, error: type[Exception]) -> None:
-        self._body, self._seconds, self._error = body, seconds, error
+class _TimedBody(httpx2.SyncByteStream):
+    def __init__(self, body: Any, seconds: float) -> None:
+        self._body, self._seconds = body, seconds
 
     def __iter__(self) -> Iterator[bytes]:
         deadline = time.monotonic() + self._seconds
         for data in self._body:
             is_keep_alive = all(_KEEP_ALIVE.fullmatch(line.strip()) for line in data.splitlines())
             if is_keep_alive and time.monotonic() > deadline:
-                raise self._error("It sent only keep-alives.")
+                raise httpx2.ReadTimeout("It sent only keep-alives.")
             yield data
             if not is_keep_alive:
                 deadline = time.monotonic() + self._seconds
@@ -39,9 +38,8 @@ class _TimedBody(httpx.SyncByteStream, httpx2.SyncByteStream):
 
 
 def ignore_keep_alives(response: Any) -> None:
-    """A response hook, for a client of either library."""
-    error = httpx.ReadTimeout if isinstance(response, httpx.Response) else httpx2.ReadTimeout
-    response.stream = _TimedBody(response.stream, response.request.extensions["timeout"]["read"], error)
+    """Make the read timeout of a response count keep-alives as silence."""
+    response.stream = _TimedBody(response.stream, response.request.extensions["timeout"]["read"])
 
 
 class Cancellation:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import httpx
 import httpx2
 
 from icecli.base.encoding import one_line
@@ -54,7 +53,7 @@ _NOT_OFFERED = re.compile(r"(?i)support|requires|not (enabled|allowed|permitted|
 class ServerError(Exception):
     """An error that a server sent and that no SDK raised, in the shape of those that they do."""
 
-    def __init__(self, body: dict[str, Any], response: httpx.Response | None = None) -> None:
+    def __init__(self, body: dict[str, Any], response: httpx2.Response | None = None) -> None:
         super().__init__(body)
         self.body, self.response = body, response
 
@@ -159,5 +158,5 @@ def _retry_after(error: Exception) -> str | None:
 
 
 def _is_timeout(error: Exception) -> bool:
-    kinds = (httpx.ReadTimeout, httpx.WriteTimeout, httpx2.ReadTimeout, httpx2.WriteTimeout)
+    kinds = (httpx2.ReadTimeout, httpx2.WriteTimeout)
     return isinstance(error, kinds) or isinstance(error.__cause__, kinds)

@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import httpx
 import httpx2
 from google import genai
 from google.genai import errors, types
@@ -40,7 +39,7 @@ _NO_SIGNATURE = base64.urlsafe_b64decode("skip_thought_signature_validator")
 
 class Model(ProviderModel):
     key_variable = "GEMINI_API_KEY"
-    _errors = (errors.APIError, httpx.HTTPError, httpx2.HTTPError)  # It uses either client.
+    _errors = (errors.APIError, httpx2.HTTPError)
     _workaround_signs = ((NO_STATE, r"thought.?signature"), (KEEP_THINKING, r"thinking|budget"))
 
     def __init__(self, name: str, window: int, address: str) -> None:

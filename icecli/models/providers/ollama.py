@@ -1,12 +1,15 @@
 """Ollama, through its own API: only that can set the window, and the default one silently drops old messages."""
 
 import json
+import os
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
-import httpx
-import ollama
+import httpx2
 
+from icecli.base.errors import IceError
 from icecli.models import language
 from icecli.models.language import Call, Finish, Message, ModelFailed, Options, Outcome, Piece, new_call_id, unsupported
 from icecli.models.providers.base import (
@@ -29,13 +32,18 @@ _ANY_TYPE = ["string", "number", "boolean", "object", "array", "null"]
 
 class Model(ProviderModel):
     key_variable = "OLLAMA_API_KEY"
-    _errors = (ServerError, httpx.HTTPError)
+    _errors = (ServerError, httpx2.HTTPError)
 
     def __init__(self, name: str, window: int, address: str) -> None:
         super().__init__(name, window)
-        # The SDK finds the key. Its calls are not used: they drop most of a tool's schema, and `truncate`.
-        timeout = httpx.Timeout(self._timeout, connect=CONNECT_SECONDS)
-        self._http: httpx.Client = ollama.Client(address, timeout=timeout, event_hooks=EVENT_HOOKS)._client
+        key = os.environ.get(self.key_variable)
+        self._http = httpx2.Client(
+            base_url=_base_url(address),
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=httpx2.Timeout(self._timeout, connect=CONNECT_SECONDS),
+            follow_redirects=True,
+            event_hooks=EVENT_HOOKS,
+        )
 
     @property
     def is_local(self) -> bool:
@@ -56,7 +64,7 @@ class Model(ProviderModel):
         failure = super()._failure(error)
         if failure.status == 404:
             remedy = f"Run `ollama pull {self._model}`."
-        elif failure.status == 502 and isinstance(error, httpx.TransportError):
+        elif failure.status == 502 and isinstance(error, httpx2.TransportError):
             remedy = "Start it with `ollama serve`, or set OLLAMA_HOST and choose the model again."
         else:
             return failure
@@ -140,11 +148,25 @@ class Model(ProviderModel):
         return given(fields)
 
 
-def _successful(response: httpx.Response) -> httpx.Response:
-    if not response.is_success:
-        response.read()
-        raise ServerError({"message": ollama.ResponseError(response.text).error}, response)
-    return response
+def _base_url(address: str) -> httpx2.URL:
+    """Read an address as Ollama reads OLLAMA_HOST: one with no scheme defaults to HTTP, this machine and port 11434."""
+    try:
+        if "://" in address:
+            return httpx2.URL(address)
+        parts = urlsplit(f"//{address}")
+        return httpx2.URL(scheme="http", host=parts.hostname or "127.0.0.1", port=parts.port or 11434, path=parts.path)
+    except (httpx2.InvalidURL, ValueError) as error:
+        raise IceError(f"Invalid Ollama address {address!r}.", "Set OLLAMA_HOST to a host and port.") from error
+
+
+def _successful(response: httpx2.Response) -> httpx2.Response:
+    if response.is_success:
+        return response
+    response.read()
+    message = response.text
+    with suppress(ValueError, LookupError, TypeError):  # A proxy in between may answer in plain text.
+        message = response.json()["error"]
+    raise ServerError({"message": message}, response)
 
 
 def _tool(function: dict[str, Any]) -> dict[str, Any]:
