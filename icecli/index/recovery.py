@@ -37,15 +37,15 @@ _REPLACE_WAIT_SECONDS = 10
 _HAD_INDEX = "local/indexed"
 
 
-def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace) -> T:
-    """`work` must be safe to run twice. `scan` indexes the ingested folders, if the index has to be built."""
+def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_rebuild: bool = True) -> T:
+    """Run `work`, which must be safe to run twice. `scan` indexes the ingested folders if the index is new."""
     stores = [*store.parents, store]
 
     def prepare(each: Store) -> None:
         each.reopen_if_replaced()
         _replace_if_outdated(each)
         share_blocklist(each)
-        if not (store.is_hurried and _awaits_rebuild(each)):
+        if may_rebuild or not _awaits_rebuild(each):
             _build_if_new(each, scan)
 
     try:

@@ -105,6 +105,7 @@ class Store:
         parent: Path | None = None,
         is_parent: bool = False,
         is_served: bool = False,
+        workplace: Path | None = None,
     ) -> None:
         """`parent` is a vault whose rules and notes are added to this one's.
 
@@ -113,7 +114,7 @@ class Store:
         self.thread_lock = threading.RLock()
         self.folder = Folder(root)
         self.reporter = reporter
-        self.workplace: Path | None = None  # Where an agent works, if not in the current folder.
+        self.workplace = workplace  # Where the caller works, if not in the current folder.
         self.is_hurried = False  # A hook has seconds, so it leaves the rebuilding of an index to others.
         self._index: Index | None = None
         self._inode = 0

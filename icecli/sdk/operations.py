@@ -56,6 +56,13 @@ def run_indexed(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.k
         return with_index(store, functools.partial(work, *args, **kwargs), _scan_workspace)
 
 
+def run_without_rebuilding(store: Store, work: Callable[[], T]) -> T:
+    """Run `work` for a hook, which has only seconds. An index that must be rebuilt is used as it is."""
+    with exclusive(store):
+        store.folder.config()
+        return with_index(store, work, _scan_workspace, may_rebuild=False)
+
+
 def reads_files(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
     """For a method that needs no index."""
 
