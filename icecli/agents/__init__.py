@@ -1,7 +1,7 @@
 """One module for each coding agent: its settings, events, limits and history.
 
-To add an agent, write its module beside these and list it below. If its history has a format of its own, also add a
-reader to `conversations/readers/`.
+To add an agent, write its module beside these and list it below. If its history has a format of its own, give the
+module a reader, and list that in `conversations/sources.py`.
 """
 
 from icecli.agents.agent import CodingAgent, HookedAgent

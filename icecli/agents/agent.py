@@ -8,9 +8,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from icecli.base.encoding import repair
 from icecli.base.files import ice_home
+from icecli.base.limits import QUERY_CHARS, both_ends
 
-Event = dict[str, Any]  # The JSON object that an agent gives a hook.
+Payload = dict[str, Any]  # The JSON object that an agent gives a hook.
 
 ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`. `forget` is left to ask.
 IF_CONNECTED = "--if-connected"  # A hook with this flag serves only the vaults in the agent's `vault_list`.
@@ -60,6 +62,47 @@ class ToolUse:
     folder: Path
     paths: list[str]
     command: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """One hook event, in the same form for every agent."""
+
+    agent: "HookedAgent"
+    step: Step | None  # None for an event that needs no answer.
+    payload: Payload
+    session: str
+    folder: Path  # Where the agent works.
+    tool: ToolUse
+    subagent: str = ""  # The id of the subagent whose window this is about.
+    prompt: str = ""  # The user's words. A machine's notice has none.
+    task: str = ""  # What a subagent is asked to do.
+    reply: str = ""  # The assistant's last words, in an event that ends its turn.
+    source: str = ""  # Why a conversation starts: "startup", "resume", "compact" and so on.
+    ends_subagent: bool = False  # Only for an agent whose events do not name their subagent.
+    call: str = ""  # Names this run of the hook, which a caller repeats if a worker fails in it.
+    may_record: bool = False
+
+    @property
+    def name(self) -> str:
+        return str(self.payload.get("hook_event_name"))
+
+    @property
+    def workplace(self) -> str:
+        return repair(str(self.folder.resolve()))
+
+    @property
+    def transcript(self) -> Path | None:
+        return self.agent.transcript_of(self)
+
+    @property
+    def is_resume(self) -> bool:
+        return self.step == Step.START and self.source == "resume"
+
+    @property
+    def takes_context(self) -> bool:
+        """A resume takes none, since a compaction may still follow it."""
+        return self.step in self.agent.takes_context_at and not self.is_resume
 
 
 class CodingAgent:
@@ -153,58 +196,54 @@ class HookedAgent(CodingAgent):
         """Top-level keys that it needs in its settings, and that mean nothing alone."""
         return {}
 
-    def sent(self, event: Event) -> bool:
+    def sent(self, payload: Payload) -> bool:
         """Whether the event is from this agent, though it came through another's settings."""
         return False
 
-    def step_of(self, event: Event) -> Step | None:
-        return self.events.get(str(event.get("hook_event_name")))
+    def read_event(self, payload: Payload) -> Event:
+        """Translate what the agent sent. An agent that differs from the convention adjusts the result."""
 
-    def subagent_of(self, event: Event) -> str:
-        """The id of the subagent whose window this is about, or nothing for the conversation's own."""
-        return str(event.get("agent_id") or "")
+        def text(*names: str) -> str:
+            return repair(str(next(filter(None, map(payload.get, names)), "")))
 
-    def ends_subagent(self, event: Event) -> bool:
-        """Only for an agent whose events do not name their subagent."""
-        return False
+        subagent, folder = text("agent_id"), Path(payload.get("cwd") or ".").absolute()
+        prompt = repair(both_ends(str(payload.get("prompt") or ""), QUERY_CHARS))
+        return Event(
+            self,
+            self.events.get(text("hook_event_name")),
+            payload,
+            session=text("session_id", "conversation_id") or self.name,
+            folder=folder,
+            tool=read_tool_use(payload.get("tool_input"), folder),
+            subagent=subagent,
+            prompt="" if subagent or prompt.lstrip().startswith(self.notices) else prompt,
+            task=prompt if subagent else "",
+            reply=text("last_assistant_message", "prompt_response", "text"),
+            source=text("source"),
+        )
 
     def window_mark(self, event: Event) -> int:
-        """For an agent that does not announce a compaction: a number that changes with each."""
+        """Return a number that changes whenever the window loses what it was given without an event to say so."""
         return 0
 
-    def prompt_of(self, event: Event) -> str:
-        """The user's words. A machine's notice, or a task that is given to a subagent, has none."""
-        prompt = str(event.get("prompt") or "")
-        return "" if self.subagent_of(event) or prompt.lstrip().startswith(self.notices) else prompt
-
-    def tool_use_of(self, event: Event) -> ToolUse:
-        given = event.get("tool_input")
-        arguments: dict[str, Any] = given if isinstance(given, dict) else {"input": given}
-        paths = [arguments[name] for name in _PATH_ARGUMENTS if isinstance(arguments.get(name), str)]
-        command = next((arguments[name] for name in _COMMAND_ARGUMENTS if arguments.get(name)), "")
-        command = " ".join(map(str, command)) if isinstance(command, list) else str(command)
-        folder = self.project_of(event).absolute() / str(arguments.get("workdir") or arguments.get("dir_path") or "")
-        # The lines of a patch may mention files that it does not touch.
-        return ToolUse(folder, paths + _PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
-
-    def project_of(self, event: Event) -> Path:
-        return Path(event.get("cwd") or ".")
-
-    def session_of(self, event: Event) -> str:
-        return str(event.get("session_id") or event.get("conversation_id") or self.name)
-
     def transcript_of(self, event: Event) -> Path | None:
-        path = Path(event.get("transcript_path") or "").expanduser()
+        path = Path(event.payload.get("transcript_path") or "").expanduser()
         return path if path.is_file() else None
 
-    def reply_of(self, event: Event) -> str:
-        """The assistant's last words, in an event that ends its turn."""
-        return str(event.get("last_assistant_message") or "")
-
     def output(self, event: Event, context: str) -> dict[str, Any]:
-        """What a hook prints to give it `context`, which may be empty."""
-        name = event.get("hook_event_name")
-        return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}} if context else {}
+        """Return what a hook prints to give the agent `context`, which may be empty."""
+        return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}} if context else {}
+
+
+def read_tool_use(given: object, folder: Path) -> ToolUse:
+    """Read a tool's arguments, under any of the names that agents have for them."""
+    arguments: dict[str, Any] = given if isinstance(given, dict) else {"input": given}
+    paths = [arguments[name] for name in _PATH_ARGUMENTS if isinstance(arguments.get(name), str)]
+    command = next((arguments[name] for name in _COMMAND_ARGUMENTS if arguments.get(name)), "")
+    command = " ".join(map(str, command)) if isinstance(command, list) else str(command)
+    folder /= str(arguments.get("workdir") or arguments.get("dir_path") or "")
+    # The lines of a patch may mention files that it does not touch.
+    return ToolUse(folder, paths + _PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
 
 
 def folder_from(variable: str, default: Path) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import Event, HookedAgent, Step
+from icecli.agents.agent import Event, Payload, HookedAgent, Step
 
 
 class Cursor(HookedAgent):
@@ -37,20 +37,17 @@ class Cursor(HookedAgent):
     def required_settings(self) -> dict[str, Any]:
         return {"version": 1}
 
-    def sent(self, event: Event) -> bool:
-        return "cursor_version" in event  # It runs Claude Code's hooks as well as its own.
+    def sent(self, payload: Payload) -> bool:
+        return "cursor_version" in payload  # It runs Claude Code's hooks as well as its own.
 
-    def project_of(self, event: Event) -> Path:
-        roots = event.get("workspace_roots")  # The user's own hooks run in ~/.cursor.
-        return Path(roots[0]) if roots else super().project_of(event)
+    def read_event(self, payload: Payload) -> Event:
+        roots = payload.get("workspace_roots")  # The user's own hooks run in ~/.cursor.
+        return super().read_event(payload | {"cwd": roots[0]} if roots else payload)
 
     def transcript_of(self, event: Event) -> Path | None:
         return None  # Its format is not published, so turns are taken from the events.
 
-    def reply_of(self, event: Event) -> str:
-        return str(event.get("text") or "") or super().reply_of(event)
-
     def output(self, event: Event, context: str) -> dict[str, Any]:
-        if self.step_of(event) == Step.PROMPT:
+        if event.step == Step.PROMPT:
             return {"continue": True}
         return {"additional_context": context} if context else {}

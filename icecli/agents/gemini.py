@@ -1,6 +1,8 @@
 """Google's Gemini CLI: its session files, which are a log of edits to replay, and its settings and events."""
 
 import json
+from dataclasses import replace
+from icecli.agents.agent import Payload
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -185,27 +187,22 @@ class Gemini(OneShotAgent):
         inherited = tuple(tool for tool in users_own if tool not in allowed)
         return [Setting(placement.hooks, ("tools", "allowed"), allowed, inherited, ALLOWED_TOOLS)]
 
-    def step_of(self, event: Event) -> Step | None:
-        step = super().step_of(event)
-        # An automatic `PreCompress` comes before every request, whether or not anything is then compressed.
-        return None if step == Step.COMPACT and event.get("trigger") == "auto" else step
-
-    def ends_subagent(self, event: Event) -> bool:
-        return self.step_of(event) == Step.AFTER_TOOL and event.get("tool_name") == _SUBAGENT_TOOL
+    def read_event(self, payload: Payload) -> Event:
+        event = super().read_event(payload)
+        if event.step == Step.COMPACT and payload.get("trigger") == "auto":
+            return replace(event, step=None)  # It comes before every request, whether or not anything is compressed.
+        return replace(event, ends_subagent=event.step == Step.AFTER_TOOL and payload.get("tool_name") == _SUBAGENT_TOOL)
 
     def window_mark(self, event: Event) -> int:
         transcript = self.transcript_of(event)
         return sum(map(transcript.read_bytes().count, _SIGNS_OF_LOSS)) if transcript else 0
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
-        if context and self.step_of(event) == Step.SUBAGENT:  # No hook fires for a subagent, so it goes with the task.
-            task = event.get("tool_input") or {}
+        if context and event.step == Step.SUBAGENT:  # No hook fires for a subagent, so it goes with the task.
+            task = event.payload.get("tool_input") or {}
             with_rules = {**task, "prompt": f"{task.get('prompt', '')}\n\n{context}"}
             return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": with_rules}}
         return super().output(event, context)
-
-    def reply_of(self, event: Event) -> str:
-        return str(event.get("prompt_response") or "") or super().reply_of(event)
 
     def histories(self, project: Path) -> Iterable[Path]:
         """It names a project by a hash of its path: in a folder's name, or in a file's header."""

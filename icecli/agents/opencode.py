@@ -123,7 +123,7 @@ class OpenCode(OneShotAgent):
         return {"$schema": "https://opencode.ai/config.json"}  # It would add this itself.
 
     def transcript_of(self, event: Event) -> Path | None:
-        return next(iter(self.histories(self.project_of(event))), None)
+        return next(iter(self.histories(event.folder)), None)
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
         return {"context": context}

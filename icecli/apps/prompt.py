@@ -1,13 +1,13 @@
 """One chat's memory: records each turn, with what its provider needs back, and makes the next prompt.
 
-It is never indexed. It is signed or sealed, so it cannot be edited: it is kept whole, or not at all.
+A provider's state is never indexed. It is signed or sealed, so it cannot be edited: it is kept whole, or not at all.
 """
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from icecli.apps.window import Window, WindowState
@@ -17,7 +17,12 @@ from icecli.base.ids import make_id
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import REDACTED, has_secret
 from icecli.base.turn import Turn
-from icecli.context import parts
+from icecli.context import conversation
+from icecli.context.build import CHAT_HEAD, CHAT_TURN, build_context
+from icecli.context.request import Request
+from icecli.context.seen import Seen, fingerprints, is_unchanged
+from icecli.conversations.sessions import instructions
+from icecli.conversations.tool_output import summarise_output
 from icecli.context.budget import Packer
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
@@ -98,6 +103,8 @@ def _strings(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 _MOST_PROMPTS = 400
 _MARGIN = 0.98
 _SUMMARY_PART = 5
+_MOST_RESULTS = 60
+_LEAST_PER_RESULT = 40  # Tokens.
 _THINKING_PART = 4  # Of the room, the most that is set aside for thinking that is sent back.
 
 
@@ -145,6 +152,7 @@ class PromptBuilder:
     never_cuts: bool = False  # What cannot be paged out goes whole, even over `limit`.
     model_window: int | None = None  # If it is known, a prompt that is larger is refused.
     _unanswered: list[str] = field(default_factory=list, init=False)  # The turns that a refusal would be about.
+    _head_ids: list[str] = field(default_factory=list, init=False)  # What the system prompt holds.
     _shows_secret: bool = field(default=False, init=False)
     _forgotten: str = field(default="", init=False)  # The blocklist's fingerprint.
 
@@ -227,20 +235,36 @@ class PromptBuilder:
         stored = self.store.ledger.state(self.header.id, PROMPT_STATE) or {}
         state = WindowState(**{each.name: stored[each.name] for each in fields(WindowState) if each.name in stored})
         held = {id_: mark for each in state.injections.values() for id_, mark in each["held"].items()}
-        if not parts.still_holds(self.store, held):
-            state.injections = {k: v for k, v in state.injections.items() if parts.still_holds(self.store, v["held"])}
-        if state.summary and not parts.still_holds(self.store, state.summary["held"]):
+        if not is_unchanged(self.store, held):
+            state.injections = {k: v for k, v in state.injections.items() if is_unchanged(self.store, v["held"])}
+        if state.summary and not is_unchanged(self.store, state.summary["held"]):
             state.summary = None
         return state
 
     def _standing(self, room: int, said: set[str] | None) -> str:
+        """Return the rules, instructions and tasks. With `said`, only instructions from those turns are given."""
+        stored = instructions(self.store.ledger, self.header.id) if said is not None else []
+        others = [each.id for each in stored if each.meta.get("from") not in (said or ())]
+        request = Request("", room - 60, CHAT_HEAD, conversation=self.header.id, seen=Seen(others))
         try:
-            context = parts.standing(self.store, self.header.id, self.count, room - 60, said)
+            context = build_context(self.store, replace(request, count_tokens=self.count))
         except BudgetTooSmall as error:
             if not self.never_cuts:
                 raise WindowTooSmall(self.limit) from error
-            context = parts.standing(self.store, self.header.id, self.count, error.needed, said)
+            context = build_context(self.store, replace(request, count_tokens=self.count, budget=error.needed))
+        self._head_ids = [item.id for item in context.items]
         return context.text if context.items else ""
+
+    def _summary(self, budget: int, left_out: set[str]) -> Context:
+        """Return what stands in for the turns that were paged out: the digest and shortened tool results."""
+        packer, id_ = Packer(markdown, self.count, budget), self.header.id
+        results = [item for item in conversation.tool_results(self.store, id_, _MOST_RESULTS) if item.id not in left_out]
+        lines = [item for item in conversation.digest(self.store, id_) if item.id not in left_out]
+        packer.fill(lines, share=0.3 if results else 1.0)
+        each = max(_LEAST_PER_RESULT, packer.room() // max(1, len(results)) - 20)
+        ends_first = [item for pair in zip(results, reversed(results), strict=True) for item in pair][: len(results)]
+        packer.fill([replace(item, text=summarise_output(item.text, each, self.count)) for item in ends_first])
+        return packer.context()
 
     def _fit(self, window: Window, room: int) -> tuple[Item, ...]:
         state = window.state
@@ -257,7 +281,7 @@ class PromptBuilder:
         elif state.summary is None:
             compact(self.store, [self.header.id], None, background=not self.is_attended)
             known = {turn.id for entry in window.shown() for turn in entry.turns} | self._refused_ids(state)
-            state.summary = _frozen(parts.summary(self.store, self.header.id, self.count, room // _SUMMARY_PART, known))
+            state.summary = _frozen(self._summary(room // _SUMMARY_PART, known))
         if window.size() + self._summary_size(state) > room:
             if any(item.paths for item in sources):
                 self.store.reporter.notice("The window has no room for the rules of the paths in this message.")
@@ -274,7 +298,7 @@ class PromptBuilder:
         return messages.text_tokens(state.summary["text"], self.count) if state.summary else 0
 
     def _inject(self, window: Window, last: HistoryEntry) -> tuple[Item, ...]:
-        """Files may take more room than memories: they are asked about less often, and are longer."""
+        """Recall for the message that is to be answered, and keep the result with that message."""
         shown, state = window.shown(), window.state
         asked = [entry.request for entry in shown if entry.request]
         step = " ".join(turn.text[:300] for entry in shown[-2:] for turn in entry.turns if turn.role == "assistant")
@@ -284,19 +308,9 @@ class PromptBuilder:
         state.injections.pop(last.key, None)
         known = {turn.id for entry in shown for turn in entry.turns} | self._refused_ids(state)
         known |= {id_ for entry in shown for id_ in state.injections.get(entry.key, {}).get("held", ())}
-        for_memory = max(self.limit // 40, min(300, self.limit // 8))
-        for_files = max(self.limit // 8, min(1000, self.limit // 4))
-        items = parts.recalled(self.store, request[:QUERY_CHARS], for_files, known, asked[-2:-4:-1], None)
-        packer = Packer(markdown, self.count, for_memory, query=request)
-        if scoped_rules := [item for item in items if item.paths]:  # They come whole, on top of the allowance.
-            packer.chosen += scoped_rules
-            packer.budget += packer.used()
-        if any(item.section == "last" for item in items):  # The handoff is the whole answer.
-            packer.budget += for_files // 2
-        packer.fill([item for item in items if item.section != "code" and not item.paths])
-        packer.budget += for_files
-        packer.fill([item for item in items if item.section == "code"])
-        context = packer.context()
+        seen = Seen(known | set(self._head_ids))
+        turn = Request(request[:QUERY_CHARS], self.limit, CHAT_TURN, seen=seen, recent=asked[-2:-4:-1])
+        context = build_context(self.store, replace(turn, count_tokens=self.count))
         state.injections[last.key] = _frozen(context)
         return context.items
 
@@ -314,7 +328,7 @@ def _had_secret(turns: Iterable[Turn]) -> bool:
 
 
 def _frozen(context: Context) -> dict[str, Any]:
-    return {"text": context.text.strip() if context.items else "", "held": parts.held(context.items)}
+    return {"text": context.text.strip() if context.items else "", "held": fingerprints(context.items)}
 
 
 def _with_valid_thinking(shown: list[Message], fixed: Any, state: WindowState) -> list[Message]:

@@ -49,7 +49,7 @@ def connect_command(
 
 
 def _offer_curator(agents: list[HookedAgent]) -> None:
-    from icecli.sdk.curation import curator_to_offer
+    from icecli.learning.background import curator_to_offer
 
     if name := curator_to_offer(_places()[1], [agent.name for agent in agents]):
         command = f"ice model use {name} --curator"

@@ -6,7 +6,10 @@ from contextlib import suppress
 from itertools import accumulate, zip_longest
 
 from icecli.base.report import count
-from icecli.context import pinned
+from icecli.base.encoding import one_line
+from icecli.base.files import template
+from icecli.context import conversation, pinned
+from icecli.context.request import Request
 from icecli.context.budget import Packer
 from icecli.context.handoff import left_off
 from icecli.context.item import Item, from_hit
@@ -33,14 +36,23 @@ _WEIGHED_CHUNKS = 6000
 _ROLE_WEIGHT = {roles.SOURCE: 1.0, roles.BUILT: 0.0}
 
 
-def add_briefing(store: Store, packer: Packer, agent: str | None, current: str | None, *, with_last: bool) -> None:
-    """`current` is the conversation that is being briefed, which is never shown as the last one."""
+def add_briefing(store: Store, request: Request, packer: Packer) -> None:
+    """Add the handoff, the most important notes and a map of the workspace."""
+    current, first = request.conversation, len(packer.chosen)
+    has_begun = bool(current and store.index.turns.latest_spoken(current, 1))
+    has_handoff = any(item.section == "last" for item in packer.chosen)
+    if current and not request.policy.is_whole_prompt:  # After a compaction, an agent needs its own digest.
+        packer.fill(conversation.digest(store, current), share=0.3)
+        packer.fill_in_order(conversation.tool_results(store, current, 2), share=0.25)
+        packer.fill([Item("keeping", "", "guide", one_line(template("prompts/keeping.md")), "briefing")], share=0.3)
     folders = workspace_map(store)
-    packer.fill(pinned.scopes(store, agent), share=0.3)
+    packer.fill(pinned.scopes(store, request.agent), share=0.3)
     packer.fill(awaiting_review(current_notes(store).notes))
-    if with_last:
+    if not (has_begun or has_handoff):
         packer.fill(left_off(store, current), share=0.5)
-    packer.fill(vetted(store, important_notes(store, agent)), share=0.7 if folders else 1.0)
+    recalled = {item.id for item in packer.chosen[:first]}
+    notes = [note for note in vetted(store, important_notes(store, request.agent)) if note.id not in recalled]
+    packer.fill(notes, share=0.7 if folders else 1.0)
     packer.fill(folders)
 
 
@@ -76,7 +88,7 @@ def workspace_map(store: Store) -> list[Item]:
             with suppress(IndexUnwritable), index.writing(0):  # A reader does not wait.
                 if index.files.version() == drawn_for[0]:  # Else it may name what was purged meanwhile.
                     index.put(MAP_KEY, [drawn_for, lines])
-    return [Item("workspace", "", "folder", text, "map", folder) for folder, text in lines]
+    return [Item("workspace", "", "folder", text, "map", path=folder) for folder, text in lines]
 
 
 def _draw_map(indexed: Files, prefixes: dict[str, str]) -> list[tuple[str, str]]:

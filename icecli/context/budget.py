@@ -6,12 +6,18 @@ from dataclasses import dataclass, field, replace
 
 from icecli.base.errors import BudgetTooSmall
 from icecli.base.limits import both_ends
+from icecli.base.report import count
 from icecli.base.terms import content_terms
 from icecli.context.conversation import GAP, join_passages, of_one_turn
 from icecli.context.formats import Render
 from icecli.context.item import SECTIONS, TURN_SECTIONS, Context, Item
 from icecli.models.tokens import TokenCounter
 from icecli.workspace import roles
+
+_ROUNDS = 4
+_WORTH_SHORTENING_FOR = 25  # Tokens.
+_HEADING_TOKENS = 6
+_MOST_RULES_TRIED = 400
 
 
 def arrange(chosen: Sequence[Item]) -> list[Item]:
@@ -27,7 +33,7 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
     def place(item: Item) -> tuple[int, str, int, int]:
         section = SECTIONS.index(item.section)
         if item.section == "code":
-            return section, "pointers" if item._is_pointer else "", first_seen[item.label], item.start_line
+            return section, "pointers" if item.source.is_pointer else "", first_seen[item.label], item.start_line
         if item.section in TURN_SECTIONS:
             return section, started[item.path] + item.path, 0, item.start_line
         folder = item.path if item.kind == "folder" else item.paths
@@ -47,14 +53,14 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
 
 def rules_brought(chosen: Sequence[Item]) -> list[Item]:
     """The scoped rules of the chosen files, each once, but for those that were chosen themselves."""
-    brought = {(rule.section, rule.id): rule for item in chosen for rule in item._rules}
+    brought = {(rule.section, rule.id): rule for item in chosen for rule in item.source.rules}
     present = {(item.section, item.id) for item in chosen}
     return [rule for key, rule in brought.items() if key not in present]
 
 
 def _adjoins(above: Item, below: Item) -> bool:
     same_file = above.section == below.section == "code" and above.label == below.label
-    return same_file and not below._is_pointer and above.end_line < below.start_line == above._next_line
+    return same_file and not below.source.is_pointer and above.end_line < below.start_line == above.source.next_line
 
 
 def _join(above: Item, below: Item) -> Item:
@@ -66,7 +72,7 @@ def _join(above: Item, below: Item) -> Item:
         start_line=above.start_line,
         end_line=below.end_line,
         tokens=above.tokens + below.tokens,
-        _next_line=below._next_line,
+        source=replace(best.source, next_line=below.source.next_line),
     )
 
 
@@ -84,9 +90,8 @@ def shorten(item: Item, request: str, keep: float) -> Item | None:
         return None
     first, last = item.start_line + start, item.start_line + end - 1
     text, why = "\n".join(lines[start:end]), f"{item.why}, shortened"
-    return replace(
-        item, id=f"{item.label}:{first}-{last}", text=text, start_line=first, end_line=last, why=why, _next_line=0
-    )
+    part = replace(item, id=f"{item.label}:{first}-{last}", text=text, start_line=first, end_line=last, why=why)
+    return part.with_source(next_line=0)
 
 
 def _shorten_turn(item: Item, request: str, keep: float) -> Item | None:
@@ -94,7 +99,7 @@ def _shorten_turn(item: Item, request: str, keep: float) -> Item | None:
     start, end = _best_run(pieces, request, keep * len(item.text))
     cut_before = f"{GAP} " if start > 0 else ""
     text = cut_before + "".join(pieces[start:end]).strip() + f" [… ice show {item.id}]"
-    return replace(item, text=text, why=f"{item.why}, shortened", _spans=()) if end > start else None
+    return replace(item, text=text, why=f"{item.why}, shortened").with_source(spans=()) if end > start else None
 
 
 def _best_run(lines: list[str], request: str, chars: float) -> tuple[int, int]:
@@ -113,18 +118,15 @@ def _best_run(lines: list[str], request: str, chars: float) -> tuple[int, int]:
     return best[1:]
 
 
-_ROUNDS = 4
-_WORTH_SHORTENING_FOR = 25  # Tokens.
-_HEADING_TOKENS = 6
-
-
 @dataclass
 class Packer:
+    """Collects items within a budget. Its one measure is the token count of the rendered output."""
+
     render: Render
     count_tokens: TokenCounter
     budget: int
-    request: str = ""
-    query: str = ""  # What to keep of an item that is too long, when the request is not rendered.
+    request: str = ""  # The text that ends the output.
+    query: str = ""  # Decides which part to keep of an item that is too long.
     chosen: list[Item] = field(default_factory=list)
     left_out: list[Item] = field(default_factory=list)
 
@@ -144,9 +146,28 @@ class Packer:
             if self.used() <= (self.budget + needed) // 2:
                 return
 
+    def pin_those_that_fit(self, rules: Sequence[Item], files: str) -> None:
+        """Add as many whole rules as fit, in order, and say that the others are in `files`."""
+        self.chosen[:] = rules[: self.budget]
+        if len(rules) <= self.budget and self.used() <= self.budget:
+            return
+        self.chosen.clear()
+        replace(self, budget=self.budget - self.count_tokens(files) - 30).fill(rules[:_MOST_RULES_TRIED])
+        order = {rule.id: at for at, rule in enumerate(rules)}
+        self.chosen.sort(key=lambda rule: order[rule.id])
+        more = f"{count(len(rules) - len(self.chosen), 'more rule')} did not fit here. All the rules are in {files}."
+        self.chosen.append(Item("rules", "", "rule", more, "over the cap"))
+
+    def within(self, tokens: int) -> "Packer":
+        """Return a packer that adds at most `tokens` more to this one's items."""
+        return replace(self, budget=min(self.budget, self.used() + tokens))
+
+    def room(self) -> int:
+        return self.budget - self.used()
+
     def fill_in_order(self, candidates: Sequence[Item], share: float) -> None:
         """Like `fill`, but leaves no gap: it stops at the first that does not fit."""
-        room = (self.budget - self.used()) * share
+        room = self.room() * share
         fitting = []
         for item in candidates:
             fitting.append(item := replace(item, tokens=self._cost(item)))
@@ -189,9 +210,9 @@ class Packer:
                 continue
             if room > 3 and not item.tokens:
                 item = replace(item, tokens=self._cost(item))
-            for_rules = self._cost_of_rules(item) if item._rules and room > 3 else 0
+            for_rules = self._cost_of_rules(item) if item.source.rules and room > 3 else 0
             cost = item.tokens + for_rules
-            if item._spans and any(of_one_turn(other, item) for other in self.chosen):
+            if item.source.spans and any(of_one_turn(other, item) for other in self.chosen):
                 cost = self.count_tokens(item.text) if room > 3 else cost  # Its speaker and id are there already.
             if _heading(item) not in opened:
                 cost += _HEADING_TOKENS + (6 if item.session else 0)
@@ -212,12 +233,12 @@ class Packer:
             return None
         if item.session and item.tokens < self.budget // 4:
             return None  # A turn is whole or absent, unless it is a long one.
-        if item._spans and any(other.section == item.section for other in self.chosen):
+        if item.source.spans and any(other.section == item.section for other in self.chosen):
             return None  # A passage is cut further only when it would be all there is.
         room -= _HEADING_TOKENS + (12 if item.session else 0)
         keep = room / max(item.tokens, 1)
         while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (
-            part := shorten(item, self.query or self.request, keep)
+            part := shorten(item, self.query, keep)
         ):
             if (cost := self._cost(part)) <= room:
                 return replace(part, tokens=cost)

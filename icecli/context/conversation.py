@@ -16,45 +16,34 @@ from icecli.retrieval.turns import turn_hit
 from icecli.vault.layout import DIGEST_SECTIONS, HANDOFF_UNTIL, digest_path
 
 GAP = "[…]"
+_RECENT_TURNS = 20
 
 
 def as_passages(turn: Item, passages: Sequence[Passage]) -> list[Item]:
     if not passages:
         return []
-    whole = replace(turn, _whole=turn.text)
+    whole = turn.with_source(turn=turn.text)
     return [replace(_showing(whole, [(each.start, each.end)]), score=turn.score * each.score) for each in passages]
 
 
 def of_one_turn(above: Item, below: Item) -> bool:
-    return bool(above._spans and below._spans) and (above.path, above.id) == (below.path, below.id)
+    return bool(above.source.spans and below.source.spans) and (above.path, above.id) == (below.path, below.id)
 
 
 def join_passages(above: Item, below: Item) -> Item:
     best = max(above, below, key=lambda item: item.score)
-    return replace(_showing(best, sorted([*above._spans, *below._spans])), tokens=above.tokens + below.tokens)
-
-
-def shown_ids(item: Item) -> list[str]:
-    """What a window that has this item knows. One passage of a turn leaves the others to be recalled."""
-    return [f"{item.id}+{start}" for start, _ in item._spans] or [item.id]
-
-
-def turn_id(shown_id: str) -> str:
-    return shown_id.partition("+")[0]
+    return replace(_showing(best, sorted([*above.source.spans, *below.source.spans])), tokens=above.tokens + below.tokens)
 
 
 def _showing(turn: Item, spans: Sequence[Span]) -> Item:
-    whole, text, at = turn._whole, "", 0
+    whole, text, at = turn.source.turn, "", 0
     for start, end in spans:
         text += f"\n{GAP} {whole[start:end].lstrip()}" if whole[at:start].strip() else whole[at:end]
         at = end
     if whole[at:].strip():
         text += f" {GAP}"
     text = text.strip()
-    return replace(turn, text=text, _spans=() if text == whole.strip() else tuple(spans))
-
-
-_RECENT_TURNS = 20
+    return replace(turn, text=text).with_source(spans=() if text == whole.strip() else tuple(spans))
 
 
 def recent_turns(store: Store, conversation: str, request: str) -> list[Item]:
@@ -63,12 +52,17 @@ def recent_turns(store: Store, conversation: str, request: str) -> list[Item]:
     return items[1:] if items and one_line(items[0].text) == one_line(request) else items
 
 
+def just_said(store: Store, conversation: str, request: str) -> list[str]:
+    """Return the last few turns before `request`, newest first, against which "fix it" can be understood."""
+    return [item.text for item in recent_turns(store, conversation, request)[:3]]
+
+
 def tool_results(store: Store, conversation: str, limit: int) -> list[Item]:
     """Newest first."""
     return _turn_items(store, store.index.turns.latest_results(conversation, limit), "results")
 
 
-def digest(store: Store, conversation: str, section: str = "digest") -> list[Item]:
+def digest(store: Store, conversation: str) -> list[Item]:
     """The goal first, then the newest lines of each heading in turn."""
     notes = current_notes(store).notes
     rows = [row for row in notes.in_file(digest_path(conversation)) if HANDOFF_UNTIL not in row.meta]
@@ -76,7 +70,7 @@ def digest(store: Store, conversation: str, section: str = "digest") -> list[Ite
     columns = [[hit for hit in reversed(hits) if hit.label == heading and not hit.flag] for heading in DIGEST_SECTIONS]
     columns.append([hit for hit in hits if hit.label not in DIGEST_SECTIONS])
     ranked = sorted(((age, hit) for column in columns for age, hit in enumerate(column)), key=lambda pair: pair[0])
-    return [replace(from_hit(hit, section), time=None) for _, hit in ranked]
+    return [replace(from_hit(hit, "digest"), time=None) for _, hit in ranked]
 
 
 def _turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:

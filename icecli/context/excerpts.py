@@ -44,7 +44,7 @@ def excerpts(store: Store, good: Sequence[Item], request: str, room: int, count:
     good = [item for item in good if item.section != "code" or not is_unwanted(item.path, request)]
     files = _best_files(good, _FILES + max(0, room - 2000) // 500)
     found = [
-        FoundFile(hits[0].path, hits[0]._lines, [(h.start_line, h.end_line, h.score) for h in hits]) for hits in files
+        FoundFile(hits[0].path, hits[0].source.lines, [(h.start_line, h.end_line, h.score) for h in hits]) for hits in files
     ]
     ranked, values = rank_definitions(found, read_query(request))
     if not ranked:
@@ -64,16 +64,16 @@ def _best_files(good: Sequence[Item], limit: int) -> list[list[Item]]:
     """The hits of each of the best files that have definitions."""
     by_file = defaultdict(list)
     for item in good:
-        if item._lines:
+        if item.source.lines:
             by_file[item.label].append(item)
     files: list[list[Item]] = []
     lines = 0
     for hits in by_file.values():
-        size = len(hits[0]._lines)
+        size = len(hits[0].source.lines)
         if (
             len(files) < limit
             and (not files or lines + size <= _MOST_LINES)
-            and definitions(hits[0].path, hits[0]._lines)
+            and definitions(hits[0].path, hits[0].source.lines)
         ):
             files.append(hits)
             lines += size
@@ -91,9 +91,9 @@ def _uses(store: Store, request: str, limit: int) -> list[Item]:
     items = []
     for file, line, text in found:
         label, root = workspace.label(file), str(workspace.sources[file.source].root)
-        place = file.path, line, line, label
-        item = Item("code", f"{label}:{line}-{line}", roles.kind(file.role), text, f"uses {name}", *place, score=1.0)
-        items.append(replace(item, _source=root, _is_pointer=True))
+        item = Item("code", f"{label}:{line}-{line}", roles.kind(file.role), text, f"uses {name}", score=1.0)
+        item = replace(item, path=file.path, start_line=line, end_line=line, label=label)
+        items.append(item.with_source(root=root, is_pointer=True))
     if len(items) > limit:
         items[-2:] = [replace(items[-2], text=f"{items[-2].text} [… more: ice show {name}]")]
     return items
@@ -152,7 +152,7 @@ class _Cutter:
                 lines = self._text(each)
                 signature = one_line(" ".join(lines[head - 1 : signature_end(each.definition, lines)]), 120)
                 item = self._item(each, head, head)
-                items.append(replace(item, text=signature.rstrip(" {"), _is_pointer=True, _next_line=0))
+                items.append(replace(item, text=signature.rstrip(" {")).with_source(is_pointer=True, next_line=0))
                 if len(items) == _MOST_POINTERS:
                     break
         return items
@@ -163,7 +163,7 @@ class _Cutter:
         return round(self._files[0][0].score * math.exp((each.score - self._best) / _SCALE), 4)
 
     def _text(self, each: Candidate) -> Sequence[str]:
-        return self._files[each.file][0]._lines
+        return self._files[each.file][0].source.lines
 
     def _whole(self, each: Candidate) -> list[int]:
         """With the definitions inside it, if it is the one asked for."""
@@ -232,5 +232,4 @@ class _Cutter:
             start_line=first,
             end_line=last,
             score=self._score(each),
-            _next_line=next((n + 1 for n in range(last, len(lines)) if lines[n].strip()), 0),
-        )
+        ).with_source(next_line=next((n + 1 for n in range(last, len(lines)) if lines[n].strip()), 0))

@@ -121,22 +121,22 @@ def _turn_lines(items: list[Item]) -> list[str]:
     for (_, day), group in groupby(items, key=lambda item: (item.session, local_date(item.time))):
         lines.append(f"### {day or 'Undated'}")
         for item in group:
-            handle = f" (ice show {item.id})" if item.kind == "tool" or item._spans else ""
-            text = re.sub(r"\n{2,}", "\n", item.text) if item._whole else item.text  # Blank lines cost tokens.
+            handle = f" (ice show {item.id})" if item.kind == "tool" or item.source.spans else ""
+            text = re.sub(r"\n{2,}", "\n", item.text) if item.source.turn else item.text  # Blank lines cost tokens.
             lines.append(_bullet(f"{_flag(item)}{item.label}{handle}: {text}"))
     return lines
 
 
 def _code_lines(items: list[Item]) -> list[str]:
-    pointers = [f"- {one_line(item.label)}:{item.start_line}: {item.text}" for item in items if item._is_pointer]
-    return _fenced(_with_gaps_marked([item for item in items if not item._is_pointer])) + pointers
+    pointers = [f"- {one_line(item.label)}:{item.start_line}: {item.text}" for item in items if item.source.is_pointer]
+    return _fenced(_with_gaps_marked([item for item in items if not item.source.is_pointer])) + pointers
 
 
 def _with_gaps_marked(items: list[Item]) -> list[Item]:
     """The runs of one file of code become one block."""
     blocks: list[Item] = []
     for item in items:
-        if blocks and item._lines and blocks[-1].label == item.label:
+        if blocks and item.source.lines and blocks[-1].label == item.label:
             first, last = blocks[-1].end_line + 1, item.start_line - 1
             gap = f"[… line {first}]" if first == last else f"[… lines {first}-{last}]"
             blocks[-1] = replace(blocks[-1], text=f"{blocks[-1].text}\n{gap}\n{item.text}", end_line=item.end_line)

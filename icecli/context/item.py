@@ -1,18 +1,32 @@
 """What a context is made of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
 
 from icecli.retrieval.hit import Hit
 from icecli.vault.document import Memory
 
-# Most stable first, so that a provider's prompt cache hits.
+# The most stable sections come first, so that a provider's prompt cache hits.
 SECTIONS = (
     *("global rules", "rules", "tasks", "instructions", "digest", "recent", "results"),
     *("global scoped rules", "scoped rules", "scopes"),
     *("global notes", "notes", "unreviewed", "turns", "last", "commits", "code", "workspace", "keeping"),
 )
 TURN_SECTIONS = ("recent", "results", "turns")
+
+
+@dataclass(frozen=True)
+class Source:
+    """The file or the long turn that an item shows a part of."""
+
+    root: str = ""  # The folder that the item's path starts from.
+    lines: Sequence[str] = field(default=(), compare=False)  # The whole file, if it is plain code.
+    next_line: int = 0  # The first line after the item that is not blank.
+    is_pointer: bool = False  # The item is one line that stands for a definition or a call.
+    rules: tuple["Item", ...] = ()  # The scoped rules that the file may not appear without.
+    turn: str = ""  # The turn's whole text.
+    spans: tuple[tuple[int, int], ...] = ()  # The parts of `turn` that the item shows.
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,7 @@ class Item:
     kind: str
     text: str
     why: str
+    _: KW_ONLY
     path: str = ""
     start_line: int = 0
     end_line: int = 0
@@ -33,14 +48,11 @@ class Item:
     tokens: int = 0
     session: str | None = None
     flag: str = ""
-    _next_line: int = field(default=0, repr=False)
     paths: str = ""  # A rule's scope.
-    _source: str = field(default="", repr=False)  # The folder that `path` starts from.
-    _rules: tuple["Item", ...] = field(default=(), repr=False)  # The scoped rules that a file may not appear without.
-    _spans: tuple[tuple[int, int], ...] = field(default=(), repr=False)  # The parts of `_whole` that `text` shows.
-    _whole: str = field(default="", repr=False)  # A long turn's text.
-    _lines: Sequence[str] = field(default=(), repr=False, compare=False)  # The whole file, if it is plain code.
-    _is_pointer: bool = field(default=False, repr=False)  # One line that stands for a definition or a call.
+    source: Source = field(default=Source(), repr=False)
+
+    def with_source(self, **changes: Any) -> "Item":
+        return replace(self, source=replace(self.source, **changes))
 
 
 @dataclass(frozen=True)
@@ -55,11 +67,24 @@ class Context:
 
 
 def from_hit(hit: Hit, section: str) -> Item:
-    place = hit.path, hit.start_line, hit.end_line, hit.label
-    fields = section, hit.id, hit.kind, hit.text, hit.why, *place, hit.time, hit.score, 0, hit.session, hit.flag
-    return Item(*fields, hit._next_line, _source=hit.source, _lines=hit._lines)
+    return Item(
+        section,
+        hit.id,
+        hit.kind,
+        hit.text,
+        hit.why,
+        path=hit.path,
+        start_line=hit.start_line,
+        end_line=hit.end_line,
+        label=hit.label,
+        time=hit.time,
+        score=hit.score,
+        session=hit.session,
+        flag=hit.flag,
+        source=Source(hit.source, hit._lines, hit._next_line),
+    )
 
 
 def from_memory(memory: Memory, section: str) -> Item:
-    place = memory.path, memory.start_line, memory.end_line, memory.topic
-    return Item(section, memory.id, memory.kind, memory.text, "pinned", *place, paths=memory.scope)
+    item = Item(section, memory.id, memory.kind, memory.text, "pinned", label=memory.topic, paths=memory.scope)
+    return replace(item, path=memory.path, start_line=memory.start_line, end_line=memory.end_line)

@@ -12,7 +12,8 @@ from icecli.base.clock import has_expired
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import Reporter, count
 from icecli.context.item import Item, from_memory
-from icecli.conversations.sessions import instructions as stored_instructions
+from icecli.conversations.sessions import instructions
+from icecli.context.seen import Seen
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.vault.accidents import conflict_warning, dropped_rules, uncommitted_drop
@@ -29,6 +30,8 @@ _BESIDE_CJK = r"[^\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+"  # Such text puts n
 _PATH_LIKE = re.compile(r"[\w*][/\\]|[/\\][\w.]|\.[A-Za-z]\w*$|^[A-Z]\w*file$|^(?:README|LICENSE|CHANGELOG)$")
 _DIFF_SIDE = re.compile(r"(?m)(?:^--- |^\+\+\+ |^diff --git )[ab]/")
 _ANY_FILE = "\x01"  # Stands for the files of a folder that is named: only a wildcard matches it.
+_CONFLICT = "one side of a merge conflict: ask the user which holds"
+_DROPPED = "dropped by a save that looks like an old copy: it holds until the user confirms in `ice review`"
 
 
 def paths_named(text: str) -> list[str]:
@@ -76,65 +79,57 @@ def _readings(project: Path | None, here: Path, path: str) -> list[tuple[str, Pa
     return readings
 
 
-_CONFLICT = "one side of a merge conflict: ask the user which holds"
-_DROPPED = "dropped by a save that looks like an old copy: it holds until the user confirms in `ice review`"
-
-
-def rules(store: Store, agent: str | None) -> list[Item]:
-    """Those that hold everywhere."""
+def rules_and_instructions(store: Store, agent: str | None, conversation: str | None) -> list[Item]:
+    """Return every rule, scoped or not, and the instructions that hold in this conversation only."""
     if not store.folder.inside(RULES).exists():
         store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
-    return [rule for rule in _all_rules(store, agent) if not rule.paths]
+    own = instructions(store.ledger, conversation) if conversation else []
+    return [*rules(store, agent), *(from_memory(each, "instructions") for each in own if _applies(each, agent))]
 
 
 def warn_of_drops(store: Store) -> None:
-    """A context must not lack a memory in silence because no command has written since it was saved over."""
+    """Warn of memories that an editor's old copy has dropped, even if no command has written since."""
     for vault in (*store.parents, store):
         if warning := uncommitted_drop(vault.folder):
             store.reporter.notice_once(warning)
 
 
-def scoped_rules(store: Store, agent: str | None, paths: Iterable[str | Path]) -> list[Item]:
-    """The rules whose scope has any of these paths, which are absolute or start from the project's folder."""
-    return _matching(store.folder, all_scoped_rules(store, agent), paths)
-
-
-def all_scoped_rules(store: Store, agent: str | None) -> list[Item]:
-    return [rule for rule in _all_rules(store, agent) if rule.paths]
+def in_scope(folder: Folder, rules: Sequence[Item], paths: Iterable[str | Path]) -> list[Item]:
+    """Return the scoped rules that cover any of `paths`, which are absolute or start from the project's folder."""
+    scoped = [rule for rule in rules if rule.paths]
+    names = in_project(folder.project, paths) if scoped else set()
+    return [replace(rule, why="in scope") for rule in scoped if names and matches(rule.paths, names)]
 
 
 def scopes(store: Store, agent: str | None) -> list[Item]:
-    """For a briefing: one item for each scope that has rules, without the rules."""
-    counts = Counter(rule.paths for rule in all_scoped_rules(store, agent))
+    """Return one item for each scope that has rules, without the rules themselves."""
+    counts = Counter(rule.paths for rule in rules(store, agent) if rule.paths)
     return [
         Item("scopes", "", "scope", f"{quoted(scope)} ({count(n, 'rule')})", "briefing") for scope, n in counts.items()
     ]
 
 
-def with_their_rules(store: Store, agent: str | None, items: Sequence[Item], known: Collection[str] = ()) -> list[Item]:
-    """Ties each file to its rules that are not `known`, so that the packer takes both or neither."""
+def with_their_rules(store: Store, agent: str | None, items: Sequence[Item], seen: Seen) -> list[Item]:
+    """Tie each file to those of its rules that are not `seen`, so that the packer takes both or neither."""
     files = {item.label: item for item in items if item.section == "code"}
-    scoped = [rule for rule in all_scoped_rules(store, agent) if rule.id not in known] if files else []
+    scoped = [rule for rule in rules(store, agent) if rule.paths and not seen.has(rule)] if files else []
     if not scoped:
         return list(items)
     needed = {
-        label: tuple(_matching(store.folder, scoped, [Path(label), Path(file._source, file.path)]))
+        label: tuple(in_scope(store.folder, scoped, [Path(label), Path(file.source.root, file.path)]))
         for label, file in files.items()
     }
-    return [replace(item, _rules=needed[item.label]) if item.section == "code" else item for item in items]
+    return [item.with_source(rules=needed[item.label]) if item.section == "code" else item for item in items]
 
 
-def tasks(folder: Folder, reporter: Reporter, agent: str | None) -> list[Item]:
-    listed = shown_document(folder, reporter, TASKS).memories()
+def tasks(store: Store, agent: str | None) -> list[Item]:
+    listed = shown_document(store.folder, store.reporter, TASKS).memories()
     live = [task for task in listed if not task.text.lower().startswith("[x]")]
     return [from_memory(task, "tasks") for task in live if _applies(task, agent)]
 
 
-def instructions(ledger: Ledger, conversation: str, agent: str | None) -> list[Item]:
-    return [from_memory(m, "instructions") for m in stored_instructions(ledger, conversation) if _applies(m, agent)]
-
-
-def _all_rules(store: Store, agent: str | None) -> list[Item]:
+def rules(store: Store, agent: str | None) -> list[Item]:
+    """Return the rules of the vault and its parents, with a flag on each that is in doubt."""
     found = []
     for vault in (*store.parents, store):
         document = shown_document(vault.folder, store.reporter, RULES)
@@ -170,11 +165,6 @@ def _doubts(folder: Folder, rules: set[str]) -> dict[str, str]:
     waiting = folder.memories(INBOX) if len(rules) > 1 else []
     pairs = [item.meta["between"].split(",") for item in waiting if "between" in item.meta]
     return {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if rules.issuperset(pair)}
-
-
-def _matching(folder: Folder, scoped: list[Item], paths: Iterable[str | Path]) -> list[Item]:
-    names = in_project(folder.project, paths) if scoped else set()
-    return [replace(rule, why="in scope") for rule in scoped if names and matches(rule.paths, names)]
 
 
 def _applies(memory: Memory, agent: str | None) -> bool:

@@ -7,6 +7,12 @@ from icecli.base.encoding import one_line
 from icecli.base.prose import split_sentences, without_filler
 from icecli.base.terms import content_terms, words
 from icecli.context.conversation import GAP, as_passages
+from icecli.base.turn import USER
+from icecli.context.budget import Packer
+from icecli.context.excerpts import excerpts
+from icecli.context.pinned import with_their_rules
+from icecli.context.request import Request
+from icecli.retrieval.query import asks_to_be_told, is_only_a_request
 from icecli.context.item import Item, from_hit
 from icecli.index.refresh import current_notes
 from icecli.index.store import Store
@@ -15,6 +21,14 @@ from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import doubts
 from icecli.retrieval.search import search
 
+_RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
+_GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
+_GOOD_AMONG_PASSAGES = 0.3  # A passage is scored with its whole turn, which dilutes it.
+_FAIR = {"commits": 0.36, "code": 0.18, "notes": 0.18, "turns": 0.12}
+_SHARE_OF_BEST = {"commits": 0.75, "code": 0.28, "notes": 0.5, "turns": 0.2}
+_SHARE_OF_BEST_PASSAGE = 0.5
+_NEAR_BEST = 0.6
+_TOKENS_PER_HIT = 25
 _COMPARED_CHARS = 5000
 
 
@@ -38,17 +52,42 @@ def _sentences(text: str) -> list[str]:
     return [sentence for line in lines for sentence in split_sentences(line.lstrip(" -*")) if without_filler(sentence)]
 
 
-RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
-_GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
-_GOOD_AMONG_PASSAGES = 0.3  # A passage is scored with its whole turn, which dilutes it.
-_FAIR = {"commits": 0.36, "code": 0.18, "notes": 0.18, "turns": 0.12}
-_SHARE_OF_BEST = {"commits": 0.75, "code": 0.28, "notes": 0.5, "turns": 0.2}
-_SHARE_OF_BEST_PASSAGE = 0.5
-_TOKENS_PER_HIT = 25
+def find(store: Store, request: Request, tokens: int) -> list[Hit]:
+    """Search for enough hits to fill `tokens`."""
+    filters = SearchFilter(
+        _RECALLED_KINDS,
+        vectors=request.depth != "fast",
+        deep=request.depth == "deep",
+        recent=request.recent,
+        agent=request.agent,
+        as_of=request.as_of,
+    )
+    return search(store, request.query, max(50, tokens // _TOKENS_PER_HIT), filters, file_limit=20 + tokens // 100)
 
 
-def candidates(store: Store, request: str, budget: int, filters: SearchFilter) -> list[Hit]:
-    return search(store, request, max(50, budget // _TOKENS_PER_HIT), filters, file_limit=20 + budget // 100)
+def readable(
+    store: Store, request: Request, hits: Sequence[Hit], packer: Packer, tokens: int
+) -> tuple[list[Item], list[Item]]:
+    """Return the good matches, with their code cut to `tokens` and tied to its rules, and the weak matches."""
+    good, weak = choose(store, hits, request.query, packer.chosen)
+    good = excerpts(store, good, request.query, tokens, packer.count_tokens)
+    return with_their_rules(store, request.agent, good, request.seen), weak
+
+
+def close_turns(items: Sequence[Item]) -> list[Item]:
+    """Return the turns that score nearly as well as the best memory."""
+    best = max((item.score for item in items if item.section != "code"), default=0.0)
+    return [item for item in items if item.section == "turns" and item.score >= _NEAR_BEST * best]
+
+
+def turns_for_an_agent(items: Sequence[Item], request: str) -> list[Item]:
+    """Return only a few turns that clearly bear on the prompt. An agent can search for more."""
+    turns = close_turns(items)
+    is_question = asks_to_be_told(request)
+    if not turns or turns[0].score < (0.45 if is_question else 0.7):
+        return []
+    telling = [item for item in turns if not (item.label == USER and is_only_a_request(item.text))]
+    return telling[: 6 if is_question else 3]
 
 
 def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:
@@ -83,7 +122,7 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
 def _close_passages(items: list[Item]) -> tuple[list[Item], list[Item]]:
     """In a chat of short turns an answer is spread over many weak matches. Among long turns, those are noise."""
     turns = [item for item in items if item.session]
-    among_long = 2 * sum(bool(item._spans) for item in turns) > len(turns)
+    among_long = 2 * sum(bool(item.source.spans) for item in turns) > len(turns)
     least = turns[0].score * (_SHARE_OF_BEST_PASSAGE if among_long else _SHARE_OF_BEST["turns"]) if turns else 0.0
     close = [item for item in items if not item.session or item.score >= least]
     kept = {item.id for item in close}

@@ -28,7 +28,7 @@ def current_branch(folder: Folder, workplace: Path | None = None) -> str:
 
 def branch_to_record(store: Store, conversation: str) -> str:
     """The job that records for a hook runs in the vault, so the hook notes where the agent works."""
-    workplace = hook_state(store.ledger, conversation).get("workplace")
+    workplace = hook_state(store.ledger, conversation).workplace
     branch = current_branch(store.folder, Path(workplace) if workplace else None)
     return "" if Blocklist(store.folder).blocks(branch) else branch
 

@@ -13,7 +13,7 @@ nice good awesome perfect excellent amazing brilliant lovely wow lol lgtm apprec
 hola gracias danke hallo merci bonjour grazie ciao obrigado obrigada спасибо привет 谢谢 你好 ありがとう"""
 _FILLERS = """ok okay k y yes yeah yea yep yup no nope sure alright right fine well got sounds looks seems makes sense
 much lot very really please pls just now then also all both again go going ahead on continue proceed resume keep carry
-do done did try retry fix fixed works worked working work job it's that's thats let's lets i'm you're we're
+do done did try fix fixed works worked working work job it's that's thats let's lets i'm you're we're
 get one option first second next step today tomorrow later see help helped everything stuff way agreed agree correct
 exactly definitely absolutely approved implement apply wait stop
 claude codex gemini sí si oui ja vale muchas vielen dank beaucoup 好的 继续"""
@@ -26,6 +26,8 @@ _ASKS = re.compile(
     r"(?i)\?|\b(?:please|can you|could you|let's|lets|need|want|fix|add|implement|write|build|make|remove|delete"
     r"|rename|update|change|run|revert|undo|now|but|why|how)\b"
 )
+_OPENS_A_QUESTION = re.compile(r"(?i)\W*(?:what|why|where|which|who|when|how)\b")
+_STATES_A_RULE = re.compile(r"(?i)\b(?:never|always|not|don['’]?t|only)\b")
 _WHERE_WE_LEFT_OFF = re.compile(
     r"(?i)\b(?:where (?:did|do|had|have) (?:we|i|you) (?:leave (?:off|it|things)|left off|stop|get to|got to|end up)"
     r"|where (?:we|i|you) (?:left (?:off|it|things)|stopped)|where (?:were we|was i|are we at)(?! \w+(?:ing|ed)\b)"
@@ -49,6 +51,16 @@ def topic_words(question: str) -> list[str]:
     """What else "where did we leave off with the parser?" names."""
     rest = _WHERE_WE_LEFT_OFF.sub(" ", one_line(question).replace("’", "'"))
     return [word for word in _words(rest) if word not in _NO_TOPIC]
+
+
+def is_small_talk(text: str) -> bool:
+    """Return whether the text is only a greeting, thanks, a go-ahead or a chore such as "commit this"."""
+    if len(text) > _LONGEST_ASIDE or _STATES_A_RULE.search(text):
+        return False
+    words = set(_words(text))
+    if _OPENS_A_QUESTION.match(text):  # In "how does the job work?", the filler words are the subject.
+        return words <= _PLEASANT | STOP_WORDS
+    return words <= _EMPTY | (_CHORE.union(_OF_CHORES.split()) if words & _CHORE else frozenset())
 
 
 def is_request(text: str) -> bool:

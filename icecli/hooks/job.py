@@ -6,25 +6,28 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 
-from icecli import IceError, Vault
+from icecli.base.errors import IceError
 from icecli.base.files import ice_home, write_atomically
 from icecli.base.ids import make_id
 from icecli.base.programs import NO_HOOKS
-from icecli.base.report import log_fault
-from icecli.sdk import curation
-from icecli.sdk.hook_session import HookSession
+from icecli.base.report import Reporter, log_fault
+from icecli.hooks import capture
+from icecli.index.store import Store
+from icecli.learning import background
+from icecli.sdk.operations import run_indexed
 
-INSIDE_JOB = NO_HOOKS  # A hook that the job itself sets off does nothing.
 _MOST_SECONDS = 600
 _MODEL_SECONDS = 900
 _TRANSCRIPT_LAG = 0.5
+_WAIT_SECONDS = 3
 
 
-def enqueue(vault: Path, session: str, agent: str, transcript: Path | None, uses_model: bool) -> None:
-    task = {"session": session, "agent": agent, "transcript": transcript and str(transcript), "model": uses_model}
-    write_atomically(_queue(vault) / f"{make_id(session, agent, str(uses_model))}.json", json.dumps(task).encode())
+def enqueue(vault: Path, session: str, agent: str, transcript: Path | None, *, has_ended: bool) -> None:
+    task = {"session": session, "agent": agent, "transcript": transcript and str(transcript), "model": has_ended}
+    write_atomically(_queue(vault) / f"{make_id(session, agent, str(has_ended))}.json", json.dumps(task).encode())
 
 
 def has_work(vault: Path) -> bool:
@@ -32,15 +35,18 @@ def has_work(vault: Path) -> bool:
     return any(_queue(vault).glob("[!.]*"))
 
 
-def is_importing(vault: Path) -> bool:
-    return any(_queue(vault).glob("*.*")) and _is_running(vault)
+def wait_for_imports(vault: Path) -> None:
+    """Wait a few seconds at most for the conversations that are queued."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while any(_queue(vault).glob("[!.]*.*")) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def start(vault: Path) -> None:
     if not _is_running(vault):
         subprocess.Popen(
             [sys.executable, "-P", "-m", "icecli.hooks.job", str(vault)],
-            env=os.environ | {INSIDE_JOB: "1"},
+            env=os.environ | {NO_HOOKS: "1"},  # A hook that the job itself sets off does nothing.
             cwd=vault,
             start_new_session=True,
             stdin=subprocess.DEVNULL,
@@ -77,8 +83,8 @@ def _main(path: Path) -> None:
         os.nice(5)
     try:
         while True:
-            with FileLock(path / "local" / "job", timeout=0.1), Vault.open(path) as vault:
-                _work(vault)
+            with FileLock(path / "local" / "job", timeout=0.1):
+                _work(path)
             if not any(_queue(path).glob("*.json")):  # Looked at last, since hooks start no job while this one runs.
                 break
         timer.cancel()  # A model's calls have their own timeout, which also ends the program that was called.
@@ -89,44 +95,47 @@ def _main(path: Path) -> None:
         log_fault(path, f"background job: {error!s} ({type(error).__name__})")
 
 
-def _work(vault: Vault) -> None:
-    unfinished = _queue(vault.path) / "unfinished"  # Only a kill leaves it, and the next hook then starts a job.
+def _work(path: Path) -> None:
+    from icecli.sdk.vault import Vault
+
+    unfinished = _queue(path) / "unfinished"  # Only a kill leaves it, and the next hook then starts a job.
     write_atomically(unfinished, b"")
     try:
-        _import_queued(vault)
-        vault.ingest()
+        with closing(Store(path, Reporter())) as store:
+            _import_queued(store)
+        with Vault.open(path) as vault:
+            vault.ingest()
     finally:
         unfinished.unlink()
 
 
-def _import_queued(vault: Vault) -> None:
+def _import_queued(store: Store) -> None:
+    vault, ended = store.folder.root, set()
     time.sleep(_TRANSCRIPT_LAG)
-    ended: set[tuple[str, str]] = set()
-    for path in sorted([*_queue(vault.path).glob("*.taken"), *_queue(vault.path).glob("*.json")], key=os.path.getmtime):
+    for path in sorted([*_queue(vault).glob("*.taken"), *_queue(vault).glob("*.json")], key=os.path.getmtime):
         taken = path.replace(path.with_suffix(".taken"))
         try:
             task = json.loads(taken.read_bytes())
-            hook_session = HookSession(vault, task["session"], task["agent"])
-            hook_session.capture(task["transcript"] and Path(task["transcript"]), has_waited=True)
-            has_ended = task["model"] or (task["session"], task["agent"]) in ended
-            if has_ended:  # Its last turn's task may be taken after this one.
-                ended.add((task["session"], task["agent"]))
-            curation.schedule(vault.path, task["session"], task["agent"], has_ended=has_ended)
+            session, agent = task["session"], task["agent"]
+            run_indexed(store, capture.record, store, session, agent, task["transcript"] and Path(task["transcript"]))
+            if task["model"]:  # Its last turn's task may be taken after this one.
+                ended.add((session, agent))
+            background.schedule(vault, session, agent, has_ended=(session, agent) in ended)
         except (IceError, ValueError) as error:
-            log_fault(vault.path, f"background import: {error}")
+            log_fault(vault, f"background import: {error}")
         finally:
             taken.unlink(missing_ok=True)
 
 
 def _curate(path: Path) -> None:
-    """Under a lock of its own, so that no import waits for a model."""
+    """Run the curator under a lock of its own, so that no import waits for a model."""
     from filelock import FileLock
 
-    if curation.is_due(path):
-        with FileLock(path / "local" / "curator", timeout=0), Vault.open(path) as vault:
+    if background.is_due(path):
+        with FileLock(path / "local" / "curator", timeout=0), closing(Store(path, Reporter())) as store:
             ice_home().mkdir(parents=True, exist_ok=True)
             os.chdir(ice_home())  # A `command:` must not find its program, or a script, in the vault.
-            curation.curate(vault, _MODEL_SECONDS)
+            run_indexed(store, background.curate, store, _MODEL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -115,7 +115,6 @@ class Store:
         self.folder = Folder(root)
         self.reporter = reporter
         self.workplace = workplace  # Where the caller works, if not in the current folder.
-        self.is_hurried = False  # A hook has seconds, so it leaves the rebuilding of an index to others.
         self._index: Index | None = None
         self._inode = 0
         self._fault: IceError | None = None

@@ -17,7 +17,7 @@ from icecli.conversations.handoff import Handoff, Line
 from icecli.learning.check import Checked, Ruling, answered_by, check, has_quote, typed_words, unsupported_values
 from icecli.learning.sentences import own_sentences
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain, read_json
-from icecli.retrieval.query import is_small_talk
+from icecli.conversations.requests import is_small_talk
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 

@@ -23,7 +23,7 @@ from icecli.memory.upkeep import DreamReport, tidy
 from icecli.models import usage
 from icecli.models.language import LanguageModel
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.query import is_small_talk
+from icecli.conversations.requests import is_small_talk
 from icecli.retrieval.search import search
 from icecli.vault.change import Change
 from icecli.vault.document import Memory

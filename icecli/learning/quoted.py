@@ -10,7 +10,7 @@ from icecli.base.prose import sentence_ids
 from icecli.base.report import DUPLICATE
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
-from icecli.conversations.hook_state import HOOK_STATE, hook_state
+from icecli.conversations.hook_state import HOOK_STATE, HookState, hook_state
 from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
 from icecli.index.refresh import sync_turns
@@ -119,12 +119,12 @@ def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:
     states = {id_: hook_state(store.ledger, id_) for id_ in store.ledger.having(HOOK_STATE)}
     active = {row.key: row.updated for row in store.index.turns.conversations(_CONVERSATIONS)}
     for id_, state in states.items():
-        active[id_] = max(active.get(id_, ""), state.get("prompted", ""))
+        active[id_] = max(active.get(id_, ""), state.prompted)
     recent = [id_ for id_ in active if active[id_] >= to_second(now() - _AT_HAND)]
     for id_ in sorted(recent, key=active.__getitem__, reverse=True)[:_CONVERSATIONS]:
         turns = [row.turn for row in sorted(store.index.turns.latest_spoken(id_, _TURNS), key=lambda row: row.position)]
-        recorded, state = {turn.text for turn in turns}, states.get(id_, {})
-        heard = [(said["role"], said["content"]) for said in (*state.get("said", ()), *state.get("prompts", ()))]
+        recorded, state = {turn.text for turn in turns}, states.get(id_, HookState())
+        heard = [(said["role"], said["content"]) for said in (*state.said, *state.prompts)]
         unrecorded = [Turn("", role, clean(role, text)) for role, text in heard]
         yield id_, turns + [turn for turn in unrecorded if turn.text not in recorded]
 

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, replace
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
-from icecli.conversations.hook_state import HOOK_STATE, changing_hook_state, erase_told_rules, hook_state
+from icecli.conversations.hook_state import HOOK_STATE, HookState, changing_hook_state, erase_told_rules, hook_state
 from icecli.conversations.recording import PROMPT_STATE, REPLY_STATES, pass_over
 from icecli.conversations.sessions import remove_instructions
 from icecli.index.index import Index
@@ -133,7 +133,7 @@ def _take_out(store: Store, change: Change, removal: Removal, purging: bool) -> 
         if phrase:
             drop_documents(store.index.files, phrase)
     if purging:
-        erase_told_rules(store.folder, store.ledger, {memory.text for memory in removal.memories}, phrase)
+        erase_told_rules(store, {memory.text for memory in removal.memories}, phrase)
     return ids - teammates
 
 
@@ -151,7 +151,7 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
     for conversation in store.ledger.having(REPLY_STATES):  # Thinking may be sealed or reworded, so none is searched.
         store.ledger.set_state(conversation, REPLY_STATES, None)
     for conversation in store.ledger.having(HOOK_STATE):
-        _drop_heard(store.folder, store.ledger, conversation, removal)
+        _drop_heard(store, conversation, removal)
     conversations = store.ledger.extents() if removal.phrase else removal.turns
     for id_ in conversations:
         header = store.ledger.header(id_) or Header(id_)
@@ -159,18 +159,18 @@ def _clean_ledger(store: Store, removal: Removal) -> None:
             _rewrite(store.index, store.ledger, _scrubbed(header, removal.phrase), removal)
 
 
-def _drop_heard(folder: Folder, ledger: Ledger, conversation: str, removal: Removal) -> None:
-    if conversation == removal.session:
-        with changing_hook_state(folder, ledger, conversation) as state:
-            state.clear()
+def _drop_heard(store: Store, conversation: str, removal: Removal) -> None:
+    """Remove what is forgotten from the turns that hooks hold."""
+    if not (removal.phrase or conversation in removal.turns or conversation == removal.session):
         return
-    if conversation in removal.turns and hook_state(ledger, conversation).get("prompts"):
-        with changing_hook_state(folder, ledger, conversation) as state:
-            state["prompts"] = []  # They are copies of turns.
-    for name in ("said", "prompts"):
-        if removal.phrase and hook_state(ledger, conversation).get(name):
-            with changing_hook_state(folder, ledger, conversation) as state:
-                state[name] = [said for said in state[name] if not removal.phrase.search(said["content"])]
+    with changing_hook_state(store, conversation) as state:
+        if conversation == removal.session:
+            vars(state).update(vars(HookState()))
+        if conversation in removal.turns:
+            state.prompts = []  # They are copies of turns.
+        if phrase := removal.phrase:
+            state.said = [each for each in state.said if not phrase.search(each["content"])]
+            state.prompts = [each for each in state.prompts if not phrase.search(each["content"])]
 
 
 def _void_injections(ledger: Ledger, conversation: str, removal: Removal) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from icecli.base.encoding import repair
 from icecli.base.secrets import secret_spans
-from icecli.conversations.hook_state import HOOK_STATE, hook_state, kept_texts
+from icecli.conversations.hook_state import HOOK_STATE, hook_state
 from icecli.index.ledger import Ledger
 from icecli.memory.forget import Forgetting
 from icecli.vault.document import Document, allows_secret
@@ -98,5 +98,5 @@ def _said(ledger: Ledger) -> Iterator[tuple[str, str]]:
                 if turn.size:
                     yield f"turn {turn.id}", ledger.whole_text(turn)
     for id_ in ledger.having(HOOK_STATE):
-        for text in kept_texts(hook_state(ledger, id_)):
+        for text in hook_state(ledger, id_).texts():
             yield f"what hooks keep of conversation {id_}", text

@@ -11,6 +11,7 @@ from itertools import islice, pairwise
 from icecli.base.limits import SEARCHED_CHARS, both_ends
 from icecli.base.prose import split_sentences
 from icecli.base.terms import STOP_WORDS, VERSION, content_terms, ordered_terms, query_terms, symbol_term, words
+from icecli.conversations.requests import is_small_talk
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -127,9 +128,6 @@ _ASKS_TO_BE_TOLD = re.compile(
 )
 _REQUEST = re.compile(r"(?i)^(can|could|would) you\b|[?？]$")
 _ANSWERS_ALONE = 0.6  # A hit's score.
-_SMALL_TALK = """hi hello hey thanks thank thx ok okay yes yeah yep nope sure great cool nice good morning evening
-night bye goodbye cheers lol awesome perfect got sounds much lot alright fine well going continue go ahead"""
-_SMALL_TALK_WORDS = frozenset(_SMALL_TALK.split()) | STOP_WORDS
 
 
 @dataclass
@@ -210,10 +208,6 @@ def asks_to_be_told(text: str) -> bool:
 def is_only_a_request(text: str) -> bool:
     """One sentence that asks, and so tells nothing."""
     return "\n" not in text.strip() and len(split_sentences(text)) == 1 and bool(_REQUEST.search(text.strip()))
-
-
-def is_small_talk(text: str) -> bool:
-    return all(word.lower() in _SMALL_TALK_WORDS for word in words(text))
 
 
 def _count_terms(text: str, keep_stop_words: bool = False) -> Counter[str]:

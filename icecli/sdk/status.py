@@ -136,7 +136,7 @@ def _embedding_command(sources: list[Source]) -> str:
 
 def _curator_use(vault: Path) -> CuratorUse:
     from icecli.models import catalog, usage
-    from icecli.sdk.curation import count_waiting
+    from icecli.learning.background import count_waiting
 
     day, failure = usage.today(), usage.last_failure()
     try:

@@ -15,7 +15,13 @@ from icecli.base.encoding import decode, repair
 from icecli.base.errors import IceError, NotFound, VaultNotFound, require_choice
 from icecli.base.files import write_atomically
 from icecli.base.report import OnNotice, OnProgress, Reporter
-from icecli.context.assemble import ContextRequest, assemble
+from icecli.context.build import COMMAND, build_context
+from icecli.context.conversation import just_said
+from icecli.context.request import Request
+from icecli.conversations.requests import asks_where_we_left_off
+from icecli.conversations.sessions import conversation_id
+from icecli.index.refresh import sync_turns
+from icecli.workspace.files import old_scans
 from icecli.context.item import Context
 from icecli.conversations.sessions import Session, find_session, list_sessions, session_header
 from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, seconds_for
@@ -243,18 +249,32 @@ class Vault:
         as_of: str | None = None,
     ) -> Context:
         """A complete prompt for `query` within `budget` tokens; with no query, a briefing."""
-        request = ContextRequest(
+        request = Request(
             query=checked_query(query or ""),
             budget=self._store.folder.config().budget if budget is None else positive("budget", budget),
+            policy=COMMAND,
             depth=depth,
             format=format,
-            session=session and repair(session),
             agent=agent,
             as_of=read_moment(as_of),
+            wants_briefing=not (query or "").strip() and depth != "pinned",
         )
-        if request.needs_index:
-            return run_indexed(self._store, assemble, self._store, request)
-        return assemble(self._store, request)
+        asks_for_handoff = depth != "pinned" and asks_where_we_left_off(request.query)
+        if session or request.searches or request.wants_briefing or asks_for_handoff:
+            return self._indexed_context(request, session)
+        return build_context(self._store, request)  # Rules and tasks are read straight from the files.
+
+    @uses_index
+    def _indexed_context(self, request: Request, session: str | None) -> Context:
+        store = self._store
+        if session:
+            sync_turns(store)
+            id_ = conversation_id(store, repair(session))
+            request = replace(request, conversation=id_, recent=just_said(store, id_, request.query))
+        context = build_context(store, request)
+        for advice in old_scans(store.folder, store.index):
+            store.reporter.notice_once(advice)
+        return context
 
     @uses_index
     def show(self, reference: str, *, around: int = 0, agent: str | None = None) -> Hit:

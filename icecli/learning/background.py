@@ -11,8 +11,8 @@ from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.models.choices import has_curator_choice
-from icecli.sdk.hook_session import HookSession
-from icecli.sdk.vault import Vault
+from icecli.index.store import Store
+from icecli.conversations.sessions import session_header
 
 _IDLE_SECONDS = 20 * 60  # Some agents have no event for the end, and any may be killed.
 _FIRST_RETRY_SECONDS = 10 * 60
@@ -62,29 +62,32 @@ def is_due(vault: Path) -> bool:
     return has_curator_choice(vault) and bool(_due(vault))
 
 
-def curate(vault: Vault, seconds: float) -> None:
-    """Reads what is due, the latest first. No call starts after `seconds`, or beyond the daily cap."""
+def curate(store: Store, seconds: float) -> None:
+    """Read what is due, the latest first. No call starts after `seconds`, or beyond the daily cap."""
+    from icecli.learning.compact import compact
     from icecli.models import catalog, usage
     from icecli.models.language import ModelFailed
 
-    deadline = time.monotonic() + seconds
-    while (due := _due(vault.path)) and time.monotonic() < deadline and usage.calls_left():
-        if not catalog.curator_name(vault.path):
+    vault, deadline = store.folder.root, time.monotonic() + seconds
+    while (due := _due(vault)) and time.monotonic() < deadline and usage.calls_left():
+        if not catalog.curator_name(vault):
             return
         entry = due[0]
         try:
-            report = HookSession(vault, entry.session, entry.agent).compact_with_model(deadline - time.monotonic())
+            model = catalog.open_curator(vault, None, store.reporter)
+            id_ = session_header(store.ledger, entry.session).id
+            report = compact(store, [id_], model, background=True, seconds=deadline - time.monotonic())
         except usage.CapReached:
             return
         except IceError as error:
             usage.record_failure(error)
             for each in due if isinstance(error, ModelFailed) else [entry]:  # The others would fail alike.
-                _settle(vault.path, each, each.after_failure())
+                _settle(vault, each, each.after_failure())
             continue
         if report.unread:
-            _settle(vault.path, entry, entry.after_failure())
+            _settle(vault, entry, entry.after_failure())
         elif time.monotonic() < deadline:
-            _settle(vault.path, entry, None)
+            _settle(vault, entry, None)
 
 
 def _settle(vault: Path, entry: _Waiting, successor: _Waiting | None) -> None:

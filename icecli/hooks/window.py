@@ -1,0 +1,192 @@
+"""An agent's context window as its hooks see it: what it holds already, and the reply that gives it the rest."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from icecli.agents.agent import Event, Step
+from icecli.context import pinned
+from icecli.context.budget import arrange
+from icecli.context.build import HOOK, build_context, missing_rules
+from icecli.context.conversation import just_said
+from icecli.context.formats import markdown
+from icecli.context.item import Item
+from icecli.context.request import Request
+from icecli.context.seen import Seen, rule_key, shown_ids
+from icecli.conversations.hook_state import HookState, changing_hook_state, hook_state
+from icecli.conversations.sessions import session_header
+from icecli.index.refresh import sync_turns
+from icecli.index.store import Store
+from icecli.models.tokens import load_token_counter
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+MAIN = ""  # The conversation's own window. A subagent's is named by that subagent's id.
+_UNNAMED = "subagent"
+_MOST_KNOWN = 2000
+_MOST_WINDOWS = 30
+_BYTES_PER_TOKEN = 4
+_RULES_ONLY = replace(HOOK, task_share=0.0)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Text for the agent. `sent_rules` lists the rules it will have seen, so that they are not sent twice."""
+
+    text: str = ""
+    items: tuple[Item, ...] = ()
+    window: str = MAIN
+    sent_rules: Mapping[str, str] | None = None
+    system_rules: str | None = None  # For an agent that keeps the rules in its system prompt, and so not in `text`.
+    is_whole: bool = False  # It has the recall, and any briefing that was due.
+    notices: Sequence[str] = ()  # Lines for the user.
+
+
+@dataclass
+class Window:
+    """A reply counts only once it is delivered, so after any failure the rules are sent again and not left out."""
+
+    store: Store
+    event: Event
+    conversation: str
+    name: str
+    _lock: "BaseFileLock | None" = field(default=None, init=False)
+
+    @classmethod
+    def of(cls, store: Store, event: Event) -> "Window":
+        return cls(store, event, session_header(store.ledger, event.session).id, event.subagent)
+
+    def state(self) -> HookState:
+        return hook_state(self.store.ledger, self.conversation)
+
+    def follow_event(self) -> None:
+        """Find out whose window the event is about, and whether it has lost what it was given unannounced."""
+        event, state = self.event, self.state()
+        if not event.agent.names_subagents and event.takes_context:
+            self._count_subagents(state.subagents)
+        if self.name != MAIN:
+            return
+        if event.step in (Step.START, Step.PROMPT) and state.workplace != event.workplace:
+            with changing_hook_state(self.store, self.conversation) as state:
+                state.workplace = event.workplace
+        if event.takes_context and (mark := event.agent.window_mark(event)) and mark != state.mark:
+            self.clear()
+            with changing_hook_state(self.store, self.conversation) as state:
+                state.mark = mark
+
+    def clear(self, *, by_compaction: bool = False) -> None:
+        """Note that the window has lost all that it was given."""
+        with changing_hook_state(self.store, self.conversation) as state:
+            state.told.pop(self.name, None)
+            if self.name == MAIN:
+                state.known, state.since, state.due, state.compacted = [], None, True, by_compaction
+
+    def lacks_rules(self, paths: Sequence[Path]) -> bool:
+        """Return whether `rules` has anything to give. This is cheap enough to ask at every tool call."""
+        state = self.state()
+        return self.name not in state.told or bool(missing_rules(self.store, self._request("", paths, state)))
+
+    def rules(self, prompt: str = "", paths: Sequence[Path] = ()) -> Reply:
+        """Return the rules that the window lacks. This needs no index."""
+        request = replace(self._request(prompt, paths, self.state()), policy=_RULES_ONLY, depth="pinned")
+        return _reply(self.store, self.event, request, self.name)
+
+    def context(self, prompt: str = "", paths: Sequence[Path] = ()) -> Reply:
+        """Return all that the window lacks: rules, tasks, what bears on the prompt, and a briefing if one is due."""
+        sync_turns(self.store)
+        turns, state = self.store.index.turns, self.state()
+        if state.since is None:
+            row = turns.conversation(self.conversation)
+            with changing_hook_state(self.store, self.conversation) as state:
+                state.since = row.turns if row else 0
+        own = [row.turn.id for row in turns.between(self.conversation, state.since + 1, 2**31 - 1)] if prompt else []
+        request = replace(
+            self._request(prompt, paths, state),
+            seen=Seen({*state.known, *own}, state.told.get(self.name, {})),
+            recent=just_said(self.store, self.conversation, prompt) if prompt else (),
+            wants_briefing=state.due,
+        )
+        return replace(_reply(self.store, self.event, request, self.name), is_whole=True)
+
+    def lock(self) -> None:
+        """Make the hooks of tools that run side by side wait until this reply is delivered, so none repeats it."""
+        from filelock import FileLock
+
+        self._lock = FileLock(self.store.folder.private("local") / "injection.lock", thread_local=False)
+        self._lock.acquire(poll_interval=0.005)
+
+    def unlock(self) -> None:
+        if self._lock:
+            self._lock.release()
+
+    def _request(self, prompt: str, paths: Sequence[Path], state: HookState) -> Request:
+        seen = Seen(rules=state.told.get(self.name, {}))
+        return replace(_request(self.event, prompt, paths), conversation=self.conversation, seen=seen)
+
+    def _count_subagents(self, running: int) -> None:
+        """Take events for a subagent's while one runs, since this agent's events do not say whose they are."""
+        event = self.event
+        change = (event.step == Step.SUBAGENT) - event.ends_subagent
+        if change or (running and event.step == Step.PROMPT):
+            with changing_hook_state(self.store, self.conversation) as state:
+                if state.is_first_time(event.call, "subagents"):
+                    state.subagents = 0 if event.step == Step.PROMPT else max(0, state.subagents + change)
+                running = state.subagents
+        if running and not event.ends_subagent:
+            self.name = _UNNAMED
+
+
+def every_rule(store: Store, event: Event) -> Reply:
+    """Return the rules from the files alone. This is the fallback for a hook that failed or ran out of time."""
+    request = replace(_request(event, event.prompt, ()), policy=_RULES_ONLY, depth="pinned")
+    return replace(_reply(store, event, request, event.subagent), sent_rules=None)
+
+
+def mark_delivered(store: Store, session: str, reply: Reply) -> None:
+    """Record that a reply has reached the agent."""
+    if reply.sent_rules is None:
+        return
+    with changing_hook_state(store, session_header(store.ledger, session).id) as state:
+        subagents = [name for name in state.told if name not in (MAIN, reply.window)]
+        for name in subagents[:-_MOST_WINDOWS]:
+            del state.told[name]
+        state.told[reply.window] = dict(reply.sent_rules)
+        if reply.is_whole:
+            # A handoff shows only a sentence of a turn, so the turn may still be recalled.
+            shown = [item for item in reply.items if item.id and not _is_rule(item) and item.section != "last"]
+            ids = [*state.known, *(id_ for item in shown for id_ in shown_ids(item))]
+            state.known = list(dict.fromkeys(ids))[-_MOST_KNOWN:]
+            state.due = state.unanswered = state.compacted = False
+
+
+def _request(event: Event, prompt: str, paths: Sequence[Path]) -> Request:
+    # A user may name a path from the project's root, which the builder tries, or from where the agent runs.
+    named = [event.folder / path for path in pinned.paths_named(prompt)]
+    agent = event.agent
+    return Request(prompt, agent.context_tokens, HOOK, agent=agent.name, paths=[*paths, *named], count_tokens=_size)
+
+
+def _size(text: str) -> int:
+    """Measure text by the stricter of two limits: some agents count tokens, and others count bytes of JSON."""
+    return max(load_token_counter()(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
+
+
+def _reply(store: Store, event: Event, request: Request, window: str) -> Reply:
+    current = pinned.rules_and_instructions(store, request.agent, request.conversation)
+    items = build_context(store, request).items
+    sent = request.seen.rules_after(current, items)
+    if not event.agent.holds_rules_apart:
+        return Reply(_text(items), items, window, sent)
+    held = [rule for rule in current if not rule.paths or rule_key(rule) in sent]
+    return Reply(_text([item for item in items if not _is_rule(item)]), items, window, sent, _text(arrange(held)))
+
+
+def _is_rule(item: Item) -> bool:
+    return item.kind in ("rule", "instruction")
+
+
+def _text(items: Sequence[Item]) -> str:
+    return markdown(items, "").strip() if items else ""
