@@ -11,13 +11,21 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import httpx2
 import pytest
 
+from icecli.agents import AGENTS
+from icecli.agents.agent import Step
 from icecli.cli.main import main
+from icecli.context.build import CHAT_TURN, build_context
+from icecli.context.request import Request
+from icecli.context.seen import Seen
+from icecli.hooks import capture
+from icecli.sdk.operations import run_changing
 
 ROOT = Path(__file__).parent.parent
 ICE = [sys.executable, "-m", "icecli"]
@@ -222,3 +230,19 @@ def ask(url, messages, path="chat/completions", **headers):
 def post(url, **options):
     """The servers speak plain HTTP, so the certificates that a new client would load are left out."""
     return httpx2.post(url, timeout=PATIENCE, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
+
+
+def hear(vault, role, text, session="s", agent="cursor"):
+    """Has a hook hear one turn, from an agent with no transcript."""
+    event = AGENTS[agent].read_event({"session_id": session, "prompt": text, "last_assistant_message": text})
+    capture.hear(vault._store, replace(event, step=Step.PROMPT if role == "user" else Step.STOP))
+
+
+def record_heard(vault, session="s", agent="cursor"):
+    """Does what the background job does with the turns that hooks heard."""
+    run_changing(vault._store, capture.record, vault._store, session, agent, None)
+
+
+def recalled(vault, query, known=(), policy=CHAT_TURN):
+    """The items that a chat or a hook is given for `query`, when its window holds the ids `known`."""
+    return list(build_context(vault._store, Request(query, 8000, policy, seen=Seen(known))).items)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import Event, Payload, HookedAgent, Step
+from icecli.agents.agent import Event, HookedAgent, Payload, Step
 
 
 class Cursor(HookedAgent):

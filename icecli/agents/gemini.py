@@ -1,8 +1,6 @@
 """Google's Gemini CLI: its session files, which are a log of edits to replay, and its settings and events."""
 
 import json
-from dataclasses import replace
-from icecli.agents.agent import Payload
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, folder_from
+from icecli.agents.agent import ALLOWED_TOOLS, Event, Payload, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import first_lines
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, text_of
@@ -191,7 +189,9 @@ class Gemini(OneShotAgent):
         event = super().read_event(payload)
         if event.step == Step.COMPACT and payload.get("trigger") == "auto":
             return replace(event, step=None)  # It comes before every request, whether or not anything is compressed.
-        return replace(event, ends_subagent=event.step == Step.AFTER_TOOL and payload.get("tool_name") == _SUBAGENT_TOOL)
+        return replace(
+            event, ends_subagent=event.step == Step.AFTER_TOOL and payload.get("tool_name") == _SUBAGENT_TOOL
+        )
 
     def window_mark(self, event: Event) -> int:
         transcript = self.transcript_of(event)

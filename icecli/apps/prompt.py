@@ -18,17 +18,17 @@ from icecli.base.limits import QUERY_CHARS
 from icecli.base.secrets import REDACTED, has_secret
 from icecli.base.turn import Turn
 from icecli.context import conversation
-from icecli.context.build import CHAT_HEAD, CHAT_TURN, build_context
-from icecli.context.request import Request
-from icecli.context.seen import Seen, fingerprints, is_unchanged
-from icecli.conversations.sessions import instructions
-from icecli.conversations.tool_output import summarise_output
 from icecli.context.budget import Packer
+from icecli.context.build import CHAT_HEAD, CHAT_TURN, build_context
 from icecli.context.formats import markdown
 from icecli.context.item import Context, Item
+from icecli.context.request import Request
+from icecli.context.seen import Seen, fingerprints, is_unchanged
 from icecli.conversations import messages
 from icecli.conversations.live import History, HistoryEntry
 from icecli.conversations.recording import PROMPT_STATE, REPLY_STATES
+from icecli.conversations.sessions import instructions
+from icecli.conversations.tool_output import summarise_output
 from icecli.index.ledger import Header, Ledger
 from icecli.index.store import Store
 from icecli.learning.compact import compact, pin_stated
@@ -258,7 +258,9 @@ class PromptBuilder:
     def _summary(self, budget: int, left_out: set[str]) -> Context:
         """Return what stands in for the turns that were paged out: the digest and shortened tool results."""
         packer, id_ = Packer(markdown, self.count, budget), self.header.id
-        results = [item for item in conversation.tool_results(self.store, id_, _MOST_RESULTS) if item.id not in left_out]
+        results = [
+            item for item in conversation.tool_results(self.store, id_, _MOST_RESULTS) if item.id not in left_out
+        ]
         lines = [item for item in conversation.digest(self.store, id_) if item.id not in left_out]
         packer.fill(lines, share=0.3 if results else 1.0)
         each = max(_LEAST_PER_RESULT, packer.room() // max(1, len(results)) - 20)

@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import accumulate, zip_longest
 
-from icecli.base.report import count
 from icecli.base.encoding import one_line
 from icecli.base.files import template
+from icecli.base.report import count
 from icecli.context import conversation, pinned
-from icecli.context.request import Request
 from icecli.context.budget import Packer
 from icecli.context.handoff import left_off
 from icecli.context.item import Item, from_hit
 from icecli.context.recall import vetted
+from icecli.context.request import Request
 from icecli.index.database import IndexUnwritable
 from icecli.index.files import Files
 from icecli.index.index import MAP_KEY

@@ -237,9 +237,7 @@ class Packer:
             return None  # A passage is cut further only when it would be all there is.
         room -= _HEADING_TOKENS + (12 if item.session else 0)
         keep = room / max(item.tokens, 1)
-        while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (
-            part := shorten(item, self.query, keep)
-        ):
+        while room >= max(_WORTH_SHORTENING_FOR, self.budget // 50) and (part := shorten(item, self.query, keep)):
             if (cost := self._cost(part)) <= room:
                 return replace(part, tokens=cost)
             keep *= 0.85

@@ -32,7 +32,9 @@ def of_one_turn(above: Item, below: Item) -> bool:
 
 def join_passages(above: Item, below: Item) -> Item:
     best = max(above, below, key=lambda item: item.score)
-    return replace(_showing(best, sorted([*above.source.spans, *below.source.spans])), tokens=above.tokens + below.tokens)
+    return replace(
+        _showing(best, sorted([*above.source.spans, *below.source.spans])), tokens=above.tokens + below.tokens
+    )
 
 
 def _showing(turn: Item, spans: Sequence[Span]) -> Item:

@@ -44,7 +44,8 @@ def excerpts(store: Store, good: Sequence[Item], request: str, room: int, count:
     good = [item for item in good if item.section != "code" or not is_unwanted(item.path, request)]
     files = _best_files(good, _FILES + max(0, room - 2000) // 500)
     found = [
-        FoundFile(hits[0].path, hits[0].source.lines, [(h.start_line, h.end_line, h.score) for h in hits]) for hits in files
+        FoundFile(hits[0].path, hits[0].source.lines, [(h.start_line, h.end_line, h.score) for h in hits])
+        for hits in files
     ]
     ranked, values = rank_definitions(found, read_query(request))
     if not ranked:

@@ -3,18 +3,17 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 from icecli.base.clock import has_expired
 from icecli.base.git import enclosing_root, main_checkout
-from icecli.base.report import Reporter, count
+from icecli.base.report import count
 from icecli.context.item import Item, from_memory
-from icecli.conversations.sessions import instructions
 from icecli.context.seen import Seen
-from icecli.index.ledger import Ledger
+from icecli.conversations.sessions import instructions
 from icecli.index.store import Store
 from icecli.vault.accidents import conflict_warning, dropped_rules, uncommitted_drop
 from icecli.vault.document import Document, Memory

@@ -6,19 +6,19 @@ from dataclasses import replace
 from icecli.base.encoding import one_line
 from icecli.base.prose import split_sentences, without_filler
 from icecli.base.terms import content_terms, words
-from icecli.context.conversation import GAP, as_passages
 from icecli.base.turn import USER
 from icecli.context.budget import Packer
+from icecli.context.conversation import GAP, as_passages
 from icecli.context.excerpts import excerpts
+from icecli.context.item import Item, from_hit
 from icecli.context.pinned import with_their_rules
 from icecli.context.request import Request
-from icecli.retrieval.query import asks_to_be_told, is_only_a_request
-from icecli.context.item import Item, from_hit
 from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.retrieval.filters import CURRENT_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import doubts
+from icecli.retrieval.query import asks_to_be_told, is_only_a_request
 from icecli.retrieval.search import search
 
 _RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.

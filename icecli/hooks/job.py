@@ -17,7 +17,7 @@ from icecli.base.report import Reporter, log_fault
 from icecli.hooks import capture
 from icecli.index.store import Store
 from icecli.learning import background
-from icecli.sdk.operations import run_indexed
+from icecli.sdk.operations import run_changing
 
 _MOST_SECONDS = 600
 _MODEL_SECONDS = 900
@@ -117,7 +117,7 @@ def _import_queued(store: Store) -> None:
         try:
             task = json.loads(taken.read_bytes())
             session, agent = task["session"], task["agent"]
-            run_indexed(store, capture.record, store, session, agent, task["transcript"] and Path(task["transcript"]))
+            run_changing(store, capture.record, store, session, agent, task["transcript"] and Path(task["transcript"]))
             if task["model"]:  # Its last turn's task may be taken after this one.
                 ended.add((session, agent))
             background.schedule(vault, session, agent, has_ended=(session, agent) in ended)
@@ -135,7 +135,7 @@ def _curate(path: Path) -> None:
         with FileLock(path / "local" / "curator", timeout=0), closing(Store(path, Reporter())) as store:
             ice_home().mkdir(parents=True, exist_ok=True)
             os.chdir(ice_home())  # A `command:` must not find its program, or a script, in the vault.
-            run_indexed(store, background.curate, store, _MODEL_SECONDS)
+            run_changing(store, background.curate, store, _MODEL_SECONDS)
 
 
 if __name__ == "__main__":

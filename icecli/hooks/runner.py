@@ -131,7 +131,7 @@ def _answer(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -
     if (lines := dict.fromkeys([*progress.warnings, *reply.notices])) and _can_warn(event):
         output["systemMessage"] = "\n".join(f"ice: {line}" for line in lines)
     is_activity = bool(reply.items) or event.step != Step.AFTER_TOOL
-    receipt = store and Receipt(store.folder.root, event.session, event.agent.name, reply, is_activity)
+    receipt = Receipt(store.folder.root, event.session, event.agent.name, reply, is_activity) if store else None
     try:
         call.deliver(to_json(output, compact=True) + "\n", receipt)
         if store and receipt and _ends_in_time(lambda: _record(store, receipt), _RECORD_SECONDS) and is_done:

@@ -10,9 +10,9 @@ from pathlib import Path
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
-from icecli.models.choices import has_curator_choice
-from icecli.index.store import Store
 from icecli.conversations.sessions import session_header
+from icecli.index.store import Store
+from icecli.models.choices import has_curator_choice
 
 _IDLE_SECONDS = 20 * 60  # Some agents have no event for the end, and any may be killed.
 _FIRST_RETRY_SECONDS = 10 * 60

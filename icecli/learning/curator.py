@@ -14,10 +14,10 @@ from icecli.base.secrets import REDACTED
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.handoff import Handoff, Line
+from icecli.conversations.requests import is_small_talk
 from icecli.learning.check import Checked, Ruling, answered_by, check, has_quote, typed_words, unsupported_values
 from icecli.learning.sentences import own_sentences
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain, read_json
-from icecli.conversations.requests import is_small_talk
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.document import Memory
 

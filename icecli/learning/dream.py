@@ -12,6 +12,7 @@ from icecli.base.ids import make_id
 from icecli.base.prose import literals
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER, Turn
+from icecli.conversations.requests import is_small_talk
 from icecli.index.index import Index
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
@@ -23,7 +24,6 @@ from icecli.memory.upkeep import DreamReport, tidy
 from icecli.models import usage
 from icecli.models.language import LanguageModel
 from icecli.retrieval.filters import SearchFilter
-from icecli.conversations.requests import is_small_talk
 from icecli.retrieval.search import search
 from icecli.vault.change import Change
 from icecli.vault.document import Memory

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, replace
 from icecli.base.errors import IceError
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
-from icecli.conversations.hook_state import HOOK_STATE, HookState, changing_hook_state, erase_told_rules, hook_state
+from icecli.conversations.hook_state import HOOK_STATE, HookState, changing_hook_state, erase_told_rules
 from icecli.conversations.recording import PROMPT_STATE, REPLY_STATES, pass_over
 from icecli.conversations.sessions import remove_instructions
 from icecli.index.index import Index

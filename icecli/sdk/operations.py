@@ -56,6 +56,19 @@ def run_indexed(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.k
         return with_index(store, functools.partial(work, *args, **kwargs), _scan_workspace)
 
 
+def run_changing(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Run `work` that edits the markdown. The index follows at once, which spares the next read."""
+    with exclusive(store):
+        if (store.folder.root / PURGING).exists():
+            from icecli.memory.forget import finish_purge
+
+            with_index(store, functools.partial(finish_purge, store), _scan_workspace)
+        result = run_indexed(store, work, *args, **kwargs)
+        run_indexed(store, current_notes, store)
+        fetch_models(store.reporter, insist=False)
+    return result
+
+
 def run_without_rebuilding(store: Store, work: Callable[[], T]) -> T:
     """Run `work` for a hook, which has only seconds. An index that must be rebuilt is used as it is."""
     with exclusive(store):
@@ -86,19 +99,11 @@ def uses_index(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S
 
 
 def changes_memories(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """As `uses_index`, for a method that edits the markdown. The index follows at once, which spares the next read."""
+    """As `uses_index`, for a method that edits the markdown."""
 
     @functools.wraps(method)
     def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with exclusive(self._store):
-            if (self._store.folder.root / PURGING).exists():
-                from icecli.memory.forget import finish_purge
-
-                with_index(self._store, functools.partial(finish_purge, self._store), _scan_workspace)
-            result = run_indexed(self._store, method, self, *args, **kwargs)
-            run_indexed(self._store, current_notes, self._store)
-            fetch_models(self._store.reporter, insist=False)
-        return result
+        return run_changing(self._store, method, self, *args, **kwargs)
 
     return guarded
 

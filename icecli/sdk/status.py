@@ -135,8 +135,8 @@ def _embedding_command(sources: list[Source]) -> str:
 
 
 def _curator_use(vault: Path) -> CuratorUse:
-    from icecli.models import catalog, usage
     from icecli.learning.background import count_waiting
+    from icecli.models import catalog, usage
 
     day, failure = usage.today(), usage.last_failure()
     try:

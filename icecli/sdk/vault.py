@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,14 +18,12 @@ from icecli.base.files import write_atomically
 from icecli.base.report import OnNotice, OnProgress, Reporter
 from icecli.context.build import COMMAND, build_context
 from icecli.context.conversation import just_said
+from icecli.context.item import Context
 from icecli.context.request import Request
 from icecli.conversations.requests import asks_where_we_left_off
-from icecli.conversations.sessions import conversation_id
-from icecli.index.refresh import sync_turns
-from icecli.workspace.files import old_scans
-from icecli.context.item import Context
-from icecli.conversations.sessions import Session, find_session, list_sessions, session_header
+from icecli.conversations.sessions import Session, conversation_id, find_session, list_sessions, session_header
 from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, seconds_for
+from icecli.index.refresh import sync_turns
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter, kinds_named, read_moment
 from icecli.retrieval.hit import Hit
@@ -37,7 +36,6 @@ from icecli.sdk.operations import (
     positive,
     reads_files,
     resolved,
-    run_indexed,
     uses_index,
 )
 from icecli.vault import agents_md, discovery, opening
@@ -46,6 +44,7 @@ from icecli.vault.document import Memory
 from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER
 from icecli.vault.scope import checked_scope, split_scope
 from icecli.vault.scrub import shown_document
+from icecli.workspace.files import old_scans
 
 if TYPE_CHECKING:
     from icecli.apps.chat import Chat

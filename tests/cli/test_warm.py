@@ -20,8 +20,9 @@ from terminal import in_terminal
 from icecli import Vault
 from icecli.cli.warm import wire
 from icecli.cli.warm.keeper import Keeper
+from icecli.conversations.hook_state import hook_state as stored_hook_state
+from icecli.index.ledger import session_id
 from icecli.learning.quoted import announce_later
-from icecli.sdk.hook_session import HookSession
 
 RULE = "Never deploy on Fridays."
 # A caller that outwaits any slow machine.
@@ -75,7 +76,7 @@ def event(name, session="s", **more):
 
 
 def hook_state(vault):
-    return HookSession(vault, "s", "claude-code")._state()
+    return vars(stored_hook_state(vault._store.ledger, session_id("s")))
 
 
 def is_locked(path):
@@ -108,7 +109,8 @@ def failing_worker(fault):
     code = f"""
 import os, signal
 from icecli.cli.warm import worker
-from icecli.sdk.hook_session import HookSession
+from icecli.conversations.hook_state import changing_hook_state
+from icecli.hooks import capture, runner
 from icecli import Vault
 def after(owner, name, number):
     real = getattr(owner, name)
@@ -206,8 +208,8 @@ def test_an_event_that_comes_in_pieces_is_not_lost(stocked, worker):
 @pytest.mark.parametrize(
     "fault",
     [
-        "after(HookSession, 'hear', signal.SIGKILL)",
-        "HookSession.delivered = lambda *_: os.kill(os.getpid(), signal.SIGKILL)",
+        "after(capture, 'hear', signal.SIGKILL)",
+        "runner.mark_delivered = lambda *_: os.kill(os.getpid(), signal.SIGKILL)",
     ],
     ids=["before its output", "after its output"],
 )
@@ -237,10 +239,10 @@ def test_a_worker_is_killed_in_a_context_that_has_read_stdin_and_given_notices(s
 
 def test_a_worker_that_stops_with_a_lock_in_hand_is_ended(stocked):
     fault = """
-def stop(self, *_):
-    with self._store.folder.lock(), self._changing():
+def stop(store, _):
+    with store.folder.lock(), changing_hook_state(store, "0123456789"):
         os.kill(os.getpid(), signal.SIGSTOP)
-HookSession.hear = stop
+capture.hear = stop
 """
     with failing_worker(fault) as process:
         assert RULE in call(PATIENT, "hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Zebra?"))[1]

@@ -1,9 +1,7 @@
 import json
 from pathlib import Path
 
-from helpers import git, ice
-
-from icecli.sdk.hook_session import HookSession
+from helpers import git, hear, ice, record_heard
 
 
 def briefing(session, folder):
@@ -12,18 +10,16 @@ def briefing(session, folder):
     return json.loads(output)["hookSpecificOutput"]["additionalContext"]
 
 
-def test_each_worktree_is_briefed_on_its_own_work(vault, project, tmp_path, monkeypatch):
-    monkeypatch.setattr("icecli.hooks.job.enqueue", lambda *_, **__: None)
+def test_each_worktree_is_briefed_on_its_own_work(vault, project, tmp_path):
     git(project, "init", "-q")
     git(project, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "--allow-empty", "-qm", "Start")
     git(project, "worktree", "add", "-qb", "retries", str(tmp_path / "retries"))
     requests = {tmp_path / "retries": "Add retries to the uploader", project: "Rewrite the install guide"}
     for folder, request in requests.items():
         assert "`remember`" in briefing(folder.name, folder)
-        session = HookSession(vault, folder.name, "codex")
-        session.hear("user", request)
-        session.hear("assistant", "I made the change.")
-        session.capture(None)
+        hear(vault, "user", request, folder.name, "codex")
+        hear(vault, "assistant", "I made the change.", folder.name, "codex")
+        record_heard(vault, folder.name, "codex")
     for folder, request in requests.items():
         assert f"Last request: {request}" in briefing(f"next in {folder.name}", folder)
     assert "`remember`" not in vault.context().text

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from helpers import filler, ice, import_talk, write
+from helpers import filler, ice, import_talk, recalled, write
 
 from icecli.base.prose import cut_passages
-from icecli.context import parts
-from icecli.context.conversation import shown_ids
+from icecli.context.build import HOOK
+from icecli.context.seen import fingerprints, is_unchanged, shown_ids
 
 CAUSE = "The uploader timed out because the proxy closes idle sockets after 45 seconds."
 CURE = "Invoices are rounded half to even, since the auditors require it."
@@ -45,19 +45,16 @@ def test_search_gives_the_whole_turn(vault, report):
 
 
 def test_a_window_with_one_passage_can_still_get_another(vault, report):
-    def recalled(request, known):
-        return parts.recalled(vault._store, request, 1000, known, (), "claude-code")
-
-    first = recalled(WHY, ())[:1]
+    first = recalled(vault, WHY)[:1]
     known = shown_ids(first[0])
-    assert CAUSE in first[0].text and parts.still_holds(vault._store, parts.held(first))
-    assert not any(CAUSE in item.text for item in recalled(WHY, known))
-    assert CURE in recalled("how are invoices rounded?", known)[0].text
+    assert CAUSE in first[0].text and is_unchanged(vault._store, fingerprints(first))
+    assert not any(CAUSE in item.text for item in recalled(vault, WHY, known))
+    assert CURE in recalled(vault, "how are invoices rounded?", known)[0].text
 
 
 def test_an_agent_gets_no_loosely_related_turns_with_a_request_for_work(vault, report):
     request = "can you add a progress bar and a cancel button to the uploader page?"
-    assert parts.recalled(vault._store, request, 1000, (), (), "claude-code") == []
+    assert recalled(vault, request, policy=HOOK) == []
 
 
 def test_forgetting_a_turn_removes_its_passages(vault, report):

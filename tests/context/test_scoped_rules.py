@@ -1,14 +1,14 @@
 import json
 
 import pytest
-from helpers import git
+from helpers import git, recalled
 
 from icecli import IceError, Vault
 from icecli.apps import proxy
 from icecli.apps.prompt import PromptBuilder
 from icecli.base.errors import BudgetTooSmall
-from icecli.context import parts
 from icecli.context.pinned import paths_named
+from icecli.context.seen import fingerprints, is_unchanged
 from icecli.conversations.sessions import session_header
 from icecli.hooks.mcp_server import Tools
 from icecli.vault.scope import matches
@@ -118,16 +118,13 @@ def test_a_briefing_has_the_scope_and_agents_md_the_rule_too(shop, project):
 
 
 def test_a_chat_is_told_once_and_again_when_the_rule_has_left_the_window(shop):
-    def recalled(request, *known):
-        return parts.recalled(shop._store, request, 1000, known, [], None)
-
-    (rule,) = [item for item in recalled("fix web/new.ts") if item.kind == "rule"]
-    assert not any(item.kind == "rule" or item._rules for item in recalled("fix web/cart.py", rule.id))
-    assert recalled("thanks", "web/cart.py:1-2") == [rule]
-    held, file = parts.held([rule]), shop.path / "CONSTRAINTS.md"
-    assert parts.still_holds(shop._store, held)
+    (rule,) = [item for item in recalled(shop, "fix web/new.ts") if item.kind == "rule"]
+    assert not any(item.kind == "rule" or item.source.rules for item in recalled(shop, "fix web/cart.py", [rule.id]))
+    assert recalled(shop, "thanks", ["web/cart.py:1-2"]) == [rule]
+    held, file = fingerprints([rule]), shop.path / "CONSTRAINTS.md"
+    assert is_unchanged(shop._store, held)
     file.write_text(file.read_text().replace("web/**", "api/**"))
-    assert not parts.still_holds(shop._store, held)
+    assert not is_unchanged(shop._store, held)
 
 
 @pytest.mark.parametrize("asked", ["Create web/new.ts", "What does checkout_total do?"])

@@ -14,6 +14,6 @@ from icecli.conversations import importing
 )
 def test_a_notice_is_not_the_users_but_a_question_about_one_is(tag, form, is_typed):
     text = form.format(tag)
-    assert bool(AGENTS["codex"].prompt_of({"prompt": text})) is is_typed
+    assert bool(AGENTS["codex"].read_event({"prompt": text}).prompt) is is_typed
     assert (responses_items.to_message({"role": "user", "content": text})["role"] == "user") is is_typed
     assert bool(importing._typed(text)) is is_typed

@@ -7,8 +7,8 @@ import pytest
 from helpers import ask, ice, import_talk, jsonl, ledger, serving_process, talk, texts, write
 
 from icecli import IceError, Vault
+from icecli.hooks.capture import import_transcript
 from icecli.index import refresh
-from icecli.sdk.hook_session import HookSession
 
 pytestmark = pytest.mark.extra
 
@@ -163,7 +163,7 @@ def test_copying_in_brings_back_no_forgotten_or_paused_turn(database, tmp_path, 
         local.delenv("ICE_DATABASE_URL")
         with machine(tmp_path, "b") as second:
             second.import_transcripts(chat)
-            HookSession(second, "s", "codex").pause(paused)
+            import_transcript(second._store, "s", "codex", paused, paused=True)
     with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
         first.import_transcripts(chat)
         first.forget(match="Quillfeather", purge=True)

@@ -4,12 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from helpers import ICE, PATIENCE, eventually, ice, jsonl, ledger, texts, write
+from helpers import ICE, PATIENCE, eventually, hear, ice, jsonl, ledger, record_heard, texts, write
 
 from icecli.agents import AGENTS
+from icecli.base.programs import NO_HOOKS
 from icecli.conversations.live import History
 from icecli.hooks import job
-from icecli.sdk.hook_session import HookSession
+from icecli.hooks.window import Window, mark_delivered
 
 RULE = "From now on, end every commit message with a ticket number."
 
@@ -70,7 +71,7 @@ class Played:
 
 
 def jobs_of(vault):
-    return subprocess.run(["pgrep", "-f", f"integrations.job {vault.path}"], capture_output=True).stdout.split()
+    return subprocess.run(["pgrep", "-f", f"hooks.job {vault.path}"], capture_output=True).stdout.split()
 
 
 @pytest.fixture(autouse=True)
@@ -108,7 +109,7 @@ def test_capture_can_be_paused_and_the_job_fires_no_hook(vault, project):
     played = Played("claude-code", "s", project, claude)
     assert "Be brief." in played.turn(RULE, {"ICE_CAPTURE": "off"})
     event = json.dumps({"hook_event_name": "Stop", "transcript_path": str(played.path)})
-    assert ice("hook", "claude-code", stdin=event, env={job.INSIDE_JOB: "1"}).stdout == ""
+    assert ice("hook", "claude-code", stdin=event, env={NO_HOOKS: "1"}).stdout == ""
     assert vault.sessions() == []
     played.turn("Recording again.")
     eventually(lambda: vault.sessions() and not jobs_of(vault))
@@ -175,21 +176,20 @@ def test_fifty_runs_some_interrupted(vault, project):
 
 
 def test_a_prompt_heard_while_the_job_records_is_not_lost(vault, monkeypatch):
-    hook, add = HookSession(vault, "s", "cursor"), History.add
-    hook.hear("user", "Go on.")
+    add = History.add
+    hear(vault, "user", "Go on.")
     with monkeypatch.context() as patch:
-        patch.setattr(History, "add", lambda *arguments: (add(*arguments), hook.hear("user", "Go on.")))
-        hook.capture(None)
-    hook.capture(None)
+        patch.setattr(History, "add", lambda *arguments: (add(*arguments), hear(vault, "user", "Go on.")))
+        record_heard(vault)
+    record_heard(vault)
     assert texts(ledger(vault)[0]) == ["Go on.", "Go on."]
 
 
-def test_a_prompt_that_the_job_has_recorded_still_gets_its_recall(vault):
+def test_a_prompt_that_the_job_has_recorded_still_gets_its_recall(vault, project):
     vault.remember("The zebra service listens on 7001.")
-    hook = HookSession(vault, "s", "cursor")
-    hook.hear("user", "Where does the zebra service listen?")
-    hook.capture(None)
-    assert "7001" in hook.inject(hook.waiting_prompt()).text
+    hear(vault, "user", "Where does the zebra service listen?")
+    record_heard(vault)
+    assert "7001" in Played("cursor", "s", project).fire("tool")
 
 
 def test_a_change_to_the_rules_is_told_once(vault, project):
@@ -227,10 +227,10 @@ def test_a_released_or_lost_state_sends_the_rules(vault, project, state):
 
 def test_rules_that_were_not_delivered_are_sent_again(vault):
     vault.remember("Be brief.", rule=True)
-    hook = HookSession(vault, "s", "codex")
-    assert "Be brief." in hook.inject("").text
-    hook.delivered(given := hook.inject(""))
-    assert "Be brief." in given.text and hook.inject("").text == ""
+    window = Window.of(vault._store, AGENTS["codex"].read_event({"session_id": "s"}))
+    assert "Be brief." in window.context().text
+    mark_delivered(vault._store, "s", reply := window.context())
+    assert "Be brief." in reply.text and window.context().text == ""
 
 
 def test_scoped_rules_come_once_a_window_however_a_path_is_met(vault, project):

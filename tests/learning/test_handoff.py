@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from helpers import every_byte, git, import_talk
+from helpers import every_byte, git, import_talk, recalled
 
 from icecli.base.turn import ASSISTANT, CALL, RESULT, USER, Turn
-from icecli.context import parts
+from icecli.context.seen import fingerprints, is_unchanged
 from icecli.conversations.handoff import Handoff, Line, make_handoff
 from icecli.conversations.live import History
 from icecli.conversations.requests import asks_where_we_left_off, is_request
@@ -101,8 +101,8 @@ def test_the_question_is_answered_before_any_compaction(vault):
     import_talk(vault, "hello", "Hi! How can I help?", QUESTION, "I do not know.", session="b", time="2026-01-02")
     for text in (vault.context().text, vault.context(QUESTION).text, vault.context("where were we?").text):
         assert f"Last request: {WORK[0]}" in text and "Files: src/upload.py" in text and "do not know" not in text
-    recalled = parts.recalled(vault._store, QUESTION, 500, (), (), None)
-    assert WORK[0] in texts(recalled) and parts.still_holds(vault._store, parts.held(recalled))
+    items = recalled(vault, QUESTION)
+    assert WORK[0] in texts(items) and is_unchanged(vault._store, fingerprints(items))
 
 
 def test_each_branch_has_its_own(vault, project):

@@ -1,10 +1,9 @@
 """What an agent remembers through MCP, checked against the conversation."""
 
 import pytest
-from helpers import ice, import_talk, texts
+from helpers import hear, ice, import_talk, texts
 
 from icecli.hooks.mcp_server import Tools
-from icecli.sdk.hook_session import HookSession
 
 PROMPT = "Fix the login test. Oh and we keep money in integer cents here, floats bit us before."
 QUOTE = "we keep money in integer cents here"
@@ -13,7 +12,7 @@ remember = Tools("codex").remember
 
 
 def prompt(vault, text):
-    HookSession(vault, "talk", "codex").note_prompt(text)
+    hear(vault, "user", text, "talk", "codex")
 
 
 def test_a_rule_quoted_from_an_unrecorded_prompt_is_pinned_announced_and_traced(vault):

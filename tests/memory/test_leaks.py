@@ -78,8 +78,10 @@ def test_check_names_old_secrets_and_its_command_purges_them(vault, project):
 def test_a_secret_that_only_a_hook_kept_is_found_and_purged(vault, field):
     secret = new_secret()
     text = f"Run DB_PASS={secret} make"
-    with changing_hook_state(vault._store.folder, vault._store.ledger, "0123456789") as state:
-        state[field] = {"": {"rule": text}} if field == "told" else [{"id": "1", "role": "user", "content": text}]
+    with changing_hook_state(vault._store, "0123456789") as state:
+        setattr(
+            state, field, {"": {"rule": text}} if field == "told" else [{"id": "1", "role": "user", "content": text}]
+        )
     assert vault.find_secrets() == [["what hooks keep of conversation 0123456789"]]
     assert vault.purge_secrets().purged
     assert secret.encode() not in every_byte(vault.path)

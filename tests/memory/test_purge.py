@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import every_byte, git, ice, import_talk, ledger, texts, write
+from helpers import every_byte, git, hear, ice, import_talk, ledger, texts, write
 from learning.test_curator import MODEL, curate, op
 from workspace.test_documents import docx, paragraph, pdf
 
@@ -15,7 +15,6 @@ from icecli.learning.digest import write_handoff
 from icecli.memory import forget as forgetting
 from icecli.memory import purge as rewrite
 from icecli.models import usage
-from icecli.sdk.hook_session import HookSession
 from icecli.vault.phrase import Phrase, blank
 
 NOTE = "The door code word is zebrafish."
@@ -217,8 +216,7 @@ def test_a_purge_reaches_commits_and_the_text_of_documents(vault, project):
 
 
 def test_a_purge_reaches_what_hooks_hold_and_the_logs(vault):
-    session = HookSession(vault, "talk", "codex")
-    session.note_prompt(NOTE)
+    hear(vault, "user", NOTE)
     log_fault(vault.path, f"Could not keep {NOTE}"), log_fault(None, NOTE), log_fault(vault.path, "Another fault.")
     usage.record_failure(IceError(f"The model said {NOTE}", "Try again."))
     write(vault.path, {"local/state/hook/.1.ice-tmp": json.dumps(NOTE)})
@@ -230,8 +228,7 @@ def test_a_purge_reaches_what_hooks_hold_and_the_logs(vault):
 
 def test_hooks_hold_no_forgotten_phrase(vault):
     purge(vault)
-    session = HookSession(vault, "talk", "codex")
-    session.note_prompt(NOTE), session.hear("user", NOTE)
+    hear(vault, "user", NOTE)
     assert b"zebraf" not in every_byte(vault.path)
 
 

@@ -7,7 +7,8 @@ from helpers import ice, write
 from provider import Provider
 
 from icecli import IceError, Vault
-from icecli.sdk import curation, models
+from icecli.learning import background
+from icecli.sdk import models
 
 VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
 MODELS = ["openai:big", "anthropic:big", "gemini:big", "ollama:big"]
@@ -34,8 +35,8 @@ def test_the_chat_model_is_sent_no_other_conversation(vault, provider, monkeypat
     models.use("openai:big")
     monkeypatch.setenv("ICE_MODEL", "openai:big")
     talk(vault)
-    curation.schedule(vault.path, "s", "codex", has_ended=True)
-    curation.curate(vault, 60)
+    background.schedule(vault.path, "s", "codex", has_ended=True)
+    background.curate(vault._store, 60)
     assert vault.compact().model == "none" and vault.status().curator.model is None
     vault.dream()
     assert not provider.requests

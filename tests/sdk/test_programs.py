@@ -15,9 +15,10 @@ from helpers import eventually, ice, import_talk, post, serving, write
 from icecli import IceError
 from icecli.base.clock import now
 from icecli.base.report import Reporter
+from icecli.learning import background
 from icecli.models import catalog, usage
 from icecli.models.language import Options
-from icecli.sdk import curation, models
+from icecli.sdk import models
 
 NOTHING_FOUND = "print('{\"operations\": []}')"
 
@@ -115,8 +116,8 @@ def wait(monkeypatch):
     """Moves the curator's clock on."""
 
     def by(minutes):
-        later = curation.time.time() + 60 * minutes
-        monkeypatch.setattr(curation, "time", SimpleNamespace(time=lambda: later, monotonic=time.monotonic))
+        later = background.time.time() + 60 * minutes
+        monkeypatch.setattr(background, "time", SimpleNamespace(time=lambda: later, monotonic=time.monotonic))
 
     return by
 
@@ -125,7 +126,7 @@ def ended(vault, session, has_ended=True):
     import_talk(
         vault, f"Why is the {session} queue slow? We chose Redis for it.", "It lacks an index.", session=session
     )
-    curation.schedule(vault.path, session, "codex", has_ended=has_ended)
+    background.schedule(vault.path, session, "codex", has_ended=has_ended)
 
 
 def test_the_curator_is_off_until_chosen(vault):
@@ -140,12 +141,12 @@ def test_a_failed_conversation_is_tried_again_ever_later(vault, monkeypatch, wai
     for minutes, is_tried in [(0, True), (9, False), (2, True), (19, False)]:
         wait(minutes)
         before = usage.today().calls
-        curation.curate(vault, 60)
+        background.curate(vault._store, 60)
         assert (usage.today().calls > before) == is_tried
     assert shown in ice("status").stdout.partition("Last failure")[2]
     models.use(command(NOTHING_FOUND), curator_for=vault)
     wait(2)
-    curation.curate(vault, 60)
+    background.curate(vault._store, 60)
     assert (vault.status().curator.waiting, vault.status().curator.failure) == (0, None)
 
 
@@ -154,9 +155,9 @@ def test_a_quiet_conversation_is_read_later_and_the_cap_leaves_the_rest_waiting(
     monkeypatch.setenv("ICE_DAILY_CALLS", "1")
     ended(vault, "one", has_ended=False)
     ended(vault, "two", has_ended=False)
-    assert not curation.is_due(vault.path)
+    assert not background.is_due(vault.path)
     wait(21)
-    curation.curate(vault, 60)
+    background.curate(vault._store, 60)
     assert "1 conversation will be read tomorrow" in ice("status").stdout
 
 
@@ -172,7 +173,7 @@ def test_the_end_of_a_conversation_has_a_job_call_the_model_outside_the_vault(va
             "prompt": "We chose Redis for queues.",
         }
         ice("hook", "codex", stdin=json.dumps(event))
-    eventually(lambda: usage.today().tokens and not curation.count_waiting(vault.path))
+    eventually(lambda: usage.today().tokens and not background.count_waiting(vault.path))
     assert seen.read_text().startswith(os.environ["ICE_HOME"]) and "Redis" in seen.read_text()
 
 

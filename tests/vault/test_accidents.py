@@ -6,11 +6,11 @@ import shlex
 import subprocess
 
 import pytest
-from helpers import commits, every_byte, git, ice, ice_process, texts, write
+from helpers import commits, every_byte, git, hear, ice, ice_process, record_heard, texts, write
 
 from icecli import IceError
 from icecli.base.settings import user_number
-from icecli.sdk.hook_session import HookSession
+from icecli.index.ledger import session_id
 
 CONFLICT = "- Be brief.\n<<<<<<< HEAD\n- Indent with tabs.\n=======\n- Indent with spaces.\n>>>>>>> theirs\n"
 TYPED = {
@@ -255,15 +255,14 @@ def test_a_hook_killed_before_or_after_its_write_records_each_turn_once(vault, m
     def die(*arguments):
         raise Killed
 
-    session = HookSession(vault, "s", "cursor")
-    session.hear("user", "Why is the build red?")
-    session.hear("assistant", "A test fails.")
+    hear(vault, "user", "Why is the build red?")
+    hear(vault, "assistant", "A test fails.")
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(at, die)
-        session.capture(None)
-    session.hear("user", "Why is the build red?")
-    session.capture(None)
-    recorded = texts(vault._store.ledger.turns(session._id))
+        record_heard(vault)
+    hear(vault, "user", "Why is the build red?")
+    record_heard(vault)
+    recorded = texts(vault._store.ledger.turns(session_id("s")))
     assert recorded == ["Why is the build red?", "A test fails.", "Why is the build red?"]
 
 

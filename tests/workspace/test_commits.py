@@ -7,7 +7,7 @@ import pytest
 from helpers import TOKEN, every_byte, git, ice, write
 
 from icecli import NotFound, Vault
-from icecli.context.parts import held, still_holds
+from icecli.context.seen import fingerprints, is_unchanged
 from icecli.retrieval.commits import FileSignals
 from icecli.retrieval.query import read_query
 from icecli.workspace import commits as reader
@@ -197,10 +197,10 @@ def test_a_forgotten_phrase_goes_and_stays_away(either, repo):
 def test_a_commit_is_forgotten_by_its_id_until_undo(vault, repo):
     vault.ingest(repo, embed="none")
     id_ = vault.search(WHY, kind="commit")[0].id
-    injected = held([item for item in vault.context(WHY).items if item.kind == "commit"])
-    assert id_ in injected and still_holds(vault._store, injected)
+    injected = fingerprints([item for item in vault.context(WHY).items if item.kind == "commit"])
+    assert id_ in injected and is_unchanged(vault._store, injected)
     vault.forget(id_)
-    assert not still_holds(vault._store, injected)
+    assert not is_unchanged(vault._store, injected)
     vault.ingest(embed="none")
     with pytest.raises(NotFound):
         vault.show(id_)
