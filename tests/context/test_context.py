@@ -23,7 +23,17 @@ seeded = settings(derandomize=True, max_examples=300, deadline=None, database=No
 def test_the_budget_is_hard_and_rules_are_whole(count_tokens, rules, recalled, request_, budget, form):
     pinned = [Item("rules", f"r{n}", "rule", rule, "") for n, rule in enumerate(rules)]
     candidates = [
-        Item(("code", "notes")[n % 2], f"c{n}", "code", body, "", "p", 1, body.count("\n") + 1, f"p{n}")
+        Item(
+            ("code", "notes")[n % 2],
+            f"c{n}",
+            "code",
+            body,
+            "",
+            path="p",
+            start_line=1,
+            end_line=body.count("\n") + 1,
+            label=f"p{n}",
+        )
         for n, body in enumerate(recalled)
     ]
     packer = Packer(FORMATS[form], count_tokens, budget)
