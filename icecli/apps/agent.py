@@ -16,14 +16,13 @@ from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.conversations.turns import CLOSE, OPEN, defuse
 from icecli.index.embedding import fetch_models
-from icecli.index.refresh import current_notes, to_memory
+from icecli.index.refresh import to_memory
 from icecli.index.store import Store
 from icecli.memory.editor import MemoryEditor, editing
-from icecli.models.catalog import open_model
+from icecli.models.catalog import open_model, require_chosen
 from icecli.models.language import Finish, Options, explain
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.search import checked_query, search
-from icecli.sdk.models import require_chosen
 from icecli.sdk.operations import changes_memories, positive, run_indexed
 from icecli.sdk.vault import Vault
 from icecli.vault.document import Memory
@@ -44,7 +43,7 @@ class Attempt:
 def recall_procedures(store: Store, goal: str) -> list[Memory]:
     """Those that have worked best come first."""
     hits = [hit for hit in search(store, goal, 10, SearchFilter(("procedure",))) if hit.score >= _SIMILAR]
-    found = [to_memory(row) for row in current_notes(store).notes.by_keys([hit.id for hit in hits[:6]])]
+    found = [to_memory(row) for row in store.notes.by_keys([hit.id for hit in hits[:6]])]
     return sorted(found, key=lambda memory: -_weight(memory))[:_RECALLED]
 
 

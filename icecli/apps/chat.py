@@ -16,14 +16,12 @@ from icecli.context.item import Item
 from icecli.conversations.sessions import find_session, session_header
 from icecli.conversations.tool_output import excerpt
 from icecli.index.embedding import fetch_models
-from icecli.index.refresh import sync_turns
 from icecli.index.store import Store
-from icecli.models.catalog import open_model
+from icecli.models.catalog import open_model, require_chosen
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.search import checked_query, search
 from icecli.retrieval.show import show
-from icecli.sdk.models import require_chosen
 from icecli.sdk.operations import positive, run_indexed, uses_index
 from icecli.vault.document import Memory
 
@@ -90,7 +88,6 @@ class Chat:
     @uses_index
     def history(self) -> list[str]:
         """What the user said lately in this conversation, or else in the last chat; oldest first."""
-        sync_turns(self._store)
         turns = self._store.index.turns
         chats = [row.key for row in turns.conversations(50) if row.agent == _AGENT]
         spoken = (turns.latest_spoken(id_, 200) for id_ in (self.session, *chats))

@@ -113,7 +113,6 @@ class WindowTooSmall(IceError):
         super().__init__(
             f"The rules, the system prompt, the tools and the last message do not fit in {window:,} tokens.",
             "Shorten them, or use a larger window.",
-            command_remedy="Shorten them, or raise --window.",
         )
 
 

@@ -4,7 +4,9 @@ import codecs
 import dataclasses
 import json
 import re
-from typing import Any
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
 
 ESCAPE_CODE = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -62,8 +64,22 @@ def split_bom(data: bytes, codec: str) -> tuple[bytes, str]:
 
 
 def repair(text: str) -> str:
-    """Valid Unicode: bytes that were not UTF-8 are read as Windows-1252."""
+    """Return valid Unicode, reading bytes that were not UTF-8 as Windows-1252. Call it where text enters ice."""
     return text if text.isascii() else _SURROGATE.sub(_from_surrogate, text)
+
+
+def repair_all(value: T) -> T:
+    """Repair a string, or every string in a list, tuple or dataclass. Other values pass unchanged."""
+    result: Any = value
+    if isinstance(value, str):
+        result = repair(value)
+    elif type(value) in (list, tuple):
+        result = type(result)(map(repair_all, result))
+    elif dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+        changed = {name: new for name, old in fields.items() if (new := repair_all(old)) != old}
+        result = dataclasses.replace(result, **changed) if changed else value
+    return cast(T, result)
 
 
 def _from_surrogate(match: re.Match[str]) -> str:

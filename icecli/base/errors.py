@@ -6,17 +6,15 @@ REFUSALS = (400, 413, 422)  # HTTP statuses that blame what was sent.
 
 
 class IceError(Exception):
-    """A problem that the user can fix; `remedy` says how.
+    """A problem that the user can fix, with a `remedy` that says how.
 
-    `remedy` names arguments as Python, MCP and HTTP do. Where the command line has a flag instead, `command_remedy`
-    names that.
+    The command line, Python, MCP and HTTP all show the same words, so a remedy names the idea and not a flag.
     """
 
-    def __init__(self, problem: str, remedy: str, *, command_remedy: str | None = None) -> None:
+    def __init__(self, problem: str, remedy: str) -> None:
         super().__init__(problem, remedy)
         self.problem = problem
         self.remedy = remedy
-        self.command_remedy = command_remedy or remedy
 
     def __str__(self) -> str:
         return f"{self.problem} {self.remedy}"
@@ -44,8 +42,7 @@ class BudgetTooSmall(IceError):
     def __init__(self, budget: int, needed: int) -> None:
         super().__init__(
             f"The rules and the frame need {needed} tokens, but the budget is {budget}.",
-            f"Pass a `budget` of {needed} or more, or shorten CONSTRAINTS.md.",
-            command_remedy=f"Pass --budget {needed} or more, or shorten CONSTRAINTS.md.",
+            f"Raise the budget to {needed} or more, or shorten CONSTRAINTS.md.",
         )
         self.needed = needed
 

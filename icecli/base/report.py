@@ -12,7 +12,6 @@ from icecli.base.secrets import redact
 OnNotice = Callable[[str], None]
 OnProgress = Callable[[str, int, int], None]  # Stage, done, total (0 when unknown).
 SEARCHABLE = "Preparing vectors"  # An ingest's words are saved. The total is the chunks that have no vector.
-DUPLICATE = "That is in the vault already."  # The notice of a `remember` that changed nothing.
 
 
 class Reporter:

@@ -14,9 +14,10 @@ from icecli.cli.common import Model, Session, confirm, memory_line
 from icecli.cli.conversations import print_kept
 from icecli.cli.forget import print_preview
 from icecli.cli.opening import open_vault
+from icecli.models.catalog import require_chosen
 from icecli.models.outcomes import after_thinking
 from icecli.sdk import Chat, Forgetting
-from icecli.sdk.models import available, require_chosen
+from icecli.sdk.models import available
 
 _HELP = """\
   /remember TEXT      Keep a note
@@ -92,7 +93,7 @@ def _take(vault: Vault, chat: Chat, model: str | None, line: str, is_live: bool)
         if not is_live and (is_command or chat.usage.succeeded):
             raise
         if isinstance(error, IceError):
-            terminal.fail(error.problem, error.command_remedy)
+            terminal.fail(error.problem, error.remedy)
         return False
     return True
 

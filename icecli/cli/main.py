@@ -51,7 +51,7 @@ def _report(caught: IceError | OSError) -> int:
     if isinstance(caught, BrokenPipeError):
         terminal.reader_has_gone()
     error = caught if isinstance(caught, IceError) else from_os_error(caught)
-    terminal.fail(error.problem, error.command_remedy)
+    terminal.fail(error.problem, error.remedy)
     return 2 if isinstance(error, BadArgument) else 1
 
 

@@ -9,12 +9,12 @@ import typer
 from icecli import Memory, NotFound, Vault
 from icecli.base.clock import has_expired
 from icecli.base.limits import NOTE_CHARS
-from icecli.base.report import DUPLICATE, count
+from icecli.base.report import count
 from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, ice_command, memory_line, with_topic
 from icecli.cli.opening import joined_text, open_vault
 from icecli.cli.quick import read_query
-from icecli.sdk.memories import check_memory, global_rules, locate, reads_like_rule, rule_saying
+from icecli.sdk.memories import global_rules, locate, reads_like_rule, rule_saying
 
 _FILES = {
     "notes": "NOTES.md",
@@ -55,28 +55,24 @@ def remember_command(
     as_json: Json = False,
 ) -> None:
     """Add a note, a task or a rule. Rules are in every context; the rest is recalled when it is relevant."""
-    text = joined_text(words, read_query(words, NOTE_CHARS))
-    notices: list[str] = []
+    from icecli.memory.remember import RememberRequest, validated
 
-    def on_notice(notice: str) -> None:
-        notices.append(notice)
-        if as_json or notice != DUPLICATE or not tables.wanted():
-            terminal.warn(notice)
-
-    check_memory(text, rule=rule, kind=kind, ttl=ttl, session=session, key=key, allow_secret=allow_secret, paths=paths)
-    with open_vault(create=not replaces, use_global=use_global, on_notice=on_notice) as vault:
-        memory = vault.remember(
-            text,
-            rule=rule,
-            kind=kind,
-            ttl=ttl,
-            session=session,
-            key=key,
-            replaces=replaces,
-            agent=agent,
-            allow_secret=allow_secret,
-            paths=paths or (),
-        )
+    request = RememberRequest(
+        joined_text(words, read_query(words, NOTE_CHARS)),
+        rule=rule,
+        kind=kind,
+        ttl=ttl,
+        session=session,
+        key=key,
+        replaces=replaces,
+        agent=agent,
+        allow_secret=allow_secret,
+        paths=paths or (),
+    )
+    validated(request)  # Before the vault is opened, so that a mistake creates none.
+    with open_vault(create=not replaces, use_global=use_global) as vault:
+        result = vault.save(request)
+        memory = result.memory
         is_kind_unsaid = not (rule or kind or ttl or session)
         pinned = rule_saying(vault, memory.text) if is_kind_unsaid else None
     if as_json:
@@ -94,7 +90,7 @@ def remember_command(
         place, way_back = f"in {memory.path}", ""
     what = f"{memory.kind} {memory.id}{scope} {place}"
     remembered = f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}."
-    terminal.say(f"Already remembered, as {what}." if DUPLICATE in notices else remembered)
+    terminal.say(f"Already remembered, as {what}." if result.is_duplicate else remembered)
     if pinned:
         terminal.note(f"Rule {pinned.id} says the same, and is pinned already.")
     elif is_kind_unsaid and reads_like_rule(memory.text):

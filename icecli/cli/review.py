@@ -163,7 +163,7 @@ def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:
                 if _act(vault, item, key, proposals):
                     break
             except IceError as error:  # Such as an edit that holds a secret. The rest of the review goes on.
-                terminal.fail(error.problem, error.command_remedy)
+                terminal.fail(error.problem, error.remedy)
         if key in "qAD":
             return
 

@@ -39,7 +39,7 @@ def serve_command(
     from icecli.apps.proxy import Proxy
     from icecli.apps.proxy_access import Access, is_loopback, read_tokens
     from icecli.apps.proxy_upstream import Upstream
-    from icecli.sdk.models import require_chosen
+    from icecli.models.catalog import require_chosen
 
     if upstream and model:
         raise typer.BadParameter("Give --upstream or --model, not both.")

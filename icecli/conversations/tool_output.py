@@ -331,8 +331,7 @@ def _find(store: Store, handle: str) -> TurnRow:
     if (id_ := resolve_prefix(handle, rows)) is None:
         raise NotFound(
             f"No tool call has the handle {handle!r}.",
-            "Search with the `kind` tool.",
-            command_remedy="`ice search --kind tool` finds them.",
+            "`ice search --kind tool` finds them.",
         )
     return rows[id_]
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from icecli.index.database import IndexBroken, IndexOutdated, IndexUnwritable
 from icecli.index.embedding import embed_missing
-from icecli.index.refresh import READER_WAIT_SECONDS, current_notes, sync_turns
+from icecli.index.refresh import READER_WAIT_SECONDS, current_notes, refresh, sync_turns
 from icecli.index.store import Store
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.sources import load_sources
@@ -38,7 +38,10 @@ _HAD_INDEX = "local/indexed"
 
 
 def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_rebuild: bool = True) -> T:
-    """Run `work`, which must be safe to run twice. `scan` indexes the ingested folders if the index is new."""
+    """Refresh the index and run `work`, which must be safe to run twice.
+
+    `scan` indexes the ingested folders if the index is new.
+    """
     stores = [*store.parents, store]
 
     def prepare(each: Store) -> None:
@@ -47,6 +50,7 @@ def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_
         share_blocklist(each)
         if may_rebuild or not _awaits_rebuild(each):
             _build_if_new(each, scan)
+        refresh(each)
 
     try:
         for each in stores:

@@ -23,14 +23,22 @@ from icecli.vault.scrub import as_shown, shown_document
 READER_WAIT_SECONDS = 0.2
 
 
+def refresh(store: Store) -> None:
+    """Index what has changed in the notes and conversations. `with_index` calls this once, before each operation."""
+    current_notes(store)
+    if not store.is_parent and store.index.get("built"):  # Whoever builds a new index adds its turns.
+        sync_turns(store)
+
+
 def current_notes(store: Store) -> Index:
-    """An index that has the notes as they are now: the real one, or a stand-in while that is locked."""
+    """Index the changed notes, in memory if the real index is locked. Return the index that has them."""
+    store.notes_stand_in = None
     try:
         _sync(store.folder, store.reporter, store.index)
     except IndexUnwritable:
-        _sync(store.folder, store.reporter, index := stand_in())
-        return index
-    return store.index
+        store.notes_stand_in = stand_in()
+        _sync(store.folder, store.reporter, store.notes_stand_in)
+    return store.notes_index
 
 
 def index_addition(index: Index, memory: Memory, before: bytes, after: bytes, stamp: int) -> None:

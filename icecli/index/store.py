@@ -18,6 +18,7 @@ from icecli.index.database import IndexUnwritable
 from icecli.index.database_ledger import DatabaseLedger
 from icecli.index.index import Index, stand_in
 from icecli.index.ledger import FileLedger, Ledger
+from icecli.index.notes import Notes
 from icecli.index.sqlite import SqliteDatabase
 from icecli.models.encoder import Encoder, installed_encoder, load_encoder
 from icecli.vault import agents_md
@@ -117,6 +118,7 @@ class Store:
         self.workplace = workplace  # Where the caller works, if not in the current folder.
         self._index: Index | None = None
         self._inode = 0
+        self.notes_stand_in: Index | None = None  # Holds the current notes while the real index is locked.
         self._fault: IceError | None = None
         self.is_parent = is_parent
         self.is_global = root == global_vault()
@@ -149,6 +151,15 @@ class Store:
         if self._index is None:
             self._index = self._open_index()
         return self._index
+
+    @property
+    def notes_index(self) -> Index:
+        """The index that has the notes as of the last refresh."""
+        return self.notes_stand_in or self.index
+
+    @property
+    def notes(self) -> Notes:
+        return self.notes_index.notes
 
     def require_index(self) -> None:
         """For work that a stand-in cannot do."""

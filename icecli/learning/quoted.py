@@ -7,22 +7,25 @@ from datetime import timedelta
 
 from icecli.base.clock import now, to_second
 from icecli.base.prose import sentence_ids
-from icecli.base.report import DUPLICATE
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.hook_state import HOOK_STATE, HookState, hook_state
 from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
-from icecli.index.refresh import sync_turns
 from icecli.index.store import Store
 from icecli.learning.check import Ruling, answered_by, check, find_quote
-from icecli.memory.remember import Evidence, RememberRequest, remember
+from icecli.memory.remember import Evidence, Remembered, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
 from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
 
+AUTO_PINNED_TOKENS = 1000
 _FILE = "local/unannounced"
+_TAKEN = "quoted"
+_AT_HAND = timedelta(hours=12)
+_CONVERSATIONS = 5  # An MCP server is not told which conversation it serves, and several may be active.
+_TURNS = 200
 
 
 def announce_later(folder: Folder, rules: list[Memory]) -> None:
@@ -45,23 +48,22 @@ def take_announcements(folder: Folder) -> list[Memory]:
     return [rule for rule in folder.memories(RULES) if rule.id in ids]
 
 
-AUTO_PINNED_TOKENS = 1000
-_TAKEN = "quoted"
-_AT_HAND = timedelta(hours=12)
-_CONVERSATIONS = 5  # An MCP server is not told whose it is, and several may run side by side.
-_TURNS = 200
-
-
-def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Memory:
+def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remembered:
+    """Save an agent's memory as the user's if the conversation bears out its quote, or else send it to the inbox."""
     conversation, evidence = _weigh(store, request, quote)
-    if request.kind == "rule" and not evidence.doubt and not fits_beside(store.folder.memories(RULES), request.text):
+    is_rule = request.memory_kind == "rule"
+    if (
+        request.memory_kind == "rule"
+        and not evidence.doubt
+        and not fits_beside(store.folder.memories(RULES), request.text)
+    ):
         evidence = replace(evidence, doubt=f"rules are pinned unasked only up to {AUTO_PINNED_TOKENS:,} tokens")
     with store.folder.lock():
         pinned = store.folder.memories(RULES)
-        if request.kind == "rule" and (twin := _extracted_twin(pinned, evidence)) and not request.replaces:
-            store.reporter.notice(DUPLICATE)
-            return twin
-        memory = remember(store, replace(request, evidence=evidence))
+        if is_rule and (twin := _extracted_twin(pinned, evidence)) and not request.replaces:
+            return Remembered(twin, is_duplicate=True)
+        result = remember(store, replace(request, evidence=evidence))
+        memory = result.memory
         if evidence.said and memory.kind != "inbox":
             taken = store.ledger.state(conversation, _TAKEN) or {}
             for id_ in sentence_ids(evidence.said):
@@ -72,7 +74,7 @@ def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Memor
     elif memory.kind == "rule" and memory.id not in {rule.id for rule in pinned}:
         announce_later(store.folder, [memory])
         store.reporter.notice(f"Tell the user that this is now a rule, and that `ice forget {memory.id}` removes it.")
-    return memory
+    return result
 
 
 def is_taken(ledger: Ledger, conversation: str, kind: str, said: str) -> bool:
@@ -89,7 +91,7 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
     for conversation, turns in at_hand:
         if (at := find_quote(quote, turns)) is None:
             continue
-        checked = check(request.kind, request.text, quote, turns[at], answered_by(turns, at))
+        checked = check(request.memory_kind, request.text, quote, turns[at], answered_by(turns, at))
         meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
         if checked.said:
             meta["quote"] = sentence_ids(checked.said)[0]
@@ -104,7 +106,9 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
         return max(found, key=lambda each: bool(each[1].said))
     if at_hand:
         return "", Evidence({}, doubt="the quote is not in the conversation")
-    return "", Evidence({}, doubt="no conversation is recorded to check it against" if request.kind == "rule" else "")
+    return "", Evidence(
+        {}, doubt="no conversation is recorded to check it against" if request.memory_kind == "rule" else ""
+    )
 
 
 def _restates(text: str, said: str) -> bool:
@@ -115,7 +119,6 @@ def _restates(text: str, said: str) -> bool:
 
 def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:
     """The conversations under way, latest first. A turn that only a hook has heard has no id yet."""
-    sync_turns(store)
     states = {id_: hook_state(store.ledger, id_) for id_ in store.ledger.having(HOOK_STATE)}
     active = {row.key: row.updated for row in store.index.turns.conversations(_CONVERSATIONS)}
     for id_, state in states.items():

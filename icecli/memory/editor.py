@@ -171,7 +171,7 @@ class MemoryEditor:
         self.store = store
         self.change = change
         self.notices: list[str] = []
-        self._notes = current_notes(store).notes
+        self._notes = current_notes(store).notes  # Another process may have written before the lock was taken.
         self._added: dict[str, tuple[Memory, set[str]]] = {}
         self._matches: dict[str, list[int]] = {}  # A text is looked up for its twin, and again for its rivals.
         self._moved: set[tuple[str, str]] = set()
@@ -289,8 +289,7 @@ class MemoryEditor:
         if kind != "rule" and any(memory.kind == "rule" for memory in keyed):
             raise IceError(
                 f"The key {meta['key']} names a rule.",
-                "Only a rule replaces a rule: set `rule`.",
-                command_remedy="Only a rule replaces a rule: pass --rule.",
+                "Save the new text as a rule too, or use another key.",
             )
         return keyed
 

@@ -9,7 +9,7 @@ from icecli.base.prose import sentence_ids, split_sentences
 from icecli.base.terms import content_terms
 from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.sessions import all_instructions, find_session
-from icecli.index.refresh import current_notes, sync_turns, to_memory
+from icecli.index.refresh import to_memory
 from icecli.index.store import Store
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.turns import turn_hit
@@ -23,7 +23,7 @@ _SHORTEST_PREFIX = 4  # A shorter one starts some id by chance.
 
 def find_memory(store: Store, prefix: str) -> Memory:
     """One of this vault's files. A live copy is preferred to an archived one."""
-    rows = current_notes(store).notes.by_key_prefix(prefix)
+    rows = store.notes.by_key_prefix(prefix)
     if (id_ := resolve_prefix(prefix, (row.key for row in rows))) is None:
         raise no_such_memory(store, prefix)
     return next(to_memory(row) for row in rows if row.key == id_)
@@ -32,48 +32,44 @@ def find_memory(store: Store, prefix: str) -> Memory:
 def no_such_memory(store: Store, prefix: str) -> NotFound:
     return something_else(store, prefix) or NotFound(
         f"No memory has the id {prefix!r}.",
-        "Search for it: each hit has its id.",
-        command_remedy="`ice list` shows the ids.",
+        "`ice list` and `ice search` show the ids.",
     )
 
 
 def not_in_inbox(store: Store, prefix: str) -> NotFound:
-    remedy = "List the memories of the kind `inbox`."
-    rows = current_notes(store).notes.by_key_prefix(prefix) if len(prefix) >= _SHORTEST_PREFIX else []
+    rows = store.notes.by_key_prefix(prefix) if len(prefix) >= _SHORTEST_PREFIX else []
     if not rows:
         return something_else(store, prefix) or NotFound(
-            f"Nothing in the inbox has the id {prefix!r}.", remedy, command_remedy="`ice review` lists what waits."
+            f"Nothing in the inbox has the id {prefix!r}.", "`ice review` lists what waits."
         )
     id_ = rows[0].key
     if asking := [item.id for item in store.folder.memories(INBOX) if id_ in asked_about(item.meta)]:
         return NotFound(f"{id_} is not in the inbox, but a question about it is.", f"Give its id, {asking[0]}.")
     return NotFound(
         f"{id_} is in {rows[0].path}, and does not wait for review.",
-        remedy,
-        command_remedy=f"`ice edit {id_}` changes it, and `ice forget {id_}` removes it.",
+        f"`ice edit {id_}` changes it, and `ice forget {id_}` removes it.",
     )
 
 
 def something_else(store: Store, id_: str) -> NotFound | None:
-    def error(what: str, commands: str, remedy: str = "Give a memory's id. `show` takes this one.") -> NotFound:
-        return NotFound(f"{id_} is {what}.", remedy, command_remedy=commands)
+    """Return an error that says what this id names, if that is not one of this vault's memories."""
+
+    def error(what: str, remedy: str) -> NotFound:
+        return NotFound(f"{id_} is {what}.", remedy)
 
     if len(id_) < _SHORTEST_PREFIX:
         return None
     if any(memory.id.startswith(id_) for memory in all_instructions(store.ledger)):
         return error("an instruction for one conversation, and in no file", f"`ice forget {id_}` removes it.")
-    if any(vault.is_global and current_notes(vault).notes.by_key_prefix(id_) for vault in store.parents):
-        return NotFound(
-            f"{id_} is in the global vault.", "Only that vault can change it.", command_remedy="Add --global."
-        )
-    sync_turns(store)
+    if any(vault.is_global and vault.notes.by_key_prefix(id_) for vault in store.parents):
+        return NotFound(f"{id_} is in the global vault.", "Change it there, as with `ice forget --global`.")
     if store.index.turns.by_key_prefix(id_):
         return error("a turn, not a memory", f"`ice show {id_}` prints it, and `ice forget {id_}` removes it.")
     if session := find_session(store, id_):
         commands = f"`ice show {session}` prints it.\n`ice forget --session {session}` removes it."
         return error("a conversation, not a memory", commands)
     if _is_operation(Repository(store.folder.root), id_):
-        return error("an operation, not a memory", f"`ice undo {id_}` takes it back.", "Give a memory's id.")
+        return error("an operation, not a memory", f"`ice undo {id_}` takes it back.")
     if store.index.commits.by_prefix(id_):
         return error("a commit of the project, not a memory", f"`ice show {id_}` prints it.")
     return None
@@ -99,7 +95,6 @@ class Provenance:
 
 def why(store: Store, prefix: str) -> Provenance:
     store, memory = _locate(store, prefix)
-    sync_turns(store)
     rows = store.index.turns.by_key([source_turn_id(store.ledger, memory.meta)])
     turn = turn_hit(store.folder.root, rows[0], 1.0, "source") if rows else None
     return Provenance(
@@ -117,8 +112,8 @@ def _locate(store: Store, prefix: str) -> tuple[Store, Memory]:
     if found := [memory for memory in all_instructions(store.ledger) if prefix and memory.id.startswith(prefix)]:
         return store, found[0]
     for vault in store.parents:
-        lent = [row for row in current_notes(vault).notes.by_key_prefix(prefix) if not vault.withholds(row.meta)]
-        if lent and not current_notes(store).notes.by_key_prefix(prefix):
+        lent = [row for row in vault.notes.by_key_prefix(prefix) if not vault.withholds(row.meta)]
+        if lent and not store.notes.by_key_prefix(prefix):
             return vault, find_memory(vault, prefix)
     return store, find_memory(store, prefix)
 
@@ -133,7 +128,7 @@ def _quote(memory: Memory, said: str) -> str:
 
 
 def _versions(store: Store, memory: Memory, earlier: bool) -> list[Memory]:
-    notes, found = current_notes(store).notes, {memory.id: memory}
+    notes, found = store.notes, {memory.id: memory}
     waiting = [memory]
     while waiting:
         last = waiting.pop(0)

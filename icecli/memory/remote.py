@@ -53,8 +53,7 @@ class Remote:
         if not self.url or self.url.startswith("-"):
             raise IceError(
                 "There is no remote to sync with.",
-                "Pass `remote`, the URL of an empty git repository at first.",
-                command_remedy="Pass --remote URL, of an empty git repository at first.",
+                "Give the URL of an empty git repository: `ice sync --remote URL`.",
             )
 
     def setting(self, name: str) -> str:

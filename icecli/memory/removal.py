@@ -47,9 +47,8 @@ def plan(store: Store, ids: Sequence[str], match: str | None, session: str | Non
     """One removal for each id, or else one for the phrase or the conversation."""
     if [bool(ids), match is not None, session is not None].count(True) != 1:
         raise BadArgument(
-            "Forgetting needs one thing to go by.",
-            "Give one of `id`, `match` and `session`.",
-            command_remedy="Give an id, or --match TEXT, or --session ID.",
+            "Say what to forget.",
+            "Give exactly one of: ids, a text to match, or a session.",
         )
     sync_turns(store, wait=10)
     memories = [*store.folder.all_memories(with_comments=True), *all_instructions(store.ledger)]

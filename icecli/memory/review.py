@@ -6,7 +6,7 @@ from icecli.base.clock import now, to_minute
 from icecli.base.encoding import one_line
 from icecli.base.errors import BadArgument, IceError, NotFound
 from icecli.base.ids import resolve_prefix
-from icecli.index.refresh import current_notes, to_memory
+from icecli.index.refresh import to_memory
 from icecli.index.store import Store
 from icecli.memory.editor import MemoryEditor, editing
 from icecli.memory.lookup import not_in_inbox
@@ -66,7 +66,7 @@ def _take(editor: MemoryEditor, prefixes: Sequence[str]) -> list[Memory]:
 
 
 def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | None) -> list[Memory]:
-    notes = current_notes(editor.store).notes
+    notes = editor.store.notes
     rows = [row for id_ in item.meta["between"].split(",") for row in notes.by_key_prefix(id_)[:1]]
     pair = [
         to_memory(row) for row in rows if row.kind != "archive" and editor.change.document(row.path).memory(row.key)
@@ -75,9 +75,8 @@ def _settle(editor: MemoryEditor, item: Memory, keep: str | None, text: str | No
         return pair  # One has gone since, which settles it.
     if len(pair) < 2:
         raise IceError(
-            "One of the two has gone since, which settles it.",
-            "Drop it.",
-            command_remedy=f"`ice review --drop {item.id}` clears it.",
+            "One of the two memories no longer exists.",
+            f"`ice review --drop {item.id}` clears the question.",
         )
     if text:
         return [editor.add(text, pair[1].kind, {SCOPE: pair[1].scope}, replaces=pair)]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +21,11 @@ SMALL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 _HUB_NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:/((?:\w[\w.-]*/)*\w[\w.+-]*\.gguf))?")
 _SHARD = re.compile(r"-\d{5}(?=-of-(\d{5})\.gguf$)")
 _SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+_KEY_VARIABLES = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+}
 
 
 @dataclass(frozen=True)
@@ -90,8 +96,7 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None, 
     if full == "none":
         raise IceError(
             "This needs a language model.",
-            "Pass `model`, or choose one with `ice model use`.",
-            command_remedy="Pass --model, or choose one with `ice model use`.",
+            "Name a model, or choose a default with `ice model use`.",
         )
     if programs.is_program(full):
         return programs.open_program(full, window)
@@ -106,8 +111,7 @@ def open_model(name: str | None, reporter: Reporter, window: int | None = None, 
     if path is None and full.startswith("hf:"):
         raise ModelMissing(
             f"{full} is not downloaded.",
-            "Run `ice model pull`, or pass `model`.",
-            command_remedy="Run `ice model pull`, or pass --model.",
+            "Run `ice model pull`, or name another model.",
         )
     if path is None:
         raise _no_such_file(full)
@@ -273,3 +277,33 @@ def _fetch(repo: str, files: list[str], reporter: Reporter) -> Path:
     # If the repository has changed since an earlier try, that try's files are in another revision's folder.
     paths = [hub.download_weights(repo, file, reporter) for file in files]
     return paths[0]
+
+
+def require_chosen(name: str | None, command: str = "chat") -> None:
+    """Raise an error that lists the usable models, if none is named or chosen. No model is run or contacted."""
+    if resolve(name) not in ("none", DEFAULT_GGUF) or name or ready_name():
+        return
+    choices = _usable_models()
+    commands = {f"ice {command} --model {model}": about for model, about in choices.items()}
+    if command == "serve":
+        commands = {"ice serve --upstream URL": "passes requests on to a provider", **commands}
+    width = max(map(len, commands))
+    listed = [f"  {command:{width}}  {about}" for command, about in commands.items()]
+    raise IceError(
+        "No language model is chosen.",
+        "\n".join(["Name a model, as in one of these:", *listed, "`ice model use MODEL` makes one the default."]),
+    )
+
+
+def _usable_models() -> dict[str, str]:
+    choices = dict.fromkeys(programs.installed_agents(), "installed; uses your own quota")
+    choices["ollama:NAME"] = (
+        "installed; see `ollama list`" if shutil.which("ollama") else "needs Ollama, from ollama.com"
+    )
+    for provider, variables in _KEY_VARIABLES.items():
+        key = next(filter(os.environ.get, variables), None)
+        choices[f"{provider}:NAME"] = f"{key} is set" if key else f"needs {variables[0]}"
+    choices["local"] = (
+        "after `ice model pull` (2.5 GB)" if llama.is_installed() else "says what to install to run one here"
+    )
+    return choices

@@ -10,7 +10,6 @@ from icecli.base.ids import make_id
 from icecli.base.terms import symbol_term
 from icecli.index.files import FileRow, Files
 from icecli.index.notes import NoteRow, Notes
-from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit, freshness, gather
@@ -42,7 +41,7 @@ def fingerprints(store: Store, text: str) -> dict[str, str]:
 
 
 def stale_notes(store: Store) -> dict[str, str]:
-    rows = current_notes(store).notes.naming_code()
+    rows = store.notes.naming_code()
     return {row.key: why for row in rows if row.kind in NOTE_KINDS and (why := staleness(store, row.text, row.meta))}
 
 

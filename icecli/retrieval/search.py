@@ -10,7 +10,6 @@ from icecli.base.encoding import repair
 from icecli.index.embedding import embed_for_reading
 from icecli.index.files import FileRow
 from icecli.index.index import Index
-from icecli.index.refresh import current_notes, sync_turns
 from icecli.index.store import Store
 from icecli.retrieval.code import code_hits
 from icecli.retrieval.commits import FileSignals, commit_hits
@@ -65,10 +64,8 @@ def _hits(store: Store, query: Query, limit: int, filters: SearchFilter, file_li
 def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, filters: SearchFilter) -> list[Hit]:
     hits: list[Hit] = []
     if set(filters.kinds) & set(TURN_KINDS):
-        if not encoder:
-            sync_turns(store)
         hits += turn_hits(store, _suited(query, store.index, encoder), limit, filters)
-    indexes = {vault: current_notes(vault) for vault in (store, *reversed(store.parents))}
+    indexes = {vault: vault.notes_index for vault in (store, *reversed(store.parents))}
     if set(filters.kinds) & set(MEMORY_KINDS):
         for vault, index in indexes.items():
             if encoder:
@@ -93,7 +90,6 @@ def _embedding(store: Store, query: Query, filters: SearchFilter) -> Iterator[st
     with ThreadPoolExecutor(1) as pool:  # One short text cannot keep two cores busy.
         query.encoded = pool.submit(loaded[1].encode, [query.text], max_tokens=128).result
         if filters.path is None and set(filters.kinds) & set(TURN_KINDS):
-            sync_turns(store)
             embed_for_reading(store, store.index)
         yield loaded[0]
 

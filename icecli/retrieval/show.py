@@ -13,7 +13,6 @@ from icecli.base.ids import resolve_prefix
 from icecli.base.turn import Turn
 from icecli.conversations.sessions import all_instructions, find_session
 from icecli.index.ledger import Ledger
-from icecli.index.refresh import current_notes, sync_turns
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
 from icecli.retrieval.commits import show_commit
@@ -84,11 +83,10 @@ def _indented(lines: list[str]) -> list[str]:
 
 
 def show(store: Store, reference: str, around: int, agent: str | None) -> Hit:
-    sync_turns(store)
     notes = {
         row.key: (vault, row)
         for vault in (*store.parents, store)
-        for row in reversed(current_notes(vault).notes.by_key_prefix(reference))
+        for row in reversed(vault.notes.by_key_prefix(reference))
         if vault is store or (row.kind in ("rule", *NOTE_KINDS) and not vault.withholds(row.meta))
     }
     turns = {row.turn.id: row for row in store.index.turns.by_key_prefix(reference)}
@@ -147,14 +145,12 @@ def _show_named(store: Store, reference: str, agent: str | None) -> Hit:
         if any(reference in Blocklist(vault.folder).ids for vault in (store, *store.parents)):
             raise NotFound(
                 f"{reference} was forgotten.",
-                "Search for what is still known.",
-                command_remedy="`ice log` lists each forget, and `ice undo` takes one back unless it was a purge.",
+                "`ice log` lists each forget, and `ice undo` takes one back unless it was a purge.",
             ) from None
         if isinstance(error, NotIndexed):
             raise NotFound(
                 f"No memory, conversation, indexed file or known name is called {reference!r}.",
                 "Search for it: each hit has its id or path.",
-                command_remedy="`ice search` and `ice list` show their names.",
             ) from None
         raise
 

@@ -7,26 +7,7 @@ from icecli.sdk.operations import exclusive, run_indexed
 from icecli.sdk.vault import Vault
 from icecli.vault.document import Memory
 from icecli.vault.layout import RULES
-from icecli.vault.scope import checked_scope
 from icecli.vault.scrub import shown_document
-
-
-def check_memory(
-    text: str,
-    *,
-    rule: bool,
-    kind: str | None,
-    ttl: str | None,
-    session: str | None,
-    key: str | None,
-    allow_secret: bool,
-    paths: list[str] | None,
-) -> None:
-    """Raises what `Vault.remember` would in any vault, so that none is made for a mistake."""
-    from icecli.memory.remember import RememberRequest, checked_kind, checked_meta, checked_text
-
-    text, kind = checked_text(text, allow_secret), checked_kind(kind, rule, expires=ttl is not None)
-    checked_meta(RememberRequest(text, kind, ttl, session, key, scope=checked_scope(map(repair, paths or ()), None)))
 
 
 def global_rules(vault: Vault) -> list[Memory]:

@@ -1,19 +1,20 @@
-"""How a call runs on an open vault: one thread at a time, with a sound index, and with system errors explained.
+"""Runs each call on an open vault: one thread at a time, with valid text, a fresh index, and OS errors explained.
 
-The decorators suit a method of any object that holds its vault in `_store`.
+The decorators work on a method of any object that holds its vault in `_store`.
 """
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from icecli.base.encoding import repair_all
 from icecli.base.errors import BadArgument, from_os_error
 from icecli.index.embedding import fetch_models
 from icecli.index.recovery import with_index
-from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.vault.blocklist import PURGING
 
@@ -40,31 +41,31 @@ def os_errors_explained() -> Iterator[None]:
 
 @contextmanager
 def exclusive(store: Store) -> Iterator[None]:
-    """Threads may share a vault; their calls take turns."""
+    """Hold the vault for this thread, so that threads that share it take turns."""
     with store.thread_lock, os_errors_explained():
         yield
 
 
 def run_indexed(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """If the index turns out to be damaged, it is rebuilt and `work` runs again."""
+    """Refresh the index and run `work`. If the index turns out to be damaged, rebuild it and run `work` again."""
     with exclusive(store):
         store.folder.config()
         if (store.folder.root / PURGING).exists():
             store.reporter.notice_once(
-                "A purge has not ended. If it was cut off, the next change of memory finishes it."
+                "A purge has not ended. If it was interrupted, the next change to a memory finishes it."
             )
         return with_index(store, functools.partial(work, *args, **kwargs), _scan_workspace)
 
 
 def run_changing(store: Store, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Run `work` that edits the markdown. The index follows at once, which spares the next read."""
+    """Run `work` that edits the markdown."""
     with exclusive(store):
         if (store.folder.root / PURGING).exists():
             from icecli.memory.forget import finish_purge
 
             with_index(store, functools.partial(finish_purge, store), _scan_workspace)
         result = run_indexed(store, work, *args, **kwargs)
-        run_indexed(store, current_notes, store)
+        run_indexed(store, lambda: None)  # Index the edit now, so that the next read need not.
         fetch_models(store.reporter, insist=False)
     return result
 
@@ -77,33 +78,33 @@ def run_without_rebuilding(store: Store, work: Callable[[], T]) -> T:
 
 
 def reads_files(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """For a method that needs no index."""
+    """Decorate a method that needs no index."""
 
     @functools.wraps(method)
     def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
         with exclusive(self._store):
             self._store.folder.config()
-            return method(self, *args, **kwargs)
+            return _call(method, self, *args, **kwargs)
 
     return guarded
 
 
 def uses_index(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """For a method that needs the index. It must be safe to run twice."""
+    """Decorate a method that needs the index. The method must be safe to run twice."""
 
     @functools.wraps(method)
     def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return run_indexed(self._store, method, self, *args, **kwargs)
+        return run_indexed(self._store, _call, method, self, *args, **kwargs)
 
     return guarded
 
 
 def changes_memories(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:
-    """As `uses_index`, for a method that edits the markdown."""
+    """Decorate a method that edits the markdown. As with `uses_index`, it must be safe to run twice."""
 
     @functools.wraps(method)
     def guarded(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return run_changing(self._store, method, self, *args, **kwargs)
+        return run_changing(self._store, _call, method, self, *args, **kwargs)
 
     return guarded
 
@@ -116,6 +117,15 @@ def positive(name: str, number: int) -> int:
     if number < 1:
         raise BadArgument(f"The {name} cannot be {number}.", "Give a number above zero.")
     return min(number, 10**9)
+
+
+def _call(method: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Call `method` with its text arguments repaired. A path keeps its bytes, since it must still name its file."""
+    call = inspect.signature(method).bind(*args, **kwargs)
+    for name, value in call.arguments.items():
+        if "Path" not in str(call.signature.parameters[name].annotation):
+            call.arguments[name] = repair_all(value)
+    return method(*call.args, **call.kwargs)
 
 
 def _scan_workspace(store: Store) -> None:

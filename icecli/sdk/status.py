@@ -10,7 +10,7 @@ from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count, recent_faults
 from icecli.index.recovery import rebuild
-from icecli.index.refresh import current_notes, rows_of, sync_conversation, sync_turns
+from icecli.index.refresh import rows_of, sync_conversation, sync_turns
 from icecli.index.store import Store
 from icecli.learning.compact import count_uncompacted
 from icecli.models.encoder import installed_encoder
@@ -74,7 +74,6 @@ def status(store: Store) -> Status:
     sources = [] if index.is_stand_in else load_sources(store.folder)
     installed = installed_encoder()
     encoder = installed[0] if installed else None
-    sync_turns(store)
     has_vectors = index.get("encoder") == encoder
     scanned = {str(source.root): index.get(f"scanned:{source.key}") for source in sources}
     advice = [source.missing_notice() for source in sources if not source.root.is_dir()]
@@ -84,7 +83,7 @@ def status(store: Store) -> Status:
     curator = _curator_use(store.folder.root)
     found = Status(
         path=str(store.folder.root),
-        memories=current_notes(store).notes.counts(),
+        memories=store.notes.counts(),
         sources=scanned,
         files=len(index.files.file_words),
         chunks=len(index.files.words),
@@ -183,7 +182,7 @@ def _check_index(store: Store) -> list[str]:
 
 
 def _check_notes(store: Store) -> int:
-    notes = current_notes(store).notes
+    notes = store.notes
     actual = {path: rows_of(store.folder, store.reporter, path) for path in store.folder.stamps()}
     wrong = [path for path, rows in actual.items() if notes.in_file(path) != rows]
     with store.index.writing():

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from icecli.base.encoding import decode, repair
+from icecli.base.encoding import decode
 from icecli.base.errors import IceError, NotFound, VaultNotFound, require_choice
 from icecli.base.files import write_atomically
 from icecli.base.report import OnNotice, OnProgress, Reporter
@@ -23,7 +23,6 @@ from icecli.context.request import Request
 from icecli.conversations.requests import asks_where_we_left_off
 from icecli.conversations.sessions import Session, conversation_id, find_session, list_sessions, session_header
 from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, seconds_for
-from icecli.index.refresh import sync_turns
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter, kinds_named, read_moment
 from icecli.retrieval.hit import Hit
@@ -42,7 +41,6 @@ from icecli.vault import agents_md, discovery, opening
 from icecli.vault.accidents import uncommitted_rules
 from icecli.vault.document import Memory
 from icecli.vault.layout import MEMORY_KINDS, USERS_FOLDER
-from icecli.vault.scope import checked_scope, split_scope
 from icecli.vault.scrub import shown_document
 from icecli.workspace.files import old_scans
 
@@ -54,6 +52,7 @@ if TYPE_CHECKING:
     from icecli.learning.dream import Dream
     from icecli.memory.forget import Forgetting
     from icecli.memory.lookup import Provenance
+    from icecli.memory.remember import Remembered, RememberRequest
     from icecli.memory.sync import SyncReport
     from icecli.sdk.status import Status
     from icecli.vault.history import Operation
@@ -106,8 +105,7 @@ class Vault:
         if not create and not discovery.global_vault().exists():
             raise VaultNotFound(
                 "There is no global vault yet.",
-                "Pass `create=True`.",
-                command_remedy="`ice remember --global` makes one.",
+                "`ice remember --global TEXT` creates it.",
             )
         return cls.open(discovery.global_vault(), create=create, on_notice=on_notice, on_progress=on_progress)
 
@@ -267,8 +265,7 @@ class Vault:
     def _indexed_context(self, request: Request, session: str | None) -> Context:
         store = self._store
         if session:
-            sync_turns(store)
-            id_ = conversation_id(store, repair(session))
+            id_ = conversation_id(store, session)
             request = replace(request, conversation=id_, recent=just_said(store, id_, request.query))
         context = build_context(store, request)
         for advice in old_scans(store.folder, store.index):
@@ -284,7 +281,6 @@ class Vault:
 
     # Memories
 
-    @changes_memories
     def remember(
         self,
         text: str,
@@ -302,34 +298,44 @@ class Vault:
         quote: str | None = None,
         private: bool = False,
     ) -> Memory:
-        """Add a memory, and commit it. `by` names an agent that asks: its rules wait, unless they `quote` the user.
+        """Add a memory, and commit it.
 
-        `paths` are globs from the project's folder, outside which a rule does not apply. A `private` memory reaches
-        no teammate and no served user until it is shared.
+        `by` names an agent that asks: its rules wait for review, unless `quote` shows that the user stated them.
+        `paths` are globs, relative to the project, that limit where a rule applies. A `private` memory reaches no
+        teammate and no served user until it is shared.
         """
-        from icecli.memory.remember import RememberRequest, checked_kind, checked_text, remember
+        from icecli.memory.remember import RememberRequest
 
-        text, kind = checked_text(text, allow_secret), checked_kind(kind, rule, expires=ttl is not None)
-        globs = [paths] if isinstance(paths, str) else list(paths)
-        if kind == "rule" and not session:  # The scope may be given as it is written in the file.
-            written, text = split_scope(text)
-            globs += [written] if written else []
         request = RememberRequest(
-            text=text,
+            text,
+            rule=rule,
             kind=kind,
-            scope=checked_scope(map(repair, globs), self._store.folder.project),
             ttl=ttl,
-            session=session and repair(session),
+            session=session,
             key=key,
-            replaces=replaces and repair(replaces),
+            replaces=replaces,
             agent=agent,
             by=by,
+            allow_secret=allow_secret,
+            paths=[paths] if isinstance(paths, str) else list(paths),
+            quote=quote,
             private=private,
         )
-        if by and quote and not session:
+        result = self.save(request)
+        if result.is_duplicate:
+            self._store.reporter.notice("That is in the vault already.")
+        return result.memory
+
+    @changes_memories
+    def save(self, request: RememberRequest) -> Remembered:
+        """Do what `remember` does, for a front end that needs to know what happened."""
+        from icecli.memory.remember import remember, validated
+
+        request = validated(request, self.project)
+        if request.by and request.quote and not request.session:
             from icecli.learning.quoted import remember_quoted
 
-            return remember_quoted(self._store, request, repair(quote))
+            return remember_quoted(self._store, request, request.quote)
         return remember(self._store, request)
 
     @changes_memories
@@ -346,8 +352,8 @@ class Vault:
         from icecli.memory.forget import forget
         from icecli.memory.removal import plan
 
-        ids = [repair(each) for each in ([id] if isinstance(id, str) else id or ())]
-        removals = plan(self._store, ids, match and repair(match), session and repair(session))
+        ids = [id] if isinstance(id, str) else list(id or ())
+        removals = plan(self._store, ids, match, session)
         outcome = forget(self._store, removals, purging=purge, approve=approve)
         if outcome.turns:
             embed_missing(self._store, _EMBED_AFTER_FORGETTING_SECONDS, files=False)
@@ -370,18 +376,18 @@ class Vault:
     def why(self, id: str) -> Provenance:
         from icecli.memory.lookup import why
 
-        return why(self._store, repair(id))
+        return why(self._store, id)
 
     @changes_memories
     def accept(
         self, *ids: str, text: str | None = None, kind: str | None = None, keep: str | None = None
     ) -> list[Memory]:
         """Move inbox items to their places. Of a pair, the second replaces the first, unless `keep` names the first."""
-        from icecli.memory.remember import KINDS, checked_text
+        from icecli.memory.remember import KINDS, validated_text
         from icecli.memory.review import accept
 
         require_choice("kind", kind or "fact", KINDS)
-        return accept(self._store, ids, None if text is None else checked_text(text), kind, keep)
+        return accept(self._store, ids, None if text is None else validated_text(text), kind, keep)
 
     @changes_memories
     def drop(self, *ids: str) -> list[Memory]:
@@ -457,7 +463,7 @@ class Vault:
     @changes_memories
     def sync(
         self,
-        remote: str | None = None,
+        remote: AnyPath | None = None,
         *,
         share_conversations: bool | None = None,
         adopt_purges: Callable[[int], bool] | None = None,
@@ -465,7 +471,7 @@ class Vault:
         """Pull, merge and push through a git remote. If it has had purges, `adopt_purges(count)` must agree to them."""
         from icecli.memory.sync import sync
 
-        return sync(self._store, remote, share_conversations, adopt_purges)
+        return sync(self._store, str(remote) if remote else None, share_conversations, adopt_purges)
 
     @reads_files
     def private_memories(self) -> list[Memory]:
@@ -479,7 +485,7 @@ class Vault:
         """Let the next `sync` push these private memories, and return them."""
         from icecli.memory.remote import share
 
-        return share(self._store, [repair(id_) for id_ in ids])
+        return share(self._store, list(ids))
 
     @uses_index
     def copy_ledger(self, direction: str) -> int:
@@ -505,7 +511,7 @@ class Vault:
         from icecli.conversations.importing import import_transcripts
 
         require_choice("embed mode", embed, EMBED_MODES)
-        report = import_transcripts(self._store, resolved(paths), session and repair(session))
+        report = import_transcripts(self._store, resolved(paths), session)
         fetch_models(self._store.reporter, encoder=embed != "none")
         embed_missing(self._store, seconds_for(self._store.folder, embed), files=False)
         return report
@@ -522,14 +528,14 @@ class Vault:
         from icecli.conversations.messages import checked
 
         _, said = checked([*messages, {"role": "user", "content": ""}])
-        History(self._store, session_header(self._store.ledger, repair(session), "python")).add(*said)
+        History(self._store, session_header(self._store.ledger, session, "python")).add(*said)
 
     @uses_index
     def messages(self, session: str) -> list[dict[str, Any]]:
         """A conversation in OpenAI's shape; nothing if it has not begun."""
         from icecli.conversations.live import History
 
-        return History(self._store, session_header(self._store.ledger, repair(session), "python")).whole()
+        return History(self._store, session_header(self._store.ledger, session, "python")).whole()
 
     @changes_memories
     def compact(self, session: str | None = None, *, model: str | None = None, dry_run: bool = False) -> CompactReport:
@@ -539,7 +545,7 @@ class Vault:
 
         if not session:
             ids = [each.id for each in reversed(list_sessions(self._store))]
-        elif found := find_session(self._store, repair(session)):
+        elif found := find_session(self._store, session):
             ids = [found]
         else:
             raise NotFound(f"There is no conversation {session!r}.", "`ice sessions` lists them.")
@@ -561,24 +567,24 @@ class Vault:
         from icecli.conversations.tool_output import start_call
 
         fetch_models(self._store.reporter, insist=False)
-        return start_call(self._store, repair(session or "terminal"), tool, arguments)
+        return start_call(self._store, session or "terminal", tool, arguments)
 
     @uses_index
     def finish_call(self, handle: str, output: str | bytes, *, exit_code: int | None = None) -> ToolCall:
         """Keep its whole output, and get the digest."""
         from icecli.conversations.tool_output import finish_call
 
-        data = repair(output).encode() if isinstance(output, str) else output
+        data = output.encode() if isinstance(output, str) else output
         return finish_call(self._store, handle, data, exit_code)
 
     @uses_index
     def tool_call(self, handle: str) -> ToolCall:
         from icecli.conversations.tool_output import look_up
 
-        return look_up(self._store, repair(handle))
+        return look_up(self._store, handle)
 
     @uses_index
     def tool_output(self, handle: str) -> bytes:
         from icecli.conversations.tool_output import whole_output
 
-        return whole_output(self._store, repair(handle))
+        return whole_output(self._store, handle)

@@ -204,9 +204,8 @@ def new_project(start: Path, *, explicit: bool = False) -> Path:
         if start != folder:
             return start  # The home folder is a repository of dotfiles.
         raise VaultNotFound(
-            "There is no vault here, and one is not made in the home folder unasked.",
-            "Work in a project folder, or run `ice init` here.",
-            command_remedy="Change to a project folder, pass --global, or run `ice init`.",
+            "There is no vault here, and ice does not create one in the home folder by itself.",
+            "Change to a project folder, use the global vault, or run `ice init` here.",
         )
     return folder
 

@@ -9,7 +9,6 @@ from icecli.base.errors import IceError, require_choice
 from icecli.base.report import SEARCHABLE
 from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, seconds_for
 from icecli.index.index import Index
-from icecli.index.refresh import current_notes, sync_turns
 from icecli.index.store import Store
 from icecli.vault.folder import Folder
 from icecli.vault.sources import Source, add_source, load_sources, remove_source
@@ -37,8 +36,7 @@ def check_paths(paths: Sequence[Path]) -> None:
             problem = "is not a plain file or folder" if path.exists() else "does not exist"
             raise IceError(
                 f"{path} {problem}.",
-                "Check the path. To drop a folder that has gone, call `remove_source`.",
-                command_remedy="Check the path. To drop a folder that has gone, pass --remove.",
+                "Check the path. `ice ingest --remove PATH` drops a folder that has gone.",
             )
 
 
@@ -61,8 +59,6 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
             sync_commits(store, sources[key])
     else:
         scans = scan_all(store)
-    current_notes(store)
-    sync_turns(store)
     if embed != "none" and any(source.embed != "none" for source in sources.values()):
         store.reporter.progress(SEARCHABLE, 0, len(store.index.files.words) - len(store.index.files.vectors))
     fetch_models(store.reporter, encoder=embed != "none")

@@ -40,11 +40,10 @@ def test_chat_lists_what_is_installed_without_running_it(project, tmp_path, sett
     assert not (tmp_path / "ran").exists() and not has_vault(project)
 
 
-def test_python_is_told_its_own_argument(vault):
+def test_python_is_told_which_models_it_can_use(vault):
     for begin in (vault.chat, lambda: Agent(vault)):
-        with pytest.raises(IceError, match=r"Pass `model`.*ollama:NAME") as raised:
+        with pytest.raises(IceError, match=r"(?s)Name a model.*ollama:NAME"):
             begin()
-        assert "--model" not in str(raised.value)
 
 
 def test_a_chosen_model_that_is_missing_is_named_instead(vault):

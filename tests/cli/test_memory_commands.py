@@ -77,7 +77,7 @@ def test_a_note_that_repeats_a_rule_names_it(vault):
 def test_a_duplicate_was_already_remembered(vault, flags):
     id_ = ice("remember", "Tea is at four.", *flags).stdout.split()[2]
     again = ice("remember", "Tea is at four.", *flags)
-    assert again.stdout.split()[2] == id_ and "already" in again.stderr
+    assert again.stdout.startswith("Already remembered") and id_ in again.stdout
     shown = in_terminal("remember", "Tea is at four.", *flags).text
     assert "Already remembered" in shown and id_ in shown and "already" not in shown
 
@@ -119,7 +119,7 @@ def test_several_ids_go_in_one_operation_or_not_at_all(vault):
     before, held = commits(vault), texts(vault.memories())
     assert "zzzz" in ice("forget", one.id, "zzzz", two.id, status=1).stderr and commits(vault) == before
     done = ice("forget", one.id, two.id, two.id[:6])
-    assert "Forgot 2 memories and 0 turns." in done.stdout and "`ice undo` brings back" in done.stderr
+    assert "Forgot 2 memories." in done.stdout and "`ice undo` brings back" in done.stderr
     assert texts(vault.memories()) == ["Keep me."] and len(commits(vault)) == len(before) + 1
     assert in_terminal("forget", one.id).text == "That was forgotten already.\n"
     ice("undo")
@@ -209,7 +209,7 @@ def test_sync_counts_what_went_each_way(vault, tmp_path):
     write(vault.path, {"NOTES.md": "".join(f"- Shelf {n} is dusty.\n" for n in range(25))})
     first = in_terminal("sync", "--remote", tmp_path / "remote.git")
     assert "Synced: 25 memories went to the remote." in first.lines and "`ice sync` is enough" in first.text
-    assert ice("sync").stdout == "Synced: 0 memories arrived and 0 went; nothing to push.\n"
+    assert ice("sync").stdout == "Synced: no memory arrived, and there was nothing to push.\n"
     vault.remember("The ferry leaves at noon.")
     assert ice("sync").stdout == "Synced: 1 memory went to the remote.\n"
     with Vault.open(tmp_path / "other", create=True) as other:
@@ -227,7 +227,7 @@ def test_a_pipe_gets_the_lines_that_scripts_read(vault):
     (rule,) = propose(vault, RULE)
     assert ice("review", "--drop", rule.id).stdout == f"Dropped {rule.id}  inbox       {RULE}\n"
     purged = ice("forget", vault.remember("Tea is at four.").id, "--purge", "--yes").stdout.splitlines()
-    assert {"Forgot 1 memory and 0 turns, and purged the history.", "Not reached: any remote or backup."} < set(purged)
+    assert {"Forgot 1 memory, and purged the history.", "Not reached: any remote or backup."} < set(purged)
     write(vault.path, {"NOTES.md": "- Lunch is at noon.\n- Lunch is at noon.\n"})
     assert ice("dream").stdout.endswith("0 proposed. `ice log` shows it, and `ice undo` takes it back.\n")
 

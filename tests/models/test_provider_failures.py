@@ -83,7 +83,7 @@ def test_an_error_names_its_remedy_and_what_is_at_fault(provider, name, sent, me
     provider.replies = [error(name, sent, message)]
     failure = failure_of(name)
     assert (failure.status, failure.blames_message, len(provider.requests)) == (status, blames_message, 1)
-    assert message.rstrip(".") in failure.problem and remedy in failure.remedy and remedy in failure.command_remedy
+    assert message.rstrip(".") in failure.problem and remedy in failure.remedy
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icecli.memory.remember import checked_text
+from icecli.memory.remember import validated_text
 from icecli.vault.document import Document
 
 FRAGMENTS = ["- ", "* ", "1. ", "  ", "\t", "# ", "## Facts", "```", "~~~", "---", "===", "<!--", "-->", "| a |", "> "]
@@ -26,7 +26,7 @@ def test_any_bytes_survive_reading(data):
 @seeded
 @given(markdown, markdown.filter(str.strip), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8-sig", "utf-16"]))
 def test_an_appended_memory_reads_back_and_leaves_the_rest(existing, text, line_end, codec):
-    text = checked_text(text)
+    text = validated_text(text)
     before = existing.replace("\n", line_end).encode(codec)
     document = Document("NOTES.md", before)
     old = [memory.text for memory in document.memories()]

@@ -68,7 +68,7 @@ class Model(ProviderModel):
             remedy = "Start it with `ollama serve`, or set OLLAMA_HOST and choose the model again."
         else:
             return failure
-        failure.remedy = failure.command_remedy = remedy
+        failure.remedy = remedy
         return failure
 
     def _call(self, request: Request) -> Generator[Piece, None, None]:
