@@ -1,6 +1,6 @@
 """How many credentials `redact` blanks, how many lookalikes it spoils, and what it costs.
 
-python benchmarks/redaction.py [--released PATH/TO/icecli/base/secrets.py]
+python benchmarks/redaction.py
 
 Every value is drawn at run time. In a form, «…» is the secret; <a32> is 32 letters and digits (see ALPHABETS).
 """
@@ -8,7 +8,6 @@ Every value is drawn at run time. In a form, «…» is the secret; <a32> is 32 
 import argparse
 import random
 import re
-import runpy
 import string
 import sysconfig
 import time
@@ -138,6 +137,8 @@ FORMS = [
     "apiVersion: v1\ndata:\n  dsn: «<b30>==»\nkind: Secret",
     "| Admin password | «<a14>» |",
     "| Service | Token |\n|---|---|\n| mail | none |\n| billing | «<h32>» |",
+    "auth: {\n  user: 'mailer',\n  pass: '«<a16>»'\n}",
+    "staging: user deploy, pass «<a16>»",
     "user,password,role\nann,«<a12>»,admin",
 ]
 LOOKALIKES = [
@@ -189,6 +190,8 @@ LOOKALIKES = [
     "TOKEN_URL=https://auth.internal/oauth2/token",
     "secretName: tls-cert-2024",
     "PWD=/home/dev/project2",
+    "password_changed_at: 2024-05-04T10:00:00Z",
+    "then pass <a20> to the client",
     "MAX_TOKENS=128000",
     "tokenizer = 'cl100k_base'",
     "--- PASS: TestLogin2FA (0.01s)",
@@ -270,12 +273,9 @@ def report(name: str, blank: Redact, draws: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--released", help="another version's secrets.py, to score as well")
     parser.add_argument("--draws", type=int, default=10, help="values drawn for each form")
     options = parser.parse_args()
-    report("this version", redact, options.draws)
-    if options.released:
-        report("released", runpy.run_path(options.released)["redact"], options.draws)
+    report("ice", redact, options.draws)
 
 
 if __name__ == "__main__":

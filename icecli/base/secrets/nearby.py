@@ -12,7 +12,7 @@ from icecli.base.secrets.values import CODE, METHOD, PATH, PLACEHOLDER, Span, is
 _REACH = 120  # Characters between a name and its value.
 _MOST_WORDS = 9
 _NAMES = (
-    r"pass(?:words?|wd|phrase|code|(?<=[_.-]pass))",
+    r"pass(?:words?|wd|phrase|code)?",
     r"pw(?<![a-z]pw)d?",
     r"secrets?",
     r"tokens?",
@@ -30,6 +30,7 @@ _CANDIDATE = re.compile(r"""(?:(?<!\\)|(?![nrt]))(?!\*)[^\s"'`,;|<>()\[\]{}\\=:�
 _WHOLE_VALUE = re.compile(r"""[^\s"'`,;|<\\“”‘’]{1,4096}""")
 _AFTER_VALUE = re.compile(r"&\w+=.*|[.:)\]}*?]+$")
 _FILE_OR_ADDRESS = re.compile(r"^//|^[a-z._-]{3,}/|\.[a-z]{1,5}(?::\d+)*$|^\d+\.\d+|^v\d+\.")
+_DATE = re.compile(r"^\d{4}-\d\d-\d\d")
 _IDENTIFIER = re.compile(
     r"^0x|^[\w.]+[(\[]|^[\w.-]+=[^=]|(?:_[a-z]{3,}){2}|[a-z\d](?:Private|Public|Secret|Token)|_sha\d"
 )
@@ -39,6 +40,7 @@ _OPEN_KEY = re.compile(
     r"(?i)(?:pub(?:lic|lishable)?|cache|idempotency|gpg|pgp|sort|partition|primary|foreign|object|s3|site|host|ssh"
     r"|row|map|dedup\w*|page|next|continuation|cursor|sync)[ _-]?$"
 )
+_USER = re.compile(r"(?i)\buser(?:name)?\b")
 _SECRET_KEY = re.compile(r"(?i)(?:api|access|secret|private|encryption|signing|master|auth|license|app)[ _-]?$")
 # A word between the name and the value which says that the value is something else.
 _SOMETHING_ELSE = re.compile(
@@ -82,6 +84,8 @@ def _near(text: str, start: int, end: int) -> Iterator[Span]:
     head, tail = _matched(_REST_OF_NAME.match(before[::-1]))[::-1], _matched(_REST_OF_NAME.match(text, end))
     if is_random(head + name + tail, 20) or (name.startswith(("key", "token")) and _OPEN_KEY.search(before[-16:])):
         return
+    if name == "pass" and not before.endswith(("_", ".", "-")) and not _USER.search(text, max(0, start - 60), start):
+        return  # By itself it is an everyday word, unless a user's name comes just before it.
     is_password = name.startswith("p") and not (name == "pwd" and not head) and not tail[:1].isalpha()
     # These words have everyday meanings too, so their values must be longer or more plainly given.
     is_vague = name.startswith(("login", "auth")) or (name.startswith("key") and not _SECRET_KEY.search(before[-16:]))
@@ -143,7 +147,7 @@ def _in_column(text: str, line_start: int, name_start: int, is_password: bool, i
 
 
 def _is_secret(value: str, shortest: int, *, may_be_made_up: bool) -> bool:
-    if not value.isascii() or any(each.search(value) for each in (PATH, _FILE_OR_ADDRESS, METHOD, _IDENTIFIER)):
+    if not value.isascii() or any(each.search(value) for each in (PATH, _FILE_OR_ADDRESS, _DATE, METHOD, _IDENTIFIER)):
         return False
     if is_random(value, shortest):
         return True
