@@ -14,8 +14,7 @@ import psycopg
 from common import print_table, scratch_vault
 from speed import QUERIES, seconds
 
-from icecli.index.postgres_setup import search_index
-from icecli.sdk.database import set_up
+from icecli.index.postgres_setup import search_index, set_up_for_application
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from postgres import running_server
@@ -78,7 +77,7 @@ def main() -> None:
         sys.exit(__doc__)
     settings = ("shared_buffers=4GB", "maintenance_work_mem=2GB", "work_mem=64MB", "max_wal_size=8GB")
     with running_server(*settings) as url:
-        os.environ["ICE_DATABASE_URL"] = set_up(f"{url}/postgres", "ice", print)
+        os.environ["ICE_DATABASE_URL"] = set_up_for_application(f"{url}/postgres", "ice", print)
         if sys.argv[1] == "run":
             subprocess.run([sys.executable, *sys.argv[2:]], check=True)
         else:

@@ -22,7 +22,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import icecli
-from icecli.cli.warm import wire
+from icecli.hooks import worker_client
 
 ICE = str(Path(sys.executable).with_name("ice"))
 QUESTIONS = (
@@ -105,7 +105,7 @@ def warm(rounds: int) -> None:
     expected = answers()
     with listed_mcp() as server:
         deadline = time.monotonic() + 60
-        while not list(Path(wire.socket_folder()).glob("*.sock")):
+        while not list(Path(worker_client.socket_folder()).glob("*.sock")):
             assert time.monotonic() < deadline, "No worker has started; see `ice status`."
             time.sleep(0.05)
         assert answers() == expected, "A warm call printed other bytes than a cold one."

@@ -8,10 +8,10 @@ from postgres import running_server
 from provider import Provider
 
 from icecli import Vault
+from icecli.index.postgres_setup import set_up_for_application
 from icecli.models.encoder import download_encoder
 from icecli.models.tokens import download_tokenizer, load_token_counter
 from icecli.sdk import models
-from icecli.sdk.database import set_up
 
 
 def pytest_addoption(parser):
@@ -118,5 +118,5 @@ def database(postgres, monkeypatch):
     name = f"test_{os.urandom(4).hex()}"
     with psycopg.connect(f"{postgres}/postgres", autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")
-    monkeypatch.setenv("ICE_DATABASE_URL", set_up(f"{postgres}/{name}", "ice", pytest.fail))
+    monkeypatch.setenv("ICE_DATABASE_URL", set_up_for_application(f"{postgres}/{name}", "ice", pytest.fail))
     return f"{postgres}/{name}"

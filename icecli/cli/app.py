@@ -1,14 +1,17 @@
 """The commands that `manual.py` lists, as a typer application."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from icecli.base.report import Reporter
 from icecli.cli import terminal
 from icecli.cli.help import VAULT_HELP
+from icecli.cli.main import guarded
 from icecli.cli.manual import MODULES
 from icecli.cli.usage import Command, Group
 
@@ -18,12 +21,35 @@ _WRITING = {
 }
 
 
-def run(arguments: list[str]) -> None:
-    if _WRITING & set(_named_in(arguments)) and not {"-h", "--help", "--dry-run", "--global"} & set(arguments):
-        from icecli.sdk.vaults import move_out_of_project
+def run(arguments: list[str]) -> int:
+    if len(arguments) == 2 and arguments[0] == "__complete":
+        from icecli.cli.completion import complete
 
-        move_out_of_project(Path.cwd(), terminal.warn)
-    build_app(_named_in(arguments))(arguments, prog_name="ice")
+        complete(arguments[1])
+        return 0
+    if _WRITING & set(_named_in(arguments)) and not {"-h", "--help", "--dry-run", "--global"} & set(arguments):
+        from icecli.vault.opening import move_out_of_project
+
+        move_out_of_project(Path.cwd().resolve(), Reporter(terminal.warn))
+    try:
+        return _root(*_named_in(arguments)).main(arguments, prog_name="ice", standalone_mode=False) or 0
+    except typer.Abort:
+        return 1
+
+
+@cache
+def _root(*names: str) -> "typer.core.TyperGroup":
+    return typer.main.get_group(build_app(names))
+
+
+def prepare() -> None:
+    """Build the parser of `ice context` in a worker, ahead of its first call."""
+    _root("context").commands["context"].make_context("context", ["query", "--budget", "1"])
+
+
+def run_in_worker(arguments: list[str], on_notice: Callable[[str], None]) -> int:
+    with terminal.reporting_warnings(on_notice):
+        return guarded(lambda: run(arguments))
 
 
 def build_app(names: Iterable[str] = MODULES) -> typer.Typer:

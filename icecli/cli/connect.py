@@ -1,6 +1,7 @@
 """`ice connect`, `ice hook` and `ice mcp`."""
 
 import os
+import signal
 from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -13,14 +14,17 @@ from icecli.agents.agent import HookedAgent
 from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
-from icecli.cli import terminal
+from icecli.cli import app, terminal
 from icecli.cli.common import Yes, ask
 from icecli.cli.opening import open_vault
+from icecli.hooks.worker_keeper import Keeper
 
 if TYPE_CHECKING:
     _Target = str
 else:
     _Target = Literal[*AGENTS, "agents-md"]  # Typer reads the choices from the type.
+
+_LISTING_SECONDS = 0.5  # An MCP client first lists the tools. The worker starts later, so as not to slow that.
 
 
 def connect_command(
@@ -119,9 +123,17 @@ def mcp_command(
     ] = None,
 ) -> None:
     """Serve the vault to an MCP client, over stdio."""
-    from icecli.cli.mcp import serve_mcp
+    from icecli.hooks.mcp_server import serve
 
-    serve_mcp(agent)
+    with Keeper(app.__name__, after_seconds=_LISTING_SECONDS) as keeper:
+
+        def end(number: int, _: object) -> None:
+            keeper.close()
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+        signal.signal(signal.SIGTERM, end)
+        serve(agent)
 
 
 def _places() -> tuple[Path, Path]:

@@ -16,6 +16,9 @@ from icecli.cli.opening import open_vault
 from icecli.cli.start import print_next_steps
 from icecli.cli.tables import Column
 from icecli.cli.wrapping import fold, width
+from icecli.sdk.operations import resolved
+from icecli.vault import discovery
+from icecli.vault.folder import Folder
 
 _SESSIONS = (
     Column("id", "cyan"),
@@ -50,14 +53,17 @@ def import_command(
     try:
         vault = open_vault()
     except VaultNotFound:
-        from icecli.sdk import importing
+        from icecli.conversations import importing
+        from icecli.conversations.sources import find_histories
 
-        paths = paths or _offer(importing.find_transcripts(), yes)
-        if not importing.has_turns(paths):
+        here, named = Path.cwd().resolve(), discovery.named_vault()
+        project = (Folder(named.resolve()).project or here) if named else discovery.new_project(here)
+        paths = paths or _offer(find_histories(project), yes)
+        if not importing.has_turns(resolved(paths), project):
             if paths:
                 terminal.note("Found no turns to import, so no vault was made.")
             if as_json:
-                terminal.out_json(importing.NOTHING_IMPORTED)
+                terminal.out_json(importing.ImportReport(files={}, sessions=(), turns=0, known=0, problems=0))
             return
         vault = open_vault(create=True)
     with vault:

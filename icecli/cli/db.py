@@ -5,9 +5,12 @@ from urllib.parse import urlsplit
 
 import typer
 
+from icecli import IceError
 from icecli.base.report import count
+from icecli.base.settings import user_setting
 from icecli.cli import terminal
 from icecli.cli.opening import open_vault
+from icecli.index.store import require_driver
 
 db_command = typer.Typer(help="Keep the index and the conversations in PostgreSQL.")
 
@@ -18,9 +21,12 @@ def setup(
     role: Annotated[str, typer.Option(help="The role that ice will connect as.")] = "ice",
 ) -> None:
     """Create or migrate the schema and the role, and print the URL to use."""
-    from icecli.sdk.database import set_up
+    require_driver()
+    from icecli.index.postgres_setup import set_up_for_application
 
-    own = set_up(url, role, terminal.warn)
+    if not (url := url or user_setting("database_url")):
+        raise IceError("No database is named.", "Give an administrator's URL: `ice db setup postgresql://…`.")
+    own = set_up_for_application(url, role, terminal.warn)
     terminal.note("The database is ready. Set ICE_DATABASE_URL to:", "")
     terminal.out(own)
     if urlsplit(own).password is None:

@@ -1,4 +1,4 @@
-"""The `ice` command's entry point, and its one error boundary. Until a worker has been asked, little is imported."""
+"""The entry point of `ice`, and its one error boundary. It imports little until it has asked the worker."""
 
 import gc
 import io
@@ -6,7 +6,7 @@ import os
 import sys
 
 from icecli.base.errors import BadArgument, IceError, from_os_error
-from icecli.cli import quick
+from icecli.hooks.worker_client import WorkerCall
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,23 +20,27 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     gc.set_threshold(50_000)  # Imports make many objects, and no garbage.
     arguments = take_vault(sys.argv[1:])
-    if _is_hook(arguments) or arguments[:1] == ["mcp"]:
+    command = command_name(arguments)
+    if command in ("hook", "mcp"):
         _ignore_vault_of_renamed_project()
-    if _is_hook(arguments):  # Never parsed as a command: a usage error exits 2, which would block the agent's user.
+    if command == "hook" and not {"-h", "--help"} & set(arguments):
         _hook([argument for argument in arguments if argument != "hook"])
-    if request := quick.read_context_request(arguments):
-        status = guarded(lambda: _context(*request))
-        os._exit(status)  # A model may still be loading in another thread, and nothing is left to write.
-    raise SystemExit(guarded(lambda: _command(arguments)))
+    if command == "context":
+        os._exit(guarded(lambda: _context(arguments)))  # Do not wait for a thread that is still loading the encoder.
+    raise SystemExit(guarded(lambda: _run(arguments)))
 
 
-def guarded(work: "Callable[[], int | None]") -> int:
-    """The exit status."""
+def command_name(arguments: list[str]) -> str:
+    return next((argument for argument in arguments if not argument.startswith("-")), "")
+
+
+def guarded(work: "Callable[[], int]") -> int:
+    """Do the work, print any error with its remedy, and return the exit status."""
     try:
         try:
-            return work() or 0
+            return work()
         finally:
-            if terminal := sys.modules.get("icecli.cli.terminal"):  # Else there has been no progress bar.
+            if terminal := sys.modules.get("icecli.cli.terminal"):  # Without it, there was no progress bar.
                 terminal.end_progress()
             sys.stdout.flush()
     except (IceError, OSError) as error:
@@ -55,67 +59,60 @@ def _report(caught: IceError | OSError) -> int:
     return 2 if isinstance(error, BadArgument) else 1
 
 
-def _context(words: list[str], options: dict[str, object]) -> int | None:
-    from icecli.cli.warm.client import WarmAttempt
+def _run(arguments: list[str]) -> int:
+    from icecli.cli import app
 
-    attempt = WarmAttempt()
-    attempt.stdin = quick.read_query(words)
-    if attempt.sockets and (status := attempt.ask("context", (words, options))) is not None:
+    return app.run(arguments)
+
+
+def _context(arguments: list[str]) -> int:
+    """Have the worker run `ice context`. If it fails, run it here, without repeating the worker's notices."""
+    call = WorkerCall(page=_page)
+    if (status := call.ask("command", arguments)) is not None:
         return status
-    quick.print_context(words, options, stdin=attempt.stdin, warned=attempt.notices)
-    return None
+    from icecli.cli import terminal
+
+    if call.stdin is not None:
+        sys.stdin = io.TextIOWrapper(io.BytesIO(call.stdin))
+    with terminal.skipping_warnings(call.notices):
+        return _run(arguments)
+
+
+def _page(text: str) -> None:
+    from icecli.cli import pager
+
+    pager.write(text)
 
 
 def _hook(arguments: list[str]) -> "NoReturn":
-    from icecli.cli.warm.client import WarmAttempt
-
-    attempt = WarmAttempt()
+    """Answer a hook without typer, whose exit status for wrong usage, 2, would block the agent's user."""
+    call = WorkerCall()
     try:
-        if attempt.sockets:
-            attempt.read_event()
-            if attempt.ask("hook", arguments) is not None:
+        if call.sockets:
+            call.read_event()
+            if call.ask("hook", arguments) is not None:
                 os._exit(0)
     except (OSError, KeyboardInterrupt):
-        os._exit(0)  # The agent has gone, and nothing is counted as told.
+        os._exit(0)  # The agent has gone, so nothing is recorded as sent.
     from icecli.hooks import runner
 
-    if attempt.receipt is not None:
-        runner.finish_hook(attempt.receipt)
-    runner.run_hook(arguments, runner.HookCall(attempt.id, attempt.stdin, attempt.notices, attempt.started))
-
-
-def _command(arguments: list[str]) -> None:
-    if arguments == ["mcp"] or (len(arguments) == 3 and arguments[:2] == ["mcp", "--agent"]):
-        from icecli.cli.mcp import serve_mcp
-
-        serve_mcp(arguments[2] if arguments[1:] else None)
-    elif len(arguments) == 2 and arguments[0] == "__complete":
-        from icecli.cli.completion import complete
-
-        complete(arguments[1])
-    else:
-        from icecli.cli.app import run
-
-        run(arguments)
-
-
-def _is_hook(arguments: list[str]) -> bool:
-    command = next((argument for argument in arguments if not argument.startswith("-")), None)
-    return command == "hook" and not {"-h", "--help"} & set(arguments)
+    if call.receipt is not None:
+        runner.finish_hook(call.receipt)
+    runner.run_hook(arguments, runner.HookCall(call.id, call.stdin or b"", call.notices, call.started))
 
 
 def _ignore_vault_of_renamed_project() -> None:
-    """An agent's settings may name `PROJECT/.icevault`. Once that project is gone, the working folder decides."""
+    """Ignore a `PROJECT/.icevault` in an agent's settings once PROJECT is gone, so that the working folder decides."""
     project, name = os.path.split(os.environ.get("ICE_VAULT", ""))
     if name == ".icevault" and os.path.isabs(project) and not os.path.isdir(project):
-        from icecli.sdk.vaults import was_moved
+        from icecli.vault.places import moved_from
 
-        if not was_moved(os.environ["ICE_VAULT"]):
+        if moved_from(os.path.realpath(os.environ["ICE_VAULT"])) is None:
             del os.environ["ICE_VAULT"]
 
 
 def take_vault(arguments: list[str]) -> list[str]:
-    """`--vault` may come before or after the command. Returns the other arguments."""
+    """Apply `--vault`, and return the other arguments. This comes before typer because hooks take it too."""
     kept: list[str] = []
     rest = iter(arguments)
     for argument in rest:
@@ -127,6 +124,11 @@ def take_vault(arguments: list[str]) -> list[str]:
             kept.append(argument)
         elif (path := attached if equals else next(rest, "--")) == "--":
             return [*kept, flag]  # It has no value, which typer reports.
-        elif path:
-            os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(path))
+        else:
+            use_vault(path)
     return kept
+
+
+def use_vault(path: str | None) -> None:
+    if path:
+        os.environ["ICE_VAULT"] = os.path.abspath(os.path.expanduser(path))

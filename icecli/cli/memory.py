@@ -8,13 +8,17 @@ import typer
 
 from icecli import Memory, NotFound, Vault
 from icecli.base.clock import has_expired
+from icecli.base.encoding import one_line, repair
+from icecli.base.ids import resolve_prefix
 from icecli.base.limits import NOTE_CHARS
 from icecli.base.report import count
 from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, ice_command, memory_line, with_topic
-from icecli.cli.opening import joined_text, open_vault
-from icecli.cli.quick import read_query
-from icecli.sdk.memories import global_rules, locate, reads_like_rule, rule_saying
+from icecli.cli.opening import open_vault, read_text
+from icecli.sdk.operations import run_indexed
+from icecli.vault.folder import Folder
+from icecli.vault.layout import RULES
+from icecli.vault.scrub import shown_document
 
 _FILES = {
     "notes": "NOTES.md",
@@ -58,7 +62,7 @@ def remember_command(
     from icecli.memory.remember import RememberRequest, validated
 
     request = RememberRequest(
-        joined_text(words, read_query(words, NOTE_CHARS)),
+        read_text(words, NOTE_CHARS),
         rule=rule,
         kind=kind,
         ttl=ttl,
@@ -74,7 +78,7 @@ def remember_command(
         result = vault.save(request)
         memory = result.memory
         is_kind_unsaid = not (rule or kind or ttl or session)
-        pinned = rule_saying(vault, memory.text) if is_kind_unsaid else None
+        pinned = _rule_with_text(vault, memory.text) if is_kind_unsaid else None
     if as_json:
         terminal.out_json(memory)
         return
@@ -93,9 +97,31 @@ def remember_command(
     terminal.say(f"Already remembered, as {what}." if result.is_duplicate else remembered)
     if pinned:
         terminal.note(f"Rule {pinned.id} says the same, and is pinned already.")
-    elif is_kind_unsaid and reads_like_rule(memory.text):
+    elif is_kind_unsaid and _reads_like_rule(memory.text):
         terminal.note("It reads like a rule, but is recalled only when it seems relevant. To pin it:")
         terminal.note(f"  {_pinning_command(memory, use_global)}", "")
+
+
+def _rules(vault: Vault, folder: Folder) -> list[Memory]:
+    return shown_document(folder, vault._store.reporter, RULES).memories()
+
+
+def _global_rules(vault: Vault) -> list[Memory]:
+    return [rule for each in vault._store.parents if each.is_global for rule in _rules(vault, each.folder)]
+
+
+def _rule_with_text(vault: Vault, text: str) -> Memory | None:
+    """Find a rule that already pins this text in every context."""
+    rules = _rules(vault, vault._store.folder)
+    pinned = (rule for rule in rules if not (rule.scope or "agent" in rule.meta or has_expired(rule.meta)))
+    return next((rule for rule in pinned if one_line(rule.text) == one_line(text)), None)
+
+
+def _reads_like_rule(text: str) -> bool:
+    from icecli.learning.marks import DOUBTFUL, RULE, judge
+    from icecli.learning.sentences import is_document, own_sentences
+
+    return not is_document(text) and any(judge(sentence) in (RULE, DOUBTFUL) for sentence in own_sentences(text))
 
 
 def _pinning_command(memory: Memory, use_global: bool) -> str:
@@ -126,7 +152,7 @@ def list_command(
     """List memories, with their ids."""
     with open_vault(use_global=use_global) as vault:
         memories = vault.memories(kind=kind)
-        inherited = global_rules(vault) if tables.wanted() and not as_json and kind in (None, "rule") else []
+        inherited = _global_rules(vault) if tables.wanted() and not as_json and kind in (None, "rule") else []
     if as_json:
         terminal.out_json(memories)
     elif not (memories or inherited):
@@ -177,10 +203,15 @@ def edit_command(
 
 
 def _place_of(vault: Vault, what: str) -> tuple[str, int | None]:
-    """A file of the vault, and a memory's line in it."""
-    if any(memory.path == what for memory in vault.memories()):
+    """Find the vault file that `what` names, or the file and line of the memory with that id."""
+    from icecli.memory.lookup import something_else
+
+    memories = vault.memories()
+    if any(memory.path == what for memory in memories):
         return what, None
-    if (memory := locate(vault, what)) is None:
-        remedy = "Give an id from `ice list`, or notes, rules, tasks, inbox, archive or config."
-        raise NotFound(f"There is no file or memory {what!r}.", remedy)
-    return memory.path, memory.start_line
+    by_id = {memory.id: memory for memory in (*memories, *vault.memories(kind="archive"))}
+    if id_ := resolve_prefix(what, by_id):
+        return by_id[id_].path, by_id[id_].start_line
+    remedy = "Give an id from `ice list`, or notes, rules, tasks, inbox, archive or config."
+    other_kind = run_indexed(vault._store, something_else, vault._store, repair(what))
+    raise other_kind or NotFound(f"There is no file or memory {what!r}.", remedy)

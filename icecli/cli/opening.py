@@ -1,12 +1,14 @@
 """A command's vault and its input."""
 
 import os
+import sys
 
 from icecli import Vault, VaultNotFound
 from icecli.base.encoding import decode
 from icecli.base.errors import IceError
+from icecli.base.limits import QUERY_CHARS
 from icecli.base.report import OnNotice, OnProgress
-from icecli.cli import quick, terminal
+from icecli.cli import terminal
 
 
 def open_vault(
@@ -24,7 +26,7 @@ def open_vault(
 
 
 def open_for_recall() -> Vault:
-    """Outside any project, the global vault still has rules to give."""
+    """Open the project's vault, or the global one outside any project."""
     try:
         return open_vault()
     except VaultNotFound as missing:
@@ -36,17 +38,12 @@ def open_for_recall() -> Vault:
             raise missing from None
 
 
-def joined_text(words: list[str], stdin: bytes) -> str:
-    """What was piped takes the place of a first or last `-`, as a paragraph of its own."""
-    if not quick.wants_stdin(words):
+def read_text(words: list[str], limit: int = QUERY_CHARS) -> str:
+    """Join the words. Stdin takes the place of a first or last `-`, as a paragraph of its own."""
+    if "-" not in (*words[:1], *words[-1:]):
         return " ".join(words)
-    piped = _piped_text(stdin)
+    piped = decode(sys.stdin.buffer.read(4 * limit + 8))  # Enough to see that it is over `limit` characters.
+    if piped is None:
+        raise IceError("The input is binary, not text.", "Pipe in text.")
     parts = (" ".join(words[:-1]), piped) if words[-1] == "-" else (piped.rstrip("\n"), " ".join(words[1:]))
     return "\n\n".join(filter(None, parts))
-
-
-def _piped_text(data: bytes) -> str:
-    text = decode(data)
-    if text is None:
-        raise IceError("The input is binary, not text.", "Pipe in text.")
-    return text

@@ -1,16 +1,18 @@
 """`ice search`, `ice context` and `ice show`."""
 
 import re
+import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from icecli import Hit, NotFound, Vault
-from icecli.cli import history, hits, ids, quick, tables, terminal
+from icecli.cli import history, hits, ids, tables, terminal, views
 from icecli.cli.common import Agent, Json, Session
-from icecli.cli.opening import joined_text, open_for_recall
+from icecli.cli.opening import open_for_recall, read_text
 from icecli.hooks.plain_text import page
+from icecli.models.encoder import preload
 
 if TYPE_CHECKING:
     from icecli.sdk import Operation
@@ -41,7 +43,7 @@ def search_command(
     as_json: Json = False,
 ) -> None:
     """Find notes, turns, code and commits, best first."""
-    text = joined_text(query, quick.read_query(query))
+    text = read_text(query)
     with open_for_recall() as vault:
         found = vault.search(text, limit=limit, kind=kind, within=within, depth=depth, agent=agent, as_of=as_of)
         sessions = vault.sessions() if tables.wanted() and any(hit.session for hit in found) else []
@@ -81,8 +83,20 @@ def context_command(
     explain: Annotated[bool, typer.Option("--explain", help="Say on stderr why each item is in or out.")] = False,
 ) -> None:
     """Print a prompt for an agent: the rules, what is relevant, and the request."""
-    options = {"budget": budget, "depth": depth, "format": output_format, "session": session, "agent": agent}
-    quick.print_context(query or [], {**options, "as_of": as_of}, explain)
+    text = read_text(query or [])
+    preload(encoder=bool(text) and depth in ("auto", "deep"))
+    with open_for_recall() as vault:
+        context = vault.context(
+            text, budget=budget, depth=depth, format=output_format, session=session, agent=agent, as_of=as_of
+        )
+    if tables.wanted():
+        tables.page(context.text.removesuffix("\n"))
+    else:
+        terminal.out(context.text, end="")
+    if explain:
+        views.print_explanation(context)
+    if tables.wanted() and sys.stderr.isatty():
+        views.print_budget_bar(context)
 
 
 def show_command(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,7 +13,8 @@ from icecli.base.report import count
 from icecli.cli import tables, terminal
 from icecli.cli.common import Global, Json, Yes, confirm, with_topic
 from icecli.cli.opening import open_vault
-from icecli.sdk import vaults
+from icecli.vault import discovery, opening
+from icecli.vault.layout import STAYS_FILE
 
 if TYPE_CHECKING:
     from icecli.sdk.status import CuratorUse
@@ -35,14 +37,16 @@ def init_command(
         confirm("Adopt it?", yes)
         return True
 
+    if here and discovery.named_vault():
+        raise typer.BadParameter("--here cannot be used while --vault or ICE_VAULT names a vault.")
     with Vault.init(
-        vaults.place_in_project() if here else None,
+        opening.path_in_project(Path.cwd().resolve()) if here else None,
         approve=approve,
         on_notice=terminal.warn,
         on_progress=terminal.progress,
     ) as vault:
         if here:
-            vaults.keep_in_project(vault.path)
+            (vault.path / STAYS_FILE).touch()
         terminal.say(f"The vault at {vault.path} is ready.")
         print_next_steps(vault.status().advice)
         terminal.note('`ice remember --rule "..."` pins a rule. `ice context "..."` prints a prompt.')
@@ -50,7 +54,7 @@ def init_command(
 
 def vaults_command(as_json: Json = False) -> None:
     """List your vaults, each with its project."""
-    found = vaults.list_vaults()
+    found = opening.list_vaults()
     if as_json:
         terminal.out_json([plain(each) for each in found])
         return

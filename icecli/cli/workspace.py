@@ -10,7 +10,7 @@ import typer
 
 from icecli import IceError
 from icecli.base.report import SEARCHABLE, count
-from icecli.cli import terminal
+from icecli.cli import app, terminal
 from icecli.cli.common import Embed, Json, ice_command, interruptible
 from icecli.cli.opening import open_vault
 
@@ -73,13 +73,13 @@ def watch_command(
     poll: Annotated[bool, typer.Option("--poll", help="Rescan on a timer, for shares that send no events.")] = False,
 ) -> None:
     """Keep the index current as files are saved, until Ctrl-C."""
-    from icecli.cli.warm.keeper import Keeper
+    from icecli.hooks.worker_keeper import Keeper
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _stop(stop))
     kept = f"The index is kept, and `{ice_command('ingest')}` brings it up to date."
-    with interruptible(kept), open_vault() as vault, Keeper():
+    with interruptible(kept), open_vault() as vault, Keeper(app.__name__):
         vault.watch(stop, poll=poll)
     terminal.leave_ctrl_c()
     terminal.note(f"Stopped watching. {kept}")

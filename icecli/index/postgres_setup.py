@@ -3,13 +3,18 @@
 Every key leads with the tenant and the user, and row-level security enforces both.
 """
 
+import os
+import secrets
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 import psycopg
 from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
 
 from icecli.base.errors import IceError, Unavailable
+from icecli.base.report import OnNotice
 from icecli.base.secrets import redact
 
 SCHEMA = "ice"
@@ -189,3 +194,20 @@ def _let_searches_use_their_index(connection: psycopg.Connection[Any]) -> list[s
             "Only a superuser can let word searches use their index. Until one runs this, they read a tenant's rows."
         ]
     return []
+
+
+def set_up_for_application(url: str, role: str, on_notice: OnNotice) -> str:
+    """Set up the database, and return the URL for `role`. It has the password only if that was set just now."""
+    chosen = os.environ.get("ICE_DATABASE_PASSWORD")
+    password = chosen or secrets.token_urlsafe(24)
+    is_set, warnings = set_up(url, role, password, reset_password=bool(chosen))
+    for warning in warnings:
+        on_notice(warning)
+    parts = {name: quote(str(value), safe=".,") for name, value in conninfo_to_dict(url).items()}
+    place = parts.pop("host", "") + (f":{parts.pop('port')}" if "port" in parts else "")
+    name = parts.pop("dbname", parts.get("user", ""))
+    options = "&".join(f"{key}={value}" for key, value in parts.items() if key not in ("user", "password"))
+    user = quote(role, safe="")
+    if is_set:
+        user += f":{quote(password, safe='')}"
+    return f"postgresql://{user}@{place}/{name}?{options}".rstrip("?")

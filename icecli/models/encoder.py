@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from icecli.base.errors import IceError
 from icecli.base.settings import user_setting
 from icecli.models import hub
+from icecli.models.tokens import load_token_counter
 
 _BATCH_TOKENS = 1024
 _loading = threading.Lock()
@@ -110,3 +112,18 @@ def load_encoder(identity: str, model: Path, vocabulary: Path) -> Encoder:
 @lru_cache(maxsize=2)
 def _load(identity: str, model: Path, vocabulary: Path) -> Encoder:
     return Encoder(model, vocabulary)
+
+
+def preload(encoder: bool) -> None:
+    """Start loading the encoder in another thread, if it is wanted, while the caller goes on importing."""
+    faults = (IceError, OSError, ImportError)  # The call that needs the encoder meets the same fault, and reports it.
+
+    def load(*installed: Any) -> None:
+        with suppress(*faults):
+            load_encoder(*installed)
+            load_token_counter()
+
+    with suppress(*faults):
+        if encoder and (installed := installed_encoder()):
+            threading.Thread(target=load, args=installed).start()
+            import_runtime()  # This import holds the GIL. The rest of the loading does not, so it runs in parallel.

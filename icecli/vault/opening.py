@@ -1,6 +1,7 @@
 """Finds, creates or adopts the folder behind a `Vault`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from icecli.base.errors import IceError, VaultNotFound
@@ -108,3 +109,23 @@ def _opened(root: Path, create: bool, reporter: Reporter) -> Path:
             raise VaultNotFound(f"There is no vault at {root}.", "Check the path, or run `ice init`.")
         create_vault(root, reporter)
     return root
+
+
+@dataclass(frozen=True)
+class KnownVault:
+    path: str
+    project: str | None
+    is_project_gone: bool
+
+
+def list_vaults() -> list[KnownVault]:
+    """List the user's vaults, each with its project."""
+    roots = [*sorted(places.vaults_folder().glob("[!.]*")), *discovery.trusted_roots(), discovery.global_vault()]
+    found = []
+    for root in filter(discovery.has_repository, roots):
+        project = Folder(root).project
+        if (place := places.place_of(root)) and places.has_project(root):
+            project = Path(place.folder)
+        is_gone = project is not None and not (project.is_dir() and discovery.vault_at(project) == root)
+        found.append(KnownVault(str(root), str(project) if project else None, is_gone))
+    return found

@@ -112,7 +112,6 @@ def test_take_vault_knows_each_flag_of_run_that_has_a_value():
     assert [flag for flag, option in options.items() if not option.is_flag] == ["--session"]
 
 
-@pytest.mark.parametrize("more", [[], ["--explain"]], ids=["quick", "typer"])
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
@@ -122,8 +121,8 @@ def test_take_vault_knows_each_flag_of_run_that_has_a_value():
         (["slow", "-", "why?"], "slow - why?"),
     ],
 )
-def test_a_request_holds_both_its_words_and_stdin(vault, words, expected, more):
-    printed = ice("context", *words, "--depth", "fast", "--format", "json", *more, stdin="PATCH\n").stdout
+def test_a_request_holds_both_its_words_and_stdin(vault, words, expected):
+    printed = ice("context", *words, "--depth", "fast", "--format", "json", stdin="PATCH\n").stdout
     assert json.loads(printed)["request"] == expected
 
 

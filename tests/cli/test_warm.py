@@ -18,20 +18,18 @@ from helpers import ICE, PATIENCE, ROOT, eventually, ice, import_talk, write
 from terminal import in_terminal
 
 from icecli import Vault
-from icecli.cli.warm import wire
-from icecli.cli.warm.keeper import Keeper
 from icecli.conversations.hook_state import hook_state as stored_hook_state
+from icecli.hooks import worker_client
+from icecli.hooks.worker_keeper import Keeper
 from icecli.index.ledger import session_id
 from icecli.learning.quoted import announce_later
 
 RULE = "Never deploy on Fridays."
 # A caller that outwaits any slow machine.
-PATIENT = f"from icecli.cli.warm import client as c; c._GREETING_SECONDS = c._EVENT_SECONDS = {PATIENCE}"
+PATIENT = f"from icecli.hooks import worker_client as c; c._GREETING_SECONDS = c._EVENT_SECONDS = {PATIENCE}"
 TRUSTING = f"{PATIENT}; c._SILENT_SECONDS = {PATIENCE}"
 # One that fails unless a worker answers, since it cannot import what the work takes.
-WARM_ONLY = (
-    f"{TRUSTING}; import sys; sys.modules.update(dict.fromkeys(['icecli.sdk', 'icecli.cli.terminal', 'socket']))"
-)
+WARM_ONLY = f"{TRUSTING}; import sys; sys.modules.update(dict.fromkeys(['icecli.sdk', 'typer', 'socket']))"
 
 
 def caller(setup, *arguments):
@@ -55,7 +53,7 @@ def cold(*arguments, **options):
 
 
 def sockets():
-    return sorted(Path(wire.socket_folder()).glob("*.sock"))
+    return sorted(Path(worker_client.socket_folder()).glob("*.sock"))
 
 
 def worker_pid():
@@ -64,7 +62,7 @@ def worker_pid():
     def greeting():
         with suppress(OSError, IndexError), socket.socket(socket.AF_UNIX) as connection:
             connection.connect(str(sockets()[0]))
-            channel = wire.Channel(connection)
+            channel = worker_client.Channel(connection)
             return channel.receive_bytes() and channel.peer()
         return None
 
@@ -97,18 +95,18 @@ def stocked(vault, project):
 
 @pytest.fixture
 def worker():
-    with Keeper():
+    with Keeper("icecli.cli.app"):
         yield worker_pid()
-    assert not Path(wire.socket_folder()).exists()
+    assert not Path(worker_client.socket_folder()).exists()
 
 
 @contextmanager
 def failing_worker(fault):
     """A real worker, with `fault` patched in. Nothing starts it again."""
-    path = f"{wire.socket_folder()}/failing.sock"
+    path = f"{worker_client.socket_folder()}/failing.sock"
     code = f"""
 import os, signal
-from icecli.cli.warm import worker
+from icecli.hooks import worker
 from icecli.conversations.hook_state import changing_hook_state
 from icecli.hooks import capture, runner
 from icecli import Vault
@@ -116,7 +114,7 @@ def after(owner, name, number):
     real = getattr(owner, name)
     setattr(owner, name, lambda *a, **k: (real(*a, **k), os.kill(os.getpid(), number))[0])
 {fault}
-worker._main({path!r})
+worker._main({path!r}, "icecli.cli.app")
 """
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
         try:
@@ -124,7 +122,7 @@ worker._main({path!r})
             yield process
         finally:
             process.kill()
-            wire.remove_socket(path)
+            worker_client.remove_socket(path)
 
 
 def test_a_warm_call_prints_what_a_cold_one_does(stocked, project, tmp_path, worker):
@@ -138,6 +136,9 @@ def test_a_warm_call_prints_what_a_cold_one_does(stocked, project, tmp_path, wor
         (("context", "-"), {"stdin": "zebra 雪".encode("utf-16")}, "def zebra"),
         (("context", "--vault", str(far)), {}, "Welsh"),
         (("context", "zebra", "--budget=3"), {}, "--budget"),
+        (("context", "zebra", "--budget", "2k", "--explain"), {}, "of 2,000"),
+        (("context", "zebra", "-", "why"), {"stdin": b"unread"}, "zebra - why"),
+        (("context", "--depth", "bottomless"), {}, "bottomless"),
         (("context", "zebra"), {"cwd": tmp_path}, "no vault"),
         (("context", "zebra"), {"HF_HUB_CACHE": str(tmp_path / "none")}, "def zebra"),
     ]
@@ -265,7 +266,7 @@ def test_a_killed_worker_is_replaced(stocked, worker):
 
 
 def test_two_servers_a_stale_socket_and_nothing_left_behind(stocked):
-    folder = Path(wire.socket_folder())
+    folder = Path(worker_client.socket_folder())
     folder.mkdir(0o700)
     with socket.socket(socket.AF_UNIX) as stale:
         stale.bind(str(folder / "0.sock"))
@@ -292,7 +293,7 @@ def test_a_worker_ends_with_a_server_that_is_killed(stocked):
             worker_pid()
         finally:
             watch.kill()
-    eventually(lambda: not Path(wire.socket_folder()).exists())
+    eventually(lambda: not Path(worker_client.socket_folder()).exists())
 
 
 def test_other_code_is_not_asked_and_edited_code_is_loaded_anew(stocked, tmp_path, monkeypatch):
@@ -300,7 +301,7 @@ def test_other_code_is_not_asked_and_edited_code_is_loaded_anew(stocked, tmp_pat
     shutil.copytree(ROOT / "icecli", copy / "icecli")
     shutil.copytree(ROOT / "templates", copy / "templates")
     monkeypatch.syspath_prepend(copy)
-    with Keeper():
+    with Keeper("icecli.cli.app"):
         before = worker_pid()
         assert "ModuleNotFoundError" in call(WARM_ONLY, "context")[2] and RULE in call(TRUSTING, "context")[1]
         assert RULE in warm("context", PYTHONPATH=str(copy))[1]
@@ -311,20 +312,20 @@ def test_other_code_is_not_asked_and_edited_code_is_loaded_anew(stocked, tmp_pat
 
 
 def test_a_folder_that_others_can_open_is_not_trusted(stocked, worker):
-    os.chmod(wire.socket_folder(), 0o755)
+    os.chmod(worker_client.socket_folder(), 0o755)
     try:
         assert "ModuleNotFoundError" in call(WARM_ONLY, "context")[2]
     finally:
-        os.chmod(wire.socket_folder(), 0o700)
+        os.chmod(worker_client.socket_folder(), 0o700)
 
 
 def test_a_peer_must_be_the_same_user(monkeypatch):
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        assert wire.Channel(ours).peer() == os.getpid()
+        assert worker_client.Channel(ours).peer() == os.getpid()
         monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
         with pytest.raises(PermissionError):
-            wire.Channel(ours).peer()
+            worker_client.Channel(ours).peer()
 
 
 def test_a_warm_request_holds_both_its_words_and_stdin(stocked, worker):

@@ -10,14 +10,15 @@ import sys
 import threading
 from typing import Self
 
-from icecli.cli.warm import wire
+from icecli.hooks import worker_client
 
 _MOST_FAILED_STARTS = 3
 _RETRY_SECONDS = 5.0  # An upgrade may be half done.
 
 
 class Keeper:
-    def __init__(self, after_seconds: float = 0) -> None:
+    def __init__(self, commands: str, after_seconds: float = 0) -> None:
+        self._commands = commands  # The name of the module that runs commands: see `worker.Commands`.
         self._after_seconds = after_seconds
         self._path = ""
         self._worker: subprocess.Popen[bytes] | None = None
@@ -25,8 +26,8 @@ class Keeper:
         self._lock = threading.RLock()  # A signal's handler may close it a second time.
 
     def __enter__(self) -> Self:
-        if wire.is_wanted():
-            self._path = f"{wire.socket_folder()}/{os.getpid()}-{os.urandom(3).hex()}.sock"
+        if worker_client.is_wanted():
+            self._path = f"{worker_client.socket_folder()}/{os.getpid()}-{os.urandom(3).hex()}.sock"
             threading.Thread(target=self._keep, daemon=True).start()
         return self
 
@@ -39,7 +40,7 @@ class Keeper:
             if self._worker:
                 self._worker.kill()
                 self._worker.wait()
-                wire.remove_socket(self._path)
+                worker_client.remove_socket(self._path)
 
     def _keep(self) -> None:
         failures, pause = 0, self._after_seconds
@@ -54,17 +55,17 @@ class Keeper:
             pause = _RETRY_SECONDS * failures
 
     def _run_worker(self) -> bool:
-        """Waits for its end, and says whether it came as far as listening."""
+        """Run a worker until it exits, and return whether it started listening."""
         with self._lock:
             if self._is_closed.is_set():
                 return False
             worker = self._worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "icecli.cli.warm.worker", self._path],
+                [sys.executable, "-P", "-m", "icecli.hooks.worker", self._path, self._commands],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 stdin=subprocess.PIPE,  # It ends when this closes, however we end.
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-Z in the server's terminal must not stop it with a lock in hand.
+                start_new_session=True,  # Ctrl-Z in the server's terminal must not stop it while it holds a lock.
             )
         assert worker.stdin and worker.stdout
         with worker.stdin, worker.stdout:
