@@ -22,7 +22,7 @@ from icecli.memory.editor import MemoryEditor, editing
 from icecli.models.catalog import open_model, require_chosen
 from icecli.models.language import Finish, Options, explain
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.search import checked_query, search
+from icecli.retrieval.search import search, validated_query
 from icecli.sdk.operations import changes_memories, positive, run_indexed
 from icecli.sdk.vault import Vault
 from icecli.vault.document import Memory
@@ -32,6 +32,8 @@ _RECALLED = 3
 _START = {True: 5, False: 3}
 _MOST_STEPS = 30
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -40,14 +42,14 @@ class Attempt:
     succeeded: bool
 
 
-def recall_procedures(store: Store, goal: str) -> list[Memory]:
+def _recall_procedures(store: Store, goal: str) -> list[Memory]:
     """Those that have worked best come first."""
     hits = [hit for hit in search(store, goal, 10, SearchFilter(("procedure",))) if hit.score >= _SIMILAR]
     found = [to_memory(row) for row in store.notes.by_keys([hit.id for hit in hits[:6]])]
     return sorted(found, key=lambda memory: -_weight(memory))[:_RECALLED]
 
 
-def record_attempt(store: Store, attempt: Attempt, recalled: Sequence[Memory]) -> Memory | None:
+def _record_attempt(store: Store, attempt: Attempt, recalled: Sequence[Memory]) -> Memory | None:
     """Weigh the recalled procedures by this outcome, and keep this attempt unless one of them says the same."""
     if not attempt.calls:
         return None
@@ -95,9 +97,6 @@ def _describe(attempt: Attempt) -> str:
     )
 
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
 @dataclass(frozen=True)
 class Outcome:
     """`failure` says why the last reply was cut off, refused or empty, and what to do about it."""
@@ -139,12 +138,12 @@ class Agent:
 
     def run(self, goal: str, *, session: str | None = None, check: Callable[[str], bool] | None = None) -> Outcome:
         """`check` judges the answer. Without it, the model's own word is taken."""
-        store, model, goal = self._store, self._model, checked_query(goal)
+        store, model, goal = self._store, self._model, validated_query(goal)
         if not goal:
             raise IceError("The goal is empty.", "Say what should be done.")
         name, limit = session or f"agent-{os.urandom(4).hex()}", prompt_limit(model.window, REPLY_TOKENS)
         loop = open_turn_loop(store, name, model, limit, "agent", recalls_for_results=True, is_delegated=True)
-        recalled = run_indexed(store, recall_procedures, store, goal)
+        recalled = run_indexed(store, _recall_procedures, store, goal)
         system = [{"role": "system", "content": template("prompts/agent.md").strip() + _advice(recalled)}]
         answer, steps, finish = "", [], Finish()
         options = Options(model.window - limit, tools_are_optional=not self._has_own_tools, is_streamed=False)
@@ -171,7 +170,7 @@ class Agent:
 
     @changes_memories
     def _learn(self, attempt: Attempt, recalled: list[Memory]) -> Memory | None:
-        return record_attempt(self._store, attempt, recalled)
+        return _record_attempt(self._store, attempt, recalled)
 
 
 def _advice(procedures: list[Memory]) -> str:

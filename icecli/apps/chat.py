@@ -20,7 +20,7 @@ from icecli.index.store import Store
 from icecli.models.catalog import open_model, require_chosen
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.search import checked_query, search
+from icecli.retrieval.search import search, validated_query
 from icecli.retrieval.show import show
 from icecli.sdk.operations import positive, run_indexed, uses_index
 from icecli.vault.document import Memory
@@ -47,12 +47,12 @@ def memory_tools(store: Store, toolbox: Toolbox) -> None:
 
     def search_memory(query: str) -> str:
         """Search notes, earlier conversations, tool outputs and the project's files."""
-        hits = run_indexed(store, search, store, checked_query(query), 5, SearchFilter())[:5]
+        hits = run_indexed(store, search, store, validated_query(query), 5, SearchFilter())[:5]
         return "\n\n".join(f"{hit.id} {hit.flag}\n{hit.text[:700]}" for hit in hits) or "Nothing was found."
 
     def show_memory(reference: str, containing: str = "") -> str:
         """Read an id, or PATH:FIRST-LAST, in full; or only its lines that contain some text."""
-        text = run_indexed(store, show, store, checked_query(reference), 0, None).text
+        text = run_indexed(store, show, store, validated_query(reference), 0, None).text
         text = "\n".join(line for line in text.split("\n") if containing.lower() in line.lower())
         return text if len(text) <= _SHOWN_CHARS else excerpt(text, _SHOWN_CHARS)
 

@@ -22,6 +22,12 @@ from icecli.models.language import (
     reply_message,
 )
 
+_REFLECT = (
+    "\n\nThat step made no progress. Before you go on, say what you have learned, why it did not help, "
+    "and what you will do differently."
+)
+_LAST_STEP = "\n\nNo steps are left. Answer now with what you have, and say what is not done."
+
 
 @dataclass
 class TurnLoop:
@@ -77,13 +83,6 @@ class TurnLoop:
 
 def prompt_limit(window: int, reply_tokens: int) -> int:
     return window - min(reply_tokens, window // 4)
-
-
-_REFLECT = (
-    "\n\nThat step made no progress. Before you go on, say what you have learned, why it did not help, "
-    "and what you will do differently."
-)
-_LAST_STEP = "\n\nNo steps are left. Answer now with what you have, and say what is not done."
 
 
 @dataclass(frozen=True)

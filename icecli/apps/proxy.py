@@ -40,6 +40,11 @@ _FIELDS: dict[str, dict[str, type]] = {
 }
 ROUTES = tuple(_FIELDS)
 
+Json = dict[str, Any]
+Handler = Callable[[Request], Awaitable[Response]]
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_WITHOUT_MEMORY = ("/v1/embeddings", "/v1/responses/compact", "/v1/conversations")
+
 
 def call(vault: Vault, route: str, body: dict[str, Any]) -> Any:
     fields = _FIELDS[route]
@@ -59,12 +64,6 @@ def _is_a(kind: type | None, value: Any) -> bool:
     if kind is list and isinstance(value, list):
         return all(isinstance(each, str) for each in value)
     return type(value) is kind
-
-
-Json = dict[str, Any]
-Handler = Callable[[Request], Awaitable[Response]]
-_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
-_WITHOUT_MEMORY = ("/v1/embeddings", "/v1/responses/compact", "/v1/conversations")
 
 
 class Proxy:
@@ -88,7 +87,7 @@ class Proxy:
     def _guarded(self, handler: Handler) -> Handler:
         async def guarded(request: Request) -> Response:
             try:
-                self._access.check_origin(request)
+                self._access.require_own_origin(request)
                 request.state.user = None if handler is _health else self._access.user(request)
                 return await handler(request)
             except ClientDisconnect:

@@ -53,7 +53,7 @@ class Access:
     def __init__(self, tokens: dict[str, str]) -> None:
         self._tokens = tokens
 
-    def check_origin(self, request: Request) -> None:
+    def require_own_origin(self, request: Request) -> None:
         """Any web page can reach loopback, by its own name if it controls that name's address."""
         origin, host = request.headers.get("origin"), request.headers.get("host", "")
         if origin is not None and origin.partition("://")[2] != host:

@@ -24,6 +24,17 @@ from icecli.base.errors import BadArgument
 
 T = TypeVar("T")
 
+Json = dict[str, Any]
+Headers = tuple[tuple[bytes, bytes], ...]
+Record = Callable[[Json | None], Awaitable[None]]
+_OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
+_NOT_SENT = _OF_ONE_HOP | {"host", "accept-encoding", "cookie", "origin", "x-user-id", "x-session-id", "x-ice-token"}
+_NOT_SENT |= {"content-encoding"}  # The body was inflated.
+_NOT_RETURNED = _OF_ONE_HOP | {"content-encoding", "date", "server", "set-cookie", "location"}
+_FOR_LOOKUPS = (b"authorization", b"x-api-key", b"api-key", b"anthropic-version")
+_WINDOW_SECONDS = 60  # How long a window is cached: a server may load its model again with another.
+_WHOLE_EVENTS = re.compile(rb"(?s).*\n\r?\n")
+
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     """Outside the shared pool, which requests that queue for one busy vault would fill."""
@@ -69,18 +80,6 @@ class EventStream(StreamingResponse):
             with anyio.CancelScope(shield=True):
                 await self._close_source()
                 await self._events.aclose()
-
-
-Json = dict[str, Any]
-Headers = tuple[tuple[bytes, bytes], ...]
-Record = Callable[[Json | None], Awaitable[None]]
-_OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "content-length"}
-_NOT_SENT = _OF_ONE_HOP | {"host", "accept-encoding", "cookie", "origin", "x-user-id", "x-session-id", "x-ice-token"}
-_NOT_SENT |= {"content-encoding"}  # The body was inflated.
-_NOT_RETURNED = _OF_ONE_HOP | {"content-encoding", "date", "server", "set-cookie", "location"}
-_FOR_LOOKUPS = (b"authorization", b"x-api-key", b"api-key", b"anthropic-version")
-_WINDOW_SECONDS = 60  # How long a window is cached: a server may load its model again with another.
-_WHOLE_EVENTS = re.compile(rb"(?s).*\n\r?\n")
 
 
 class Upstream:

@@ -18,6 +18,14 @@ RESULTS = ("function_call_output", "custom_tool_call_output", "tool_search_outpu
 _SEARCH = "tool_search"
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
+_SERVED_ITEMS = ("message", "additional_tools", "reasoning", *CALLS, *RESULTS)
+_TRANSLATED = ("input", "instructions", "max_output_tokens", "reasoning", "text", "tools", "tool_choice")
+_STREAMED_FIELDS = {  # For each kind of call that has one: the name of its events, and the field.
+    "function_call": ("function_call_arguments", "arguments"),
+    "custom_tool_call": ("custom_tool_call_input", "input"),
+}
+_INCOMPLETE = {"cut_off": "max_output_tokens", "refused": "content_filter"}
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -42,17 +50,17 @@ def offered(body: Json) -> dict[str, Tool]:
     added = [
         t for item in every if item.get("type") in ("additional_tools", "tool_search_output") for t in item["tools"]
     ]
-    return {name_of(tool.given, tool.namespace): tool for tool in _flat([*(body.get("tools") or ()), *added])}
+    return {_name_of(tool.given, tool.namespace): tool for tool in _flat([*(body.get("tools") or ()), *added])}
 
 
-def name_of(named: Json, namespace: str | None = None) -> str:
+def _name_of(named: Json, namespace: str | None = None) -> str:
     """For a tool, a call or a choice. A tool of which there is only one goes by its type."""
     name = named["name"] if named["type"].startswith(("function", "custom")) else named["type"].removesuffix("_call")
     namespace = namespace or named.get("namespace")
     return f"{namespace}__{name}" if namespace else str(name)
 
 
-def as_function(name: str, tool: Tool) -> Json:
+def _as_function(name: str, tool: Tool) -> Json:
     if not tool.is_run_by_client:
         raise NeedsUpstream(f"A tool of type `{tool.kind}`")
     if tool.kind != "custom":
@@ -63,13 +71,13 @@ def as_function(name: str, tool: Tool) -> Json:
     return wire.function_tool(name, {"description": about.strip()}, _TEXT_INPUT)
 
 
-def as_call(item: Json) -> Call:
+def _as_call(item: Json) -> Call:
     arguments = {"input": item["input"]} if item["type"] == "custom_tool_call" else item["arguments"]
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return Call(str(item["call_id"]), name_of(item), text)
+    return Call(str(item["call_id"]), _name_of(item), text)
 
 
-def as_item(call: Call, tools: dict[str, Tool]) -> Json:
+def _as_item(call: Call, tools: dict[str, Tool]) -> Json:
     tool = tools.get(call.name) or Tool("", {"type": "function", "name": call.name})
     if tool.kind == _SEARCH:
         return {"type": "tool_search_call", "call_id": call.id, "execution": "client", "arguments": arguments_of(call)}
@@ -81,9 +89,9 @@ def as_item(call: Call, tools: dict[str, Tool]) -> Json:
     return {"type": "function_call", **item, "arguments": call.arguments}
 
 
-def found_text(result: Json) -> str:
+def _found_text(result: Json) -> str:
     """What the model is told of a search for tools."""
-    names = [name_of(tool.given, tool.namespace) for tool in _flat(result["tools"])]
+    names = [_name_of(tool.given, tool.namespace) for tool in _flat(result["tools"])]
     return f"These tools can now be called: {', '.join(names)}." if names else "No tool was found."
 
 
@@ -93,15 +101,6 @@ def _flat(listed: list[Json]) -> Iterator[Tool]:
             yield from (Tool(each["name"], tool) for tool in each["tools"])
         else:
             yield Tool("", each)
-
-
-_SERVED_ITEMS = ("message", "additional_tools", "reasoning", *CALLS, *RESULTS)
-_TRANSLATED = ("input", "instructions", "max_output_tokens", "reasoning", "text", "tools", "tool_choice")
-_STREAMED_FIELDS = {  # For each kind of call that has one: the name of its events, and the field.
-    "function_call": ("function_call_arguments", "arguments"),
-    "custom_tool_call": ("custom_tool_call_input", "input"),
-}
-_INCOMPLETE = {"cut_off": "max_output_tokens", "refused": "content_filter"}
 
 
 def as_chat(body: Json) -> Json:
@@ -114,7 +113,7 @@ def as_chat(body: Json) -> Json:
         if len(tools) > 1 and "web_search" in tools:  # Codex offers it beside its own, whatever the model.
             del tools["web_search"]
             chat["tools.web_search"] = True
-        chat["tools"] = [as_function(name, tool) for name, tool in tools.items()]
+        chat["tools"] = [_as_function(name, tool) for name, tool in tools.items()]
         chat["tool_choice"] = _chat_choice(body.get("tool_choice"))
         chat["reasoning_effort"] = (body.get("reasoning") or {}).get("effort")
         text = dict(body.get("text") or {})
@@ -139,12 +138,12 @@ def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
 
 
 def as_resent(body: Json, call: Call) -> Call:
-    return as_call(as_item(call, offered(body)))
+    return _as_call(_as_item(call, offered(body)))
 
 
 def _chat_choice(choice: Any) -> Any:
     if isinstance(choice, dict) and choice["type"] in ("function", "custom"):
-        return {"type": "function", "function": {"name": name_of(choice)}}
+        return {"type": "function", "function": {"name": _name_of(choice)}}
     if isinstance(choice, dict) and choice["type"] == "allowed_tools":
         allowed = {"mode": choice["mode"], "tools": [_chat_choice(tool) for tool in choice["tools"]]}
         return {"type": "allowed_tools", "allowed_tools": allowed}
@@ -161,7 +160,7 @@ def _chat_messages(every: list[Message]) -> list[Message]:
         if kind in CALLS:
             if not chat or chat[-1]["role"] != "assistant":  # A chat has one message for a step's text and calls.
                 chat.append({"role": "assistant", "content": None})
-            chat[-1].setdefault("tool_calls", []).extend(reply_message("", [as_call(item)])["tool_calls"])
+            chat[-1].setdefault("tool_calls", []).extend(reply_message("", [_as_call(item)])["tool_calls"])
         elif kind not in ("reasoning", "additional_tools"):
             chat += _spoken_messages(message)
     return chat
@@ -184,7 +183,7 @@ def _chat_part(part: Json) -> Json:
     if part["type"] in ("text", "refusal"):
         return {"type": "text", "text": part[part["type"]]}
     if part["type"] == "tool_search_output":
-        return {"type": "text", "text": found_text(part)}
+        return {"type": "text", "text": _found_text(part)}
     if part["type"] != "input_image":
         raise NeedsUpstream(f"Content of type `{part['type']}`")
     if not part.get("image_url"):
@@ -215,7 +214,7 @@ def _events(pieces: Iterator[Piece], model: str, body: Json) -> Iterator[Json]:
             continue
         for piece in run:
             if isinstance(piece, Call):
-                yield from _call_events(as_item(piece, tools), output)
+                yield from _call_events(_as_item(piece, tools), output)
             elif isinstance(piece, Finish):
                 finish = piece
     if finish.outcome == "refused" and finish.reason:

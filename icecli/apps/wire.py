@@ -42,6 +42,8 @@ _NOT_SERVED |= {"previous_response_id", "conversation", "prompt", "background"}
 _HINTS = {"thinking": "thinking|reasoning", "top_p": "top_p", "temperature": "temperature"}
 _HINTS |= {"parallel_tool_calls": "parallel_tool_calls"}
 
+_REASONS = {"finished": "stop", "wants_tools": "tool_calls", "cut_off": "length", "refused": "content_filter"}
+
 
 class NeedsUpstream(IceError):
     def __init__(self, what: str) -> None:
@@ -190,9 +192,6 @@ def _with_images_after_results(said: list[Message]) -> Iterator[Message]:
                 yield message
         if images:
             yield {"role": "user", "content": [dict(messages.RESULT_IMAGES), *images]}
-
-
-_REASONS = {"finished": "stop", "wants_tools": "tool_calls", "cut_off": "length", "refused": "content_filter"}
 
 
 def as_chat(body: Json) -> Json:

@@ -12,6 +12,34 @@ _END = re.compile(
 # A single quote may never close, so the search for its end is bounded.
 QUOTED = re.compile(r"\"[^\"]*\"?|“[^”]*”?|`[^`]*`|(?<!\w)['‘](?:[^'‘’]|(?<=\w)['’](?=\w)){0,500}['’](?!\w)")
 
+Span = tuple[int, int]  # Where it starts and ends in the text.
+
+WHOLE_UP_TO = 500  # Characters.
+_MOST = 400
+_LEAST = 150
+_LINE = re.compile(r"[^\n]+")
+_SENTENCE = re.compile(rf".{{1,{_MOST}}}?(?:(?<!\d)[.!?](?=\s)|[。！？]|$)|.{{1,{_MOST}}}(?=\s)|.{{1,{_MOST}}}")
+_HEADING = re.compile(r"#{1,6} |\*\*[^*]+\*\*:?$")
+
+_LITERAL = re.compile(
+    r"`([^`\n]{1,80})`|(?<!\w)['\"‘“]([^\s'\"’”][^'\"’”\n]{0,40})['\"’”](?!\w)"
+    r"|((?:https?://|[@#$€£~]|--|\.{0,2}/)?[\w][\w@#%+=~/:.-]*)"
+)
+_EXACT = re.compile(r"[\d_/@#]|^--|\w\w\.\w|\w\.\w\w|[a-z][A-Z]")
+_NAME = re.compile(r"(?<![\w'’])[A-Z][^\W\d_]+(?!\w)")
+PATH = re.compile(r"(?<![\w/:.@-])(?:[~.]{0,2}/)?(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")
+
+_FRAME = re.compile(
+    r"(?i)\b(?:from now on|going forward|(?:remember|keep in mind)(?: that| to)?|i want you to|(?<=decided )on"
+    r"|(?<=agreed )on|(?<=\bwe )have(?= decided| agreed))\b|^(?:correction|update|note):"
+)
+_DECIDED = re.compile(
+    r"(?i)^(?:(?:we|i)(?:['’]ve| have)? (?:decided|agreed|chosen?|settled on)\b|(?:decision|agreed|chosen):)"
+)
+_DO_NOT = re.compile(r"(?i)^(?:do not|don['’]?t|never)\b")
+_FILLERS = frozenset(("a", "an", "the", "our", "my", "we", "i", "please", "now", "actually", "always"))
+_PUNCTUATION = ",;:!()\"'`‘’“”。"
+
 
 def split_sentences(line: str) -> list[str]:
     """A full stop inside quotes ends nothing."""
@@ -31,17 +59,7 @@ def sentence_ids(text: str) -> list[str]:
     return [make_id(*words) for each in sentences if (words := re.findall(r"\w+", each.casefold()))]
 
 
-Span = tuple[int, int]  # Where it starts and ends in the text.
-
-WHOLE_UP_TO = 500  # Characters.
-_MOST = 400
-_LEAST = 150
-_LINE = re.compile(r"[^\n]+")
-_SENTENCE = re.compile(rf".{{1,{_MOST}}}?(?:(?<!\d)[.!?](?=\s)|[。！？]|$)|.{{1,{_MOST}}}(?=\s)|.{{1,{_MOST}}}")
-_HEADING = re.compile(r"#{1,6} |\*\*[^*]+\*\*:?$")
-
-
-def cut_passages(text: str) -> list[Span]:
+def split_passages(text: str) -> list[Span]:
     """A short text is one passage. Only white space lies between passages."""
     if len(text) <= WHOLE_UP_TO:
         return [(0, len(text))]
@@ -73,15 +91,6 @@ def _pieces(text: str) -> Iterator[Span]:
         yield from (piece.span() for piece in found if piece[0].strip())
 
 
-_LITERAL = re.compile(
-    r"`([^`\n]{1,80})`|(?<!\w)['\"‘“]([^\s'\"’”][^'\"’”\n]{0,40})['\"’”](?!\w)"
-    r"|((?:https?://|[@#$€£~]|--|\.{0,2}/)?[\w][\w@#%+=~/:.-]*)"
-)
-_EXACT = re.compile(r"[\d_/@#]|^--|\w\w\.\w|\w\.\w\w|[a-z][A-Z]")
-_NAME = re.compile(r"(?<![\w'’])[A-Z][^\W\d_]+(?!\w)")
-PATH = re.compile(r"(?<![\w/:.@-])(?:[~.]{0,2}/)?(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")
-
-
 def literals(text: str) -> list[str]:
     found = []
     for coded, quoted, bare in _LITERAL.findall(text):
@@ -101,18 +110,6 @@ def names(text: str) -> list[str]:
 def stands_in(value: str, text: str) -> bool:
     """Whether `text` contains `value` as a whole: 543 is not in 5432, nor 3.1 in 3.11."""
     return bool(re.search(rf"(?<!\w)(?<!\d\.){re.escape(value)}(?!\w|\.\d)", text, re.I))
-
-
-_FRAME = re.compile(
-    r"(?i)\b(?:from now on|going forward|(?:remember|keep in mind)(?: that| to)?|i want you to|(?<=decided )on"
-    r"|(?<=agreed )on|(?<=\bwe )have(?= decided| agreed))\b|^(?:correction|update|note):"
-)
-_DECIDED = re.compile(
-    r"(?i)^(?:(?:we|i)(?:['’]ve| have)? (?:decided|agreed|chosen?|settled on)\b|(?:decision|agreed|chosen):)"
-)
-_DO_NOT = re.compile(r"(?i)^(?:do not|don['’]?t|never)\b")
-_FILLERS = frozenset(("a", "an", "the", "our", "my", "we", "i", "please", "now", "actually", "always"))
-_PUNCTUATION = ",;:!()\"'`‘’“”。"
 
 
 @lru_cache(maxsize=8192)

@@ -13,6 +13,10 @@ OnNotice = Callable[[str], None]
 OnProgress = Callable[[str, int, int], None]  # Stage, done, total (0 when unknown).
 SEARCHABLE = "Preparing vectors"  # An ingest's words are saved. The total is the chunks that have no vector.
 
+_NAME = "hook.log"
+_KEPT_LINES = 200
+_SHOWN_FOR = timedelta(days=3)
+
 
 class Reporter:
     def __init__(self, on_notice: OnNotice | None = None, on_progress: OnProgress | None = None) -> None:
@@ -41,11 +45,6 @@ def _log(message: str) -> None:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-_NAME = "hook.log"
-_KEPT_LINES = 200
-_SHOWN_FOR = timedelta(days=3)
 
 
 def log_fault(vault: Path | None, message: str) -> None:

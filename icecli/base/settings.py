@@ -35,7 +35,7 @@ def user_setting(name: str) -> str:
     if chosen := os.environ.get(f"ICE_{name.upper()}"):
         return chosen
     path = ice_home() / "settings.yaml"
-    return str(check_settings(path, read_settings(path), _USER_DEFAULTS)[name])
+    return str(validate_settings(path, read_settings(path), _USER_DEFAULTS)[name])
 
 
 def origin_of(name: str) -> str:
@@ -119,7 +119,7 @@ def _parsed(path: Path, text: str) -> dict[str, tuple[Any, int]]:
     return found
 
 
-def check_settings(path: Path, found: dict[str, tuple[Any, int]], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def validate_settings(path: Path, found: dict[str, tuple[Any, int]], defaults: Mapping[str, Any]) -> dict[str, Any]:
     for name, (value, line) in found.items():
         if name not in defaults:
             raise _bad(path, line, f"unknown setting {name!r} (known: {', '.join(defaults)})")

@@ -83,7 +83,7 @@ def shorten(item: Item, request: str, keep: float) -> Item | None:
     lines = item.text.split("\n")
     if item.section != "code" or len(lines) != item.end_line - item.start_line + 1:
         return None  # A memory is whole or absent, and an extract's lines cannot be numbered.
-    if roles.extension(item.path) in roles.EXTRACTED | roles.TABLES:
+    if roles.extension(item.path) in roles.CONVERTED | roles.TABLES:
         return None  # It would lose its page, heading or header.
     start, end = _best_run(lines, request, keep * len(item.text))
     if start == end:

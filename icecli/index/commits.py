@@ -8,6 +8,11 @@ from icecli.index.database import IN_LIST, Database, id_list
 ID_CHARS = 10  # How much of its hash names a commit.
 _SHORTEST_PREFIX = 7  # Git's own. A shorter one could be a word.
 
+_COMMIT = "SELECT id, source, sha, time, message, changed FROM commits WHERE message != ''"
+_ITS_FILE = "files.source = commit_files.source AND files.path = commit_files.path"
+_FROM_FILES = f"files CROSS JOIN commit_files ON {_ITS_FILE} CROSS JOIN commits ON commit_id = commits.id"
+_TOUCH = "SELECT commits.id, files.id, changed, time FROM"
+
 
 class NewCommit(NamedTuple):
     """One with no message was left out. Its hash is kept, so that it is not read again."""
@@ -41,12 +46,6 @@ class Touch(NamedTuple):
     file: int
     changed: int
     time: str
-
-
-_COMMIT = "SELECT id, source, sha, time, message, changed FROM commits WHERE message != ''"
-_ITS_FILE = "files.source = commit_files.source AND files.path = commit_files.path"
-_FROM_FILES = f"files CROSS JOIN commit_files ON {_ITS_FILE} CROSS JOIN commits ON commit_id = commits.id"
-_TOUCH = "SELECT commits.id, files.id, changed, time FROM"
 
 
 class Commits:

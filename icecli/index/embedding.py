@@ -10,12 +10,11 @@ from icecli.base.errors import IceError
 from icecli.base.files import ice_home
 from icecli.base.report import Reporter
 from icecli.base.terms import split_word, words
-from icecli.index.database import IndexUnwritable
+from icecli.index.database import IndexUnwritable, Vectors
 from icecli.index.files import ROLES
 from icecli.index.index import Index
 from icecli.index.refresh import READER_WAIT_SECONDS
 from icecli.index.store import Store
-from icecli.index.vectors import Vectors
 from icecli.models.encoder import download_encoder, installed_encoder
 from icecli.models.tokens import download_tokenizer, has_tokenizer
 from icecli.vault.folder import Folder
@@ -133,7 +132,7 @@ def _save(index: Index, identity: str, vectors: Vectors, batch: Batch, encoded: 
 def _waiting(store: Store, files: bool) -> Iterator[tuple[Vectors, Batch, int]]:
     def cards(source: str, role: str, after: int, limit: int) -> Batch:
         rows = index.files.unembedded(source, role, after, limit)
-        return [(id_, card_text(path, card)) for id_, path, card in rows]
+        return [(id_, _card_text(path, card)) for id_, path, card in rows]
 
     index = store.index
     sources = [source.key for source in load_sources(store.folder) if files and source.embed != "none"]
@@ -160,7 +159,7 @@ def _pages(fetch: Callable[[int, int], Batch]) -> Iterator[Batch]:
         after = batch[-1][0]
 
 
-def card_text(path: str, card: str) -> str:
+def _card_text(path: str, card: str) -> str:
     """What the encoder reads in place of a chunk: short, and as near to plain words as it can be."""
     place = "/".join(path.split("/")[-3:]).rpartition(".")[0] or path
     return (

@@ -13,6 +13,13 @@ from icecli.index.database import IN_LIST, Database, Strengths, id_list
 if TYPE_CHECKING:
     from icecli.index.packed import Lookup, PackedWords
 
+ROLES = ("source", "doc", "test", "other", "history", "built")  # What a file is for, in the order of embedding.
+CARD_NAME_CHARS = 90  # A chunk's card is the names that it defines, cut to this; a semicolon; and a summary.
+
+_FILE = "SELECT id, source, path, role, digest FROM files WHERE skipped = ''"
+_CHUNK = "SELECT id, file, start_line, end_line, card FROM chunks"
+_UNDER = "source = ?1 AND (?2 = '' OR path = ?2 OR (path >= ?2 || '/' AND path < ?2 || '0'))"
+
 
 class TieredWords:
     def __init__(self, db: Database, collection: str, title_weight: int) -> None:
@@ -84,10 +91,6 @@ class TieredWords:
         return PackedWords(self._db, self._collection, self._title_weight)
 
 
-ROLES = ("source", "doc", "test", "other", "history", "built")  # What a file is for, in the order of embedding.
-CARD_NAME_CHARS = 90  # A chunk's card is the names that it defines, cut to this; a semicolon; and a summary.
-
-
 class NewChunk(NamedTuple):
     start_line: int
     end_line: int
@@ -104,7 +107,7 @@ class NewFile:
     stamp: int
     stem: str = ""
     role: str = ""
-    digest: str = ""
+    checksum: str = ""
     skipped: str = ""  # The reason, kept so that the file is not read again.
     title_terms: str = ""
     body_terms: str = ""
@@ -118,7 +121,7 @@ class FileRow(NamedTuple):
     source: str
     path: str
     role: str
-    digest: str
+    checksum: str
 
 
 class ChunkRow(NamedTuple):
@@ -129,11 +132,6 @@ class ChunkRow(NamedTuple):
     card: str
 
 
-_FILE = "SELECT id, source, path, role, digest FROM files WHERE skipped = ''"
-_CHUNK = "SELECT id, file, start_line, end_line, card FROM chunks"
-_UNDER = "source = ?1 AND (?2 = '' OR path = ?2 OR (path >= ?2 || '/' AND path < ?2 || '0'))"
-
-
 class Files:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -142,7 +140,7 @@ class Files:
         self.vectors = db.vectors("chunks")
 
     def states(self, source: str, under: str = "") -> dict[str, tuple[int, str, str]]:
-        """Each known path's stamp, digest and reason for being skipped."""
+        """Return each known path's stamp, checksum and reason for being skipped."""
         sql = f"SELECT path, stamp, digest, skipped FROM files WHERE {_UNDER}"
         return {row[0]: row[1:] for row in self._db.rows(sql, (source, under))}
 
@@ -166,7 +164,10 @@ class Files:
         chunks = list(enumerate(owned, self._db.first_new_id("chunks", len(owned))))
         self._db.many(
             "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(id_, source, f.path, f.stem, f.role, f.stamp, f.digest, f.skipped, len(f.chunks)) for id_, f in numbered],
+            [
+                (id_, source, f.path, f.stem, f.role, f.stamp, f.checksum, f.skipped, len(f.chunks))
+                for id_, f in numbered
+            ],
         )
         self._db.many(
             "INSERT INTO chunks VALUES (?, ?, ?, ?, ?)",

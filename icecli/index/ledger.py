@@ -22,6 +22,9 @@ from icecli.vault.folder import Folder
 
 _TURN_FIELDS = [field.name for field in fields(Turn)]
 
+FORMAT = 1
+_TURNS, _OUTPUTS, _STATES = "local/turns", "local/outputs", "local/state"
+
 
 @dataclass(frozen=True)
 class Header:
@@ -106,10 +109,6 @@ def parse_turn(line: bytes) -> Turn | None:
         return Turn(**{name: record[name] for name in _TURN_FIELDS if name in record})
     except (ValueError, TypeError):
         return None
-
-
-FORMAT = 1
-_TURNS, _OUTPUTS, _STATES = "local/turns", "local/outputs", "local/state"
 
 
 class FileLedger(Ledger):

@@ -15,6 +15,8 @@ STEP = "step number"
 UNBRIEFED = "not briefed"
 DERIVED = (PAGE_NAMES, LIST, STEP, UNBRIEFED)
 
+_NOTE = "SELECT id, key, kind, text, path, start_line, end_line, heading, meta, title FROM notes"
+
 
 class NoteRow(NamedTuple):
     key: str
@@ -26,9 +28,6 @@ class NoteRow(NamedTuple):
     heading: str
     meta: dict[str, str]
     title: str  # What the file's name and the heading say of it.
-
-
-_NOTE = "SELECT id, key, kind, text, path, start_line, end_line, heading, meta, title FROM notes"
 
 
 class Notes:

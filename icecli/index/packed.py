@@ -23,13 +23,23 @@ from icecli.index.database import K1, B, Database, IndexBroken, Strengths
 
 _CACHED = 150_000
 
+Array = NDArray[Any]
 
-def term_code(term: str) -> bytes:
+_ROW_BITS = 20  # While sorting, the low bits of a code give way to the number of its row.
+_WIDE_BITS, _NARROW_BITS = 8, 14
+_FIRST_WIDE = 2**_NARROW_BITS  # Wide buckets are numbered after narrow ones, as their rows are newer.
+_NARROW_IN_WIDE = 2 ** (_NARROW_BITS - _WIDE_BITS)
+_MOST_MENTIONS = 255
+_SCORED_IN_FULL = 100_000  # Postings. Past that, the commonest terms only score the rows that lead.
+_LEADERS = 1_000
+
+
+def _term_code(term: str) -> bytes:
     return blake2s(term.encode()).digest()[:8]
 
 
 def term_codes(terms: Iterable[str]) -> bytes:
-    return b"".join(map(term_code, terms))
+    return b"".join(map(_term_code, terms))
 
 
 def text_codes(text: str) -> bytes:
@@ -46,7 +56,7 @@ class _PartCodes(dict[str, bytes]):
     def __missing__(self, part: str) -> bytes:
         if len(self) > _CACHED:
             self.clear()
-        self[part] = code = term_code(stem(part))
+        self[part] = code = _term_code(stem(part))
         return code
 
 
@@ -59,7 +69,7 @@ class _WordCodes(dict[str, bytes]):
         if not word.isascii():
             codes = term_codes(word_terms(word).split())
         elif len(parts := word_parts(word)) > 1:
-            codes = b"".join(map(_of_part.__getitem__, parts)) + term_code(stem("".join(parts)))
+            codes = b"".join(map(_of_part.__getitem__, parts)) + _term_code(stem("".join(parts)))
         else:
             codes = _of_part[parts[0]] if parts else b""
         self[word] = codes
@@ -68,17 +78,6 @@ class _WordCodes(dict[str, bytes]):
 
 _of_part = _PartCodes()
 _of_word = _WordCodes()
-
-
-Array = NDArray[Any]
-
-_ROW_BITS = 20  # While sorting, the low bits of a code give way to the number of its row.
-_WIDE_BITS, _NARROW_BITS = 8, 14
-_FIRST_WIDE = 2**_NARROW_BITS  # Wide buckets are numbered after narrow ones, as their rows are newer.
-_NARROW_IN_WIDE = 2 ** (_NARROW_BITS - _WIDE_BITS)
-_MOST_MENTIONS = 255
-_SCORED_IN_FULL = 100_000  # Postings. Past that, the commonest terms only score the rows that lead.
-_LEADERS = 1_000
 
 
 class Postings(NamedTuple):
@@ -230,7 +229,7 @@ class PackedWords:
             raise IndexBroken(self._db.path, error) from error
 
     def _postings(self, term: str, lengths: _Lengths) -> Postings:
-        code = int.from_bytes(term_code(term)) >> _ROW_BITS << _ROW_BITS
+        code = int.from_bytes(_term_code(term)) >> _ROW_BITS << _ROW_BITS
         buckets = (code >> 64 - _NARROW_BITS, _FIRST_WIDE + (code >> 64 - _WIDE_BITS))
         ids, counts = [np.empty(0, np.uint32)], [np.empty(0, np.uint8)]
         for page in self._read("bucket IN (?, ?)", buckets):

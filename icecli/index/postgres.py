@@ -24,11 +24,26 @@ from icecli.index.database import (
     IdList,
     IndexUnwritable,
     Strengths,
+    Vectors,
     id_list,
     strength,
 )
 from icecli.index.postgres_setup import BITS, WIDTH, connect, reason, require_ready
-from icecli.index.vectors import Vectors
+
+_MOST_MENTIONS = 24  # A term gets one position for each.
+_TERM_CHARS = 120
+_MOST_TERMS = 20_000  # A tsvector holds a megabyte.
+_COUNTED = 5  # Times the cap. Past that a term is simply common: there is no order to estimate from.
+
+_ROWS_PER_STATEMENT = 500
+_ATTEMPTS = 3
+_SETTINGS = {
+    "search_path": f"{postgres_setup.SCHEMA}, public",
+    "jit": "off",
+    "random_page_cost": "1.1",
+    "hnsw.ef_search": "400",
+    "hnsw.iterative_scan": "relaxed_order",
+}
 
 
 class PostgresVectors(Vectors):
@@ -57,12 +72,6 @@ class PostgresVectors(Vectors):
 
 def _literal(vector: bytes) -> str:
     return f"[{','.join(map(str, array('b', vector)))}]"
-
-
-_MOST_MENTIONS = 24  # A term gets one position for each.
-_TERM_CHARS = 120
-_MOST_TERMS = 20_000  # A tsvector holds a megabyte.
-_COUNTED = 5  # Times the cap. Past that a term is simply common: there is no order to estimate from.
 
 
 class PostgresWords:
@@ -150,17 +159,6 @@ def _lexeme(term: str) -> str:
 @cache
 def _positions(count: int, in_title: bool) -> str:
     return ":" + ",".join("1A" if in_title and at == 1 else str(at) for at in range(1, count + 1))
-
-
-_ROWS_PER_STATEMENT = 500
-_ATTEMPTS = 3
-_SETTINGS = {
-    "search_path": f"{postgres_setup.SCHEMA}, public",
-    "jit": "off",
-    "random_page_cost": "1.1",
-    "hnsw.ef_search": "400",
-    "hnsw.iterative_scan": "relaxed_order",
-}
 
 
 class Tenancy(NamedTuple):

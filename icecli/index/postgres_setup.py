@@ -59,6 +59,8 @@ _COMMIT_TABLES = {
 }
 INDEX_TABLES = (*_INDEX_TABLES, *_PASSAGE_TABLES, *_COMMIT_TABLES)
 
+_VERSION = f"SELECT coalesce(obj_description(to_regnamespace('{SCHEMA}'), 'pg_namespace'), '0')::int"
+
 
 def is_per_clone(table: str) -> bool:
     """Markdown is the truth for notes, and each clone has its own."""
@@ -100,7 +102,6 @@ STEPS = (
 )
 
 
-_VERSION = f"SELECT coalesce(obj_description(to_regnamespace('{SCHEMA}'), 'pg_namespace'), '0')::int"
 _STATISTICS = f"""CREATE OR REPLACE FUNCTION refresh_statistics() RETURNS void LANGUAGE sql SECURITY DEFINER
 SET search_path = {SCHEMA}, pg_temp AS 'ANALYZE {", ".join(table for table in INDEX_TABLES if table != "texts")}'"""
 

@@ -13,8 +13,15 @@ from icecli.vault.sources import load_sources
 
 _KEY, _STATE = "all", "blocked"  # Among the ledger's states, which every version's database has a table for.
 
+T = TypeVar("T")
+ScanWorkspace = Callable[[Store], object]
 
-def share_blocklist(store: Store) -> None:
+_EMBED_SECONDS = 5.0
+_REPLACE_WAIT_SECONDS = 10
+_HAD_INDEX = "local/indexed"
+
+
+def _share_blocklist(store: Store) -> None:
     if store.is_parent or not store.index.is_shared:
         return
     blocklist = Blocklist(store.folder)
@@ -29,14 +36,6 @@ def share_blocklist(store: Store) -> None:
         store.reporter.notice_once("The database is busy. Other machines learn what was forgotten at the next command.")
 
 
-T = TypeVar("T")
-ScanWorkspace = Callable[[Store], object]
-
-_EMBED_SECONDS = 5.0
-_REPLACE_WAIT_SECONDS = 10
-_HAD_INDEX = "local/indexed"
-
-
 def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_rebuild: bool = True) -> T:
     """Refresh the index and run `work`, which must be safe to run twice.
 
@@ -47,7 +46,7 @@ def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_
     def prepare(each: Store) -> None:
         each.reopen_if_replaced()
         _replace_if_outdated(each)
-        share_blocklist(each)
+        _share_blocklist(each)
         if may_rebuild or not _awaits_rebuild(each):
             _build_if_new(each, scan)
         refresh(each)

@@ -22,6 +22,9 @@ from icecli.vault.scrub import as_shown, shown_document
 
 READER_WAIT_SECONDS = 0.2
 
+_BATCH_TURNS = 2000
+_INDEXED_CHARS = 1_000_000
+
 
 def refresh(store: Store) -> None:
     """Index what has changed in the notes and conversations. `with_index` calls this once, before each operation."""
@@ -42,7 +45,7 @@ def current_notes(store: Store) -> Index:
 
 
 def index_addition(index: Index, memory: Memory, before: bytes, after: bytes, stamp: int) -> None:
-    """Spares reading a large file again for one more item. `stamp` is the file's from before."""
+    """Index one added item without reading its whole file again. `stamp` is the file's stamp before the edit."""
     notes, lines = index.notes, (before.split(b"\n"), after.split(b"\n"))
     shift, end = len(lines[1]) - len(lines[0]), memory.end_line
     is_plain = shift == end - memory.start_line + 1 and lines[1][: end - shift] + lines[1][end:] == lines[0]
@@ -58,7 +61,7 @@ def index_addition(index: Index, memory: Memory, before: bytes, after: bytes, st
 
 
 def _by_content(data: bytes) -> int:
-    """Stands for the stamp of a file that was written too lately to have one."""
+    """Return a hash to use as the stamp of a file that changed too recently for its time to be trusted."""
     return int.from_bytes(hashlib.sha1(data, usedforsecurity=False).digest()[:7]) + 1
 
 
@@ -123,12 +126,8 @@ def _row(m: Memory, page: str = "") -> NoteRow:
     return NoteRow(m.id, m.kind, m.text, m.path, m.start_line, m.end_line, m.heading, m.meta, title)
 
 
-_BATCH_TURNS = 2000
-_INDEXED_CHARS = 1_000_000
-
-
 def sync_turns(store: Store, wait: float = READER_WAIT_SECONDS) -> None:
-    """If the index is busy, the newest turns wait for the next command."""
+    """Index the new turns. If the index stays locked for `wait` seconds, leave them to the next command."""
     index = store.index
     if index.is_stand_in or ((version := store.ledger.version()) and index.get("ledger", 1) == version):
         return
@@ -149,7 +148,7 @@ def sync_turns(store: Store, wait: float = READER_WAIT_SECONDS) -> None:
 
 
 def sync_conversation(turn_index: Turns, ledger: Ledger, id_: str) -> None:
-    """The caller has a write transaction open."""
+    """Index the new turns of one conversation. The caller has a write transaction open."""
     turns, extent = turn_index, ledger.extent(id_)
     row = turns.conversation(id_)
     if row and (extent is None or row.generation != extent[0] or row.length > extent[1]):
@@ -176,6 +175,6 @@ def _index(turn_index: Turns, ledger: Ledger, row: ConversationRow, batch: list[
 
 
 def _searchable(ledger: Ledger, turn: Turn) -> str:
-    """Each word of a long output counts once: it can be found, but repeats cannot drown the talk."""
+    """Return the text to index. Each word of a long tool output counts once, so that repeats do not dominate."""
     text = ledger.whole_text(turn)[:_INDEXED_CHARS]
     return " ".join(dict.fromkeys(words(text))) if turn.size else text

@@ -22,10 +22,10 @@ from icecli.index.database import (
     IndexOutdated,
     IndexUnwritable,
     Strengths,
+    Vectors,
     fts5_strength,
     id_list,
 )
-from icecli.index.vectors import Vectors
 
 VERSION = 11
 
@@ -104,6 +104,11 @@ INSERT INTO chunks_words (chunks_words, rank) VALUES ('hashsize', 67108864), ('a
 _SCAN_UP_TO = 200_000  # Past this even the bits are too slow, and only the word matches are scored.
 _MOST_NEIGHBOURS = 4096  # For more, all are scored.
 
+_FEW_ROWS = 2000  # For these, a function of ours beats bm25(), which first reads the term's whole list for its IDF.
+_WORTH_A_LEAP = 1500  # Rows.
+
+_READ_WAIT_MS = 1000
+
 
 class SqliteVectors(Vectors):
     def remove(self, ids: Sequence[int]) -> list[int]:
@@ -163,10 +168,6 @@ class SqliteVectors(Vectors):
             ids.append(np.frombuffer(rowids, np.int64)[used])
         nearest: list[int] = np.concatenate(ids)[np.concatenate(distances).argsort(kind="stable")[:limit]].tolist()
         return nearest
-
-
-_FEW_ROWS = 2000  # For these, a function of ours beats bm25(), which first reads the term's whole list for its IDF.
-_WORTH_A_LEAP = 1500  # Rows.
 
 
 class SqliteWords:
@@ -267,9 +268,6 @@ def _runs(ids: Collection[int]) -> list[list[int]]:
 
 def _phrase(term: str) -> str:
     return '"' + term.replace('"', '""') + '"'
-
-
-_READ_WAIT_MS = 1000
 
 
 class SqliteDatabase(Database):

@@ -30,10 +30,13 @@ from icecli.vault.privacy import is_marked_private
 
 if TYPE_CHECKING:
     from icecli.index.postgres import PostgresDatabase
+    from icecli.vault.change import Change
 
 _THE_VAULT_ITSELF = "-"
 _OLD_DEFAULT = "default"  # The tenant of every project, up to version 0.2.
 _TENANT = "local/tenant"
+
+_INDEX = "cache/index.db"
 
 
 def require_driver() -> None:
@@ -43,7 +46,7 @@ def require_driver() -> None:
         )
 
 
-def shared_database(root: Path, user: str | None) -> "PostgresDatabase | None":
+def _shared_database(root: Path, user: str | None) -> "PostgresDatabase | None":
     if not (url := user_setting("database_url")):
         return None
     require_driver()
@@ -80,7 +83,7 @@ def _own_tenant(folder: Folder, old_default: "PostgresDatabase") -> str:
 
 
 def _has_used(folder: Folder, database: "PostgresDatabase") -> bool:
-    """A vault with no SQLite index has always used a database, though perhaps from another path or host."""
+    """Return whether the vault has used this database. One with no SQLite index has, perhaps from another host."""
     table = "note_files" if folder.inside("cache/index.db").exists() else "sizes"
     return bool(database.rows(f"SELECT 1 FROM {table} LIMIT 1"))
 
@@ -89,12 +92,6 @@ def _new_tenant(folder: Folder) -> str:
     project = folder.project
     remote = remote_address(project) if project and (project / ".git").exists() else ""
     return f"project-{make_id(ascii(remote)) if remote else os.urandom(8).hex()}"
-
-
-if TYPE_CHECKING:
-    from icecli.vault.change import Change
-
-_INDEX = "cache/index.db"
 
 
 class Store:
@@ -125,7 +122,7 @@ class Store:
         self._parent_root = parent or global_vault()
         self._is_served, self._has_served_parent = is_served, parent is not None
         self._parents: list[Store] = []
-        self._shared = None if self.is_global else shared_database(root, user=root.name if parent else None)
+        self._shared = None if self.is_global else _shared_database(root, user=root.name if parent else None)
         self.ledger: Ledger = DatabaseLedger(self._shared) if self._shared else FileLedger(self.folder, reporter)
 
     @property
@@ -162,7 +159,7 @@ class Store:
         return self.notes_index.notes
 
     def require_index(self) -> None:
-        """For work that a stand-in cannot do."""
+        """Raise if the real index could not be opened, for work that an in-memory stand-in cannot do."""
         if self.index.is_stand_in:
             raise self._fault or IndexUnwritable("it could not be opened")
 
@@ -179,7 +176,7 @@ class Store:
             self.reporter.notice_once(problem)
 
     def encoder(self) -> tuple[str, Encoder] | None:
-        """The encoder and its identity, if it is on this machine and loads."""
+        """Return the encoder's identity and the encoder, or None if it is not downloaded or does not load."""
         installed = installed_encoder()
         try:
             return (installed[0], load_encoder(*installed)) if installed else None
@@ -188,7 +185,7 @@ class Store:
             return None
 
     def reopen_if_replaced(self) -> None:
-        """Another process may have deleted or rebuilt the index since it was opened."""
+        """Close the index if another process has deleted or rebuilt it, so that the next use opens the new one."""
         if self._index and self._inode != self._current_inode():
             self._close_index()
 

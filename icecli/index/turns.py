@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from icecli.base.prose import WHOLE_UP_TO, cut_passages
+from icecli.base.prose import WHOLE_UP_TO, split_passages
 from icecli.base.terms import index_terms
 from icecli.base.turn import RESULT, SPOKEN, Turn
 from icecli.index.database import IN_LIST, Database, id_list
@@ -11,6 +11,9 @@ from icecli.index.database import IN_LIST, Database, id_list
 _EMBEDDED_CHARS = 20_000  # The rest of a huge paste is found by its words.
 _ALL_CUT = "passages cut"
 _PAGE = 500
+
+_CONVERSATION = "SELECT key, name, title, agent, generation, length, turns, started, updated FROM conversations"
+_TURN = "SELECT id, conversation, position, spoken, key, role, text, time, speaker, call_id, status, size FROM turns"
 
 
 class Passages:
@@ -26,7 +29,7 @@ class Passages:
             (turn, start, end)
             for turn, text in turns
             if len(text) > WHOLE_UP_TO
-            for start, end in cut_passages(text[:_EMBEDDED_CHARS])
+            for start, end in split_passages(text[:_EMBEDDED_CHARS])
         ]
         if rows and self._db.has_table("passages"):
             numbered = enumerate(rows, self._db.first_new_id("passages", len(rows)))
@@ -118,10 +121,6 @@ class TurnPosition(NamedTuple):
     spoken: int
     speaker: str
     time: str
-
-
-_CONVERSATION = "SELECT key, name, title, agent, generation, length, turns, started, updated FROM conversations"
-_TURN = "SELECT id, conversation, position, spoken, key, role, text, time, speaker, call_id, status, size FROM turns"
 
 
 class Turns:

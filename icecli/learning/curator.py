@@ -15,7 +15,15 @@ from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER, Turn
 from icecli.conversations.handoff import Handoff, Line
 from icecli.conversations.requests import is_small_talk
-from icecli.learning.check import Checked, Ruling, answered_by, check, has_quote, typed_words, unsupported_values
+from icecli.learning.evidence import (
+    Finding,
+    Ruling,
+    answered_by,
+    has_quote,
+    typed_words,
+    unsupported_values,
+    weigh_evidence,
+)
 from icecli.learning.sentences import own_sentences
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain, read_json
 from icecli.vault.blocklist import Blocklist
@@ -248,12 +256,12 @@ def _operation(item: Any, batch: Batch, remembered: Sequence[Memory]) -> Propose
         return None
     answered = answered_by([*batch.before, *batch.shown], len(batch.before) + at)
     answered += f"\n{target.text}" if target else ""
-    checked = check(kind, text, quote, turn, answered)
-    if checked.drifted and len(checked.said) <= _LONGEST_MEMORY:
-        text, checked = checked.said, Checked(Ruling.PIN, said=checked.said)
-    if checked.ruling == Ruling.DROP or (kind == "rule" and not checked.said):
+    finding = weigh_evidence(kind, text, quote, turn, answered)
+    if finding.drifted and len(finding.said) <= _LONGEST_MEMORY:
+        text, finding = finding.said, Finding(Ruling.PIN, said=finding.said)
+    if finding.ruling == Ruling.DROP or (kind == "rule" and not finding.said):
         return None
-    return ProposedOperation(action, kind, text, _sentence(turn, quote), turn, checked.ruling, target)
+    return ProposedOperation(action, kind, text, _sentence(turn, quote), turn, finding.ruling, target)
 
 
 def _sentences(turn: Turn) -> list[str]:

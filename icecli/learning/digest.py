@@ -40,6 +40,8 @@ _BLOB = re.compile(r"\S{300,}")
 _SETTING = re.compile(r"(?i)\b(?:port|version|limit|timeout|commit|PR|set to|defaults? to)\b.{0,20}\d")
 _ASKS = re.compile(r"(?i)\b(?:help|need|want|please|let's|can you|could you|how|why|fix|add|implement|write|build)\b")
 
+_MOST_LINES = 4
+
 
 @dataclass(frozen=True)
 class DigestLine:
@@ -130,9 +132,6 @@ def _section(sentence: Sentence, role: str) -> str | None:
         return PROBLEMS
     has_value = literals(text) if role == USER else _SETTING.search(text)
     return VALUES if has_value and not sentence.is_question and not text.endswith(":") else None
-
-
-_MOST_LINES = 4
 
 
 def write_handoff(change: Change, conversation: str, handoff: Handoff, until: Turn) -> None:

@@ -39,6 +39,10 @@ _SMALL_MOST_PAIRS = 2
 _NEIGHBOURS = 6
 _SHOWN_CHARS = 600
 
+_CONVERSATIONS = 3
+_OVERLAP = 0.6
+_MOST_COMPARED = 200
+
 
 @dataclass(frozen=True)
 class Conflict:
@@ -47,7 +51,7 @@ class Conflict:
     sure: bool
 
 
-def find_conflicts(store: Store, model: LanguageModel) -> list[Conflict]:
+def _find_conflicts(store: Store, model: LanguageModel) -> list[Conflict]:
     """Each answer is kept in the index at once, so that neither a failure nor a dry run has to be paid for again."""
     model = usage.metered(model, background=False)
     notes = {_version(memory): memory for memory in store.folder.all_memories() if memory.kind in _KINDS}
@@ -72,7 +76,7 @@ def find_conflicts(store: Store, model: LanguageModel) -> list[Conflict]:
     return [Conflict(notes[old], notes[new], sure) for old, new, sure in found if old in notes and new in notes]
 
 
-def mark_settled(index: Index, model: LanguageModel) -> None:
+def _mark_settled(index: Index, model: LanguageModel) -> None:
     """What was found has taken effect. If the user undoes it, the next run must not do it again."""
     index.put(_key(model), {**index.get(_key(model), {}), "found": []})
 
@@ -179,11 +183,6 @@ def _key(model: LanguageModel) -> str:
     return f"conflicts {make_id(model.name)}"
 
 
-_CONVERSATIONS = 3
-_OVERLAP = 0.6
-_MOST_COMPARED = 200
-
-
 @dataclass(frozen=True)
 class Dream(DreamReport):
     """The report of upkeep, with the number of notes that a model found to be outdated."""
@@ -193,7 +192,7 @@ class Dream(DreamReport):
 
 def dream(store: Store, dry_run: bool, model: LanguageModel | None) -> Dream:
     """Tidy the vault in one operation. No lock is held while the model is asked."""
-    conflicts = find_conflicts(store, model) if model else []
+    conflicts = _find_conflicts(store, model) if model else []
     said_often = recurring(store.ledger)
 
     def apply(editor: MemoryEditor) -> Dream:
@@ -208,7 +207,7 @@ def dream(store: Store, dry_run: bool, model: LanguageModel | None) -> Dream:
     with editing(store, "dream") as editor:
         report = apply(editor)
     if model:
-        mark_settled(store.index, model)
+        _mark_settled(store.index, model)
     return report
 
 

@@ -7,8 +7,8 @@ from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, Turn
 from icecli.conversations.sessions import add_instruction
-from icecli.learning.check import Ruling, has_quote
 from icecli.learning.curator import CLOSE, ProposedOperation, sentence_id
+from icecli.learning.evidence import Ruling, has_quote
 from icecli.learning.marks import ENDING, FOR_NOW, Proposal, end, extract
 from icecli.learning.quoted import AUTO_PINNED_TOKENS, fits_beside, is_taken
 from icecli.memory.editor import MemoryEditor

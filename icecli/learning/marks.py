@@ -91,6 +91,38 @@ _JOB_FIRST = re.compile(
 _NEEDS_THE_JOB = re.compile(r"(?i)\b(?:it|its|them|th(?:is|at|ese|ose|ere)|one|same|again|so)\b")
 _EMPTY = content_terms("always never ever remember mind keep want need make sure now going forward rule convention ok")
 
+ENDING = "ending"
+_REVOKES = re.compile(
+    r"(?i)\b(?:(?:forget|ignore|drop|scrap|disregard|remove) (?:that|the|my|our) (?:\w+ )?(?:rule|instruction)"
+    r"|you (?:can|may) \w.{0,80} (?:now|again)\b|(?:no longer|don't) (?:need|have) to|it's"
+    r" (?:fine|ok(?:ay)?) to .* now)"
+)
+_STOPS = re.compile(r"(?i)\bstop \w+ing\b")
+_DONE = re.compile(r"(?i)\b(?:(?:is|are|that's|it's) (?:done|finished|complete)|(?:i|we)(?:'ve| have)? finished)\b")
+_NOT_SO = re.compile(
+    r"(?i)\b(?:when|once|if|until|after|before|whether|(?:don'?t|not|never) (?:forget|ignore|drop|remove|stop))\b"
+)
+_CUES = content_terms(
+    "forget ignore drop scrap disregard remove rule instruction may now again longer need ok"
+    " okay fine stop never always"
+    " done finished complete still todo please anymore use"
+)
+
+_MOST_HINTS = 10
+_MARKS = {
+    "task": r"to-?do:|remind me to\b|(?:we|i) still (?:need|have) to\b",
+    "decision": r"(?:we|i)(?:'ve| have)? (?:decided|agreed|settled on)\b|(?:decision|decided):",
+    "preference": r"i (?:always |generally |usually |really |much )?prefer (?!(?:it|this|that|the|your|option)\b)",
+    "fact": (
+        r"(?:remember|(?:keep|bear) in mind|don'?t forget)\b(?! (?:to|when|how|what|the time)\b)"
+        r"|(?:for the record|for future reference|note to self|note for (?:later|the future))\b"
+        r"|(?>(?:.{0,500}? )??(?:we (?:don'?t|do not)|there(?:'s| is) no) (?!need\b)).{0,500} any ?more\b"
+        r"|we no longer\b"
+    ),
+}
+_NOTES = {kind: re.compile(rf"(?i)(?:^|[;—] ?| - ){FILLER}(?:{mark})") for kind, mark in _MARKS.items()}
+_HEDGE = re.compile(r"(?i)\b(?:right now|at the moment|today|maybe|perhaps|i think|i guess|probably|might|not sure)\b")
+
 
 def judge(sentence: Sentence) -> str | None:
     """RULE if it is marked as lasting, FOR_NOW if as passing, DOUBTFUL if it only reads like a rule, or else None."""
@@ -101,7 +133,7 @@ def judge(sentence: Sentence) -> str | None:
     is_order = directs(sentence)
     if _TEMPORARY.search(f"{text} {sentence.proviso}") and not _STANDING.search(text):
         return FOR_NOW if is_order else None
-    if text.endswith(":") or not (literals(sentence.text) or content_terms(in_full(sentence)) - _EMPTY):
+    if text.endswith(":") or not (literals(sentence.text) or content_terms(_in_full(sentence)) - _EMPTY):
         return None
     if _is_marked(text, is_order) or (sentence.is_item and _heads_rules(sentence.before)):
         return RULE
@@ -117,25 +149,25 @@ def directs(sentence: Sentence) -> bool:
     return bool(_ORDER.search(sentence.own_words))
 
 
-def is_for_good(sentence: Sentence) -> bool:
+def _is_for_good(sentence: Sentence) -> bool:
     """ "From now on" is said to someone, which a page or a report seldom does."""
     return bool(_STANDING.search(sentence.own_words))
 
 
-def in_full(sentence: Sentence) -> str:
+def _in_full(sentence: Sentence) -> str:
     """ "Always start them with vr_" needs the sentence that says what they are."""
     needs_more = sentence.before and _POINTS_BACK.search(sentence.text) and not sentence.text.lower().startswith("it")
     return " ".join(filter(None, (sentence.before if needs_more else "", sentence.text, sentence.proviso)))
 
 
-def lasting_part(sentence: Sentence) -> str:
+def _lasting_part(sentence: Sentence) -> str:
     """The rule, less a one-off request that comes before it and that it does not refer to."""
     if job := _JOB_FIRST.match(sentence.text):
         rest = replace(sentence, text=sentence.text[job.end() :], before="", is_item=False)
         stands_alone = judge(rest) == RULE and not _NEEDS_THE_JOB.search(rest.text)
         if stands_alone and not sentence.is_item and judge(Sentence(job[0])) != RULE:
-            return in_full(rest)
-    return in_full(sentence)
+            return _in_full(rest)
+    return _in_full(sentence)
 
 
 def _is_marked(text: str, is_order: bool) -> bool:
@@ -157,25 +189,7 @@ def _heads_rules(line: str) -> bool:
     return line.endswith(":") and bool(_CUSTOM.search(line) or _STANDING.search(line))
 
 
-ENDING = "ending"
-_REVOKES = re.compile(
-    r"(?i)\b(?:(?:forget|ignore|drop|scrap|disregard|remove) (?:that|the|my|our) (?:\w+ )?(?:rule|instruction)"
-    r"|you (?:can|may) \w.{0,80} (?:now|again)\b|(?:no longer|don't) (?:need|have) to|it's"
-    r" (?:fine|ok(?:ay)?) to .* now)"
-)
-_STOPS = re.compile(r"(?i)\bstop \w+ing\b")
-_DONE = re.compile(r"(?i)\b(?:(?:is|are|that's|it's) (?:done|finished|complete)|(?:i|we)(?:'ve| have)? finished)\b")
-_NOT_SO = re.compile(
-    r"(?i)\b(?:when|once|if|until|after|before|whether|(?:don'?t|not|never) (?:forget|ignore|drop|remove|stop))\b"
-)
-_CUES = content_terms(
-    "forget ignore drop scrap disregard remove rule instruction may now again longer need ok"
-    " okay fine stop never always"
-    " done finished complete still todo please anymore use"
-)
-
-
-def ends_something(text: str) -> bool:
+def _ends_something(text: str) -> bool:
     return any(pattern.search(text) for pattern in (_REVOKES, _STOPS, _DONE)) and not _NOT_SO.search(text)
 
 
@@ -216,22 +230,6 @@ def _meant(said: set[str], memories: list[Memory], at: str) -> list[Memory]:
     return near if len(near) == 1 else []
 
 
-_MOST_HINTS = 10
-_MARKS = {
-    "task": r"to-?do:|remind me to\b|(?:we|i) still (?:need|have) to\b",
-    "decision": r"(?:we|i)(?:'ve| have)? (?:decided|agreed|settled on)\b|(?:decision|decided):",
-    "preference": r"i (?:always |generally |usually |really |much )?prefer (?!(?:it|this|that|the|your|option)\b)",
-    "fact": (
-        r"(?:remember|(?:keep|bear) in mind|don'?t forget)\b(?! (?:to|when|how|what|the time)\b)"
-        r"|(?:for the record|for future reference|note to self|note for (?:later|the future))\b"
-        r"|(?>(?:.{0,500}? )??(?:we (?:don'?t|do not)|there(?:'s| is) no) (?!need\b)).{0,500} any ?more\b"
-        r"|we no longer\b"
-    ),
-}
-_NOTES = {kind: re.compile(rf"(?i)(?:^|[;—] ?| - ){FILLER}(?:{mark})") for kind, mark in _MARKS.items()}
-_HEDGE = re.compile(r"(?i)\b(?:right now|at the moment|today|maybe|perhaps|i think|i guess|probably|might|not sure)\b")
-
-
 @dataclass(frozen=True)
 class Proposal:
     """`quote` is the sentence that it rests on. One that is not `sure` waits in the inbox."""
@@ -255,22 +253,22 @@ def extract(turn: Turn) -> Iterator[Proposal]:
         return
     is_page, may_be_page = has_headings(turn.text), is_long(turn.text)
     for sentence in own_sentences(turn.text):
-        is_lasting = is_for_good(sentence)
+        is_lasting = _is_for_good(sentence)
         if is_page and not is_lasting:
             continue
         is_trusted = not is_page and (is_lasting or not may_be_page)
-        if is_trusted and not sentence.is_question and ends_something(sentence.own_words):
+        if is_trusted and not sentence.is_question and _ends_something(sentence.own_words):
             yield Proposal(ENDING, sentence.text, f"{ENDING} {sentence.text}", turn)
         verdict, kind = judge(sentence), _kind_of_note(sentence)
         is_sure = is_trusted and not _HEDGE.search(sentence.own_words)
         if verdict == RULE:
-            yield Proposal("rule", lasting_part(sentence), sentence.text, turn, is_sure)
+            yield Proposal("rule", _lasting_part(sentence), sentence.text, turn, is_sure)
         elif verdict == FOR_NOW and is_trusted:
-            yield Proposal(FOR_NOW, in_full(sentence), sentence.text, turn)
+            yield Proposal(FOR_NOW, _in_full(sentence), sentence.text, turn)
         elif kind:
             yield Proposal(kind, sentence.text, sentence.text, turn, is_sure)
         elif verdict == DOUBTFUL and is_trusted:
-            yield Proposal("rule", in_full(sentence), sentence.text, turn, sure=False)
+            yield Proposal("rule", _in_full(sentence), sentence.text, turn, sure=False)
 
 
 def trim_inbox(editor: MemoryEditor) -> None:

@@ -15,7 +15,7 @@ from icecli.learning.sentences import Sentence
 from icecli.memory.editor import editing
 from icecli.vault.agents_md import block_lines
 from icecli.vault.document import Document, Memory
-from icecli.vault.scope import SCOPE, checked_scope, globs_of, with_scope
+from icecli.vault.scope import SCOPE, globs_of, validated_scope, with_scope
 
 _RULE_HEADING = re.compile(r"(?i)rule|convention|style|guideline|standard|constraint|important|\bdo\b|don't")
 _RULE_WORDS = re.compile(r"(?i)\b(?:always|never|must|should|do not|don't|avoid|prefer)\b")
@@ -34,7 +34,7 @@ def offer_rules(store: Store, project: Path) -> list[Memory]:
         for path in paths:
             name, document = path.relative_to(project).as_posix(), Document(path.name, path.read_bytes())
             try:
-                scope = checked_scope(_globs_in(_take_front_matter(document)), project)
+                scope = validated_scope(_globs_in(_take_front_matter(document)), project)
             except IceError as error:
                 editor.notices.append(f"The rules in {name} are not offered. {error}")
                 continue

@@ -13,7 +13,7 @@ from icecli.conversations.hook_state import HOOK_STATE, HookState, hook_state
 from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
-from icecli.learning.check import Ruling, answered_by, check, find_quote
+from icecli.learning.evidence import Ruling, answered_by, find_quote, weigh_evidence
 from icecli.memory.remember import Evidence, Remembered, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
 from icecli.vault.document import Memory
@@ -91,16 +91,16 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
     for conversation, turns in at_hand:
         if (at := find_quote(quote, turns)) is None:
             continue
-        checked = check(request.memory_kind, request.text, quote, turns[at], answered_by(turns, at))
+        finding = weigh_evidence(request.memory_kind, request.text, quote, turns[at], answered_by(turns, at))
         meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
-        if checked.said:
-            meta["quote"] = sentence_ids(checked.said)[0]
-        if checked.ruling == Ruling.PIN or (checked.ruling == Ruling.NOTE and _restates(request.text, checked.said)):
-            evidence = Evidence({**meta, "said": USER}, checked.said)
-        elif checked.ruling == Ruling.NOTE:
+        if finding.said:
+            meta["quote"] = sentence_ids(finding.said)[0]
+        if finding.ruling == Ruling.PIN or (finding.ruling == Ruling.NOTE and _restates(request.text, finding.said)):
+            evidence = Evidence({**meta, "said": USER}, finding.said)
+        elif finding.ruling == Ruling.NOTE:
             evidence = Evidence({**meta, "said": ASSISTANT})
         else:
-            evidence = Evidence(meta, doubt=checked.reason)
+            evidence = Evidence(meta, doubt=finding.reason)
         found.append((conversation, evidence))
     if found:
         return max(found, key=lambda each: bool(each[1].said))

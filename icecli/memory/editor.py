@@ -1,4 +1,4 @@
-"""Adds memories within one operation, and settles by their words which older ones they replace."""
+"""Adds memories within one operation, and decides from their wording which older ones they replace."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -53,6 +53,12 @@ _NEWS = re.compile(
 )
 _ADDITION = re.compile(r"(?i)\b(?:also|too|as well|another)\b")
 
+_FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
+MOST_RIVALS = 2  # More similar memories than this are a list, not versions of one fact.
+_CANDIDATES = 20
+_BY_KIND = {"decision": 5, "preference": 5}
+_GRAVE = re.compile(r"(?i)\b(?:important|critical|never|always|must|allerg\w+|production|security|deadline|legal)\b")
+
 
 class Verdict(IntEnum):
     APART = 0
@@ -72,7 +78,7 @@ class _Difference:
 
     @property
     def shape(self) -> str:
-        """The kind of exact value that both are, if they are."""
+        """The kind of exact value (time, number or address) that both sides are, or an empty string."""
         if len(self.was) == len(self.now) == 1:
             for name, pattern in _SHAPES.items():
                 fits = [bool(pattern.fullmatch(word)) for word in (*self.was, *self.now)]
@@ -82,6 +88,7 @@ class _Difference:
 
 
 def compare(old_text: str, new_text: str) -> Verdict:
+    """Decide from the words alone whether the new sentence repeats, replaces or is unrelated to the old."""
     old, new = without_filler(old_text), without_filler(new_text)
     if old == new:
         return Verdict.SAME if old else Verdict.APART
@@ -109,7 +116,7 @@ def _difference(old: tuple[str, ...], new: tuple[str, ...]) -> _Difference:
 
 
 def _has_only_one(difference: _Difference, old_text: str, new_text: str) -> bool:
-    """A port *is* one number, and a limit has one size. Something can run on, open or use any number of things."""
+    """Return whether the subject has one value at a time. A port is one number, but a program can use many tools."""
     lead, shape = difference.lead, difference.shape
     if shape == "number" and _LIMIT.search(lead):
         return True
@@ -122,13 +129,13 @@ def _has_only_one(difference: _Difference, old_text: str, new_text: str) -> bool
 
 
 def _is_named(value: tuple[str, ...], text: str) -> bool:
-    """One capitalised or quoted word, and so no description such as "too short"."""
+    """Return whether the value is one capitalised or quoted word, and not a description such as "too short"."""
     found = re.search(rf"(?i)([`'\"‘“]?)({re.escape(value[0])})\W*$", text)
     return len(value) == 1 and found is not None and bool(found[1] or found[2][0].isupper())
 
 
 def _is_in_a_values_place(difference: _Difference, new_text: str) -> bool:
-    """If the subject is what differs, the two are about different things, unless both claim one role."""
+    """Return whether the words that differ are a value. Different subjects conflict only if both claim one role."""
     if not difference.lead:
         is_role = _ROLE.match(" ".join(difference.tail)) or (
             difference.tail[:1] == ("is",) and _THE_ONE.search(new_text)
@@ -141,7 +148,7 @@ def _is_in_a_values_place(difference: _Difference, new_text: str) -> bool:
 
 
 def _is_news_of(old_text: str, new_text: str) -> bool:
-    """The new one tells of a change, and shares half of its words with the old."""
+    """Return whether the new text reports a change and shares half of its words with the old."""
     if not _NEWS.search(new_text):
         return False
     old, new = (content_terms(_NEWS.sub("", text)) for text in (old_text, new_text))
@@ -149,16 +156,9 @@ def _is_news_of(old_text: str, new_text: str) -> bool:
     return shared > 0 and 2 * shared >= min(len(old), len(new)) and (shared > 1 or len(old) <= 3)
 
 
-_FILES = {"rule": RULES, "task": TASKS, "inbox": INBOX, "archive": ARCHIVE}
-MOST_RIVALS = 2  # More that stand side by side are a list, not versions of one thing.
-_CANDIDATES = 20
-_BY_KIND = {"decision": 5, "preference": 5}
-_GRAVE = re.compile(r"(?i)\b(?:important|critical|never|always|must|allerg\w+|production|security|deadline|legal)\b")
-
-
 @contextmanager
 def editing(store: Store, operation: str) -> Iterator["MemoryEditor"]:
-    """Notices are given only once the operation has been saved."""
+    """Edit memories under the lock, commit them, and only then show the editor's notices."""
     with store.changing(operation) as change:
         editor = MemoryEditor(store, change)
         yield editor
@@ -173,14 +173,14 @@ class MemoryEditor:
         self.notices: list[str] = []
         self._notes = current_notes(store).notes  # Another process may have written before the lock was taken.
         self._added: dict[str, tuple[Memory, set[str]]] = {}
-        self._matches: dict[str, list[int]] = {}  # A text is looked up for its twin, and again for its rivals.
+        self._matches: dict[str, list[int]] = {}  # A text is looked up for a duplicate, and again for its rivals.
         self._moved: set[tuple[str, str]] = set()
 
     def is_forgotten(self, text: str, *ids: str) -> bool:
         return not self._blocklist.ids.isdisjoint(ids) or self._blocklist.blocks(text)
 
     def knows(self, id_: str, text: str, at: str, scope: str = "") -> bool:
-        """Whether this memory is already in some file, or was already outdated when it was said."""
+        """Return whether this memory is already in some file, or was already outdated when it was said."""
         if id_ in self._added or self._notes.by_key_prefix(id_):
             return True
         alike = self.similar(text, {SCOPE: scope})
@@ -188,7 +188,7 @@ class MemoryEditor:
         return any(memory.kind != "archive" or memory.meta.get("until", "") > at for memory in same)
 
     def similar(self, text: str, meta: dict[str, str] | None = None) -> list[Memory]:
-        """Best first. With `meta`, only those that have its scope."""
+        """Return the memories with the most words in common first. With `meta`, return only those of its scope."""
         wanted = content_terms(text)
         if text not in self._matches:
             self._matches[text] = match_words(self._notes.words, dict.fromkeys(wanted, 1.0)).best(_CANDIDATES)
@@ -209,7 +209,7 @@ class MemoryEditor:
         *,
         settle: bool = True,
     ) -> Memory:
-        """Without `settle`, no rival is looked for: a model has judged that already."""
+        """Add a memory and archive what it replaces. `settle=False` skips the search, if a model has judged that."""
         id_ = id_ or make_id(text, kind, now().isoformat())
         meta = {"at": to_minute(now()), **meta}
         if kind not in ("rule", "inbox"):
@@ -257,7 +257,7 @@ class MemoryEditor:
         self.write(memory.text, "archive", memory.id, {**memory.meta, **{k: v for k, v in about.items() if v}})
 
     def raise_pair(self, old: Memory, new: Memory) -> bool:
-        """Ask the user whether both hold. False if that was asked before."""
+        """Ask in the inbox whether both memories hold. Return False if that was asked before."""
         id_ = make_id("pair", *sorted((old.id, new.id)))
         if id_ in self._blocklist.ids or self.change.document(INBOX).memory(id_):
             return False
@@ -270,7 +270,7 @@ class MemoryEditor:
         return Blocklist(self.store.folder)
 
     def _rivals(self, text: str, kind: str, meta: dict[str, str]) -> tuple[list[Memory], Memory | None]:
-        """What the new memory replaces, or else one that it may."""
+        """Return the memories that the new one replaces, or else one that it might replace."""
         if "key" in meta and kind != "inbox" and (keyed := self._with_key(kind, meta)):
             return keyed, None
         if kind not in (*NOTE_KINDS, "rule"):
@@ -305,19 +305,19 @@ class MemoryEditor:
 
 
 def same_reach(one: dict[str, str], other: dict[str, str]) -> bool:
-    """Memories for different agents or paths stand side by side, whatever they say."""
+    """Return whether two memories are for the same agent and paths. Otherwise they never conflict."""
     return one.get("agent") == other.get("agent") and same_scope(one, other)
 
 
 def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:
-    """Only a rule replaces a rule, and an agent's attempts are weighed, not replaced."""
+    """Return whether a new memory can replace `old`. Only a rule replaces a rule, and procedures are never replaced."""
     is_peer = old.kind == "rule" if kind == "rule" else old.kind in NOTE_KINDS
     has_other_key = "key" in meta and old.meta.get("key", meta["key"]) != meta["key"]
     return is_peer and "way" not in old.meta and not has_other_key and same_reach(old.meta, meta)
 
 
 def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
-    """How the new text relates to `old`. What is on a person's own pages is never replaced."""
+    """Decide how the new text relates to `old`. A memory on a hand-written page is never replaced."""
     if not may_replace(old, kind, meta):
         return Verdict.APART
     verdict = compare(old.text, text)

@@ -117,7 +117,7 @@ def _take_out(store: Store, change: Change, removal: Removal, purging: bool) -> 
     """Of the files, the ledger and the index. Returns the ids to record."""
     phrase, ids = removal.phrase if purging or removal.is_blocked else None, set(removal.ids)
     if phrase:
-        ids.add(phrase_id := make_id("phrase", phrase.digest))
+        ids.add(phrase_id := make_id("phrase", phrase.checksum))
         Blocklist(store.folder).add(phrase_id, phrase)
     teammates = _teammates_holding(store.folder, phrase) - {removal.named} if phrase and not purging else set()
     save_hidden_ids(store.folder, hidden_ids(store.folder) | teammates)

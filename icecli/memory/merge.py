@@ -17,6 +17,10 @@ from icecli.vault.phrase import Phrase, blank
 from icecli.vault.privacy import hidden_ids, save_hidden_ids
 from icecli.vault.scrub import keep_out, scrub, wording
 
+Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
+_MOST_COMPARED = 20_000
+_RIVALS = (Verdict.UNSURE, Verdict.REPLACES)
+
 
 @dataclass(frozen=True)
 class _Version:
@@ -33,7 +37,7 @@ class Merged:
     orphans: dict[str, str] = field(default_factory=dict)  # By id, the texts of edits to what the other side deleted.
 
 
-def merge_markdown(name: str, base: bytes, ours: bytes, theirs: bytes) -> Merged:
+def _merge_markdown(name: str, base: bytes, ours: bytes, theirs: bytes) -> Merged:
     if ours in (base, theirs) or theirs == base:
         return Merged(theirs if ours == base else ours)
     was, mine, other = (_versions(Document(name, data)) for data in (base, ours, theirs))
@@ -45,7 +49,7 @@ def merge_markdown(name: str, base: bytes, ours: bytes, theirs: bytes) -> Merged
     wanted = {id_: v for id_, v in wanted.items() if id_ in other or id_ in was or (v.heading, v.text) not in arrived}
     merged.rivals += _unmarked_rivals(was, mine, other)
     if wanted or (ours and theirs):
-        document = Document(name, merge_lines(base, ours, theirs) or ours)
+        document = Document(name, _merge_lines(base, ours, theirs) or ours)
         _conform(document, wanted)
         merged.data = document.to_bytes()
     return merged
@@ -55,10 +59,10 @@ def with_own_changes(theirs: bytes, seen: Document, ours: Document) -> bytes:
     """Return the remote's page with our changes. `seen` is that page less what this vault does not hold."""
     if [line for line in seen.lines if line.strip()] == [line for line in ours.lines if line.strip()]:
         return theirs  # Removing a memory can leave a blank line, which is no change to push.
-    return merge_markdown(ours.path, seen.to_bytes(), ours.to_bytes(), theirs).data
+    return _merge_markdown(ours.path, seen.to_bytes(), ours.to_bytes(), theirs).data
 
 
-def merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes:
+def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes:
     """By git, for all that is no memory. Where both changed a line, theirs is taken."""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in (("ours", ours), ("base", base), ("theirs", theirs)):
@@ -127,11 +131,6 @@ def _conform(document: Document, wanted: dict[str, _Version]) -> None:
             document.insert(list(version.lines), version.heading or None)
 
 
-Versions = tuple[bytes, bytes, bytes]  # The base, ours and theirs.
-_MOST_COMPARED = 20_000
-_RIVALS = (Verdict.UNSURE, Verdict.REPLACES)
-
-
 @dataclass
 class IncomingChanges:
     added: list[Memory] = field(default_factory=list)
@@ -146,9 +145,9 @@ def bring_in(
     pages = {name: versions for name, versions in files.items() if name not in (CONFIG, FORGOTTEN)}
     was, ours, theirs = (_memories({name: each[side] for name, each in pages.items()}) for side in range(3))
     if CONFIG in files:
-        check_config(merged_config := merge_lines(*files[CONFIG]) or files[CONFIG][1])
+        check_config(merged_config := _merge_lines(*files[CONFIG]) or files[CONFIG][1])
         change.replace(CONFIG, merged_config)
-    merges = {name: merge_markdown(name, *versions) for name, versions in pages.items()}
+    merges = {name: _merge_markdown(name, *versions) for name, versions in pages.items()}
     for name, merged in merges.items():
         change.replace(name, merged.data)
     if FORGOTTEN in files:

@@ -34,6 +34,10 @@ _OWN_MESSAGE = re.compile(rf"(?:{_OPERATIONS}):(?: \w{{10}}| \d+ [a-z]+,?| share
 _DIGEST = re.compile(rf"{DIGESTS_FOLDER}/\w{{10}}\.md")
 _OF_A_KILLED_GIT = ("packed-refs.new", "gc.pid", "gc.log", "fast_import_crash_*", "objects/pack/tmp_*", "sync-index")
 
+_ID_OR_TIME = re.compile(r"(?=.*\d)[0-9a-z]{10}|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
+_SAID = ("text", "content")
+_OWN_FIELDS = ("role", "status", "agent", "call_id")  # Their values are ice's words or an agent's, never the user's.
+
 
 class Rewrite:
     """The caller holds the vault's lock. `found` are the ids that it has met in old versions."""
@@ -157,11 +161,6 @@ def drop_leftovers(repository: Repository) -> None:
         shutil.rmtree(repository.git_dir / "logs")
     repository.git("read-tree", "HEAD")
     repository.git("gc", "--quiet", "--prune=now")
-
-
-_ID_OR_TIME = re.compile(r"(?=.*\d)[0-9a-z]{10}|\d{4}-\d\d-\d\dT[\d:.+Z-]+")
-_SAID = ("text", "content")
-_OWN_FIELDS = ("role", "status", "agent", "call_id")  # Their values are ice's words or an agent's, never the user's.
 
 
 def purge(store: Store, ids: set[str], phrase: Phrase | None) -> tuple[list[str], list[str]]:

@@ -23,7 +23,7 @@ from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
 from icecli.vault.document import Memory
 from icecli.vault.layout import NOTE_KINDS
-from icecli.vault.scope import SCOPE, checked_scope, split_scope
+from icecli.vault.scope import SCOPE, split_scope, validated_scope
 
 KINDS = ("rule", *NOTE_KINDS, "task")
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -92,7 +92,7 @@ def validated(request: RememberRequest, project: Path | None = None) -> Remember
     if kind == "rule" and not request.session:  # The text may open with a scope, as it does in the file.
         written, text = split_scope(text)
         globs += [written] if written else []
-    scope = checked_scope(globs, project)
+    scope = validated_scope(globs, project)
     if scope and (kind != "rule" or request.session):
         raise BadArgument(
             "Only a rule can be scoped to paths.", "Make it a rule for all conversations, or leave out the paths."

@@ -36,8 +36,12 @@ from icecli.vault.privacy import hidden_ids, is_private, save_hidden_ids, unshar
 from icecli.vault.repository import Repository
 from icecli.vault.scrub import scrub, wording
 
+_ATTEMPTS = 10
+_SHARES, _BASE_SHARES = "ice.shareConversations", "ice.baseHasConversations"
+_MOST_STRANGERS = 3  # Such as a README and a licence.
 
-def blank_headings(page: Document, blocklist: Blocklist) -> None:
+
+def _blank_headings(page: Document, blocklist: Blocklist) -> None:
     """Blank the blocked phrases in a remote page's headings and comments, as they are blanked in our copy."""
     if blocklist.blocks("".join(page.lines)):
         in_memories = {at for block in page.blocks() for at in range(block.start, block.end)}
@@ -46,7 +50,7 @@ def blank_headings(page: Document, blocklist: Blocklist) -> None:
                 page.splice(at, at + 1, [blank(line.rstrip("\r\n"), blocklist.blocks)])
 
 
-def merge_inputs(
+def _merge_inputs(
     name: str, versions: tuple[bytes, bytes, bytes], hidden: set[str], blocklist: Blocklist
 ) -> tuple[bytes, bytes, bytes]:
     """Return the base, ours and theirs, adjusted so that what was hidden here does not look like our own edit."""
@@ -59,14 +63,9 @@ def merge_inputs(
             for at, line in enumerate(list(base.lines)):
                 if line not in ours.lines and re.fullmatch(pattern, line):
                     base.splice(at, at + 1, [blanked.rstrip("\r\n")])
-    blank_headings(base, blocklist)
-    blank_headings(theirs, blocklist)
+    _blank_headings(base, blocklist)
+    _blank_headings(theirs, blocklist)
     return base.to_bytes(), versions[1], theirs.to_bytes()
-
-
-_ATTEMPTS = 10
-_SHARES, _BASE_SHARES = "ice.shareConversations", "ice.baseHasConversations"
-_MOST_STRANGERS = 3  # Such as a README and a licence.
 
 
 @dataclass(frozen=True)
@@ -185,9 +184,9 @@ class _Sync:
             hidden, blocklist = hidden_ids(folder), Blocklist(folder)
             hidden -= {memory.id for memory in folder.all_memories(with_comments=True)} if hidden else set()
             files |= {
-                name: merge_inputs(name, each, hidden, blocklist) for name, each in files.items() if is_page(name)
+                name: _merge_inputs(name, each, hidden, blocklist) for name, each in files.items() if is_page(name)
             }
-            arrived = bring_in(editor, files, _check_config)
+            arrived = bring_in(editor, files, _validate_config)
             editor.change.subject = f"{len(arrived.added)} added, {len(arrived.removed)} removed"
         remote.point(BASE, theirs)
         remote.point(PUSHING, None)
@@ -227,7 +226,7 @@ class _Sync:
             if (seen.to_bytes(), ours.to_bytes()) == (data, whole):
                 continue
             if not purging.blocks("".join(seen.lines)):
-                blank_headings(seen, blocklist)
+                _blank_headings(seen, blocklist)
             blobs.pop(name, None)
             if page := with_own_changes(data, seen, ours):
                 blobs[name] = remote.write(page)
@@ -278,7 +277,7 @@ class _Sync:
         self._store.reporter.notice(f"Adopted {count(len(purges), 'purge')}.")
 
 
-def _check_config(data: bytes) -> None:
+def _validate_config(data: bytes) -> None:
     """Settings that this ice cannot read must not lock the user out of their vault."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, CONFIG)).write_bytes(data)

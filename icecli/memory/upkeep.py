@@ -77,7 +77,9 @@ def _merge_duplicates(editor: MemoryEditor) -> int:
 
 
 def _raise_pairs(editor: MemoryEditor) -> int:
-    rivals = [(old, new) for old, new in near_pairs(editor) if _verdict(old, new) in (Verdict.UNSURE, Verdict.REPLACES)]
+    rivals = [
+        (old, new) for old, new in _near_pairs(editor) if _verdict(old, new) in (Verdict.UNSURE, Verdict.REPLACES)
+    ]
     counts = Counter(memory.id for pair in rivals for memory in pair)
     raised = 0
     room = _MOST_WAITING - sum("between" in item.meta for item in editor.change.document(INBOX).memories())
@@ -87,7 +89,7 @@ def _raise_pairs(editor: MemoryEditor) -> int:
     return raised
 
 
-def near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
+def _near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
     """Each memory after an earlier one like it. To stay linear, it tries its rarest words' latest holders."""
     pages = [name for name in sorted(editor.store.folder.stamps()) if name.startswith("notes/")]
     memories = [memory for name in (*pages, RULES, NOTES) for memory in editor.change.document(name).memories()]

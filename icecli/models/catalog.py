@@ -257,12 +257,12 @@ def _download(name: str, reporter: Reporter) -> Path:
     if gguf := file or _best_gguf(files):
         return _fetch(repo, _shards(gguf), reporter)
     llama.require_llama()
-    from icecli.models.convert import check_convertible, convert
+    from icecli.models.convert import convert, require_convertible
 
     weights = [file for file in files if re.fullmatch(r"model[\w-]*\.safetensors", file)]
     if not weights or not set(_SMALL_FILES[:2]) <= set(files):
         raise IceError(f"{repo} has no GGUF, and no safetensors with a tokenizer.json.", "Name another repository.")
-    check_convertible(repo, *(json.loads(hub.download(repo, file).read_bytes()) for file in _SMALL_FILES[:2]))
+    require_convertible(repo, *(json.loads(hub.download(repo, file).read_bytes()) for file in _SMALL_FILES[:2]))
     small = [file for file in _SMALL_FILES if file in files]
     convert(_fetch(repo, [*small, *weights], reporter).parent, _converted(repo), reporter)
     return _converted(repo)

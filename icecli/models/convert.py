@@ -15,7 +15,7 @@ from icecli.base.report import Reporter
 _TYPES = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 
 
-def check_convertible(repo: str, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+def require_convertible(repo: str, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
     """Before the weights are downloaded."""
     problem = ""
     if config.get("model_type") != "llama":

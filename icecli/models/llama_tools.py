@@ -25,6 +25,14 @@ _SHAPING = {"type", "const", "enum", "properties", "items", "prefixItems", "patt
 _COPIED = ("type", "const", "enum", "required", "pattern", "format", "minLength", "minItems")
 _LONGEST = 1000  # A bound is spelled out, one nested group a step, so a larger one is left to the reply's cap.
 
+Generate = Callable[[Sequence[Message], Options], Iterator[Piece]]
+
+_TAG, _END_TAG = "<tool_call>", "</tool_call>"
+_HOW_TO_CALL = 'Reply in JSON: {"name": TOOL, "arguments": {...}} to use a tool'
+_HOW_TO_ANSWER = ', or {"answer": TEXT} when done'
+_ANSWER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*')
+_OPEN_STRING = re.compile(r'"(?:[^"\\]|\\u[0-9a-fA-F]{4}|\\[^u])*')  # A JSON string, less its closing quote.
+
 
 def from_schema(schema: dict[str, Any], llama: Any) -> Any:
     """Raises ValueError for a schema that cannot be one."""
@@ -105,15 +113,6 @@ class _Rewriter:
                 target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
             self.definitions[name] = self.simplified(target)
         return self._names[reference]
-
-
-Generate = Callable[[Sequence[Message], Options], Iterator[Piece]]
-
-_TAG, _END_TAG = "<tool_call>", "</tool_call>"
-_HOW_TO_CALL = 'Reply in JSON: {"name": TOOL, "arguments": {...}} to use a tool'
-_HOW_TO_ANSWER = ', or {"answer": TEXT} when done'
-_ANSWER = re.compile(r'\A\s*\{\s*"answer"\s*:\s*')
-_OPEN_STRING = re.compile(r'"(?:[^"\\]|\\u[0-9a-fA-F]{4}|\\[^u])*')  # A JSON string, less its closing quote.
 
 
 def for_template(messages: Sequence[Message], native: bool) -> list[Message]:

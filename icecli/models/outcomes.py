@@ -20,6 +20,9 @@ _THOUGHT_OPENINGS = (
 )
 _opens_no_tag: WeakSet[LanguageModel] = WeakSet()
 
+_Model = TypeVar("_Model", bound=LanguageModel)
+_Stream = Callable[[_Model, Sequence[Message], Options], Iterator[Piece]]
+
 
 def without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Options) -> Iterator[Piece]:
     """Text is held back for as long as it may be thinking."""
@@ -81,10 +84,6 @@ def _has_opening_tag(text: str) -> bool:
 
 def _is_data(text: str) -> bool:
     return text.lstrip().startswith(("{", "[", "```"))
-
-
-_Model = TypeVar("_Model", bound=LanguageModel)
-_Stream = Callable[[_Model, Sequence[Message], Options], Iterator[Piece]]
 
 
 def checked(stream: _Stream[_Model]) -> _Stream[_Model]:

@@ -85,7 +85,7 @@ def code_hits(
                 if not (rows := tables[entry.file.id].narrow(chunk.start_line, chunk.end_line)):
                     continue
                 chunk = chunk._replace(start_line=rows[0], end_line=rows[1])
-            is_document = content.is_extract or content.captions or roles.is_prose(entry.file.path)
+            is_document = content.is_converted or content.captions or roles.is_prose(entry.file.path)
             why = _why(entry.defines, *entry.evidence)
             yield Hit(
                 id=f"{label}:{chunk.start_line}-{chunk.end_line}",

@@ -27,6 +27,43 @@ from icecli.workspace.files import Workspace
 _MOST_DEFINITIONS = 60  # A name defined more often than this points nowhere.
 _MOST_FILES = 8
 
+_LIKE_COMMITS = 40
+_SWEEPING = 30  # Files. A commit that changes more says nothing about any one of them.
+_LATEST_OF_A_FILE = 60  # Commits.
+_HANDFUL = 5  # Files. When more are uncommitted or named, each means less.
+_RECENT_CHARS = 2000
+
+_ASKS_FOR_HISTORY = re.compile(
+    r"(?i)\b(why|how come|rationale|reasons? (for|behind|that|we|to)|what('s| is| was) the (reason|point|motivation)"
+    r"|(when|who) (did|was|were|added|changed|removed|introduced|broke)|since when|history (of|behind)"
+    r"|(which|what|any|last|latest|recent) commits?|commits? (that|about|to|for)"
+    r"|what('s| has| was| have we| did we)? changed?|(recent|latest|last) changes?)\b"
+)
+_ASKS_ABOUT_A_FAULT = re.compile(  # "Why is it failing?" is about today's code.
+    r"(?i)\bwhy (is|are|does|do|am|can|won|isn|doesn)\b(?!('t)? we\b).{0,80}"
+    r"\b(my|i|failing|fails?|crash\w*|hang(s|ing)?|broken|breaking|slow|flaky|wrong|work(ing)?|happen\w*)\b"
+)
+_ASKS_FOR_LATEST = re.compile(r"(?i)\b(last|latest|recent|recently|lately|history|changed?|changes|commits)\b")
+# Words that ask for history, and say nothing of its subject.
+_ASKING_TERMS = content_terms(
+    "come rationale reason behind point motivation since history commit change last latest recent lately "
+    "decide choose chose use made get got rid instead rather need still like"
+)
+_HASH = re.compile(r"\b[0-9a-f]{7,64}\b")
+_CANDIDATES = 60
+_READ_BY_ENCODER = 10
+_MOST_SHOWN = 3  # Among other kinds of hit.
+_MOST_LATEST = 5
+_UNRELATED = 0.22  # A cosine that any two texts about software reach.
+_UNASKED = 0.3  # The most that a commit scores when history is not the question.
+_UNASKED_HELD = 0.75
+_NO_REASON_GIVEN = 0.85  # For a commit that is only a subject.
+_OUTRIGHT = 1.4  # For commits that are asked for by hash, file or date: above a file that is named.
+_CLEAR_ANSWER = 0.55
+_NAMED_LIFT = 1.7  # A name in the question lifts its code, which must not crowd out a clear answer.
+_EXCERPT_CHARS = 420
+_NAMED_PATHS = 3
+
 
 def named_definitions(files: Files, query: Query) -> dict[int, tuple[float, str]]:
     """Chunk -> how surely it is meant, and the name that it defines."""
@@ -89,13 +126,6 @@ def _shared_end(own: list[str], parts: tuple[str, ...]) -> int:
     return next((n for n, (a, b) in enumerate(pairs) if a != b), min(len(own), len(parts)))
 
 
-_LIKE_COMMITS = 40
-_SWEEPING = 30  # Files. A commit that changes more says nothing about any one of them.
-_LATEST_OF_A_FILE = 60  # Commits.
-_HANDFUL = 5  # Files. When more are uncommitted or named, each means less.
-_RECENT_CHARS = 2000
-
-
 class FileSignals:
     def __init__(self, index: Index, query: Query, recent: Sequence[str] = ()) -> None:
         self._commits = index.commits
@@ -144,38 +174,6 @@ class FileSignals:
 
 def _shared_out(files: Collection[int]) -> dict[int, float]:
     return dict.fromkeys(files, math.sqrt(_HANDFUL / max(_HANDFUL, len(files))))
-
-
-_ASKS_FOR_HISTORY = re.compile(
-    r"(?i)\b(why|how come|rationale|reasons? (for|behind|that|we|to)|what('s| is| was) the (reason|point|motivation)"
-    r"|(when|who) (did|was|were|added|changed|removed|introduced|broke)|since when|history (of|behind)"
-    r"|(which|what|any|last|latest|recent) commits?|commits? (that|about|to|for)"
-    r"|what('s| has| was| have we| did we)? changed?|(recent|latest|last) changes?)\b"
-)
-_ASKS_ABOUT_A_FAULT = re.compile(  # "Why is it failing?" is about today's code.
-    r"(?i)\bwhy (is|are|does|do|am|can|won|isn|doesn)\b(?!('t)? we\b).{0,80}"
-    r"\b(my|i|failing|fails?|crash\w*|hang(s|ing)?|broken|breaking|slow|flaky|wrong|work(ing)?|happen\w*)\b"
-)
-_ASKS_FOR_LATEST = re.compile(r"(?i)\b(last|latest|recent|recently|lately|history|changed?|changes|commits)\b")
-# Words that ask for history, and say nothing of its subject.
-_ASKING_TERMS = content_terms(
-    "come rationale reason behind point motivation since history commit change last latest recent lately "
-    "decide choose chose use made get got rid instead rather need still like"
-)
-_HASH = re.compile(r"\b[0-9a-f]{7,64}\b")
-_CANDIDATES = 60
-_READ_BY_ENCODER = 10
-_MOST_SHOWN = 3  # Among other kinds of hit.
-_MOST_LATEST = 5
-_UNRELATED = 0.22  # A cosine that any two texts about software reach.
-_UNASKED = 0.3  # The most that a commit scores when history is not the question.
-_UNASKED_HELD = 0.75
-_NO_REASON_GIVEN = 0.85  # For a commit that is only a subject.
-_OUTRIGHT = 1.4  # For commits that are asked for by hash, file or date: above a file that is named.
-_CLEAR_ANSWER = 0.55
-_NAMED_LIFT = 1.7  # A name in the question lifts its code, which must not crowd out a clear answer.
-_EXCERPT_CHARS = 420
-_NAMED_PATHS = 3
 
 
 @dataclass

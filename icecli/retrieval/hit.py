@@ -7,10 +7,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from icecli.base.clock import from_iso, now
-from icecli.index.database import Words
-from icecli.index.vectors import Vectors
+from icecli.index.database import Vectors, Words
 from icecli.retrieval.query import Query
 from icecli.retrieval.words import WordMatch, match_words
+
+_CANDIDATES = 200
+_FADES_BY = 0.12
+_HALF_LIFE_DAYS = 60
+_WORD_WEIGHT = 0.6
+_WORD_POWER = 1.5  # One shared word in seven is chance; four in five is the answer.
+_MEANING_ALONE = 0.15  # Below this cosine, a row with no word in common is no hit.
 
 
 class Passage(NamedTuple):
@@ -58,14 +64,6 @@ def merged(first: Sequence[Hit], second: Sequence[Hit]) -> list[Hit]:
     for hit in sorted([*first, *second], key=lambda hit: -hit.score):
         best.setdefault((hit.path, hit.id), hit)
     return list(best.values())
-
-
-_CANDIDATES = 200
-_FADES_BY = 0.12
-_HALF_LIFE_DAYS = 60
-_WORD_WEIGHT = 0.6
-_WORD_POWER = 1.5  # One shared word in seven is chance; four in five is the answer.
-_MEANING_ALONE = 0.15  # Below this cosine, a row with no word in common is no hit.
 
 
 @dataclass

@@ -18,13 +18,16 @@ from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 from icecli.vault.scope import SCOPE
 from icecli.workspace import roles
 from icecli.workspace.files import Workspace
-from icecli.workspace.read import Skipped, document_digest, read_file
+from icecli.workspace.read import Skipped, document_checksum, read_file
 
 _PATH = re.compile(r"(?<![\w/:.@-])(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")
 _SYMBOL = re.compile(
     r"`(\w+(?:\.\w+)?)(?:\(\))?`|\b(\w+)\(\)|(?<![\w/.])([A-Za-z]\w*(?:_[A-Za-z]|[a-z][A-Z])\w*)(?![\w/]|\.\w)"
 )
 _MOST = 6
+
+_TRUST = {"inbox": 0.85, "digest": 0.9}
+_PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 
 
 def fingerprints(store: Store, text: str) -> dict[str, str]:
@@ -42,10 +45,10 @@ def fingerprints(store: Store, text: str) -> dict[str, str]:
 
 def stale_notes(store: Store) -> dict[str, str]:
     rows = store.notes.naming_code()
-    return {row.key: why for row in rows if row.kind in NOTE_KINDS and (why := staleness(store, row.text, row.meta))}
+    return {row.key: why for row in rows if row.kind in NOTE_KINDS and (why := _staleness(store, row.text, row.meta))}
 
 
-def staleness(store: Store, text: str, meta: dict[str, str]) -> str:
+def _staleness(store: Store, text: str, meta: dict[str, str]) -> str:
     """What has gone or changed since the note was written, or nothing."""
     if "code" not in meta and not ("/" in text and _PATH.search(text)):
         return ""
@@ -91,8 +94,8 @@ def _state(workspace: Workspace, place: str) -> str:
         return ""
     for source in workspace.sources.values():
         with suppress(Skipped):
-            if roles.extension(path) in roles.EXTRACTED:
-                return document_digest(source.root, path)[:6]
+            if roles.extension(path) in roles.CONVERTED:
+                return document_checksum(source.root, path)[:6]
             lines = read_file(source.root, path).lines
             text = _definition(path, lines, name) if name else "\n".join(lines)
             return make_id(*text.split())[:6] if text else ""
@@ -106,10 +109,6 @@ def _definition(path: str, lines: list[str], name: str) -> str:
     ends = [entry.line for entry in entries[1:]] + [len(lines)]
     own = ["\n".join(lines[e.line : end]) for e, end in zip(entries, ends, strict=False) if e.name.endswith(last)]
     return "\n".join(own or (line for line in lines if re.search(rf"\b{re.escape(last)}\b", line)))
-
-
-_TRUST = {"inbox": 0.85, "digest": 0.9}
-_PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 
 
 def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
@@ -148,7 +147,7 @@ def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
     if row.kind == "archive":
         flag = f"held until {local_date(row.meta['until'])}" if "until" in row.meta else "archived"
     else:
-        stale = staleness(store, row.text, row.meta) if row.kind in NOTE_KINDS else ""
+        stale = _staleness(store, row.text, row.meta) if row.kind in NOTE_KINDS else ""
         flag = stale and f"may be stale: {stale}"
     scope = row.meta.get(SCOPE, "")
     return Hit(
@@ -167,7 +166,7 @@ def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
     )
 
 
-def weight_of(row: NoteRow) -> int:
+def _weight_of(row: NoteRow) -> int:
     """A note typed by hand has none written down, and counts as a deliberate one."""
     weight = row.meta.get("weight", "")
     return int(weight) if weight in tuple("123456789") else 6
@@ -175,4 +174,4 @@ def weight_of(row: NoteRow) -> int:
 
 def _standing(row: NoteRow) -> float:
     fading = freshness(row.meta.get("at", "")) if row.kind == "digest" else 1.0
-    return _TRUST.get(row.kind, 1.0) * fading * (1 + _PER_WEIGHT * (weight_of(row) - 6))
+    return _TRUST.get(row.kind, 1.0) * fading * (1 + _PER_WEIGHT * (_weight_of(row) - 6))

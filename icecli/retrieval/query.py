@@ -23,6 +23,35 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 
 Days = tuple[date, date]  # The second is exclusive.
 
+_NUMBER = rf"(?P<number>\d{{1,3}}|{'|'.join(_NUMBERS)})"
+
+_MOST_TERMS = 200
+_MOST_NAMES = 60
+_TITLE_WEIGHT = 2.0  # The first line of a long text says what it is about.
+_NAME = re.compile(r"(?<![\w/.-])[^\W\d]\w*(?:(?:\.|::|->|#)[^\W\d]\w*)*")
+_PATH = re.compile(r"[\w.@+-]+(?:[/\\][\w.@+-]+)*")
+_LINE_NUMBER = re.compile(r"""(?:[:(]|#L|["']?,? (?:on )?line )(\d{1,7})\b""")
+_CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_ASKS_FOR = {
+    "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
+    "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide"
+    r"|(is|are|where) .{1,200} documented|how (do|can) (i|we))\b",
+    "history": r"\b(changelog|release notes|what('s| is| has)? (changed|new)|(which|what) (version|release))\b",
+    "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
+}
+_SELF_CONTAINED = 3  # Terms.
+_BACKGROUND_CHARS = 1000
+_REFERS_BACK = re.compile(
+    r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
+)
+_GOES_ON = re.compile(r"(?i)\s*(and|but|so|then|also|what about|how about)\b.{0,60}$")
+_ASKS_TO_BE_TOLD = re.compile(
+    r"(?i)^\W*(what|why|where|which|who|when (is|was|do|does|did)|how)\b(?! about)"
+    r"|\b((did|have) (we|i|you)|remind me|remember|last time|earlier|previously|yesterday)\b"
+)
+_REQUEST = re.compile(r"(?i)^(can|could|would) you\b|[?？]$")
+_ANSWERS_ALONE = 0.6  # A hit's score.
+
 
 @dataclass(frozen=True)
 class Period:
@@ -86,7 +115,6 @@ def _unit(unit: str, today: date, ago: int) -> Days:
     return date(months // 12, months % 12 + 1, 1), date((months + 1) // 12, (months + 1) % 12 + 1, 1)
 
 
-_NUMBER = rf"(?P<number>\d{{1,3}}|{'|'.join(_NUMBERS)})"
 _READERS: tuple[tuple[str, Callable[[dict[str, str], date], Days]], ...] = (
     (rf"\b{_YEAR}-(?P<month>\d\d)(?:-(?P<day>\d\d))?\b", _calendar),
     (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar),
@@ -100,34 +128,6 @@ _READERS: tuple[tuple[str, Callable[[dict[str, str], date], Days]], ...] = (
     (rf"\b(?P<span>past|the last) (?:{_NUMBER} )?(?P<unit>day|week|month|year)s?\b", _counted),
     (r"\b(?P<which>last|this) (?P<unit>weekend|week|month|year)\b", _counted),
 )
-
-
-_MOST_TERMS = 200
-_MOST_NAMES = 60
-_TITLE_WEIGHT = 2.0  # The first line of a long text says what it is about.
-_NAME = re.compile(r"(?<![\w/.-])[^\W\d]\w*(?:(?:\.|::|->|#)[^\W\d]\w*)*")
-_PATH = re.compile(r"[\w.@+-]+(?:[/\\][\w.@+-]+)*")
-_LINE_NUMBER = re.compile(r"""(?:[:(]|#L|["']?,? (?:on )?line )(\d{1,7})\b""")
-_CODE_SHAPED = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
-_ASKS_FOR = {
-    "test": r"\b(tests? (for|of|that|covers?|cases?|suite)|(which|what|unit|any) tests?|tested|test_\w+)\b",
-    "doc": r"\b(docs|in the documentation|documentation (for|on|about|says?)|readme|tutorial|guide"
-    r"|(is|are|where) .{1,200} documented|how (do|can) (i|we))\b",
-    "history": r"\b(changelog|release notes|what('s| is| has)? (changed|new)|(which|what) (version|release))\b",
-    "other": r"\b(config(uration)? files?|examples?|translations?|ya?ml|toml|json file|workflow|ci)\b",
-}
-_SELF_CONTAINED = 3  # Terms.
-_BACKGROUND_CHARS = 1000
-_REFERS_BACK = re.compile(
-    r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
-)
-_GOES_ON = re.compile(r"(?i)\s*(and|but|so|then|also|what about|how about)\b.{0,60}$")
-_ASKS_TO_BE_TOLD = re.compile(
-    r"(?i)^\W*(what|why|where|which|who|when (is|was|do|does|did)|how)\b(?! about)"
-    r"|\b((did|have) (we|i|you)|remind me|remember|last time|earlier|previously|yesterday)\b"
-)
-_REQUEST = re.compile(r"(?i)^(can|could|would) you\b|[?？]$")
-_ANSWERS_ALONE = 0.6  # A hit's score.
 
 
 @dataclass

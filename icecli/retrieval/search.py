@@ -1,4 +1,4 @@
-"""One ranking over notes, turns and code."""
+"""Searches notes, turns, code and commits, and merges their hits into one ranking."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,16 +25,16 @@ from icecli.workspace import roles
 from icecli.workspace.files import Workspace, unfinished_scans
 
 _REFRESH_ROUNDS = 3
-_LESS_LIKELY = 0.8  # What a hit for the second reading of a question counts for.
+_LESS_LIKELY = 0.8  # The weight of hits for a follow-up question's second interpretation.
 
 
-def checked_query(text: str) -> str:
+def validated_query(text: str) -> str:
     limits.require_within("query", text, limits.QUERY_CHARS, "Pass the part that matters, or ingest it as a file.")
     return repair(text).strip()
 
 
 def search(store: Store, text: str, limit: int, filters: SearchFilter, file_limit: int = 0) -> list[Hit]:
-    """Best first. For each reading, up to `limit` hits a collection, or `file_limit` from files, which cost more."""
+    """Return hits, best first: up to `limit` from each collection, or `file_limit` from files, which cost more."""
     first, *others = readings(text, filters.recent)
     hits = _hits(store, first, limit, filters, file_limit)
     if others and changes_subject(text, filters.recent, max((hit.score for hit in hits), default=0.0)):
@@ -80,7 +80,7 @@ def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, fi
 
 @contextmanager
 def _embedding(store: Store, query: Query, filters: SearchFilter) -> Iterator[str | None]:
-    """Give vectors to the query, in a thread, and to any new turns that it searches. Yields the encoder's identity."""
+    """Embed the query in a thread, and any new turns meanwhile. Yield the encoder's identity."""
     loaded = store.encoder() if filters.vectors else None
     if loaded is None:
         yield None
@@ -95,7 +95,7 @@ def _embedding(store: Store, query: Query, filters: SearchFilter) -> Iterator[st
 
 
 def _suited(query: Query, index: Index, encoder: str | None) -> Query:
-    """The query, without its vector if another encoder built this index: their vectors cannot be compared."""
+    """Return the query, without its vector if another encoder built this index: their vectors cannot be compared."""
     return query if index.get("encoder") == encoder else query.with_vector(None)
 
 

@@ -36,6 +36,27 @@ _ASKS_FOR_USES = re.compile(
     rf"|(?:callers|uses|usages?|call sites|calls|references) (?:of|to|for) {_X})"
 )
 
+_COUNT_UP_TO = 300
+_MEMBER = 0.4  # A method's name is often a library's too.
+_ONE_WORD_TYPE = 0.4  # A single word is counted wherever it stands, in prose too.
+_ONE_WORD_FUNCTION = 0.15
+
+# A score is the log of the odds that a line of the definition is wanted.
+_FILE_WEIGHT = 5.7
+_CHUNK_WEIGHT = 1.3
+_WORDS_WEIGHT = 2.0
+_NAME_WEIGHT = 0.5
+_NAMED_WEIGHT = 1.4
+_SIZE_WEIGHT = 0.25
+_CROWD_WEIGHT = 0.33  # The more definitions a file has, the less likely is each.
+_LOOSE_PENALTY = 1.5  # For imports, and what else stands between definitions.
+_TEST_PENALTY = 1.2
+_SHORT_FILE = 25  # Lines that are not blank. Such a file is not taken apart.
+_COMMENT = ("#", "//", "/*", "*", "--", ";", "<!--")
+_LICENCE = re.compile(r"(?i)copyright|licensed (under|to)|spdx-|under the .{0,40}licen[sc]e")
+
+_Part = tuple[Definition | None, list[int]]  # As in a `Candidate`.
+
 
 class Defined(NamedTuple):
     file: FileRow
@@ -133,12 +154,6 @@ def _uses_in(file: FileRow, lines: list[str], name: str, is_member: bool) -> Ite
             yield Use(file, line, f"{one_line(lines[line - 1], 120)}  (in {inside.name})")
 
 
-_COUNT_UP_TO = 300
-_MEMBER = 0.4  # A method's name is often a library's too.
-_ONE_WORD_TYPE = 0.4  # A single word is counted wherever it stands, in prose too.
-_ONE_WORD_FUNCTION = 0.15
-
-
 def most_used(files: Files, among: Collection[int]) -> dict[int, list[tuple[float, str]]]:
     """For each of these files, the weight and name of what it defines and others use, heaviest first."""
     listed = {(chunk.file, name) for chunk in files.chunks(files.chunk_ids(among)) for name in _names(chunk.card)}
@@ -171,23 +186,6 @@ def _distinctness(qualified: str) -> float:
     if name.istitle():
         return _ONE_WORD_TYPE * (_MEMBER if owner else 1.0)
     return 0.0 if owner or name.isupper() else _ONE_WORD_FUNCTION
-
-
-# A score is the log of the odds that a line of the definition is wanted.
-_FILE_WEIGHT = 5.7
-_CHUNK_WEIGHT = 1.3
-_WORDS_WEIGHT = 2.0
-_NAME_WEIGHT = 0.5
-_NAMED_WEIGHT = 1.4
-_SIZE_WEIGHT = 0.25
-_CROWD_WEIGHT = 0.33  # The more definitions a file has, the less likely is each.
-_LOOSE_PENALTY = 1.5  # For imports, and what else stands between definitions.
-_TEST_PENALTY = 1.2
-_SHORT_FILE = 25  # Lines that are not blank. Such a file is not taken apart.
-_COMMENT = ("#", "//", "/*", "*", "--", ";", "<!--")
-_LICENCE = re.compile(r"(?i)copyright|licensed (under|to)|spdx-|under the .{0,40}licen[sc]e")
-
-_Part = tuple[Definition | None, list[int]]  # As in a `Candidate`.
 
 
 class FoundFile(NamedTuple):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from icecli.base.clock import now, to_second
-from icecli.base.prose import WHOLE_UP_TO, cut_passages
+from icecli.base.prose import WHOLE_UP_TO, split_passages
 from icecli.base.terms import content_terms, index_terms, words
 from icecli.base.turn import SPOKEN
 from icecli.index.database import strength
@@ -27,8 +27,27 @@ _TURN_MEANING = 0.3
 _USUAL_TERMS = 55
 _MOST_PER_TURN = 40
 
+_SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
+_SHARED_IF_LONG = 0.5  # A long turn stands more by itself: it gives and takes only this much of that.
+_CONVERSATION_WEIGHT = 0.25
+_READ_CLOSELY = 50  # At least so many turns have their passages ranked.
+_NEAR_PASSAGES = 30
+_SEEDS = 5
+_TOWARDS_SEEDS = 0.3
+_AROUND_IF_DEEP = 0.7
+_SPEAKER_LIFT = 0.35
+_PERIOD_LIFT = 0.45
+_TOLD_LATER = timedelta(days=7)  # People tell of a day's events in the days after it.
+_WORD_WEIGHT = 0.7
+_WORD_POWER = 1.0
+_NOISE = 0.15  # What an unrelated turn scores.
+_TURN_TRUST = 0.9  # A note that says the same comes first.
+_TOOL_TRUST = 0.55
+_MOST_IN_PERIOD = 2000
+_ABOUT_TALKING = content_terms("discuss talk say said happen work conversation chat mention")
 
-def rank_passages(
+
+def _rank_passages(
     index: Passages, rows: Collection[TurnRow], vector: bytes | None, evidence: Evidence, word_weight: float
 ) -> dict[int, list[Passage]]:
     """For each long turn, best first. From here on, `evidence` scores such a turn as its best passage."""
@@ -36,7 +55,7 @@ def rank_passages(
     cosines = index.similarities(vector, texts) if vector and texts else {}
     ranked = {}
     for id_, text in texts.items():
-        spans = cut_passages(text)
+        spans = split_passages(text)
         if not spans:
             continue
         own = _evidence(id_, {start: text[start:end] for start, end in spans}, cosines, evidence)
@@ -70,26 +89,6 @@ def _terms(passage: str) -> Counter[str]:
     return Counter(index_terms(passage).split())
 
 
-_SHARED_WITH = {1: 0.35, 2: 0.15, -1: 0.2}  # A turn passes this much of its score to the one so many later.
-_SHARED_IF_LONG = 0.5  # A long turn stands more by itself: it gives and takes only this much of that.
-_CONVERSATION_WEIGHT = 0.25
-_READ_CLOSELY = 50  # At least so many turns have their passages ranked.
-_NEAR_PASSAGES = 30
-_SEEDS = 5
-_TOWARDS_SEEDS = 0.3
-_AROUND_IF_DEEP = 0.7
-_SPEAKER_LIFT = 0.35
-_PERIOD_LIFT = 0.45
-_TOLD_LATER = timedelta(days=7)  # People tell of a day's events in the days after it.
-_WORD_WEIGHT = 0.7
-_WORD_POWER = 1.0
-_NOISE = 0.15  # What an unrelated turn scores.
-_TURN_TRUST = 0.9  # A note that says the same comes first.
-_TOOL_TRUST = 0.55
-_MOST_IN_PERIOD = 2000
-_ABOUT_TALKING = content_terms("discuss talk say said happen work conversation chat mention")
-
-
 def turn_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> list[Hit]:
     turns = store.index.turns
     if not len(turns.words):
@@ -115,7 +114,7 @@ def turn_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -> 
     lifts = {id_: _lift(place, speakers, span) for id_, place in places.items()}
     likely = _best(_scores(evidence, places, lifts, filters.deep, ()), places, max(limit, _READ_CLOSELY))
     rows = {row.id: row for row in turns.by_id({*likely, *(near & places.keys())})}
-    passages = rank_passages(turns.passages, rows.values(), query.vector, evidence, _WORD_WEIGHT)
+    passages = _rank_passages(turns.passages, rows.values(), query.vector, evidence, _WORD_WEIGHT)
     scores = _scores(evidence, places, lifts, filters.deep, passages)
     best = _best({id_: scores[id_] for id_ in rows}, places, limit)
     if not best:

@@ -155,11 +155,12 @@ def _projects(project: Path | None) -> list[Path]:
     return [here, project] if main_checkout(here) == project else [project]
 
 
-def check(store: Store) -> list[str]:
-    return [*_check_repository(store.folder), *_check_index(store)]
+def verify(store: Store) -> list[str]:
+    """Compare the repository and the index with the files, repair them, and return what was wrong."""
+    return [*_verify_repository(store.folder), *_verify_index(store)]
 
 
-def _check_repository(folder: Folder) -> list[str]:
+def _verify_repository(folder: Folder) -> list[str]:
     repository = Repository(folder.root)
     if obstacle := repository.obstacle():
         return [obstacle.problem]  # The advice has the remedy.
@@ -167,21 +168,21 @@ def _check_repository(folder: Folder) -> list[str]:
         return list(filter(None, [repository.return_to_branch()]))
 
 
-def _check_index(store: Store) -> list[str]:
+def _verify_index(store: Store) -> list[str]:
     store.require_index()
     store.reporter.progress("Checking the index", 0, 0)
     if not store.index.is_sound():
         rebuild(store, scan_all)
         return ["The index was damaged, and has been rebuilt."]
     wrong = {
-        "vault file": _check_notes(store),
-        "conversation": _check_turns(store),
-        "ingested file": _check_files(store),
+        "vault file": _verify_notes(store),
+        "conversation": _verify_turns(store),
+        "ingested file": _verify_files(store),
     }
     return [f"Repaired {count(number, what)} that the index had wrong." for what, number in wrong.items() if number]
 
 
-def _check_notes(store: Store) -> int:
+def _verify_notes(store: Store) -> int:
     notes = store.notes
     actual = {path: rows_of(store.folder, store.reporter, path) for path in store.folder.stamps()}
     wrong = [path for path, rows in actual.items() if notes.in_file(path) != rows]
@@ -191,7 +192,7 @@ def _check_notes(store: Store) -> int:
     return len(wrong)
 
 
-def _check_turns(store: Store) -> int:
+def _verify_turns(store: Store) -> int:
     sync_turns(store, wait=120)
     turns, wrong = store.index.turns, 0
     for id_ in store.ledger.extents():
@@ -203,7 +204,7 @@ def _check_turns(store: Store) -> int:
     return wrong
 
 
-def _check_files(store: Store) -> int:
+def _verify_files(store: Store) -> int:
     with store.index.writing():
         store.index.files.distrust_stamps()
     return sum(scan.indexed + scan.removed for scan in scan_all(store))

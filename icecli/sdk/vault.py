@@ -26,7 +26,7 @@ from icecli.index.embedding import EMBED_MODES, embed_missing, fetch_models, sec
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter, kinds_named, read_moment
 from icecli.retrieval.hit import Hit
-from icecli.retrieval.search import checked_query, search
+from icecli.retrieval.search import search, validated_query
 from icecli.sdk.operations import (
     AnyPath,
     changes_memories,
@@ -126,7 +126,7 @@ class Vault:
         return vault
 
     def for_user(self, user: str) -> Self:
-        """That user's own vault. It sees this one's rules, notes and workspace, and nothing else of anyone's."""
+        """Open an end user's own vault. It also sees this vault's rules, notes and files, but no other user's."""
         import hashlib
 
         if not user.strip():
@@ -143,7 +143,7 @@ class Vault:
 
     @property
     def project(self) -> Path | None:
-        """The project's folder. It is None for the global vault, and for one that was put elsewhere by name."""
+        """The project's folder, or None for the global vault and for a vault opened outside any project."""
         return self._store.folder.project
 
     def __enter__(self) -> Self:
@@ -160,7 +160,7 @@ class Vault:
 
     @uses_index
     def ingest(self, *paths: AnyPath, embed: str = "auto", ignore: bool | None = None) -> IngestReport:
-        """Index folders and files; with none, all those ingested before. `ignore` is remembered."""
+        """Index folders and files, by default all those ingested before. The `ignore` setting is saved."""
         from icecli.workspace.ingest import ingest
 
         return ingest(self._store, resolved(paths), embed, ignore)
@@ -180,14 +180,14 @@ class Vault:
 
     @uses_index
     def check(self) -> list[str]:
-        """Compare the index with the files, and repair it. Returns what was wrong."""
-        from icecli.sdk.status import check
+        """Compare the index with the files, repair it, and return what was wrong."""
+        from icecli.sdk.status import verify
 
-        return check(self._store)
+        return verify(self._store)
 
     @uses_index
     def find_secrets(self) -> list[list[str]]:
-        """For each secret in the vault's files, their history or its conversations, the places that hold it."""
+        """Return the places that hold each secret found in the vault's files, history or conversations."""
         from icecli.memory.leaks import find_leaks
 
         return [leak.places for leak in find_leaks(self._store.folder, self._store.ledger)]
@@ -220,9 +220,9 @@ class Vault:
         agent: str | None = None,
         as_of: str | None = None,
     ) -> list[Hit]:
-        """Notes, turns and code, best first."""
+        """Search notes, turns and code, and return the best hits first."""
         require_choice("depth", depth, ("fast", "auto", "deep"))
-        text, limit = checked_query(query), positive("limit", limit)
+        text, limit = validated_query(query), positive("limit", limit)
         filters = SearchFilter(
             kinds_named(kind),
             path=None if within is None else Path(within),
@@ -245,9 +245,9 @@ class Vault:
         agent: str | None = None,
         as_of: str | None = None,
     ) -> Context:
-        """A complete prompt for `query` within `budget` tokens; with no query, a briefing."""
+        """Build a prompt for `query` within `budget` tokens. With no query, build a briefing."""
         request = Request(
-            query=checked_query(query or ""),
+            query=validated_query(query or ""),
             budget=self._store.folder.config().budget if budget is None else positive("budget", budget),
             policy=COMMAND,
             depth=depth,
@@ -274,10 +274,10 @@ class Vault:
 
     @uses_index
     def show(self, reference: str, *, around: int = 0, agent: str | None = None) -> Hit:
-        """A memory, a conversation, a turn with `around` neighbours each side, `PATH:FIRST-LAST`, or a name."""
+        """Fetch a memory, a conversation, a turn with `around` neighbours each side, `PATH:FIRST-LAST`, or a name."""
         from icecli.retrieval.show import show
 
-        return show(self._store, checked_query(reference), around, agent)
+        return show(self._store, validated_query(reference), around, agent)
 
     # Memories
 
@@ -348,7 +348,7 @@ class Vault:
         purge: bool = False,
         approve: Callable[[Forgetting], bool] | None = None,
     ) -> Forgetting:
-        """Remove memories, a phrase or a conversation, with all derived from it, once `approve` has seen what goes."""
+        """Remove memories, a phrase or a conversation, and all that was derived from it. `approve` can veto that."""
         from icecli.memory.forget import forget
         from icecli.memory.removal import plan
 
@@ -361,7 +361,7 @@ class Vault:
 
     @reads_files
     def memories(self, *, kind: str | None = None) -> list[Memory]:
-        """What this vault holds, in file order. The archive is listed only when asked for."""
+        """List the memories in file order. Archived ones are listed only for the kind `archive`."""
         from icecli.conversations.sessions import all_instructions
 
         if kind == "instruction":
@@ -382,7 +382,7 @@ class Vault:
     def accept(
         self, *ids: str, text: str | None = None, kind: str | None = None, keep: str | None = None
     ) -> list[Memory]:
-        """Move inbox items to their places. Of a pair, the second replaces the first, unless `keep` names the first."""
+        """Accept inbox items. Of two conflicting memories the newer wins, unless `keep` names the older."""
         from icecli.memory.remember import KINDS, validated_text
         from icecli.memory.review import accept
 
@@ -391,7 +391,7 @@ class Vault:
 
     @changes_memories
     def drop(self, *ids: str) -> list[Memory]:
-        """Take items out of the inbox; they are not raised again. Of a pair, both memories stay."""
+        """Dismiss inbox items for good. Two conflicting memories both stay."""
         from icecli.memory.review import drop
 
         return drop(self._store, ids)
@@ -406,10 +406,10 @@ class Vault:
         return dream(self._store, dry_run, chosen)
 
     def announcements(self) -> list[Memory]:
-        """Rules that were pinned in the background since this was last called."""
+        """Return the rules that were pinned in the background since the last call."""
         from icecli.learning.quoted import take_announcements
 
-        with exclusive(self._store):  # Settings are not checked, so that `ice edit config` can mend them.
+        with exclusive(self._store):  # Settings are not validated, so that `ice edit config` can fix them.
             self._store.refresh_agents_md()
             return take_announcements(self._store.folder)
 
@@ -440,12 +440,12 @@ class Vault:
         """Commit hand edits now, as an operation that `undo` takes back. False if there were none."""
         from icecli.vault.change import commit_hand_edits
 
-        with exclusive(self._store), self._store.folder.lock():  # Wrong settings are committed too, to be undone.
+        with exclusive(self._store), self._store.folder.lock():  # Even bad settings, so undo works.
             return commit_hand_edits(self._store.folder, self._store.reporter, "edit")
 
     @reads_files
     def log(self, *, limit: int = 20, id: str | None = None) -> list[Operation]:
-        """The latest operations, newest first; or the one with this `id`, if there is one."""
+        """List the latest operations, newest first, or only the one with this `id`."""
         from icecli.vault.history import find_operation, operations
 
         if id is not None:
@@ -468,7 +468,7 @@ class Vault:
         share_conversations: bool | None = None,
         adopt_purges: Callable[[int], bool] | None = None,
     ) -> SyncReport:
-        """Pull, merge and push through a git remote. If it has had purges, `adopt_purges(count)` must agree to them."""
+        """Pull, merge and push through a git remote. `adopt_purges(count)` must approve any purges made there."""
         from icecli.memory.sync import sync
 
         return sync(self._store, str(remote) if remote else None, share_conversations, adopt_purges)
@@ -499,7 +499,7 @@ class Vault:
 
     @reads_files
     def find_transcripts(self, project: AnyPath | None = None) -> dict[str, list[Path]]:
-        """The history files that agents on this machine keep for a project, by default the vault's own."""
+        """Find the history files that agents on this machine keep for a project, by default the vault's own."""
         from icecli.conversations.sources import find_histories
 
         own = self.project or Path.cwd()
@@ -518,7 +518,7 @@ class Vault:
 
     @uses_index
     def sessions(self) -> list[Session]:
-        """The conversations, latest first."""
+        """List the conversations, latest first."""
         return list_sessions(self._store)
 
     @uses_index
@@ -532,7 +532,7 @@ class Vault:
 
     @uses_index
     def messages(self, session: str) -> list[dict[str, Any]]:
-        """A conversation in OpenAI's shape; nothing if it has not begun."""
+        """Return a conversation in OpenAI's shape, or an empty list if it has not begun."""
         from icecli.conversations.live import History
 
         return History(self._store, session_header(self._store.ledger, session, "python")).whole()
@@ -563,7 +563,7 @@ class Vault:
 
     @uses_index
     def start_call(self, tool: str, arguments: str = "", *, session: str | None = None) -> ToolCall:
-        """Note that a tool is running."""
+        """Record that a tool has started."""
         from icecli.conversations.tool_output import start_call
 
         fetch_models(self._store.reporter, insist=False)
@@ -571,7 +571,7 @@ class Vault:
 
     @uses_index
     def finish_call(self, handle: str, output: str | bytes, *, exit_code: int | None = None) -> ToolCall:
-        """Keep its whole output, and get the digest."""
+        """Store a tool's whole output, and return the call with a digest of it."""
         from icecli.conversations.tool_output import finish_call
 
         data = output.encode() if isinstance(output, str) else output

@@ -37,7 +37,7 @@ def warnings(folder: Folder, names: Iterable[str], *, once: bool = False) -> lis
     obstacle = Repository(folder.root).obstacle()
     documents = map(folder.document, names)
     in_files = [check(folder, each) for each in documents for check in (conflict_warning, encoding_warning)]
-    drops, uncommitted = recent_drops(folder), uncommitted_drop(folder)
+    drops, uncommitted = _recent_drops(folder), uncommitted_drop(folder)
     if once:
         clear_drops(folder)
         uncommitted = uncommitted and _unless_told(folder, uncommitted)
@@ -247,7 +247,7 @@ def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
 
 def announce_dropped(folder: Folder, dropped: Sequence[Memory], rules: Sequence[Memory], operation: str) -> str:
     """Returns the notice, and keeps it, less the memories' words, for `ice status` and the next hook."""
-    kept = [*recent_drops(folder)[-_MOST_NAMED:], _notice(dropped, rules, operation, with_words=False)]
+    kept = [*_recent_drops(folder)[-_MOST_NAMED:], _notice(dropped, rules, operation, with_words=False)]
     write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
     return _notice(dropped, rules, operation, with_words=True)
 
@@ -263,7 +263,7 @@ def _notice(dropped: Sequence[Memory], rules: Sequence[Memory], operation: str, 
     )
 
 
-def recent_drops(folder: Folder) -> list[str]:
+def _recent_drops(folder: Folder) -> list[str]:
     path = folder.inside(_UNTOLD)
     is_recent = path.exists() and time.time() - path.stat().st_mtime < _TOLD_FOR_SECONDS
     return folder.read(_UNTOLD).decode("utf-8", "replace").splitlines() if is_recent else []
@@ -271,7 +271,7 @@ def recent_drops(folder: Folder) -> list[str]:
 
 def clear_drops(folder: Folder, id_: str = "") -> None:
     """Clear all the notices, or those that name this operation or memory."""
-    if kept := [notice for notice in recent_drops(folder) if id_ not in notice]:
+    if kept := [notice for notice in _recent_drops(folder) if id_ not in notice]:
         write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
     else:
         folder.inside(_UNTOLD).unlink(missing_ok=True)

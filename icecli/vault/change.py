@@ -56,7 +56,7 @@ class Change:
         self.replace(FORGOTTEN, record.to_bytes())
 
     def edits(self) -> dict[str, tuple[bytes, bytes]]:
-        """Old and new bytes. Files that grow come first, so a crash in mid-move repeats, never loses."""
+        """Return each changed file's old and new bytes. Growing files come first, so a crash loses nothing."""
         pairs = {name: (old, document.to_bytes()) for name, (old, document) in self._opened.items()}
         changed = [(name, pair) for name, pair in pairs.items() if pair[0] != pair[1]]
         return dict(sorted(changed, key=lambda entry: len(entry[1][0]) - len(entry[1][1])))
@@ -64,6 +64,7 @@ class Change:
 
 @contextmanager
 def changing(folder: Folder, reporter: Reporter, operation: str) -> Iterator[Change]:
+    """Lock the vault and commit any hand edits. When the block ends, save its changes as one commit."""
     folder.config()  # Nothing is written to a vault whose settings are not understood.
     with folder.lock():
         edited = _hand_edited(folder, reporter)
@@ -76,12 +77,12 @@ def changing(folder: Folder, reporter: Reporter, operation: str) -> Iterator[Cha
 
 
 def commit_hand_edits(folder: Folder, reporter: Reporter, operation: str = HAND_EDIT) -> bool:
-    """The caller holds the lock."""
+    """Commit what was edited by hand, and return whether there was any. The caller holds the lock."""
     return _commit_by_hand(folder, reporter, _hand_edited(folder, reporter), operation)
 
 
 def _hand_edited(folder: Folder, reporter: Reporter) -> list[str]:
-    """Makes the repository ready, and names the files that differ from its last commit."""
+    """Prepare the repository, and return the files that differ from its last commit."""
     repository = Repository(folder.root)
     repository.prepare()
     if mended := repository.return_to_branch():
@@ -165,7 +166,7 @@ def _save(
 
 
 def _adds_plain_text(old: bytes, new: bytes) -> bool:
-    """Whether there is nothing to hold back near the change. It spares searching all of a large, committed file."""
+    """Return whether the edit is free of secrets and conflict markers, searching only the part that changed."""
     size, start, tail = min(len(old), len(new)) - _PAGE_BYTES, 0, 0
     while start < size and old[start : start + _PAGE_BYTES] == new[start : start + _PAGE_BYTES]:
         start += _PAGE_BYTES
@@ -193,7 +194,7 @@ def _is_versioned(folder: Folder, name: str) -> bool:
 
 
 def _committable(folder: Folder, reporter: Reporter, name: str) -> bytes | None:
-    """The file less conflict markers and the lines that hold a secret; None if it is gone."""
+    """Return the file without conflict markers and lines that hold a secret, or None if it is gone."""
     if not (folder.root / name).is_file():
         return None
     document = folder.document(name)

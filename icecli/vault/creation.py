@@ -27,6 +27,8 @@ _KEPT_OF_LOCAL = {
     *("blocked.json", "blocked-elsewhere.json", "hidden", "sources.json"),
 }
 
+_JOB_SECONDS = 5
+
 
 def create_project_vault(project: Path, reporter: Reporter) -> Path:
     """Make the project's vault under `ICE_HOME`, unless another process just has."""
@@ -138,9 +140,6 @@ def _hide_from_project(root: Path) -> None:
     old = exclude.read_bytes() if exclude.exists() else b""
     if line not in old.splitlines():
         write_atomically(exclude, old + (b"\n" if old and not old.endswith(b"\n") else b"") + line + b"\n")
-
-
-_JOB_SECONDS = 5
 
 
 def move_out(old: Path, reporter: Reporter, *, at_once: bool = False) -> None:

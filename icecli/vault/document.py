@@ -30,9 +30,12 @@ _NAMES_A_SECTION = re.compile(
     r"(?i)[a-z]+|(?:when|while|before|after|in|on|for|about) \S+|\S+ (?:rules|constraints|style|conventions|guidelines)"
 )
 
+DROPPED = "dropped"  # In the mark of a rule that waits in the inbox, because an old copy was saved over it.
+_UNENCODABLE = "ice-markdown"
 
-def ancestries(headings: list[Heading]) -> list[list[Heading]]:
-    """For each heading, those that it stands under, outermost first, and then itself."""
+
+def _ancestries(headings: list[Heading]) -> list[list[Heading]]:
+    """Return the chain of each heading: its parents, outermost first, and then itself."""
     found: list[list[Heading]] = []
     for heading in headings:
         above = found[-1] if found else []
@@ -41,16 +44,16 @@ def ancestries(headings: list[Heading]) -> list[list[Heading]]:
 
 
 def title(ancestry: list[Heading]) -> str:
-    """Such as `Frontend / Tests`. A standard heading at the start, as `Constraints` is, adds nothing."""
+    """Join a chain of headings, as in `Frontend / Tests`. A standard first heading is left out."""
     texts = [heading.text for heading in ancestry]
     while len(texts) > 1 and says_nothing_of_rules(texts[0]):
         del texts[0]
     return _SEPARATOR.join(texts)
 
 
-def outlined(blocks: list[Block], headings: list[Heading]) -> list[Block]:
-    """Each block with its whole title as its heading. A rule typed as a heading, with nothing under it, is added."""
-    chains, placed = ancestries(headings), []
+def _outlined(blocks: list[Block], headings: list[Heading]) -> list[Block]:
+    """Give each block its full title as its heading, and add the rules that were typed as empty headings."""
+    chains, placed = _ancestries(headings), []
     has_one_general = sum(heading.text == GENERAL for heading in headings) == 1
     used: set[int] = set()
     passed = 0
@@ -72,7 +75,7 @@ def outlined(blocks: list[Block], headings: list[Heading]) -> list[Block]:
 
 
 def _under_lead_ins(blocks: list[Block]) -> list[Block]:
-    """A line such as `Never do these:` is a heading to the list after it. What `ice` wrote stands by itself."""
+    """Treat a line such as `Never do these:` as the heading of the list after it, except for items that ice wrote."""
     lead: Block | None = None
     for block in blocks:
         if not block.is_item:
@@ -87,19 +90,15 @@ def _under_lead_ins(blocks: list[Block]) -> list[Block]:
 
 
 def _is_a_rule(text: str, above: str) -> bool:
-    """As against the name of a section that is empty. In doubt it is one: a lost rule costs more than a stray line."""
+    """Return whether an empty heading is a rule. In doubt it is, since a lost rule costs more than a stray line."""
     if says_nothing_of_rules(text) or _OPENS_A_SECTION.search(text):
         return False
     is_in_a_ban = bool(re.search(r"(?i)\b(?:never|not|no|don.?t|avoid|forbidden|banned)\b", above))
     return is_in_a_ban or not _NAMES_A_SECTION.fullmatch(text)
 
 
-DROPPED = "dropped"  # In the mark of a rule that waits in the inbox, because an old copy was saved over it.
-_UNENCODABLE = "ice-markdown"
-
-
 def _spell_unencodable(error: UnicodeError) -> tuple[str | bytes, int]:
-    """A stray byte goes back as it came. A character that the encoding lacks becomes a numeric entity."""
+    """Write an undecodable byte back unchanged, and a character that the encoding lacks as a numeric entity."""
     assert isinstance(error, UnicodeEncodeError)
     code = ord(error.object[error.start])
     is_stray_byte = 0xDC80 <= code <= 0xDCFF
@@ -160,7 +159,7 @@ class Document:
         self._is_edited = False
 
     def to_bytes(self) -> bytes:
-        """In the file's own encoding."""
+        """Encode the document in the file's own encoding."""
         data, lines = self._as_read
         if self.lines == lines:
             return data  # Some encodings can spell a character in two ways.
@@ -168,10 +167,10 @@ class Document:
 
     def blocks(self) -> list[Block]:
         blocks, headings = self._parse()
-        return outlined(blocks, headings) if self.path == RULES else blocks
+        return _outlined(blocks, headings) if self.path == RULES else blocks
 
     def conflict_markers(self) -> list[int]:
-        """Their lines, from 0. On a page, a code block may be showing what they look like."""
+        """Return the 0-based lines of git's conflict markers. Those in a page's code blocks are only examples."""
         found = conflict_markers(self.lines)
         if found and self.path.startswith(f"{NOTES_FOLDER}/"):
             code = [block for block in self.blocks() if block.text.lstrip().startswith(("```", "~~~"))]
@@ -180,7 +179,7 @@ class Document:
         return found
 
     def shown_blocks(self) -> list[Block]:
-        """Without a page's `%%` comments. Each block keeps its id and its lines."""
+        """Return the blocks without Obsidian's `%%` comments. Each keeps its id and line numbers."""
         if not obsidian_comments(whole := self._page_text()):
             return self._memory_blocks()
         lines = without_obsidian_comments(whole).split("\n")
@@ -196,14 +195,14 @@ class Document:
         return shown
 
     def memories(self, *, with_comments: bool = False) -> list[Memory]:
-        """The memories as they may be shown: a secret that nobody allowed is blanked. Forgetting needs the comments."""
+        """Return the memories, with secrets redacted unless allowed. `with_comments` keeps `%%` comments."""
         whole = "".join(self.lines)
         holds_secret = redact(whole) != whole
         blocks = self._memory_blocks() if with_comments else self.shown_blocks()
         return [self._memory(block, holds_secret) for block in blocks]
 
     def _memory_blocks(self) -> list[Block]:
-        """A line that leads in to rules is their heading. As a memory, it could be removed from above them."""
+        """Return the blocks that are memories. A line that introduces a list of rules counts as their heading."""
         return [block for block in self.blocks() if not block.is_lead_in]
 
     def memory(self, id_: str) -> Memory | None:
@@ -218,12 +217,12 @@ class Document:
         return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
 
     def insert(self, new: list[str], heading: str | None) -> int:
-        """As `append`, for the lines of any memory; with None, before every heading. Returns where they went."""
+        """Insert a memory's lines at the end of a section, or before all headings if None. Return their position."""
         is_parsed = self._parsed is not None or self._is_edited
         blocks, headings = self._parse() if is_parsed else self._ends()
         at = headings[0].line if heading is None and headings else len(self.lines)
         is_item, heading = new[0].startswith("- "), heading or ""
-        chains = ancestries(headings) if self.path == RULES else [[known] for known in headings]
+        chains = _ancestries(headings) if self.path == RULES else [[known] for known in headings]
         found = next((n for n, chain in enumerate(chains) if title(chain).lower() == heading.lower()), None)
         if heading and found is None:
             top = chains[-1][0] if chains and self.path == RULES else None
@@ -271,14 +270,14 @@ class Document:
         self._is_edited = True
 
     def has_sections(self) -> bool:
-        """Whether something added at the end could fall under a heading that says something."""
+        """Return whether an item added at the end could fall under a heading that changes its meaning."""
         headings = self._ends()[1]
         if self.path == RULES and not all(says_nothing_of_rules(heading.text) for heading in headings):
             return True
         return len(headings) > 1 or any(heading.level > 1 for heading in headings)
 
     def _page_text(self) -> str:
-        """Empty outside `notes/`: in `ice`'s own files `%%` is only text."""
+        """Return the text of a page under `notes/`. Other files give none, since `%%` is no comment there."""
         is_page = self.path.startswith(f"{NOTES_FOLDER}/")
         return "\n".join(line.rstrip("\r\n") for line in self.lines) if is_page else ""
 
@@ -288,7 +287,7 @@ class Document:
         return self._parsed
 
     def _ends(self) -> tuple[list[Block], list[Heading]]:
-        """Enough to add one memory: every heading, and at least the blocks at each end of a list."""
+        """Parse only what adding a memory needs: every heading, and the blocks at each end of a list."""
         if self._parsed is None and self._skeleton is None:
             self._skeleton = skeleton(self.lines)
         return self._parsed or self._skeleton or ([], [])
@@ -308,7 +307,7 @@ class Document:
 
 
 def _has_items_in_utf8(data: bytes) -> bool:
-    """Version 0.1 added its items in UTF-8 to a Windows-1252 page too. Such a page is still read as it read it."""
+    """Return whether ice wrote UTF-8 items here. Version 0.1 did so even in a Windows-1252 page."""
     items = (line for line in data.splitlines() if b"<!-- ice id=" in line and not line.isascii())
     return any(line.decode("utf-8", "ignore").encode() == line for line in items)
 
@@ -316,7 +315,7 @@ def _has_items_in_utf8(data: bytes) -> bool:
 def _with_item(
     blocks: list[Block], headings: list[Heading], at: int, new: list[str]
 ) -> tuple[list[Block], list[Heading]]:
-    """The parse once a list item is put in at a section's end, without reading the whole file again."""
+    """Update the parse for one inserted list item, without parsing the whole file again."""
     (item,), _ = parse(new)
     above = next((heading.text for heading in reversed(headings) if heading.line < at), "")
     place = bisect_left(blocks, at, key=lambda block: block.start)
@@ -330,7 +329,7 @@ def _with_item(
 
 
 def asked_about(meta: dict[str, str]) -> set[str]:
-    """The memories that an item of the inbox is a question about. It quotes them, so it goes when they do."""
+    """Return the ids of the memories that an inbox item asks about. The item is removed when they are."""
     return set(filter(None, f"{meta.get('between', '')},{meta.get('ends', '')}".split(",")))
 
 

@@ -11,7 +11,7 @@ from icecli.base import limits
 from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.files import stamp
-from icecli.base.settings import check_settings, read_settings
+from icecli.base.settings import read_settings, validate_settings
 from icecli.vault.document import Document, Memory
 from icecli.vault.layout import (
     CONFIG,
@@ -23,6 +23,8 @@ from icecli.vault.layout import (
     VAULT_NAME,
     VAULTS_FOLDER,
 )
+
+_LOCK_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,7 @@ def load_config(path: Path) -> Config:
             f"{path}, line {line}: the vault has format {version}, and this ice reads format {FORMAT}.",
             "Upgrade ice to open it.",
         )
-    return Config(**check_settings(path, found, asdict(Config())))
-
-
-_LOCK_SECONDS = 120
+    return Config(**validate_settings(path, found, asdict(Config())))
 
 
 class Folder:

@@ -21,6 +21,18 @@ _NEEDS_ESCAPE = re.compile(r"&(?=#\d+;)|<(?=!--)|(?<=--)>|(?<=%)%|[\x00-\x08\x0b
 _UNSAFE_IN_MARK = re.compile(r"[\s<>%\x00-\x1f\x7f-\x9f]")
 _ESCAPE = re.compile(r"&#(\d{1,6});")
 
+_CODE_OR_OBSIDIAN_COMMENT = re.compile(
+    r"(?ms)^[ \t>]*+(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n.*?(?:^[ \t>]*+(?P=fence)|\Z)|``[^\n]{1,500}?``|`[^`\n]*`"
+    # `100%%` is a format's way to write a percent sign. Only a comment that opens its line may go unclosed.
+    r"|(?P<comment>(?<![\d\\])%%.*?%%|^[ \t]*+%%.*)"
+)
+_NAMING_KEYS = ("title", "aliases", "alias", "tags", "tag")
+_LONGEST_FRONT_MATTER = 20_000
+_QUERY = re.compile(r"(?m)^[ \t>]*(?:```+|~~~+) *(?:dataview(?:js)?|query|tasks|base)[ \t]*$|\A`\$?=[^`]*`\Z")
+_PLACEHOLDER = re.compile(r"\{\{ ?(?:date|time|title)\b[^{}\n]*\}\}|<%[*+_-]*\s*tp\.|<%\*")
+_TICKED = re.compile(r"\[[xX-]\](?:\s|$)")
+_TEMPLATES = re.compile(r"(?i)/[\W\d_]{0,6}templates?/")
+
 
 @dataclass(slots=True)
 class Block:
@@ -71,7 +83,7 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
         lines[marker] = ""
     blocks: list[Block] = []
     headings: list[Heading] = []
-    at = front_matter_end(lines)
+    at = _front_matter_end(lines)
     while at < len(lines):
         line = lines[at]
         if line.endswith(" -->") and _ends_here(lines, at) and (own := _own_item(line)):  # Most lines of a large file.
@@ -142,13 +154,13 @@ def numbered_lists(blocks: list[Block], lines: list[str]) -> list[list[Block]]:
 def render_item(text: str, mark: dict[str, str]) -> list[str]:
     """The lines of a list item that `parse` reads back as exactly `text`."""
     first, *rest = _NEEDS_ESCAPE.sub(lambda match: f"&#{ord(match[0])};", text).split("\n")
-    comment = render_mark(mark)
+    comment = _render_mark(mark)
     if not rest:
         return [f"- {first} {comment}"]
     return [f"- {first}", *(f"  {line}" if line else "" for line in rest), f"  {comment}"]
 
 
-def render_mark(mark: dict[str, str]) -> str:
+def _render_mark(mark: dict[str, str]) -> str:
     """A value is any text: what would end it, or the comment, is percent-encoded."""
     values = {key: _UNSAFE_IN_MARK.sub(lambda match: quote(match[0]), value) for key, value in mark.items()}
     return f"<!-- ice {' '.join(f'{key}={value}' if value else key for key, value in values.items())} -->"
@@ -170,7 +182,7 @@ def _is_underlined(line: str, below: str) -> bool:
     return not (_BULLET.match(line) or _FENCE.match(line) or "<!--" in line)
 
 
-def front_matter_end(lines: list[str]) -> int:
+def _front_matter_end(lines: list[str]) -> int:
     if len(lines) > 2 and lines[0].rstrip() == "---" and re.match(r"[\w-]+:", lines[1]):
         return next((at + 1 for at in range(1, len(lines)) if lines[at].rstrip() in ("---", "...")), 0)
     return 0
@@ -258,19 +270,6 @@ def _indent(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs(4))
 
 
-_CODE_OR_OBSIDIAN_COMMENT = re.compile(
-    r"(?ms)^[ \t>]*+(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n.*?(?:^[ \t>]*+(?P=fence)|\Z)|``[^\n]{1,500}?``|`[^`\n]*`"
-    # `100%%` is a format's way to write a percent sign. Only a comment that opens its line may go unclosed.
-    r"|(?P<comment>(?<![\d\\])%%.*?%%|^[ \t]*+%%.*)"
-)
-_NAMING_KEYS = ("title", "aliases", "alias", "tags", "tag")
-_LONGEST_FRONT_MATTER = 20_000
-_QUERY = re.compile(r"(?m)^[ \t>]*(?:```+|~~~+) *(?:dataview(?:js)?|query|tasks|base)[ \t]*$|\A`\$?=[^`]*`\Z")
-_PLACEHOLDER = re.compile(r"\{\{ ?(?:date|time|title)\b[^{}\n]*\}\}|<%[*+_-]*\s*tp\.|<%\*")
-_TICKED = re.compile(r"\[[xX-]\](?:\s|$)")
-_TEMPLATES = re.compile(r"(?i)/[\W\d_]{0,6}templates?/")
-
-
 def obsidian_comments(text: str) -> list[tuple[int, int]]:
     """Where each `%%` comment starts and ends. There are none in code."""
     return (
@@ -289,7 +288,7 @@ def without_obsidian_comments(text: str) -> str:
 
 def page_names(lines: list[str]) -> tuple[str, str]:
     """The title in the front matter; and all that the page goes by there, aliases and tags too."""
-    source = "\n".join(lines[1 : max(1, front_matter_end(lines) - 1)])
+    source = "\n".join(lines[1 : max(1, _front_matter_end(lines) - 1)])
     if len(source) > _LONGEST_FRONT_MATTER or not any(key in source.lower() for key in _NAMING_KEYS):
         return "", ""
     import yaml

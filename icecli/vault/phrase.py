@@ -65,7 +65,7 @@ class Phrase:
     size: int
     shape: str
     salt: str
-    digest: str
+    checksum: str
 
     @classmethod
     def of(cls, text: str) -> "Phrase":
@@ -74,7 +74,9 @@ class Phrase:
 
     def is_exactly(self, text: str) -> bool:
         """Whether `text` is this phrase, give or take a full stop."""
-        return any(_hash(fold(each).encode(), self.salt) == self.digest for each in (text, text.strip().rstrip(".!?")))
+        return any(
+            _hash(fold(each).encode(), self.salt) == self.checksum for each in (text, text.strip().rstrip(".!?"))
+        )
 
     def search(self, text: str) -> bool:
         return self.is_in(readings(text))
@@ -85,7 +87,7 @@ class Phrase:
         for data, shape in read if self.size else ():
             at = -1
             while (at := shape.find(wanted, at + 1)) >= 0:
-                if _hash(data[at : at + self.size], self.salt) == self.digest and _is_whole(data, at, at + self.size):
+                if _hash(data[at : at + self.size], self.salt) == self.checksum and _is_whole(data, at, at + self.size):
                     return True
         return False
 

@@ -37,7 +37,7 @@ def vaults_folder() -> Path:
     return ice_home().resolve() / VAULTS_FOLDER
 
 
-def all_places() -> dict[Path, Place]:
+def _all_places() -> dict[Path, Place]:
     roots = sorted(vaults_folder().glob("[!.]*"))
     return {root: place for root in roots if (place := place_of(root))}
 
@@ -51,7 +51,7 @@ def place_of(root: Path) -> Place | None:
 
 
 def moved_from(old_path: str) -> Path | None:
-    return next((root for root, place in all_places().items() if place.old_path == old_path), None)
+    return next((root for root, place in _all_places().items() if place.old_path == old_path), None)
 
 
 def new_root(project: Path) -> Path:
@@ -79,12 +79,12 @@ def attach(root: Path, project: Path, *, draft: Path | None = None, old_path: st
 def vault_of(project: Path) -> Path | None:
     """Return the vault of exactly this folder, if it has one."""
     if not _is_repository(project):
-        return next((root for root, place in all_places().items() if _is_same_folder(place, project)), None)
+        return next((root for root, place in _all_places().items() if _is_same_folder(place, project)), None)
     if (root := _pointed_at(project)) and (root / ".git").is_dir():
         owner = _owner(root)
         if owner in (None, project) or remote_address(owner or project) == (remote_address(project) or None):
             return root
-    return next((root for root, place in all_places().items() if _is_same_repository(root, place, project)), None)
+    return next((root for root, place in _all_places().items() if _is_same_repository(root, place, project)), None)
 
 
 def follow(root: Path, project: Path, *, is_writing: bool) -> None:

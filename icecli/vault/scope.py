@@ -42,7 +42,7 @@ def same_scope(one: dict[str, str], other: dict[str, str]) -> bool:
     return set(globs_of(one.get(SCOPE, ""))) == set(globs_of(other.get(SCOPE, "")))
 
 
-def checked_scope(given: Iterable[str], project: Path | None) -> str:
+def validated_scope(given: Iterable[str], project: Path | None) -> str:
     """A whole path into the project is made relative, since the vault is shared between machines."""
     globs = [glob for each in given for glob in globs_of(each) or [""]]
     if project:

@@ -22,9 +22,9 @@ from icecli.base.terms import VERSION, index_terms, symbol_term, words
 from icecli.index.files import CARD_NAME_CHARS, NewChunk, NewFile
 from icecli.index.packed import distinct, term_codes, text_codes
 from icecli.workspace import roles
-from icecli.workspace.chunk import Chunk, cut, document_chunks, other_names
+from icecli.workspace.chunk import Chunk, document_chunks, other_names, split_into_chunks
 from icecli.workspace.definitions import outline
-from icecli.workspace.read import Skipped, document_digest, read_file
+from icecli.workspace.read import Skipped, document_checksum, read_file
 
 _CARD_CHARS = 160
 _MOST_NAMES = 12
@@ -32,12 +32,15 @@ _MOST_NAMES = 12
 _COMMENT = re.compile(r'(?:"""|\'\'\'|/\*+|//|#:? |\n \* |-- )\s*([A-Za-z][^\n]{11,})')
 _LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx")
 
+_MOST_WORKERS = 4  # More would only wait for the one writer.
+_AHEAD = 24
+
 
 class FileJob(NamedTuple):
     root: Path
     path: str
     stamp: int
-    known_digest: str
+    known_checksum: str
     parse: bool
     keep_text: bool = False
     pack: bool = False  # For the packed word index, which takes huge passes.
@@ -56,24 +59,24 @@ class _Described(NamedTuple):
 
 def analyse(job: FileJob) -> NewFile | None:
     """None if the file's bytes are the ones already indexed."""
-    is_extracted = roles.extension(job.path) in roles.EXTRACTED
+    is_converted = roles.extension(job.path) in roles.CONVERTED
     try:
-        if is_extracted and job.known_digest and document_digest(job.root, job.path) == job.known_digest:
+        if is_converted and job.known_checksum and document_checksum(job.root, job.path) == job.known_checksum:
             return None
-        content = read_file(job.root, job.path, job.known_digest)
+        content = read_file(job.root, job.path, job.known_checksum)
     except Skipped as skip:
         return NewFile(job.path, job.stamp, skipped=str(skip))
-    if content.digest == job.known_digest:
+    if content.checksum == job.known_checksum:
         return None
     lines = content.lines
     title = job.path.rpartition(".")[0] if roles.extension(job.path) else job.path
     titles = [title, names] if (names := other_names(job.path, content)) else [title]
-    prose = content.is_extract or roles.is_prose(job.path)
+    prose = content.is_converted or roles.is_prose(job.path)
     pieces = document_chunks(job.path, content, coarse=not job.parse)
-    pieces = pieces or cut(lines, outline(job.path, lines, job.parse), coarse=not job.parse)
+    pieces = pieces or split_into_chunks(lines, outline(job.path, lines, job.parse), coarse=not job.parse)
     described = [_describe(chunk, lines, prose, content.caption(chunk.start + 1)) for chunk in pieces]
-    file = NewFile(job.path, job.stamp, roles.stem(job.path), roles.role(job.path), content.digest)
-    file.text = content.to_json() if job.keep_text or is_extracted else ""
+    file = NewFile(job.path, job.stamp, roles.stem(job.path), roles.role(job.path), content.checksum)
+    file.text = content.to_json() if job.keep_text or is_converted else ""
     if job.pack:
         _add_codes(file, titles, described)
     else:
@@ -127,9 +130,6 @@ def _first_words(text: str, names: list[str]) -> str:
 
 
 Results = list[tuple[FileJob, NewFile | None]]
-
-_MOST_WORKERS = 4  # More would only wait for the one writer.
-_AHEAD = 24
 
 
 def analyse_all(batches: Sequence[list[FileJob]]) -> Iterator[Results]:

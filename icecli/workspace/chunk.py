@@ -14,6 +14,8 @@ _LARGEST = 1800  # Characters.
 _SMALL = 900  # Neighbours are joined up to this size.
 _TINY = 150  # And one this small joins its neighbour regardless.
 
+_TABLE_CHARS = 600
+
 
 @dataclass
 class Chunk:
@@ -23,7 +25,7 @@ class Chunk:
     inside: str = ""  # The definition or section that it continues.
 
 
-def cut(lines: list[str], outline: list[OutlineEntry], coarse: bool = False) -> list[Chunk]:
+def split_into_chunks(lines: list[str], outline: list[OutlineEntry], coarse: bool = False) -> list[Chunk]:
     small = _LARGEST - 300 if coarse else _SMALL
     offsets = [0, *accumulate(map(add, map(len, lines), repeat(1)))]
     starting: dict[int, list[OutlineEntry]] = {}
@@ -72,22 +74,23 @@ def _trim(chunk: Chunk, lines: list[str]) -> bool:
     return chunk.start < chunk.end
 
 
-_TABLE_CHARS = 600
-
-
 def document_chunks(path: str, content: Content, coarse: bool) -> list[Chunk]:
     """Empty if the file is not one of these documents."""
     ending, lines = roles.extension(path), content.lines
     if ending in roles.TABLES:
         return _table_chunks(content)
     if ending in roles.MARKDOWN:
-        return _with_whole_lists(cut(lines, quick_outline(path, lines), coarse), lines)
+        return _with_whole_lists(split_into_chunks(lines, quick_outline(path, lines), coarse), lines)
     if ending == "docx":
         outline = [OutlineEntry(at, lines[at].lstrip("# ")[:100], is_symbol=False) for at, _ in content.captions]
-        return _with_whole_lists(cut(lines, outline, coarse), lines)
+        return _with_whole_lists(split_into_chunks(lines, outline, coarse), lines)
     if ending == "pdf":
         pages = pairwise([*(at for at, _ in content.captions), len(lines)])
-        return [Chunk(at + part.start, at + part.end) for at, end in pages for part in cut(lines[at:end], [], coarse)]
+        return [
+            Chunk(at + part.start, at + part.end)
+            for at, end in pages
+            for part in split_into_chunks(lines[at:end], [], coarse)
+        ]
     return []
 
 

@@ -1,15 +1,18 @@
 """Finds the definitions in a file, each from its first line to its last, with tree-sitter."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import NamedTuple
-
-from tree_sitter import Language, Node, Parser
+from typing import TYPE_CHECKING, NamedTuple
 
 from icecli.workspace import roles
 from icecli.workspace.outline import OutlineEntry, lead_in, quick_outline
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
 
 _GRAMMARS = {
     **dict.fromkeys(("py", "pyi"), ("python", "language")),
@@ -103,6 +106,10 @@ _PYTHON_STATEMENT = (
     r"(?=(?P<comment>\s*\n(?P=indent)[ \t]+#)?))?"
 )
 
+_PARSE_UP_TO_LINES = 20_000
+_SIGNATURE_LINES = 8
+_CLOSER = re.compile(r"(end|\})[\s;,)]*$")
+
 
 def parsed_outline(path: str, lines: list[str]) -> list[OutlineEntry] | None:
     """None if there is no grammar for this file, or if the file defeats it."""
@@ -150,6 +157,8 @@ def _hollowed(match: re.Match[str]) -> str:
 
 @cache
 def _parser(package: str, function: str) -> Parser:
+    from tree_sitter import Language, Parser  # Hooks import this module, and most of them parse nothing.
+
     return Parser(Language(getattr(import_module(f"tree_sitter_{package}"), function)()))
 
 
@@ -226,11 +235,6 @@ def _text(node: Node) -> str:
 def _last_line(node: Node) -> int:
     row, column = node.end_point
     return row + 1 if column > 0 else row
-
-
-_PARSE_UP_TO_LINES = 20_000
-_SIGNATURE_LINES = 8
-_CLOSER = re.compile(r"(end|\})[\s;,)]*$")
 
 
 class Definition(NamedTuple):

@@ -17,31 +17,33 @@ from icecli.vault.folder import Folder
 from icecli.vault.phrase import Phrase
 from icecli.vault.sources import Source, load_sources
 from icecli.workspace import roles
-from icecli.workspace.read import Content, Skipped, document_digest, read_file
-from icecli.workspace.roles import EXTRACTED, extension
+from icecli.workspace.read import Content, Skipped, document_checksum, read_file
+from icecli.workspace.roles import CONVERTED, extension
+
+_REFRESHED = "refreshed"  # Changes whenever a reader indexes a file again.
+_REFRESH_WAIT_SECONDS = 2.0  # Enough for other readers to take their turn, and not for an ingest.
+
+WATCHER_LOCK = "local/watching"
+_OLD = timedelta(days=1)
 
 
 def drop_documents(files: Files, phrase: Phrase) -> None:
     """The caller has a write transaction open."""
     for file in files.with_text():
-        if extension(file.path) in EXTRACTED and phrase.search(files.text(file.id) or ""):
+        if extension(file.path) in CONVERTED and phrase.search(files.text(file.id) or ""):
             files.remove(file.source, [file.path])
 
 
 def unless_forgotten(file: NewFile, folder: Folder) -> NewFile:
-    is_blocked = extension(file.path) in EXTRACTED and Blocklist(folder).blocks(file.text)
+    is_blocked = extension(file.path) in CONVERTED and Blocklist(folder).blocks(file.text)
     return NewFile(file.path, file.stamp, skipped="forgotten") if is_blocked else file
-
-
-_REFRESHED = "refreshed"  # Changes whenever a reader indexes a file again.
-_REFRESH_WAIT_SECONDS = 2.0  # Enough for other readers to take their turn, and not for an ingest.
 
 
 class NotIndexed(NotFound):
     """No ingested file is at or beneath a path."""
 
 
-def shared_sources(index: Index, own: Collection[str]) -> dict[str, Source]:
+def _shared_sources(index: Index, own: Collection[str]) -> dict[str, Source]:
     """The folders that only other machines have ingested."""
     keys = [key for key in index.files.sources() if key not in own] if index.is_shared else []
     return {key: Source(key, Path(index.get(f"root:{key}", key))) for key in keys}
@@ -53,7 +55,7 @@ class Workspace:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.sources = {source.key: source for source in load_sources(store.folder)}
-        self._elsewhere = shared_sources(store.index, self.sources.keys())
+        self._elsewhere = _shared_sources(store.index, self.sources.keys())
         self.sources |= self._elsewhere
         self.stale: dict[int, FileRow] = {}
         self._contents: dict[int, Content | None] = {}
@@ -123,7 +125,7 @@ class Workspace:
 
     def _read_document(self, root: Path, file: FileRow) -> Content | None:
         stored = self._store.index.files.text(file.id)
-        return Content(*json.loads(stored)) if stored and document_digest(root, file.path) == file.digest else None
+        return Content(*json.loads(stored)) if stored and document_checksum(root, file.path) == file.checksum else None
 
     def _part(self, source: Source, absolute: Path, given: str, reading: str) -> str | None:
         if reading == "in source":
@@ -146,23 +148,19 @@ class Workspace:
             self._store.reporter.notice_once(source.missing_notice())
             return None
         try:
-            if roles.extension(file.path) in roles.EXTRACTED:
+            if roles.extension(file.path) in roles.CONVERTED:
                 content = self._read_document(source.root, file)
             else:
-                content = read_file(source.root, file.path, file.digest, keep=True)
+                content = read_file(source.root, file.path, file.checksum, keep=True)
         except Skipped:
             content = None
-        if content is None or content.digest != file.digest:
+        if content is None or content.checksum != file.checksum:
             self.stale[file.id] = file
             return None
         return content
 
 
-WATCHER_LOCK = "local/watching"
-_OLD = timedelta(days=1)
-
-
-def is_watched(folder: Folder) -> bool:
+def _is_watched(folder: Folder) -> bool:
     from filelock import FileLock, Timeout
 
     path = folder.inside(WATCHER_LOCK)
@@ -179,7 +177,7 @@ def old_scans(folder: Folder, index: Index) -> list[str]:
     """A line of advice for each folder that nothing has looked at for a day."""
     times = {source.root: from_iso(index.get(f"scanned:{source.key}", "")) for source in load_sources(folder)}
     old = {root: time for root, time in times.items() if time and now() - time > _OLD and root.is_dir()}
-    if not old or is_watched(folder):
+    if not old or _is_watched(folder):
         return []
     return [
         f"{root} was last scanned on {time:%Y-%m-%d}, so newer files are missing. Run `ice ingest`, or `ice watch`."

@@ -16,6 +16,8 @@ from icecli.workspace.commits import sync_commits
 from icecli.workspace.scan import Scan, scan_source
 from icecli.workspace.walk import Walker
 
+_MOST_BYTES = 64 * 2**20  # A larger folder could take minutes, and waits for `ice ingest`.
+
 
 @dataclass(frozen=True)
 class IngestReport:
@@ -30,7 +32,7 @@ class IngestReport:
     commits: int = 0
 
 
-def check_paths(paths: Sequence[Path]) -> None:
+def _require_readable(paths: Sequence[Path]) -> None:
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             problem = "is not a plain file or folder" if path.exists() else "does not exist"
@@ -43,7 +45,7 @@ def check_paths(paths: Sequence[Path]) -> None:
 def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None) -> IngestReport:
     """With no paths, every ingested folder is scanned again."""
     require_choice("embed mode", embed, EMBED_MODES)
-    check_paths(paths)
+    _require_readable(paths)
     store.require_index()
     for path in paths:
         if path.is_relative_to(store.folder.root):
@@ -121,9 +123,6 @@ def _report(index: Index, scans: list[Scan], removed: int) -> IngestReport:
         vectors=len(index.files.vectors),
         commits=len(index.commits.words),
     )
-
-
-_MOST_BYTES = 64 * 2**20  # A larger folder could take minutes, and waits for `ice ingest`.
 
 
 def scan_small_sources(store: Store) -> None:

@@ -5,20 +5,6 @@ from typing import NamedTuple
 
 from icecli.workspace import roles
 
-
-class OutlineEntry(NamedTuple):
-    """A place to cut, from line 0. `name` is qualified (`Class.method`); `end` is 0 when unknown.
-
-    `line` takes in the comments and decorators above a definition; `head` is the line that has its name.
-    """
-
-    line: int
-    name: str
-    end: int = 0
-    is_symbol: bool = True
-    head: int = 0
-
-
 _MODIFIERS = (
     r"(?:(?:export|default|declare|pub(?:\([a-z]+\))?|public|private|protected|internal|static|final|abstract"
     r"|async|unsafe|open|override|sealed|data|case|local|partial|suspend|inline|typedef) +)*"
@@ -50,6 +36,19 @@ _DIRECTIVES = ("#define", "#include", "#endif", "# define")
 _HEADING_MARKS = frozenset("=~^*#+`-")
 _UNDERLINE = re.compile(r"([=~^*#+`-])\1{2,}\s*$")
 _HEADING = re.compile(r"(?:#{1,6}|={1,5}) +(\S.*)")
+
+
+class OutlineEntry(NamedTuple):
+    """A place to cut, from line 0. `name` is qualified (`Class.method`); `end` is 0 when unknown.
+
+    `line` takes in the comments and decorators above a definition; `head` is the line that has its name.
+    """
+
+    line: int
+    name: str
+    end: int = 0
+    is_symbol: bool = True
+    head: int = 0
 
 
 def quick_outline(path: str, lines: list[str]) -> list[OutlineEntry]:

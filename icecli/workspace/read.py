@@ -29,6 +29,25 @@ from icecli.workspace import roles
 
 Caption = tuple[int, int]  # Lines from 0; the end is exclusive.
 
+_SEPARATORS = "\t;|,"  # The first wins a tie: commas may be decimal ones.
+_SAMPLE_ROWS = 50
+_LONGEST_ROW = 200  # Lines. A longer one comes of a stray quote.
+_EXCEL_HINT = re.compile(r"sep=(.)$")
+
+_PARSER = "icecli.workspace.document_parser"
+
+_LONGEST_CODE_LINE = 2_000
+_LONGEST_PROSE_LINE = 20_000
+_KEPT_UP_TO = 150_000  # Bytes of a file.
+_GENERATED = re.compile(
+    r"(?im)^[^\w\n]*(@generated\b|(code |this file (is|was|has been) )?"
+    r"(auto-?|automatically )?generated\b.*do not edit)"
+)
+_HIDDEN_HTML = re.compile(r"(?is)<(script|style|svg)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)")
+_TAG = re.compile(r"<(?:[hH]([1-6])\b|/?[a-zA-Z!])[^<>]*>")
+_CELL_SOURCE = re.compile(r'(?<!\\)"source"\s*:\s*')
+_BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
+
 
 class Skipped(Exception):
     """The file is not indexed; the argument is the reason."""
@@ -37,18 +56,18 @@ class Skipped(Exception):
 @dataclass(frozen=True)
 class Content:
     lines: list[str]
-    digest: str
-    is_extract: bool = False  # Markup was taken out, so many lines are blank.
+    checksum: str
+    is_converted: bool = False  # Markup was taken out, so many lines are blank.
     # What the lines below cannot be read without: a table's header, a page's number, a Word file's heading.
     captions: list[Caption] = field(default_factory=list)
 
     def to_json(self) -> str:
-        return json.dumps([self.lines, self.digest, self.is_extract, self.captions], ensure_ascii=False)
+        return json.dumps([self.lines, self.checksum, self.is_converted, self.captions], ensure_ascii=False)
 
     def text(self, start_line: int, end_line: int) -> str:
         """The lines, under their caption if they do not open with it."""
         text = "\n".join([*self.caption(start_line), *self.lines[start_line - 1 : end_line]])
-        return re.sub(r"\n{3,}", "\n\n", text) if self.is_extract else text
+        return re.sub(r"\n{3,}", "\n\n", text) if self.is_converted else text
 
     def caption(self, line: int) -> list[str]:
         above = bisect_left(self.captions, line, key=lambda caption: caption[0])
@@ -59,19 +78,13 @@ class Content:
 
     def place(self, line: int) -> str:
         """The page of a PDF, or the heading of a Word file, that a line stands under."""
-        return "".join(self.caption(line + 1)).strip("[]# ")[:100] if self.is_extract else ""
+        return "".join(self.caption(line + 1)).strip("[]# ")[:100] if self.is_converted else ""
 
     def next_line(self, after: int) -> int:
         """The first line past `after` that is not blank. 0 if there is none, or if it would come under a caption."""
         if self.captions:
             return 0
         return next((at + 1 for at in range(after, len(self.lines)) if self.lines[at].strip()), 0)
-
-
-_SEPARATORS = "\t;|,"  # The first wins a tie: commas may be decimal ones.
-_SAMPLE_ROWS = 50
-_LONGEST_ROW = 200  # Lines. A longer one comes of a stray quote.
-_EXCEL_HINT = re.compile(r"sep=(.)$")
 
 
 def header(lines: list[str]) -> list[Caption]:
@@ -152,10 +165,7 @@ def _read(lines: list[str], separator: str) -> Iterator[tuple[tuple[int, int], l
         at += length
 
 
-_PARSER = "icecli.workspace.document_parser"
-
-
-def extract(ending: str, data: bytes) -> tuple[str, list[Caption]]:
+def _convert_document(ending: str, data: bytes) -> tuple[str, list[Caption]]:
     env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     command = [sys.executable, "-P", "-m", _PARSER, ending]
     try:
@@ -169,35 +179,22 @@ def extract(ending: str, data: bytes) -> tuple[str, list[Caption]]:
     return repair("\n".join(lines)), [(at, at + 1) for at in captions]
 
 
-_LONGEST_CODE_LINE = 2_000
-_LONGEST_PROSE_LINE = 20_000
-_KEPT_UP_TO = 150_000  # Bytes of a file.
-_GENERATED = re.compile(
-    r"(?im)^[^\w\n]*(@generated\b|(code |this file (is|was|has been) )?"
-    r"(auto-?|automatically )?generated\b.*do not edit)"
-)
-_HIDDEN_HTML = re.compile(r"(?is)<(script|style|svg)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)")
-_TAG = re.compile(r"<(?:[hH]([1-6])\b|/?[a-zA-Z!])[^<>]*>")
-_CELL_SOURCE = re.compile(r'(?<!\\)"source"\s*:\s*')
-_BETWEEN_STRINGS = re.compile(r"[\s,\[]*")
-
-
-def read_file(root: Path, path: str, known_digest: str = "", *, keep: bool = False) -> Content:
-    """Read a file as redacted lines. If `known_digest` shows that these bytes hold no secret, skip the search for one.
+def read_file(root: Path, path: str, known_checksum: str = "", *, keep: bool = False) -> Content:
+    """Read a file as redacted lines. Bytes that match `known_checksum` are not searched for secrets again.
 
     `keep` caches the result, since the next search often reads the same files.
     """
     if reason := roles.reason_to_skip(path):
         raise Skipped(reason)
     ending = roles.extension(path)
-    if ending in roles.EXTRACTED:
+    if ending in roles.CONVERTED:
         return _read_document(root, path)
     data = _read_bytes(root / path, limits.NOTEBOOK_BYTES if ending == "ipynb" else limits.FILE_BYTES)
-    return (_kept_content if keep and len(data) <= _KEPT_UP_TO else _content)(path, data, known_digest)
+    return (_kept_content if keep and len(data) <= _KEPT_UP_TO else _content)(path, data, known_checksum)
 
 
-def _content(path: str, data: bytes, known_digest: str) -> Content:
-    ending, digest = roles.extension(path), _digest(data)
+def _content(path: str, data: bytes, known_checksum: str) -> Content:
+    ending, checksum = roles.extension(path), _checksum(data)
     text = decode(data)
     if text is None:
         raise Skipped("binary")
@@ -206,34 +203,34 @@ def _content(path: str, data: bytes, known_digest: str) -> Content:
     is_page = ending in roles.MARKUP and _is_page(text)
     text = without_obsidian_comments(text) if ending in roles.MARKDOWN else text
     parts = _notebook_lines(text) if ending == "ipynb" else [_page_text(text) if is_page else text]
-    safe = parts if digest == known_digest else list(map(redact, parts))
+    safe = parts if checksum == known_checksum else list(map(redact, parts))
     lines = safe if ending == "ipynb" else safe[0].removesuffix("\n").split("\n")
     lines = _cut_long_lines(lines, prose=is_page or ending in ("ipynb", *roles.TABLES) or roles.is_prose(path))
     if not any(map(str.strip, lines)):
         raise Skipped("empty")
     captions = header(lines) if ending in roles.TABLES else []
-    return Content(lines, digest if safe == parts else f"{digest}-redacted", is_page or ending == "ipynb", captions)
+    return Content(lines, checksum if safe == parts else f"{checksum}-redacted", is_page or ending == "ipynb", captions)
 
 
 # Found by the bytes just read, so it cannot give what a file no longer says.
 _kept_content = lru_cache(maxsize=200)(_content)
 
 
-def document_digest(root: Path, path: str) -> str:
+def document_checksum(root: Path, path: str) -> str:
     """Tells whether a PDF or Word file has changed, without parsing it."""
-    return _digest(_read_bytes(root / path, limits.DOCUMENT_BYTES))
+    return _checksum(_read_bytes(root / path, limits.DOCUMENT_BYTES))
 
 
 def _read_document(root: Path, path: str) -> Content:
 
     data = _read_bytes(root / path, limits.DOCUMENT_BYTES)
-    text, captions = extract(roles.extension(path), data) if data else ("", [])
+    text, captions = _convert_document(roles.extension(path), data) if data else ("", [])
     if not text.strip():
         raise Skipped("empty")
-    return Content(_cut_long_lines(redact(text).split("\n"), prose=True), _digest(data), True, captions)
+    return Content(_cut_long_lines(redact(text).split("\n"), prose=True), _checksum(data), True, captions)
 
 
-def _digest(data: bytes) -> str:
+def _checksum(data: bytes) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
 
 

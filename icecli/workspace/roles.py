@@ -9,7 +9,7 @@ SOURCE, DOC, TEST, OTHER, HISTORY, BUILT = ROLES
 PROSE = {"md", "markdown", "mdx", "rst", "txt", "adoc", "asciidoc", "org", "tex", "rdoc", "pod", "text"}
 MARKDOWN = {"md", "markdown", "mdx"}
 TABLES = {"csv", "tsv", "tab", "psv"}
-EXTRACTED = {"pdf", "docx"}  # Slow to read, so the index keeps their text.
+CONVERTED = {"pdf", "docx"}  # Slow to read, so the index keeps their text.
 MARKUP = {"html", "htm", "xhtml"}
 _DATA = {"json", "jsonl", "ndjson", "csv", "tsv", "xml", "svg", "po", "pot", "log", "snap", "patch", "diff"}
 _CONFIGURATION = {"yaml", "yml", "toml", "ini", "cfg", "conf", "properties"}
@@ -65,7 +65,7 @@ def role(path: str) -> str:
         return BUILT
     if _TEST.search(path):
         return TEST
-    if is_prose(path) or extension(path) in MARKUP or extension(path) in EXTRACTED:
+    if is_prose(path) or extension(path) in MARKUP or extension(path) in CONVERTED:
         return HISTORY if _HISTORY.search(path) else DOC
     return OTHER if extension(path) in _DATA | _CONFIGURATION or _SIDELINE.search(path) else SOURCE
 

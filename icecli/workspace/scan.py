@@ -69,10 +69,10 @@ def apply_listing(store: Store, source: Source, listing: Listing, known: dict[st
         with index.writing():
             files.remove(source.key, gone)
     parse = sum(listing.sizes[path] for path in changed) <= _PARSE_UP_TO_BYTES
-    digests = {path: known[path][1] for path in changed if path in known}
+    checksums = {path: known[path][1] for path in changed if path in known}
     pack = not parse and not index.is_shared
     jobs = [
-        FileJob(source.root, p, listing.stamps[p], digests.get(p, ""), parse, index.is_shared, pack)
+        FileJob(source.root, p, listing.stamps[p], checksums.get(p, ""), parse, index.is_shared, pack)
         for p in sorted(changed)
     ]
     _index(store, source, jobs, listing.sizes, scan)
@@ -82,7 +82,7 @@ def apply_listing(store: Store, source: Source, listing: Listing, known: dict[st
     return scan
 
 
-def save_results(files: Files, source: Source, results: Results) -> None:
+def _save_results(files: Files, source: Source, results: Results) -> None:
     files.put(source.key, [file for _, file in results if file])
     files.restamp(source.key, {job.path: job.stamp for job, file in results if not file})
 
@@ -137,7 +137,7 @@ def _index(store: Store, source: Source, jobs: list[FileJob], sizes: dict[str, i
         # Commits shrink towards the end, so that little is left to write once the workers are idle.
         if number - saved >= min(_BATCHES_PER_COMMIT, len(batches) - number):
             with index.writing():
-                save_results(index.files, source, waiting)
+                _save_results(index.files, source, waiting)
             waiting, saved = [], number
         reporter.progress("Indexing", done, len(jobs))
 

@@ -20,6 +20,10 @@ OWN_FILE = ".iceignore"
 IGNORE_FILES = (".gitignore", OWN_FILE)
 _OR_BENEATH = "(?:(?P<ps_d>/)|$)"  # pathspec's ending; a walk never looks beneath an ignored folder.
 
+_NEVER = {".git", ".hg", ".svn", ".jj", ".icevault", ".obsidian"}
+_DEPENDENCIES = {"node_modules", "bower_components", "__pycache__", ".tox", ".nox", ".terraform"}
+_DEPENDENCY_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+
 
 @dataclass(frozen=True)
 class IgnoreRule:
@@ -146,11 +150,6 @@ def _joined(rules: list[IgnoreRule], flags: re.RegexFlag) -> Callable[[str], obj
 def _users_ignore_file(root: Path) -> Path:
     chosen = os.fsdecode(run_git(["config", "--path", "core.excludesFile"], root)[1]).strip()
     return root / chosen if chosen else Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
-
-
-_NEVER = {".git", ".hg", ".svn", ".jj", ".icevault", ".obsidian"}
-_DEPENDENCIES = {"node_modules", "bower_components", "__pycache__", ".tox", ".nox", ".terraform"}
-_DEPENDENCY_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
 
 @dataclass

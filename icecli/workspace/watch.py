@@ -39,6 +39,10 @@ _WANTED: list[type[events.FileSystemEvent]] = [
     *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.EventsLostEvent),
 ]
 
+_TICK_SECONDS = 0.5
+_RETRY_SECONDS = 5.0
+_MOST_REVISITS = 100
+
 
 def cover(folders: Iterable[str], avoided: Iterable[str]) -> dict[str, bool]:
     """The fewest watches that see `folders` and nothing in `avoided`, each with whether it is recursive."""
@@ -95,21 +99,16 @@ class Events(events.FileSystemEventHandler):
         self._observer.join()
 
 
-_TICK_SECONDS = 0.5
-_RETRY_SECONDS = 5.0
-_MOST_REVISITS = 100
-
-
 class _Stopped(Exception):
     """Ends a scan in mid-course. The next one resumes it."""
 
 
 def watch(root: Path, reporter: Reporter, stop: threading.Event, poll: bool) -> None:
-    def check_for_stop(*_: object) -> None:
+    def raise_if_stopped(*_: object) -> None:
         if stop.is_set():
             raise _Stopped
 
-    with closing(Store(root, Reporter(reporter.notice, check_for_stop))) as store:
+    with closing(Store(root, Reporter(reporter.notice, raise_if_stopped))) as store:
         store.folder.private("local")
         lock = FileLock(store.folder.inside(WATCHER_LOCK))
         try:

@@ -3,7 +3,7 @@
 import random
 import re
 
-from icecli.base.secrets import stored_ids
+from icecli.base import stored_hashes
 
 RELEASED = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,8}-----"
@@ -16,4 +16,4 @@ PIECES = [BEGIN, BEGIN.lstrip("-"), END, END.lstrip("-"), "\n", "\\n", "aB3d" * 
 def test_private_keys_have_the_spans_that_the_released_pattern_gave():
     pick = random.Random(1).choices
     for text in ("".join(pick(PIECES, k=7)) for _ in range(2000)):
-        assert list(stored_ids.token_spans(text, text)) == [match.span() for match in RELEASED.finditer(text)]
+        assert list(stored_hashes.token_spans(text, text)) == [match.span() for match in RELEASED.finditer(text)]

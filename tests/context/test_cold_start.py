@@ -8,7 +8,7 @@ import pytest
 from icecli.base.errors import IceError
 from icecli.models import tokens
 
-SLOW_TO_LOAD = {"numpy", "onnxruntime", "yaml"}
+SLOW_TO_LOAD = {"git", "numpy", "onnxruntime", "psycopg", "yaml"}
 CALL = """
 import sys
 from icecli import Vault

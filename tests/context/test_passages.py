@@ -3,7 +3,7 @@ import json
 import pytest
 from helpers import filler, ice, import_talk, recalled, write
 
-from icecli.base.prose import cut_passages
+from icecli.base.prose import split_passages
 from icecli.context.build import HOOK
 from icecli.context.seen import fingerprints, is_unchanged, shown_ids
 
@@ -21,7 +21,7 @@ def report(vault):
 
 @pytest.mark.parametrize("text", [REPORT, "x" * 3000, "word " * 900, "一句话。" * 400, "a\r\n" * 900, "# H\n" * 400])
 def test_passages_hold_the_whole_text_and_are_small(text):
-    passages = [text[start:end] for start, end in cut_passages(text)]
+    passages = [text[start:end] for start, end in split_passages(text)]
     assert "".join("".join(passages).split()) == "".join(text.split())
     assert max(map(len, passages)) <= 550
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import every_byte, git, ice, jsonl, ledger, talk, texts, write
 
 from icecli import IceError
-from icecli.base.secrets import stored_ids
+from icecli.base import stored_hashes
 from icecli.conversations.hook_state import changing_hook_state
 
 FORMS = ["DB_PASS={}", "mysql -u root -p{}", "curl -u admin:{} localhost"]
@@ -20,7 +20,7 @@ def new_secret():
 
 @contextmanager
 def as_released():
-    with patch("icecli.base.secrets.secret_spans", stored_ids.spans):
+    with patch("icecli.base.secrets.secret_spans", stored_hashes.spans):
         yield
 
 

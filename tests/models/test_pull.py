@@ -212,7 +212,7 @@ def test_scaled_positions_are_refused_before_the_weights_are_downloaded(hub, rop
 def test_rope_theta_is_read_wherever_it_is(gguf, tmp_path, rope, theta):
     from gguf import GGUFReader
 
-    from icecli.models.convert import check_convertible, convert
+    from icecli.models.convert import convert, require_convertible
 
     real = json.loads(cached(SMALL_MODEL.removeprefix("hf:"), "config.json").read_bytes())
     config = {key: value for key, value in real.items() if not key.startswith("rope")} | rope | {"vocab_size": 1}
@@ -221,6 +221,6 @@ def test_rope_theta_is_read_wherever_it_is(gguf, tmp_path, rope, theta):
     weights = len(header).to_bytes(8, "little") + header + bytes(4)
     files = {"config.json": json.dumps(config), "tokenizer.json": json.dumps(tokenizer), "model.safetensors": weights}
     write(tmp_path, files)
-    check_convertible("some/model", config, tokenizer)
+    require_convertible("some/model", config, tokenizer)
     convert(tmp_path, tmp_path / "m.gguf", Reporter())
     assert GGUFReader(tmp_path / "m.gguf").get_field("llama.rope.freq_base").contents() == theta

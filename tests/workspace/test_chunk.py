@@ -3,7 +3,7 @@ from helpers import ROOT
 
 from icecli.base.secrets import redact
 from icecli.workspace import definitions
-from icecli.workspace.chunk import cut
+from icecli.workspace.chunk import split_into_chunks
 from icecli.workspace.definitions import parsed_outline
 from icecli.workspace.outline import quick_outline
 
@@ -68,7 +68,7 @@ def test_skipping_the_insides_of_python_functions_changes_no_outline(monkeypatch
 def test_chunks_hold_every_line_once():
     for path in [*ROOT.glob("icecli/**/*.py"), *ROOT.glob("docs/*.md")]:
         lines = path.read_text().split("\n")
-        chunks = cut(lines, parsed_outline(path.name, lines) or quick_outline(path.name, lines))
+        chunks = split_into_chunks(lines, parsed_outline(path.name, lines) or quick_outline(path.name, lines))
         covered = [at for chunk in chunks for at in range(chunk.start, chunk.end) if lines[at].strip()]
         assert covered == [at for at, line in enumerate(lines) if line.strip()], path
 

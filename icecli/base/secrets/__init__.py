@@ -8,8 +8,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from icecli.base import stored_hashes
 from icecli.base.encoding import ESCAPE_CODE
-from icecli.base.secrets import nearby, passwords, shapes, stored_ids
+from icecli.base.secrets import nearby, passwords, shapes
 
 REDACTED = "[redacted]"
 
@@ -27,7 +28,7 @@ def redact(text: str) -> str:
 
 def redact_for_id(text: str) -> str:
     """The same in every version, so that what is named by its text keeps its id. Not safe to store or show."""
-    return _blank(text, stored_ids.spans(text))
+    return _blank(text, stored_hashes.spans(text))
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:

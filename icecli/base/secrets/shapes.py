@@ -5,7 +5,7 @@ import string
 from collections.abc import Iterator
 from itertools import chain
 
-from icecli.base.secrets import stored_ids
+from icecli.base import stored_hashes
 from icecli.base.secrets.values import PLACEHOLDER, Span, is_random
 
 _SHORTEST, _LONGEST = 20, 4096  # A longer word is an encoded file.
@@ -33,12 +33,28 @@ _PREFIXES = {
 _PREFIX = rf"(?:(?<![\w+-])|(?<=\\[nrt])|(?<=/bot))(?:{'|'.join(_PREFIXES.values())})"
 _BODY = r"[\w+/~-]{16,4096}(?:\.[\w-]{16,4096}){0,3}={0,2}"
 
+_COOKIES = (r"""cookies?(?:\\?["'\]]{0,2} ?[:=]| )[^\n]{1,4096}""", r"""-b(?<= -b) ["']?[\w.-]{1,80}=[^\n"']{1,4096}""")
+_COOKIE_VALUE = r"""=["']?([\w%.:~+/|-]{16,}=*)"""
+_PARAMETERS = (
+    r"sig(?:nature|(?<=[?&;]sig))",
+    r"sess(?:id|ionid|ion(?<=[_\"']session))",
+    r"\.sid",
+    r"hmac",
+    r"code(?<=[?&]code)(?==[\w%-]{32})",
+)
+_PARAMETER_VALUE = r"=([\w%.~+/-]{16,}=*)"
+_PGPASS_PORT = r":(?:[56]\d{3,4}|[12][56]432|\*):[a-z_*]"
+_PGPASS = r"""(?m)(?<![^\s"'])[\w.*-]{1,253}:(?:\d{4,5}|\*):[A-Za-z_*][\w-]*:[A-Za-z_*][\w.@-]*:([^\s"']{4,200})"""
+_SECRET_KIND = r"""kind"?: *["']?Secret\b"""
+_DATA = r"""(?m)^( *)"?(?:data|stringData)"?: *\{?\r?\n"""
+_ENTRY = r"""( *)(?:"?[\w.-]+"?: +)?["']?([^\s"']*)[^\n]*\n?"""
+
 
 def vendor_tokens(text: str, plain: bytes) -> Iterator[Span]:
     """Yield each token's span. `plain` is `text` with one byte for each character."""
     words = list(_long_words(plain))
     hinting = text if "PRIVATE KEY" in text else " ".join(text[max(0, start - 12) : end] for start, end in words)
-    yield from stored_ids.token_spans(text, hinting)
+    yield from stored_hashes.token_spans(text, hinting)
     for start, end in words:
         if end - start > _LONGEST or len(_MIXED.findall(plain, start, end)) < 2:
             continue
@@ -55,23 +71,6 @@ def _long_words(plain: bytes) -> Iterator[Span]:
     while (start := mask.find(b"w" * _SHORTEST, end)) >= 0:
         end = mask.find(b" ", start)
         yield start, end
-
-
-_COOKIES = (r"""cookies?(?:\\?["'\]]{0,2} ?[:=]| )[^\n]{1,4096}""", r"""-b(?<= -b) ["']?[\w.-]{1,80}=[^\n"']{1,4096}""")
-_COOKIE_VALUE = r"""=["']?([\w%.:~+/|-]{16,}=*)"""
-_PARAMETERS = (
-    r"sig(?:nature|(?<=[?&;]sig))",
-    r"sess(?:id|ionid|ion(?<=[_\"']session))",
-    r"\.sid",
-    r"hmac",
-    r"code(?<=[?&]code)(?==[\w%-]{32})",
-)
-_PARAMETER_VALUE = r"=([\w%.~+/-]{16,}=*)"
-_PGPASS_PORT = r":(?:[56]\d{3,4}|[12][56]432|\*):[a-z_*]"
-_PGPASS = r"""(?m)(?<![^\s"'])[\w.*-]{1,253}:(?:\d{4,5}|\*):[A-Za-z_*][\w-]*:[A-Za-z_*][\w.@-]*:([^\s"']{4,200})"""
-_SECRET_KIND = r"""kind"?: *["']?Secret\b"""
-_DATA = r"""(?m)^( *)"?(?:data|stringData)"?: *\{?\r?\n"""
-_ENTRY = r"""( *)(?:"?[\w.-]+"?: +)?["']?([^\s"']*)[^\n]*\n?"""
 
 
 def spans(text: str, lowered: str) -> Iterator[Span]:

@@ -42,6 +42,21 @@ from icecli.models.providers.failures import ServerError
 Fetch = Callable[[str, dict[str, Any] | None], Any]
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 
+_Item = dict[str, Any]
+_ENDS = ("response.completed", "response.incomplete")
+
+_OUTCOMES: dict[str, Outcome] = {
+    "length": "cut_off",
+    "model_length": "cut_off",
+    "content_filter": "refused",
+    "error": "failed",
+    "abort": "failed",
+    "insufficient_system_resource": "failed",
+}
+_REASONING_MODEL = re.compile(r"o\d|gpt-([5-9]|oss)")
+_TEMPLATE_SERVERS = {"llamacpp", "vllm", "sglang"}  # Their models' chat templates turn thinking on and off.
+_UNKNOWN = r"(?=.*(support|permitted|allowed|unrecognized|unknown|extra|cannot both))"
+
 
 def server_facts(fetch: Fetch, model: str) -> Facts:
     """Return the model's window, whether it takes tools, and the kind of server as its one feature."""
@@ -70,10 +85,6 @@ def _loaded_in_ollama(fetch: Fetch) -> dict[str, object] | None:
     """Return the window of each loaded model, or None if the server is not Ollama."""
     models = fetch("../api/ps", None).get("models")
     return None if models is None else {model["name"]: model.get("context_length") for model in models}
-
-
-_Item = dict[str, Any]
-_ENDS = ("response.completed", "response.incomplete")
 
 
 def _responses_fields(
@@ -156,19 +167,6 @@ def _part(part: str | Image) -> _Item:
         return {"type": "input_text", "text": part}
     url = part.url or f"data:{part.media_type};base64,{part.data}"
     return {"type": "input_image", "image_url": url, "detail": "auto"}
-
-
-_OUTCOMES: dict[str, Outcome] = {
-    "length": "cut_off",
-    "model_length": "cut_off",
-    "content_filter": "refused",
-    "error": "failed",
-    "abort": "failed",
-    "insufficient_system_resource": "failed",
-}
-_REASONING_MODEL = re.compile(r"o\d|gpt-([5-9]|oss)")
-_TEMPLATE_SERVERS = {"llamacpp", "vllm", "sglang"}  # Their models' chat templates turn thinking on and off.
-_UNKNOWN = r"(?=.*(support|permitted|allowed|unrecognized|unknown|extra|cannot both))"
 
 
 @dataclass

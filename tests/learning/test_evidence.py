@@ -1,7 +1,7 @@
 import pytest
 
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
-from icecli.learning.check import Ruling, answered_by, check, find_quote
+from icecli.learning.evidence import Ruling, answered_by, find_quote, weigh_evidence
 
 PIN, NOTE, REVIEW, DROP = Ruling
 
@@ -34,13 +34,13 @@ PIN, NOTE, REVIEW, DROP = Ruling
     ],
 )
 def test_a_rule_is_pinned_only_in_the_users_own_words_and_sense(said, quote, rule, ruling):
-    assert check("rule", rule, quote, Turn("1", USER, said)).ruling == ruling
+    assert weigh_evidence("rule", rule, quote, Turn("1", USER, said)).ruling == ruling
 
 
 @pytest.mark.parametrize(("role", "note"), [(ASSISTANT, NOTE), (DELEGATE, REVIEW), (RESULT, REVIEW)])
 def test_others_words_make_no_rule(role, note):
     turn = Turn("1", role, "Always use tabs.")
-    assert [check(kind, turn.text, turn.text, turn).ruling for kind in ("rule", "fact")] == [REVIEW, note]
+    assert [weigh_evidence(kind, turn.text, turn.text, turn).ruling for kind in ("rule", "fact")] == [REVIEW, note]
 
 
 def test_a_value_may_come_from_the_turn_that_is_answered():
@@ -48,10 +48,10 @@ def test_a_value_may_come_from_the_turn_that_is_answered():
     turns = [Turn(str(number), *each) for number, each in enumerate(said)]
     assert find_quote("the second one", turns) == 1
     arguments = "fact", "Staging is on 6543.", "the second one", turns[1]
-    assert (check(*arguments, answered_by(turns, 1)).ruling, check(*arguments).ruling) == (NOTE, DROP)
+    assert (weigh_evidence(*arguments, answered_by(turns, 1)).ruling, weigh_evidence(*arguments).ruling) == (NOTE, DROP)
 
 
 @pytest.mark.parametrize(("note", "ruling"), [("We deploy on Tuesdays.", NOTE), ("We deploy on Fridays now.", REVIEW)])
 def test_a_note_may_state_what_holds_instead(note, ruling):
     said = "we don't deploy on Fridays anymore, it's Tuesdays now"
-    assert check("fact", note, said, Turn("1", USER, said)).ruling == ruling
+    assert weigh_evidence("fact", note, said, Turn("1", USER, said)).ruling == ruling

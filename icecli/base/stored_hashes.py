@@ -1,7 +1,17 @@
-"""What version 0.1 took for a secret. Keep it so: the ids of turns are made from text with these spans blanked."""
+"""The frozen rules behind ids and hashes that vaults have already stored. Do not change or improve them.
 
+A turn's id is a hash of its text with the secrets that version 0.1 knew blanked. With other rules, a second import
+would double turns and bring back forgotten ones.
+"""
+
+import hashlib
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
+
+from icecli.base.encoding import without_escapes
 
 # A plain substring test runs before each pattern: it is far quicker, and nearly always fails.
 _TOKENS = (
@@ -32,6 +42,8 @@ _ASSIGNED = re.compile(
 )
 _PLACEHOLDER = r"(?i)^[$%<{\[]|^pass(word)?$|example|changeme|your[_-]|xxxx|\*\*\*|redacted|\.\.\."
 _CODE = r"[(\[{]|->|::|^[&*]|^0x|^[A-Za-z_]\w*(\.[A-Za-z_]\w*)+\W*$|^/|://"
+
+_WORD = r"[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]|[^\W_\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]+"  # Slow to compile.
 
 
 def token_spans(text: str, hinting: str) -> Iterator[tuple[int, int]]:
@@ -88,3 +100,35 @@ def _is_credential(value: str, quoted: bool, password: bool) -> bool:
 def _looks_random(value: str) -> bool:
     """Identifiers switch between letters and digits once or twice; keys do it all the time."""
     return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}", value)) >= 3
+
+
+class BlockedWordHashes:
+    """The phrases that version 0.1 blocked. It kept only a keyed hash of their words, so they cannot be converted."""
+
+    def __init__(self, stored: dict[str, Any], ids: set[str]) -> None:
+        self.key = bytes.fromhex(stored.get("key", ""))
+        self.entries: list[tuple[str, int, int, str]] = [(a, b, c, d) for a, b, c, d in stored.get("phrases", ())]
+        self._by_opening: dict[int, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for id_, first_length, size, checksum in self.entries:
+            if id_ in ids:
+                self._by_opening[first_length][size].add(checksum)
+
+    def blocks(self, text: str) -> bool:
+        if not self._by_opening:
+            return False
+        forms = {text, without_escapes(text), unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)}
+        return any(
+            self._hash(words[at : at + size]) in checksums
+            for words in (re.findall(_WORD, form.casefold()) for form in forms)
+            for at, word in enumerate(words)
+            if len(word) in self._by_opening
+            for size, checksums in self._by_opening[len(word)].items()
+        )
+
+    def lift(self, text: str) -> bool:
+        checksum, before = self._hash(re.findall(_WORD, text.casefold())), len(self.entries)
+        self.entries = [entry for entry in self.entries if entry[3] != checksum]
+        return len(self.entries) < before
+
+    def _hash(self, words: list[str]) -> str:
+        return hashlib.blake2b(" ".join(words).encode("utf-8", "replace"), key=self.key, digest_size=12).hexdigest()

@@ -1,4 +1,4 @@
-"""The one check of what a model wants remembered: is it borne out by the conversation?"""
+"""Decides whether the conversation bears out a memory that a model proposes."""
 
 import re
 import unicodedata
@@ -49,7 +49,7 @@ class Ruling(Enum):
 
 
 @dataclass(frozen=True)
-class Checked:
+class Finding:
     """`said` is the whole of the sentences that the quote touches, if they are the user's own words.
 
     A rule has `drifted` if all that keeps it from being pinned is that it is worded too freely.
@@ -61,22 +61,22 @@ class Checked:
     drifted: bool = False
 
 
-def check(kind: str, text: str, quote: str, turn: Turn, answered: str = "") -> Checked:
+def weigh_evidence(kind: str, text: str, quote: str, turn: Turn, answered: str = "") -> Finding:
     """Judge a memory by the turn that it quotes. `answered` is the text that this turn replies to."""
     if not has_quote(turn.text, quote):
-        return Checked(Ruling.DROP, "the quote is not in the conversation")
+        return Finding(Ruling.DROP, "the quote is not in the conversation")
     if invented := unsupported_values(text, f"{turn.text}\n{answered}"):
-        return Checked(Ruling.DROP, f"{invented[0]!r} is not in the turn that is quoted")
+        return Finding(Ruling.DROP, f"{invented[0]!r} is not in the turn that is quoted")
     said = typed_words(turn, quote)
     if kind == "rule":
-        return _check_rule(text, said, turn)
+        return _weigh_rule(text, said, turn)
     if turn.role != ASSISTANT and not said:
-        return Checked(Ruling.REVIEW, "the quote is from pasted text, a tool or a subagent")
+        return Finding(Ruling.REVIEW, "the quote is from pasted text, a tool or a subagent")
     if content_terms(text).isdisjoint(content_terms(f"{turn.text}\n{answered}")):
-        return Checked(Ruling.REVIEW, "it has no word in common with the turn that is quoted", said)
-    if not (keeps_sense(text, said or quote) or _states_the_alternative(text, said or quote)):
-        return Checked(Ruling.REVIEW, "it adds or loses a “not”", said)
-    return Checked(Ruling.NOTE, said=said)
+        return Finding(Ruling.REVIEW, "it has no word in common with the turn that is quoted", said)
+    if not (_keeps_sense(text, said or quote) or _states_the_alternative(text, said or quote)):
+        return Finding(Ruling.REVIEW, "it adds or loses a “not”", said)
+    return Finding(Ruling.NOTE, said=said)
 
 
 def find_quote(quote: str, turns: Sequence[Turn]) -> int | None:
@@ -92,22 +92,22 @@ def answered_by(turns: Sequence[Turn], at: int) -> str:
 
 
 def has_quote(text: str, quote: str) -> bool:
-    wanted = _fold_quote(quote)
-    return len(wanted.encode()) >= _SHORTEST_QUOTE and wanted in _fold(text)
+    wanted = _normalize_quote(quote)
+    return len(wanted.encode()) >= _SHORTEST_QUOTE and wanted in _normalize(text)
 
 
 def typed_words(turn: Turn, quote: str) -> str:
     """The user's own sentences that hold the quote. Empty if it is pasted, quoted, fenced or someone else's."""
     if turn.role != USER:
         return ""
-    wanted = _fold_quote(quote)
+    wanted = _normalize_quote(quote)
     sentences = own_sentences(_SPEAKER_LABEL.split(turn.text, maxsplit=1)[0])
-    folded = [_fold(sentence.text) for sentence in sentences]
-    start = " ".join(folded).find(wanted)
-    if start < 0 or any(wanted in _fold(passage) for passage in _IN_QUOTES.findall(turn.text)):
+    normalized = [_normalize(sentence.text) for sentence in sentences]
+    start = " ".join(normalized).find(wanted)
+    if start < 0 or any(wanted in _normalize(passage) for passage in _IN_QUOTES.findall(turn.text)):
         return ""
     touched, position = [], 0
-    for sentence, text in zip(sentences, folded, strict=True):
+    for sentence, text in zip(sentences, normalized, strict=True):
         if position < start + len(wanted) and start < position + len(text):
             touched.append(sentence)
         position += len(text) + 1
@@ -117,12 +117,12 @@ def typed_words(turn: Turn, quote: str) -> str:
 def unsupported_values(text: str, source: str) -> list[str]:
     """The numbers, paths, URLs, identifiers and names of `text` that `source` lacks."""
     text, source = (_UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", each)) for each in (text, source))
-    source = _fold(re.sub(r"['’]s\b", " s", source)) + " " + _fold(source)
+    source = _normalize(re.sub(r"['’]s\b", " s", source)) + " " + _normalize(source)
     values = [*literals(text), *(name for name in names(text) if name not in ("User", "Assistant"))]
-    return [value for value in values if not stands_in(_fold(value), source)]
+    return [value for value in values if not stands_in(_normalize(value), source)]
 
 
-def keeps_sense(text: str, source: str) -> bool:
+def _keeps_sense(text: str, source: str) -> bool:
     """Whether `text` denies what `source` denies, as far as they speak of the same things."""
     affirmed, denied = _by_polarity(text)
     source_affirmed, source_denied = _by_polarity(source)
@@ -131,24 +131,24 @@ def keeps_sense(text: str, source: str) -> bool:
     return not (loses_a_not or adds_a_not)
 
 
-def _check_rule(text: str, said: str, turn: Turn) -> Checked:
+def _weigh_rule(text: str, said: str, turn: Turn) -> Finding:
     if not said:
-        return Checked(Ruling.REVIEW, "the quote is not in words that the user typed")
+        return Finding(Ruling.REVIEW, "the quote is not in words that the user typed")
     if is_document(turn.text):
-        return Checked(Ruling.REVIEW, "the quote is in a long text that may have been pasted", said)
-    if not keeps_sense(text, said):
-        return Checked(Ruling.REVIEW, "it adds or loses a “not”", said)
+        return Finding(Ruling.REVIEW, "the quote is in a long text that may have been pasted", said)
+    if not _keeps_sense(text, said):
+        return Finding(Ruling.REVIEW, "it adds or loses a “not”", said)
     terms = content_terms(text) - content_terms("always never use")
     share = len(terms & content_terms(said)) / max(len(terms), 1)
     if share < _CLOSE:
-        return Checked(Ruling.REVIEW, "its wording is far from the user's", said, drifted=share >= _RELATED)
-    return Checked(Ruling.PIN, said=said)
+        return Finding(Ruling.REVIEW, "its wording is far from the user's", said, drifted=share >= _RELATED)
+    return Finding(Ruling.PIN, said=said)
 
 
 def _states_the_alternative(text: str, source: str) -> bool:
     """As "We deploy on Tuesdays" does of "We don't deploy on Fridays any more, it's Tuesdays now"."""
     affirmed, denied = _by_polarity(text)
-    clauses = [_by_polarity(clause) for clause in _CLAUSE_END.split(_fold(source))]
+    clauses = [_by_polarity(clause) for clause in _CLAUSE_END.split(_normalize(source))]
     alternative = {term for terms, negated in clauses if not negated for term in terms}
     keeps_a_denial = any(negated and negated - _ANY_MORE <= affirmed for _, negated in clauses)
     return bool(affirmed & alternative) and not (denied or keeps_a_denial)
@@ -158,7 +158,7 @@ def _by_polarity(text: str) -> tuple[set[str], set[str]]:
     """The terms that are affirmed, and those that a negation in their clause bears on."""
     affirmed: set[str] = set()
     denied: set[str] = set()
-    for clause in _CLAUSE_END.split(_NOT_A_BAN.sub("", _fold(text))):
+    for clause in _CLAUSE_END.split(_NOT_A_BAN.sub("", _normalize(text))):
         before, *rest = _NEGATION.split(clause)
         after = content_terms(" ".join(rest))
         if _NEGATION_AT_END.search(clause) or (rest and not after):
@@ -169,11 +169,11 @@ def _by_polarity(text: str) -> tuple[set[str], set[str]]:
     return affirmed - _ANY_VERB, denied - _ANY_VERB
 
 
-def _fold(text: str) -> str:
-    """Less what a model changes in copying: case, spacing, Unicode form, quotation marks and markdown."""
+def _normalize(text: str) -> str:
+    """Remove what a model changes in copying: case, spacing, Unicode form, quotation marks and markdown."""
     text = _DASH.sub("-", _MARKUP.sub("", unicodedata.normalize("NFKC", text)))
     return re.sub(r"(?<=[。!?])\s*", " ", " ".join(text.casefold().split())).strip()
 
 
-def _fold_quote(quote: str) -> str:
-    return _fold(quote).strip(" .,;:!?。")
+def _normalize_quote(quote: str) -> str:
+    return _normalize(quote).strip(" .,;:!?。")
