@@ -1,1 +1,1 @@
-"""The `ice` command: parse, call the SDK, print."""
+"""The `ice` command. Each command parses its arguments, calls the layers below, and prints the result."""

@@ -10,10 +10,9 @@ import typer
 from icecli import IceError, Item, Vault
 from icecli.base.encoding import one_line, printable, repair
 from icecli.cli import terminal
-from icecli.cli.common import Model, Session, confirm, memory_line
+from icecli.cli.common import Model, Session, confirm, memory_line, open_vault
 from icecli.cli.conversations import print_kept
-from icecli.cli.forget import print_preview
-from icecli.cli.opening import open_vault
+from icecli.cli.memory import print_preview
 from icecli.models.catalog import require_chosen
 from icecli.models.outcomes import after_thinking
 from icecli.sdk import Chat, Forgetting
@@ -34,7 +33,16 @@ def chat_command(
     model: Model = None,
     window: Annotated[int | None, typer.Option(min=256, help="The model's window, in tokens.")] = None,
 ) -> None:
-    """Talk to a model that remembers. Piped, it answers each line."""
+    """Talk to a model that remembers.
+
+    In a pipe, it answers each line of stdin.
+
+    \b
+    Examples:
+      ice chat --model ollama:qwen3
+      # Begin a conversation of this name, or go on with it
+      ice chat --session planning
+    """
     require_chosen(model)  # Before a vault is made, or the encoder fetched.
     has_failed = False
     with open_vault(create=True) as vault:
@@ -61,7 +69,7 @@ def _piped() -> Iterator[str]:
 
 
 def _typed(chat: Chat) -> Iterator[str]:
-    """History comes from the ledger, so that what is forgotten is in no other file."""
+    """Read lines from the keyboard. History comes from the ledger, so that no other file holds forgotten text."""
     from prompt_toolkit import PromptSession
     from prompt_toolkit.completion import WordCompleter
     from prompt_toolkit.history import InMemoryHistory
@@ -81,7 +89,7 @@ def _typed(chat: Chat) -> Iterator[str]:
 
 
 def _take(vault: Vault, chat: Chat, model: str | None, line: str, is_live: bool) -> bool:
-    """Whether it went well. Piped, an error ends the chat, unless it is only about one reply."""
+    """Handle one line, and return whether it succeeded. In a pipe, an error ends the chat unless one reply failed."""
     command, _, text = line.partition(" ")
     is_command = command[0] == "/" and command[1:].isalpha()
     try:
@@ -132,7 +140,7 @@ def _relay(pieces: Iterator[str]) -> None:
 
 
 def _render(pieces: Iterator[str]) -> None:
-    """Only what is on the screen can be redrawn, so the reply's end is shown as it comes, and then all of it."""
+    """Stream the end of the reply, then print all of it. Only what fits on the screen can be redrawn."""
     from rich.live import Live
     from rich.markdown import Markdown
     from rich.segment import SegmentLines
@@ -160,7 +168,7 @@ def _render(pieces: Iterator[str]) -> None:
 
 @contextmanager
 def _without_echo() -> Iterator[None]:
-    """An echoed key, even ^C, moves the cursor, and the reply would be redrawn in the wrong place."""
+    """Turn off echo. An echoed key moves the cursor, so the reply would be redrawn in the wrong place."""
     if sys.platform == "win32":  # It echoes only while a line is read.
         yield
         return
@@ -210,7 +218,7 @@ def _compact(vault: Vault, chat: Chat, model: str | None) -> None:
 
 
 def _leave(vault: Vault, chat: Chat) -> None:
-    """Leaving should be quick, so the model's own pass waits for `ice compact`."""
+    """Compact the chat without a model, so that leaving is quick. `ice compact` can use one later."""
     _compact(vault, chat, "none")
     if chat.prompt:
         terminal.note(f"Go on with: ice chat --session {chat.session}")

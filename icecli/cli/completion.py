@@ -1,176 +1,117 @@
-"""`ice completion`, and the answers that its scripts get from `ice __complete LINE`.
-
-An answer's first line says what to offer (words, files, folders or programs), then a tab and the value typed so far.
-Each later line is a word, a tab and its description. Typer's own scripts do not serve: zsh's evaluates descriptions,
-which here are users' text.
-"""
+"""What Tab offers for ids, kinds, agents and models. Only files are read: no index is opened or built."""
 
 import re
-import shlex
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any, Literal
 
 import typer
-from typer.core import TyperArgument, TyperOption
 
-from icecli.base.encoding import one_line, printable
-from icecli.base.errors import IceError
-from icecli.cli import help as pages
-from icecli.cli import terminal
-from icecli.cli.app import find_command
-from icecli.cli.completion_scripts import SCRIPTS
-from icecli.cli.main import take_vault
-from icecli.cli.usage import options_by_flag
+from icecli import IceError, Vault
+from icecli.base.encoding import one_line
+from icecli.base.turn import USER
+from icecli.index.ledger import FileLedger, Ledger
 
-Offer = dict[str, str] | Literal["files", "folders", "programs"]  # Words come with their descriptions.
+Offers = list[tuple[str, str]]  # Words, each with its description.
 
-_CURSOR = "\0"  # No argument can hold it.
 _DESCRIPTION_CHARS = 68
+_OPERATIONS = 15  # Each costs calls to git.
 _VAULT_FILES = ("notes", "rules", "tasks", "inbox", "archive", "config")
 _MODEL_PREFIXES = ("ollama:", "openai:", "anthropic:", "gemini:", "agent:", "hf:", "command:")
 
-# What a value is, by its flag by its command and flag, or by the command whose argument it is.
-_VALUES = {
-    "--agent": "agents",
-    "--keep": "memories",
-    "--kind": "kinds",
-    "--model": "models",
-    "--remote": "folders",
-    "--replaces": "memories",
-    "--session": "conversations",
-    "--tokens": "files",
-    "edit": "vault files",
-    "forget": "memories",
-    "hook": "agents",
-    "import": "files",
-    "ingest": "files",
-    "model pull": "hub models",
-    "model use": "models",
-    "remember --in": "files",
-    "review": "inbox",
-    "search --in": "files",
-    "show": "anything",
-    "undo": "operations",
-    "why": "memories",
-}
+
+def _from_vault(find: Callable[[Vault, str], dict[str, str]]) -> Callable[[typer.Context, str], Offers]:
+    """Make a completer from a function that finds ids in a vault, given the start of one."""
+
+    def complete(ctx: typer.Context, incomplete: str) -> Offers:
+        # `open_vault` would use up the announcements that the next command is to make.
+        opener = Vault.open_global if ctx.params.get("use_global") else Vault.discover
+        found: dict[str, str] = {}
+        with suppress(IceError, OSError), opener(on_notice=lambda _: None) as vault:  # The command reports any fault.
+            found = find(vault, incomplete)
+        return _safe(found)
+
+    return complete
 
 
-def completion_command(
-    shell: Annotated[Literal["bash", "zsh", "fish"], typer.Argument(help="The shell that will load it.")],
-) -> None:
-    """Print the script that has Tab complete ice's commands, flags, kinds, agents, models and ids."""
-    terminal.out(SCRIPTS[shell], end="")
+def _safe(offers: dict[str, str]) -> Offers:
+    """Keep only plain characters, since typer's zsh script evaluates what is offered, and this is users' text."""
+    return [
+        (word, one_line(re.sub(r"[^\w.,:/-]", " ", about), _DESCRIPTION_CHARS))
+        for word, about in offers.items()
+        if re.fullmatch(r"[\w.:/-]+", word)
+    ]
 
 
-def complete(line: str) -> None:
-    """`line` is the command as far as the cursor."""
-    *words, typed = _words(line)
-    if typed.startswith("--") and "=" in typed and "--" not in words:
-        flag, _, typed = typed.partition("=")
-        words.append(flag)
-    offer: Offer = {}
-    with suppress(IceError, OSError):  # The command itself will say what is wrong. Here it would garble the prompt.
-        offer = _offer(take_vault(words), typed)
-    lines = [f"{offer if isinstance(offer, str) else 'words'}\t{one_line(typed)}"]
-    if isinstance(offer, dict):
-        found = {word: about for word, about in offer.items() if word.startswith(typed) and word.isprintable()}
-        lines += [f"{word}\t{_short(about)}" for word, about in found.items()]
-    terminal.out("\n".join(lines))
+def _memories(vault: Vault, start: str) -> dict[str, str]:
+    """List memories. Digest lines far outnumber the rest, so they are left out until part of an id is typed."""
+    from icecli.conversations.sessions import all_instructions
+
+    found = vault.memories()
+    if ledger := _local_ledger(vault):
+        found += all_instructions(ledger)
+    return {each.id: f"{each.kind}: {each.text}" for each in found if start or each.kind != "digest"}
 
 
-def _words(line: str) -> list[str]:
-    """Those after `ice`. The last is the one being typed, which may be empty or lack its closing quote."""
-    for ending in ("", "'", '"'):
-        with suppress(ValueError):
-            words = shlex.split(line + _CURSOR + ending)
-            start = next((at for at, word in enumerate(words) if word.rpartition("/")[2] == "ice"), 0)
-            return [word.replace(_CURSOR, "") for word in words[start + 1 :]] or [""]
-    return [""]
+def _conversations(vault: Vault, start: str) -> dict[str, str]:
+    ledger = _local_ledger(vault)
+    return {id_: _title(ledger, id_) for id_ in ledger.extents() if id_.startswith(start)} if ledger else {}
 
 
-def _offer(words: list[str], typed: str) -> Offer:
-    command, name, rest = find_command(words)
-    if rest[-1:] == ["--vault"] and name != "run":
-        return "folders"
-    if name == "help" and not typed.startswith("-"):
-        return pages.subcommands(" ".join(rest))
-
-    # The command's own parser says which parameter a word at the cursor would go to.
-    ctx = typer.Context(command, resilient_parsing=True, **command.context_settings)
-    given, _, _ = command.make_parser(ctx).parse_args([*rest, _CURSOR])
-    wanted = next((each for each in command.params if _CURSOR in _listed(given.get(each.name))), None)
-    if name == "run" and isinstance(wanted, TyperArgument) and len(given[wanted.name]) > 1:
-        return "files"
-    if isinstance(wanted, TyperOption) or not (typed.startswith("-") and "--" not in rest):
-        if isinstance(wanted, pages.Parameter):
-            return _values(name, wanted, typed, use_global="--global" in rest)
-        return "folders" if rest[-1:] == ["--vault"] else {} if rest else pages.subcommands(name)
-    unused = {
-        flag: option.help or ""
-        for flag, option in options_by_flag(command).items()
-        if flag.startswith("--") and not option.hidden and (option.multiple or option.name not in given)
-    }
-    return {**unused, "--vault": pages.VAULT_HELP, "--help": "Show the help."}
+memories = _from_vault(_memories)
+conversations = _from_vault(_conversations)
+showable = _from_vault(lambda vault, start: _memories(vault, start) | _conversations(vault, start))
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+@_from_vault
+def editable(vault: Vault, start: str) -> dict[str, str]:
+    return dict.fromkeys(_VAULT_FILES, "") | (_memories(vault, start) if start else {})
 
 
-def _values(name: str, parameter: pages.Parameter, typed: str, use_global: bool) -> Offer:
-    if choices := pages.choices(parameter):
-        return dict.fromkeys(choices, "")
-    if isinstance(parameter, TyperOption):
-        flag = pages.long_flag(parameter)
-        source = _VALUES.get(f"{name} {flag}") or _VALUES.get(flag)
-    else:
-        source = "programs" if name == "run" else _VALUES.get(name)
-    match source:
-        case None:
-            return {}
-        case "files" | "folders" | "programs":
-            return source
-        case "agents":
-            from icecli.agents import AGENTS
-
-            return {agent.name: agent.title for agent in AGENTS.values()}
-        case "kinds":
-            from icecli.sdk.names import KINDS
-
-            return dict.fromkeys(KINDS.get(name, KINDS["remember"]), "")
-        case "models" | "hub models":
-            return _models(typed, only_hub=source == "hub models")
-        case "vault files":
-            return dict.fromkeys(_VAULT_FILES, "") | (_ids(["memories"], typed, use_global) if typed else {})
-        case "anything":
-            return _ids(["memories", "conversations"], typed, use_global) or "files"
-    return _ids([source], typed, use_global)
+@_from_vault
+def inbox(vault: Vault, start: str) -> dict[str, str]:
+    return {each.id: each.text for each in vault.memories(kind="inbox")}
 
 
-def _models(typed: str, only_hub: bool) -> Offer:
-    from icecli.sdk import models
-
-    if typed.startswith((".", "/", "~")):
-        return "files"
-    known = {each.name: "in use" if each.in_use else "" for each in models.available()}
-    if only_hub:
-        return {name: about for name, about in known.items() if name.startswith("hf:")}
-    unbegun = [prefix for prefix in _MODEL_PREFIXES if not any(name.startswith(prefix) for name in known)]
-    return dict.fromkeys(("none", "local", *unbegun), "") | known
+@_from_vault
+def operations(vault: Vault, start: str) -> dict[str, str]:
+    """List the latest operations that can be undone."""
+    latest = [each for each in vault.log(limit=_OPERATIONS) if each.name not in ("init", "purge")]
+    return {each.id: " ".join([each.name, *(each.added or each.removed)[:1]]) for each in latest}
 
 
-def _ids(sources: list[str], typed: str, use_global: bool) -> dict[str, str]:
-    """Not through `open_vault`, which would use up the announcements that the next command is to make."""
-    from icecli import Vault, VaultNotFound
-    from icecli.sdk import names
-
-    opener = Vault.open_global if use_global else Vault.discover
-    found: dict[str, str] = {}
-    with suppress(VaultNotFound), opener(on_notice=lambda _: None) as vault:
-        for source in sources:
-            found |= getattr(names, source)(vault, typed)
-    return {id_: about for id_, about in found.items() if id_.startswith(typed) and re.fullmatch(r"[\w-]+", id_)}
+def _local_ledger(vault: Vault) -> Ledger | None:
+    """Return the ledger if it is kept in files. A key press must not wait for a database server."""
+    ledger = vault._store.ledger
+    return ledger if isinstance(ledger, FileLedger) else None
 
 
-def _short(description: str) -> str:
-    return one_line(printable(one_line(description, 10 * _DESCRIPTION_CHARS)), _DESCRIPTION_CHARS)
+def _title(ledger: Ledger, id_: str) -> str:
+    header = ledger.header(id_)
+    if header and header.title:
+        return header.title
+    asked = (turn.text for turn, _ in ledger.read(id_) if turn and turn.role == USER)
+    return next(asked, header.name if header else "")
+
+
+def kinds(ctx: typer.Context) -> list[str]:
+    from icecli.memory import remember
+    from icecli.retrieval import filters
+    from icecli.vault.layout import MEMORY_KINDS
+
+    by_command = {"search": filters.KINDS, "list": (*MEMORY_KINDS, "instruction")}
+    return list(by_command.get(ctx.info_name or "", remember.KINDS))
+
+
+def agents() -> Offers:
+    from icecli.agents import AGENTS
+
+    return [(agent.name, agent.title) for agent in AGENTS.values()]
+
+
+def models() -> Offers:
+    from icecli.sdk.models import available
+
+    offers = dict.fromkeys(("none", "local", *_MODEL_PREFIXES), "")
+    with suppress(IceError, OSError):  # The command reports any fault.
+        offers |= {each.name: "in use" if each.in_use else "" for each in available()}
+    return _safe(offers)

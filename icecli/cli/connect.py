@@ -14,9 +14,8 @@ from icecli.agents.agent import HookedAgent
 from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
-from icecli.cli import app, terminal
-from icecli.cli.common import Yes, ask
-from icecli.cli.opening import open_vault
+from icecli.cli import app, completion, terminal
+from icecli.cli.common import Yes, ask, open_vault
 from icecli.hooks.worker_keeper import Keeper
 
 if TYPE_CHECKING:
@@ -36,9 +35,16 @@ def connect_command(
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Give an agent this memory: add the hooks and the MCP server to its settings.
+    """Give a coding agent this memory.
 
-    For an agent that has neither, `agents-md` keeps the rules in the project's AGENTS.md.
+    This adds the hooks and the MCP server to the agent's settings. For an agent that has neither, `agents-md` keeps
+    the rules in the project's AGENTS.md.
+
+    \b
+    Examples:
+      ice connect  # Choose among the agents that are installed
+      ice connect claude-code --dry-run
+      ice connect codex --remove
     """
     if agent == "agents-md" and for_user:
         raise typer.BadParameter("AGENTS.md belongs to a project, so it takes no --global.")
@@ -110,8 +116,15 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
     return terminal.note(agent.advice)
 
 
-def hook_command(agent: Annotated[str, typer.Argument(help=f"One of: {', '.join(AGENTS)}.")]) -> None:
-    """Handle one of an agent's events, read from stdin. `ice connect` sets this up."""
+def hook_command(
+    agent: Annotated[str, typer.Argument(autocompletion=completion.agents, help=f"One of: {', '.join(AGENTS)}.")],
+) -> None:
+    """Handle an agent's event (the agent runs this).
+
+    \b
+    Examples:
+      ice hook claude-code < event.json  # Replay an event that you have saved
+    """
     from icecli.hooks.runner import run_hook
 
     run_hook([agent])
@@ -119,10 +132,20 @@ def hook_command(agent: Annotated[str, typer.Argument(help=f"One of: {', '.join(
 
 def mcp_command(
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The agent that is served; its own memories count too.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            autocompletion=completion.agents,
+            help="The agent that is served; its own memories count too.",
+        ),
     ] = None,
 ) -> None:
-    """Serve the vault to an MCP client, over stdio."""
+    """Serve the vault to an MCP client (the agent runs this).
+
+    \b
+    Examples:
+      ice mcp --vault ~/shop  # The command to give an MCP client
+    """
     from icecli.hooks.mcp_server import serve
 
     with Keeper(app.__name__, after_seconds=_LISTING_SECONDS) as keeper:
@@ -137,7 +160,7 @@ def mcp_command(
 
 
 def _places() -> tuple[Path, Path]:
-    """The project, and its vault, which need not exist yet."""
+    """Return the project's folder and its vault's, which need not exist yet."""
     here = Path.cwd().resolve()
     project = enclosing_root(here) or here
     try:

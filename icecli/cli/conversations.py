@@ -10,30 +10,12 @@ import typer
 
 from icecli import IceError, Memory, VaultNotFound
 from icecli.base.report import count
-from icecli.cli import tables, terminal
-from icecli.cli.common import Embed, Json, Model, Yes, confirm, memory_line
-from icecli.cli.opening import open_vault
+from icecli.cli import completion, terminal
+from icecli.cli.common import Embed, Json, Model, Yes, confirm, memory_line, open_vault
 from icecli.cli.start import print_next_steps
-from icecli.cli.tables import Column
-from icecli.cli.wrapping import fold, width
 from icecli.sdk.operations import resolved
 from icecli.vault import discovery
 from icecli.vault.folder import Folder
-
-_SESSIONS = (
-    Column("id", "cyan"),
-    Column("updated", "dim"),
-    Column("turns", right=True),
-    Column("agent", "dim"),
-    Column("title", shrinks=True),
-)
-_HISTORIES = (
-    Column("agent", "cyan"),
-    Column("files", right=True),
-    Column("size", right=True),
-    Column("latest", "dim"),
-    Column("folder", shrinks=True),
-)
 
 
 def import_command(
@@ -41,13 +23,26 @@ def import_command(
         list[Path] | None, typer.Argument(help="Files, folders or export ZIPs; by default, this project's histories.")
     ] = None,
     session: Annotated[
-        str | None, typer.Option(metavar="ID", help="Put all that is imported into this one conversation.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            autocompletion=completion.conversations,
+            help="Put all that is imported into this one conversation.",
+        ),
     ] = None,
     embed: Embed = "auto",
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Import conversations from agents and chat exports. Running it again adds only what is new."""
+    """Import conversations from agents and chat exports.
+
+    Running it again adds only what is new.
+
+    \b
+    Examples:
+      ice import  # What your coding agents keep of this project
+      ice import ~/Downloads/export.zip  # An export from ChatGPT or Claude
+    """
     if missing := [path for path in paths or () if not path.expanduser().exists()]:
         raise IceError(f"{missing[0]} does not exist.", "Check the path.")
     try:
@@ -80,7 +75,13 @@ def import_command(
 
 
 def sessions_command(as_json: Json = False) -> None:
-    """List conversations, latest first."""
+    """List conversations.
+
+    \b
+    Examples:
+      ice sessions
+      ice sessions --json | jq -r '.[].title'
+    """
     with open_vault() as vault:
         sessions = vault.sessions()
     if as_json:
@@ -89,26 +90,36 @@ def sessions_command(as_json: Json = False) -> None:
     titles = [f"[{each.name}] {each.title}" if 0 < len(each.name) < 25 else each.title for each in sessions]
     if not sessions:
         terminal.note("No conversations yet. Bring some in with `ice import`.")
-    elif tables.wanted():
+    elif terminal.is_tty():
         rows = [
-            (each.id, tables.local_time(each.updated), f"{each.turns:,}", each.agent, title)
+            (each.id, terminal.local_time(each.updated), f"{each.turns:,}", each.agent, title)
             for each, title in zip(sessions, titles, strict=True)
         ]
-        tables.page(tables.table(_SESSIONS, rows))
+        terminal.page(terminal.table(("id", "updated", "turns", "agent", "title"), rows, shrink="title"))
     else:
         for each, title in zip(sessions, titles, strict=True):
             terminal.out(f"{each.id}  {each.updated[:16]}  {count(each.turns, 'turn'):>11}  {each.agent:<11}  {title}")
 
 
 def compact_command(
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this conversation.")] = None,
+    session: Annotated[
+        str | None,
+        typer.Option(metavar="ID", autocompletion=completion.conversations, help="Only this conversation."),
+    ] = None,
     model: Model = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say how many calls and tokens it would take.")
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Digest new conversations, and keep the rules, facts and tasks in them."""
+    """Digest new conversations, and keep what should last.
+
+    \b
+    Examples:
+      ice compact
+      # Count the calls that your own agent would be sent
+      ice compact --model agent:claude-code --dry-run
+    """
     with open_vault() as vault:
         report = vault.compact(session, model=model, dry_run=dry_run)
         steps = () if as_json or dry_run or report.unread else vault.status().advice
@@ -143,13 +154,13 @@ def print_kept(kept: Sequence[Memory], show: Callable[[str], None]) -> None:
 
 
 def _list_kept(kept: Sequence[Memory], show: Callable[[str], None]) -> None:
-    """A rule is shown whole, since it now binds every agent."""
+    """List what was kept. A rule is shown whole, since every agent will now follow it."""
     for memory in kept:
         line = f"  {memory_line(memory)}"
-        if memory.kind == "rule" and tables.wanted():
-            show(fold(line, width(), hang=2))
+        if memory.kind == "rule" and terminal.is_tty():
+            show(terminal.wrap(line))
         else:
-            show(tables.fit(line))
+            show(terminal.fit(line))
     if any(memory.kind == "rule" for memory in kept):
         terminal.note("A rule is pinned in every context. `ice forget ID` removes one.")
 
@@ -158,7 +169,8 @@ def _offer(found: dict[str, list[Path]], yes: bool) -> list[Path]:
     if not found:
         terminal.note("Found no coding agent's history for this project. Name a file or a folder.")
     elif terminal.is_interactive():
-        terminal.console(stderr=True).print(tables.table(_HISTORIES, [_history_row(*each) for each in found.items()]))
+        titles, rows = ("agent", "files", "size", "latest", "folder"), [_history_row(*each) for each in found.items()]
+        terminal.console(stderr=True).print(terminal.table(titles, rows, shrink="folder"))
         confirm("Import them?", yes)
     else:
         for agent, files in found.items():

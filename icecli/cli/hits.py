@@ -1,4 +1,4 @@
-"""How `ice search` and `ice show` print what they found."""
+"""Prints what `ice search` and `ice show` found."""
 
 import os
 import re
@@ -12,8 +12,7 @@ from icecli.base.encoding import one_line, printable, without_escapes
 from icecli.base.report import count
 from icecli.base.secrets import redact
 from icecli.base.terms import WORD, content_terms, index_terms, query_terms
-from icecli.cli import tables, terminal
-from icecli.cli.wrapping import fold, width, wrap
+from icecli.cli import terminal
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -39,7 +38,7 @@ def print_plainly(hits: list[Hit], query: str) -> None:
 
 
 def page_hits(hits: list[Hit], query: str, titles: Mapping[str, str], explain: bool) -> None:
-    """`titles` are those of conversations, by id."""
+    """Show hits in a terminal. `titles` maps each conversation's id to its title."""
     from rich.text import Text
 
     terms, lines = content_terms(query), [_fitted(_dim(f"{count(len(hits), 'hit')} for {query}"))]
@@ -49,13 +48,13 @@ def page_hits(hits: list[Hit], query: str, titles: Mapping[str, str], explain: b
             lines.append(_fitted(_dim(f"in conversation {hit.session} {titles.get(hit.session, '')}")))
         lines += _flag(hit)
         if explain:
-            lines += map(_dim, wrap(f"score {hit.score:.2f}, {hit.why}", width()))
+            lines += [Text(terminal.wrap(f"score {hit.score:.2f}, {hit.why}"), "dim")]
         lines += _preview(hit, terms)
-    tables.page(Text("\n").join(lines))
+    terminal.page(Text("\n").join(lines))
 
 
 def page_whole(hit: Hit, text: str) -> None:
-    """`text` is the part of the hit that was asked for."""
+    """Show one hit in a terminal. `text` is the part of it that was asked for."""
     from rich.text import Text
 
     parts: list[str | Text] = []
@@ -65,35 +64,35 @@ def page_whole(hit: Hit, text: str) -> None:
         parts += _flag(hit)
     is_transcript = hit.kind == "session" or f"> {hit.id}  " in hit.text
     if not is_transcript:
-        tables.page(*parts, _readable(hit, text))
+        terminal.page(*parts, _readable(hit, text))
         return
     before, *rest = _TURN_HEADING.split(text)
     parts += ["", before.removesuffix("\n")] if before else [""]
     for id_, time, author, body in zip(*(rest[at::4] for at in range(4)), strict=True):
         parts.append(
-            Text.assemble((id_, "cyan"), (printable(tables.local_time(time)), "dim"), (printable(author), "bold"))
+            Text.assemble((id_, "cyan"), (printable(terminal.local_time(time)), "dim"), (printable(author), "bold"))
         )
-        parts += [fold(body[1:].removesuffix("\n"), width())] if body[1:] else []
-    tables.page(*parts)
+        parts += [terminal.wrap(body[1:].removesuffix("\n"))] if body[1:] else []
+    terminal.page(*parts)
 
 
 def _readable(hit: Hit, text: str) -> str:
-    """Prose is wrapped. The lines of a file or of a tool's output stay its own."""
+    """Wrap prose, but keep the lines of a file or of a tool's output."""
     if hit.kind == "tool":
         return redact(without_escapes(text)) if "\x1b" in text else text  # A colour code may have split a secret.
-    return text if hit.kind in _FILES else fold(text, width(), hang=4 if hit.kind == "entity" else 0)
+    return text if hit.kind in _FILES else terminal.wrap(text)
 
 
 def _heading(hit: Hit, name: str) -> "Text":
-    """`name` is never cut."""
+    """Make a hit's heading. Its details are cut to fit, but never `name`."""
     from rich.text import Text
 
     reasons = ", ".join(part for part in hit.why.split(", ") if not _SCORE.fullmatch(part))
     kind = "conversation" if hit.kind == "session" else hit.kind
-    about = (kind, reasons) if hit.kind in _FILES else (kind, tables.local_time(hit.time), one_line(hit.label))
+    about = (kind, reasons) if hit.kind in _FILES else (kind, terminal.local_time(hit.time), one_line(hit.label))
     heading = Text.assemble((printable(name), "bold cyan"))
     rest = Text.assemble((printable("".join(f"  {part}" for part in about if part)), "dim"))
-    if (room := width() - heading.cell_len) > len("  …"):
+    if (room := terminal.width() - heading.cell_len) > len("  …"):
         rest.truncate(room, overflow="ellipsis")
         heading += rest
     return heading
@@ -102,11 +101,11 @@ def _heading(hit: Hit, name: str) -> "Text":
 def _flag(hit: Hit) -> list["Text"]:
     from rich.text import Text
 
-    return [Text(line, "yellow") for line in wrap(f"[{hit.flag}]", width())] if hit.flag else []
+    return [Text(terminal.wrap(f"[{hit.flag}]"), "yellow")] if hit.flag else []
 
 
 def _path_from_here(hit: Hit) -> str:
-    """So that an editor opens it. A file of another machine keeps the name that `ice show` knows it by."""
+    """Return a path that an editor can open from here, or the hit's id if the file is not on this machine."""
     file = Path(hit.source, hit.path)
     if not os.path.exists(file):
         return hit.id
@@ -115,7 +114,7 @@ def _path_from_here(hit: Hit) -> str:
 
 
 def _best_lines(hit: Hit, terms: set[str]) -> list[tuple[int, str]]:
-    """The lines that hold most of the query, each with its number in its file, or else 0."""
+    """Pick the lines that match the query best, each with its line number, or 0 if it has none."""
     lines = printable(hit.text).split("\n")
     numbered = hit.kind in _FILES and len(lines) == hit.end_line - hit.start_line + 1
     held = {at: len(terms & set(index_terms(line).split())) for at, line in enumerate(lines) if line.strip()}
@@ -124,18 +123,19 @@ def _best_lines(hit: Hit, terms: set[str]) -> list[tuple[int, str]]:
 
 
 def _preview(hit: Hit, terms: set[str]) -> list["Text"]:
-    """A line of code keeps its indentation, and is cut. Prose wraps, in the rows that its lines share."""
+    """Show a hit's best lines, with matches highlighted. Code keeps its indentation and is cut; prose wraps."""
     from rich.text import Text
 
     best, shown = _best_lines(hit, terms), []
     for number, line in best:
         margin = f"{number:>6}  " if number else "  "
-        room = max(width() - len(margin), _NARROWEST)
+        room = max(terminal.width() - len(margin), _NARROWEST)
         if hit.kind == "code":
             rows = [_from_match(line.expandtabs(4).rstrip(), terms, room)]
         else:
             most = _PREVIEW_LINES // len(best)
-            rows = wrap(_from_match(one_line(line), terms, most * room)[: 2 * most * room], room)
+            prose = Text(_from_match(one_line(line), terms, most * room)[: 2 * most * room])
+            rows = [row.plain.rstrip() for row in prose.wrap(terminal.console(), room)]
             rows[most - 1 :] = [" ".join(rows[most - 1 :])] if rows[most - 1 :] else []
         for row in rows:
             text = Text(row)
@@ -147,7 +147,7 @@ def _preview(hit: Hit, terms: set[str]) -> list["Text"]:
 
 
 def _from_match(line: str, terms: set[str], room: int) -> str:
-    """Without its start, if the first match would otherwise be cut off."""
+    """Drop the start of a line if its first match would otherwise be cut off."""
     from rich.cells import cell_len
 
     start, end = next(_matches(line, terms), (0, 0))
@@ -176,5 +176,5 @@ def _dim(text: str) -> "Text":
 
 
 def _fitted(line: "Text") -> "Text":
-    line.truncate(width(), overflow="ellipsis")
+    line.truncate(terminal.width(), overflow="ellipsis")
     return line

@@ -79,9 +79,9 @@ def _context(arguments: list[str]) -> int:
 
 
 def _page(text: str) -> None:
-    from icecli.cli import pager
+    from icecli.cli import terminal
 
-    pager.write(text)
+    terminal.write_paged(text)
 
 
 def _hook(arguments: list[str]) -> "NoReturn":

@@ -8,11 +8,9 @@ import typer
 from icecli import IceError, Memory, Vault
 from icecli.base.encoding import one_line
 from icecli.base.report import count
-from icecli.cli import tables, terminal
-from icecli.cli.common import Global, Json, ice_command, interruptible, memory_line, with_topic
-from icecli.cli.opening import open_vault
+from icecli.cli import completion, terminal
+from icecli.cli.common import Global, Json, ice_command, interruptible, memory_line, open_vault, with_topic
 
-_BEFORE_TEXT = 24  # The columns that an id and a kind take.
 _KEYS = {
     "a": "[a]ccept",
     "1": "keep [1]",
@@ -27,19 +25,36 @@ _KEYS = {
 
 
 def review_command(
-    ids: Annotated[list[str] | None, typer.Argument(help="The items to accept or drop.")] = None,
-    accept: Annotated[bool, typer.Option("--accept", help="Move them to their places.")] = False,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(autocompletion=completion.inbox, help="The items to accept or drop."),
+    ] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Accept them as memories.")] = False,
     drop: Annotated[bool, typer.Option("--drop", help="Drop them; of a pair, keep both.")] = False,
     every: Annotated[bool, typer.Option("--all", help="Every item in the inbox.")] = False,
     text: Annotated[str | None, typer.Option("--edit", metavar="TEXT", help="Accept one item in these words.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Accept as this kind, such as rule or fact.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(autocompletion=completion.kinds, help="Accept as this kind, such as rule or fact.")
+    ] = None,
     keep: Annotated[
-        str | None, typer.Option(metavar="ID", help="Of a pair, the one that holds; else the second.")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            autocompletion=completion.memories,
+            help="Of a conflicting pair, the one to keep; by default, the second.",
+        ),
     ] = None,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
-    """Accept, edit or drop what waits in the inbox. In a terminal it asks about each."""
+    """Accept, edit or drop what waits in the inbox.
+
+    \b
+    Examples:
+      ice review
+      ice review --accept k3f9 --kind rule
+      ice review --drop --all
+    """
     accept = accept or any(given is not None for given in (text, kind, keep))
     if (accept and drop) or (accept or drop) != bool(ids or every):
         raise typer.BadParameter("Give --accept or --drop, with ids or --all.")
@@ -62,7 +77,7 @@ def review_command(
         elif terminal.is_interactive():
             _ask_about_each(vault, waiting)
         else:
-            terminal.say("\n".join(map(_line, waiting)), hang=_BEFORE_TEXT)
+            terminal.say("\n".join(map(_line, waiting)))
             terminal.note("`ice review --accept ID`, `--drop ID`, or either with `--all`.")
             return
         left = len(vault.memories(kind="inbox"))
@@ -76,12 +91,20 @@ def dream_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff, and change nothing.")] = False,
     model: Annotated[
         str | None,
-        typer.Option(help="Also have this model, named as for `ice chat`, find outdated notes."),
+        typer.Option(
+            autocompletion=completion.models, help="Also have this model, named as for `ice chat`, find outdated notes."
+        ),
     ] = None,
     use_global: Global = False,
     as_json: Json = False,
 ) -> None:
-    """Merge duplicates, archive what has expired, and raise contradictions and recurring facts for review."""
+    """Archive duplicates and expired memories, and find conflicts.
+
+    \b
+    Examples:
+      ice dream --dry-run
+      ice dream --model agent:claude-code  # Have a model find outdated notes too
+    """
     with interruptible("Run it again to finish."), open_vault(use_global=use_global) as vault:
         report = vault.dream(dry_run=dry_run, model=model)
     counts = f"{report.merged} merged, {report.expired} expired, {report.raised} raised, {report.proposed} proposed"
@@ -92,7 +115,7 @@ def dream_command(
     if not report.diff:
         terminal.out("Nothing to do.")
     elif dry_run:
-        tables.page(f"{report.diff}\n\nThat would be {counts}.")
+        terminal.page(f"{report.diff}\n\nThat would be {counts}.")
         terminal.note("Run it without --dry-run to do that.")
     else:
         log, undo = ice_command("log", use_global), ice_command("undo", use_global)
@@ -108,7 +131,7 @@ def _pair(item: Memory) -> list[str]:
 
 
 def _is_question(item: Memory) -> bool:
-    """About other memories. Any other item is a proposal, which becomes a memory itself."""
+    """Tell whether an item asks about other memories. Any other item is a proposal for a new one."""
     return "between" in item.meta or "ends" in item.meta
 
 
@@ -134,7 +157,7 @@ def _accept(
 ) -> None:
     accepted = vault.accept(*ids, text=text, kind=kind, keep=keep)
     for memory in accepted:
-        terminal.out(tables.fit(f"Kept {memory_line(memory)}"))
+        terminal.out(terminal.fit(f"Kept {memory_line(memory)}"))
     if not accepted:
         terminal.note(f"Settled {count(len(ids), 'question')}.")
 
@@ -146,7 +169,7 @@ def _drop(vault: Vault, ids: Sequence[str]) -> None:
         elif _is_question(item):
             outcome = f"Kept rule {item.meta['ends']}."
         else:
-            outcome = tables.fit(f"Dropped {_line(item)}")
+            outcome = terminal.fit(f"Dropped {_line(item)}")
         terminal.say(outcome)
 
 
@@ -169,7 +192,7 @@ def _ask_about_each(vault: Vault, waiting: list[Memory]) -> None:
 
 
 def _show(vault: Vault, item: Memory, position: str) -> None:
-    """Whole, since the user decides by it."""
+    """Print an item in full, so that the user can decide on it."""
     terminal.out(f"\n{position}  {item.id}  {_kind(item)}")
     known = {memory.id: memory for memory in vault.memories()} if _pair(item) else {}
     texts = {"    ": _wording(item)}
@@ -177,7 +200,7 @@ def _show(vault: Vault, item: Memory, position: str) -> None:
         texts = {"    ": "Do both hold?"}
         texts |= {f"    {at}. ": one_line(with_topic(known[id_])) for at, id_ in enumerate(_pair(item), 1)}
     for lead, text in texts.items():
-        terminal.say(lead + text, hang=len(lead.lstrip()))
+        terminal.say(lead + text)
 
 
 def _ask(keys: str) -> str:
@@ -190,7 +213,7 @@ def _ask(keys: str) -> str:
 
 
 def _act(vault: Vault, item: Memory, key: str, proposals: list[str]) -> bool:
-    """False if the item is to be asked about again."""
+    """Carry out the user's choice. Return False to ask about the item again."""
     if key == "e":
         from prompt_toolkit import prompt
 

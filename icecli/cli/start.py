@@ -10,9 +10,8 @@ import typer
 from icecli import Memory, Vault
 from icecli.base.encoding import plain
 from icecli.base.report import count
-from icecli.cli import tables, terminal
-from icecli.cli.common import Global, Json, Yes, confirm, with_topic
-from icecli.cli.opening import open_vault
+from icecli.cli import terminal
+from icecli.cli.common import Global, Json, Yes, confirm, open_vault, with_topic
 from icecli.vault import discovery, opening
 from icecli.vault.layout import STAYS_FILE
 
@@ -28,12 +27,18 @@ def init_command(
     here: Annotated[bool, typer.Option("--here", help="Keep the vault inside the project, in .icevault.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Create this project's vault, or adopt one that came in a clone or an archive."""
+    """Create a vault, or adopt one that came with a project.
+
+    \b
+    Examples:
+      ice init
+      ice init --vault ~/vaults/shop  # Keep the vault outside the project
+    """
 
     def approve(rules: Sequence[Memory]) -> bool:
         terminal.say(f"This vault came from elsewhere. It has {count(len(rules), 'rule')} for every context:")
         for rule in rules:
-            terminal.say(f"- {with_topic(rule)}", hang=2)
+            terminal.say(f"- {with_topic(rule)}")
         confirm("Adopt it?", yes)
         return True
 
@@ -53,7 +58,13 @@ def init_command(
 
 
 def vaults_command(as_json: Json = False) -> None:
-    """List your vaults, each with its project."""
+    """List your vaults, each with its project.
+
+    \b
+    Examples:
+      ice vaults
+      ice init --vault PATH  # Give this project a vault whose own project is gone
+    """
     found = opening.list_vaults()
     if as_json:
         terminal.out_json([plain(each) for each in found])
@@ -67,9 +78,9 @@ def vaults_command(as_json: Json = False) -> None:
 
 
 def print_next_steps(advice: Sequence[str]) -> None:
-    """The most pressing; `ice status` has them all."""
+    """Print the most urgent advice. `ice status` shows all of it."""
     for step in advice[:_STEPS_AFTER_A_SUMMARY]:
-        terminal.note(f"Next: {step}", "", hang=len("Next: "))
+        terminal.note(f"Next: {step}", "")
 
 
 def status_command(
@@ -79,7 +90,13 @@ def status_command(
     as_json: Json = False,
     use_global: Global = False,
 ) -> None:
-    """Show what the vault holds, its health, and what to do next."""
+    """Show what the vault holds, and what to do next.
+
+    \b
+    Examples:
+      ice status
+      ice status --check  # Repair the index, and look for stored secrets
+    """
     with open_vault(use_global=use_global) as vault:
         purged, unreachable = _purge_secrets(vault, yes) if purge_secrets else (True, ())
         check = check or purge_secrets
@@ -91,7 +108,7 @@ def status_command(
         outcome = {"purged": purged, "unreachable": unreachable} if purge_secrets else {}
         terminal.out_json({**plain(status), **checked, **outcome})
         raise typer.Exit(0 if purged else 1)
-    when = tables.local_time if tables.wanted() else str
+    when = terminal.local_time if terminal.is_tty() else str
     kinds = [f"{n:,} {_PLURALS[k]}" if k in _PLURALS else count(n, k) for k, n in status.memories.items()]
     rows = [("Vault", status.path), ("Memories", ", ".join(kinds) or "none")]
     rows += [("Folder", f"{root} (scanned {when(at) if at else 'in part'})") for root, at in status.sources.items()]
@@ -120,8 +137,8 @@ def status_command(
     rows += [("Curator", line) for line in _curator_lines(status.curator, when)] if status.curator else []
     rows += [("Hook", _timed(fault, when)) for fault in status.faults]
     rows += [("Next", advice) for advice in status.advice]
-    if tables.wanted():
-        terminal.console().print(tables.fields(rows, _STYLES))  # Not paged: the next steps should stay in sight.
+    if terminal.is_tty():
+        terminal.console().print(terminal.fields(rows, _STYLES))  # Not paged: the next steps should stay in sight.
     else:
         terminal.out("\n".join(f"{name:<9} {value}" for name, value in rows))
     if not purged:
@@ -129,7 +146,7 @@ def status_command(
 
 
 def _purge_secrets(vault: Vault, yes: bool) -> tuple[bool, tuple[str, ...]]:
-    """Whether the vault is rid of them, and the copies that were not reached."""
+    """Purge stored secrets. Return whether all are gone from the vault, and the copies that were not reached."""
     secrets = vault.find_secrets()
     if not secrets:
         return True, ()
@@ -154,7 +171,7 @@ def _where(places: list[str]) -> str:
 
 
 def _timed(fault: str, when: Callable[[str], str]) -> str:
-    """A fault that was logged starts with its time."""
+    """Format the time at the start of a logged fault."""
     return re.sub(r"^\d{4}-\S+Z", lambda time: when(time[0]), fault)
 
 

@@ -11,8 +11,7 @@ import typer
 from icecli import IceError
 from icecli.base.report import SEARCHABLE, count
 from icecli.cli import app, terminal
-from icecli.cli.common import Embed, Json, ice_command, interruptible
-from icecli.cli.opening import open_vault
+from icecli.cli.common import Embed, Json, ice_command, interruptible, open_vault
 
 _NOTICEABLE_WAIT_CHUNKS = 200  # Fewer are embedded in about a second.
 
@@ -29,7 +28,16 @@ def ingest_command(
     remove: Annotated[bool, typer.Option("--remove", help="Drop these paths from the index.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Index code and documents. Running it again does only what has changed."""
+    """Index code and documents.
+
+    Running it again indexes only what has changed.
+
+    \b
+    Examples:
+      ice ingest .
+      ice ingest --embed all  # Finish the vectors, however long that takes
+      ice ingest --remove ../old-docs  # Drop a folder that was ingested by itself
+    """
     paths = paths or []
     if remove and not paths:
         raise typer.BadParameter("--remove needs the path to drop.")
@@ -72,7 +80,13 @@ def _ingest_progress(stage: str, done: int, total: int) -> None:
 def watch_command(
     poll: Annotated[bool, typer.Option("--poll", help="Rescan on a timer, for shares that send no events.")] = False,
 ) -> None:
-    """Keep the index current as files are saved, until Ctrl-C."""
+    """Keep the index current as files are saved, until Ctrl-C.
+
+    \b
+    Examples:
+      ice watch
+      ice watch --poll  # On a network share
+    """
     from icecli.hooks.worker_keeper import Keeper
 
     stop = threading.Event()
@@ -86,7 +100,7 @@ def watch_command(
 
 
 def _stop(stop: threading.Event) -> None:
-    """A long scan need not be waited for: it resumes."""
+    """Ask the watcher to stop. A second signal ends it at once, which is safe because a scan resumes."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     stop.set()

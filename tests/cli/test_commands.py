@@ -8,7 +8,7 @@ import sys
 import pytest
 from helpers import ICE, PATIENCE, ROOT, ice, ice_process, write
 
-from icecli.cli.manual import MODULES
+from icecli.cli.app import MODULES
 
 NAMES = list(MODULES)
 

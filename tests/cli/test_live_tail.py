@@ -6,7 +6,7 @@ from helpers import TOKEN, ice
 from terminal import in_terminal
 
 from icecli.cli import tools
-from icecli.cli.live_tail import elapsed, last_lines
+from icecli.cli.tools import elapsed, last_lines
 
 # The words are put together by the child, since the command itself is on the screen too.
 WAITS = r"printf '\033[2J\033]0;title\007\033[?1049ho%s\n' ne; read answer; echo tw''o"

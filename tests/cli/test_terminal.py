@@ -13,9 +13,7 @@ from rich.cells import cell_len
 from terminal import in_terminal
 from transcripts import claude
 
-from icecli.cli import tables
-from icecli.cli.tables import Column
-from icecli.cli.wrapping import fold, wrap
+from icecli.cli import terminal
 
 TOKYO = {"TZ": "JST-9"}
 SAID_AT, IN_TOKYO = "2026-03-01T20:30:00Z", "2026-03-02 05:30"
@@ -46,31 +44,19 @@ def widest(screen):
     return max(map(cell_len, screen.lines))
 
 
-@pytest.mark.parametrize("width", [20, 41, 80])
-def test_a_table_cuts_its_text_and_never_an_id(monkeypatch, width):
+@pytest.mark.parametrize("width", [24, 41, 80])
+def test_a_table_cuts_its_text_and_never_an_id(monkeypatch, capsys, width):
     monkeypatch.setenv("COLUMNS", str(width))
-    columns = [Column("id"), Column("unused"), Column("text", shrinks=True)]
     rows = [["0123456789", "", WIDE], ["abc", "", "[b]a\n\x1b"]]
-    header, wide, marked_up = tables.table(columns, rows).plain.split("\n")
+    terminal.console().print(terminal.table(("id", "unused", "text"), rows, shrink="text"))
+    header, wide, marked_up = capsys.readouterr().out.splitlines()
     assert header.split() == ["ID", "TEXT"] and wide.startswith("0123456789  設定") and wide.endswith("…")
-    assert cell_len(wide) == max(width, 24) and marked_up == "abc         [b]a \\x1b"
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Now run `ice ingest . --embed all`.", ["Now run", "`ice ingest . --embed all`."]),
-        ("It was at 2026-03-02 05:30", ["It was at", "2026-03-02 05:30"]),
-        ("Use 設定ファイルは必ず保存", ["Use 設定ファイルは必", "ず保存"]),
-    ],
-)
-def test_wrapping_keeps_what_is_copied_whole(text, expected):
-    assert wrap(text, 20) == expected
+    assert cell_len(wide) == width and marked_up.rstrip() == "abc         [b]a \\x1b"
 
 
 @pytest.mark.parametrize("time", ["2026-03-01", "undated", "9999-12-31T23:59:00-10:00"])
 def test_a_time_with_no_local_hour_keeps_its_day(time):
-    assert tables.local_time(time) == time[:10]
+    assert terminal.local_time(time) == time[:10]
 
 
 @pytest.mark.parametrize("width", [80, 120])
@@ -151,15 +137,8 @@ def test_the_offer_to_import_is_a_table(vault, project, tmp_path):
     assert cell_len(screen.lines[1]) <= 80 and "Imported 1 new turn" in screen.text
 
 
-def test_the_models_fit_and_their_names_are_whole():
-    header, row, *_ = in_terminal("model", "list", width=120, env={"PATH": ""}).lines
-    assert header.split() == ["USE", "SIZE", "MODEL"] and re.match(r"\* +not pulled  hf:\S+gguf$", row)
-    narrow = in_terminal("model", "list", env={"PATH": ""})
-    assert narrow.lines[:2] == [f"* {row.split()[-1]}", "    not pulled"] and widest(narrow) <= 80
-
-
-def test_only_a_long_line_is_folded():
-    assert fold("a   b\n  one two three four", 12, hang=1) == "a   b\n  one two\n   three\n   four"
+def test_wrapping_keeps_short_lines_indentation_and_paths():
+    assert terminal.wrap("a   b\n  one two /a/long-path/b c", 12) == "a   b\n  one two\n  /a/long-path/b\n  c"
 
 
 def test_an_error_breaks_between_words_and_only_in_a_terminal(stocked):

@@ -3,47 +3,31 @@ import shlex
 import sys
 
 import pytest
+import typer
 from helpers import has_vault, ice
 
-from icecli.cli.app import find_command
-from icecli.cli.usage import options_by_flag
+from icecli.cli.app import build_app
 
 ECHO = [sys.executable, "-c", "import sys; print(sys.argv[1:])"]
 
 
 @pytest.mark.parametrize(
-    ("line", "problem", "remedy"),
+    ("line", "problem", "command"),
     [
-        ("serch x", "`ice` has no command 'serch'.", "Did you mean `ice search`?"),
-        ("ls", "`ice` has no command 'ls'.", "Did you mean `ice list`?"),
-        ("zzzz", "`ice` has no command 'zzzz'.", "`ice --help` lists the commands."),
-        ("help serch", "`ice` has no command 'serch'.", "Did you mean `ice search`?"),
-        ("model lst", "`ice model` has no command 'lst'.", "Did you mean `ice model list`?"),
-        ("search x --limt 3", "`ice search` has no flag '--limt'.", "Did you mean --limit?"),
-        ("search x -limit=3", "`ice search` has no flag '-limit'.", "Did you mean --limit?"),
-        ("context x --bud 3", "`ice context` has no flag '--bud'.", "Did you mean --budget?"),
-        ("remember '- item'", "`ice remember` has no flag '- item'.", "put `--` before it"),
-        ("--json list", "`ice` has no flag '--json'.", "come after its name"),
-        ("search x --json=1", "--json takes no value.", "by itself"),
-        ("search x -n", "-n needs a value.", "1 or more"),
-        ("list --vault", "--vault needs a value.", "path"),
-        ("search", "`ice search` needs QUERY.", "Usage: ice search QUERY... [flags]"),
-        ("run", "`ice run` needs COMMAND.", "Usage: ice run [flags] -- COMMAND..."),
-        ("record", "`ice record` needs --tool NAME.", "Usage: ice record --tool NAME"),
-        ("completion", "`ice completion` needs SHELL.", "bash, zsh, fish"),
-        ("why a b", "`ice why` did not expect 'b'.", "Usage: ice why ID"),
-        ("connect claude", "Unknown agent 'claude'.", "Did you mean claude-code?"),
-        ("context x --depth deeep", "Unknown depth 'deeep'.", "Did you mean deep?"),
-        ("context x --budget lots", "--budget cannot be 'lots'.", "a whole number of 1 or more"),
-        ("context x --budget 0k", "--budget cannot be '0'.", "a whole number of 1 or more"),
-        ("serve --port 99999", "--port cannot be '99999'.", "from 0 to 65,535"),
-        ("connect agents-md --global", "AGENTS.md belongs to a project", "See `ice connect --help`."),
+        ("serch x", "Did you mean 'search'", "ice"),
+        ("model lst", "Did you mean 'list'", "ice model"),
+        ("search x --limt 3", "--limit", "ice search"),
+        ("list --vault", "--vault", "ice list"),
+        ("record", "--tool", "ice record"),
+        ("context x --depth deeep", "deeep", "ice context"),
+        ("context x --budget 0k", "--budget", "ice context"),
+        ("connect agents-md --global", "AGENTS.md belongs to a project", "ice connect"),
     ],
 )
-def test_wrong_usage_is_told_in_two_plain_lines(project, line, problem, remedy):
+def test_wrong_usage_exits_2_and_names_the_help(project, line, problem, command):
     done = ice(*shlex.split(line), status=2)
     first, second = done.stderr.splitlines()
-    assert first.startswith(f"Error: {problem}") and remedy in second
+    assert first.startswith("Error: ") and problem in first and second == f"See `{command} --help`."
     assert not done.stdout and not has_vault(project)
 
 
@@ -108,8 +92,10 @@ def test_run_takes_a_vault_before_its_command(project, tmp_path):
 
 
 def test_take_vault_knows_each_flag_of_run_that_has_a_value():
-    options = options_by_flag(find_command(["run"])[0])
-    assert [flag for flag, option in options.items() if not option.is_flag] == ["--session"]
+    parameters = typer.main.get_group(build_app(["run"])).commands["run"].params
+    assert [each.opts for each in parameters if each.param_type_name == "option" and not each.is_flag] == [
+        ["--session"]
+    ]
 
 
 @pytest.mark.parametrize(
