@@ -58,13 +58,7 @@ def init_command(
 
 
 def vaults_command(as_json: Json = False) -> None:
-    """List your vaults, each with its project.
-
-    \b
-    Examples:
-      ice vaults
-      ice init --vault PATH  # Give this project a vault whose own project is gone
-    """
+    """List your vaults, each with its project."""
     found = opening.list_vaults()
     if as_json:
         terminal.out_json([plain(each) for each in found])

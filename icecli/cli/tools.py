@@ -37,7 +37,7 @@ Session = Annotated[
 
 
 def run_command(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    command: Annotated[list[str], typer.Argument(help="The program and its arguments, after `--`.")],
     session: Session = None,
     as_json: Json = False,
 ) -> None:

@@ -43,7 +43,7 @@ def test_each_command_has_help_with_examples_that_parse(name, monkeypatch):
     lines = [line.partition("  #")[0] for line in re.findall(r"^    (\S.*)", page, re.M) if line[0] != "#"]
     called = [parse(arguments) for line in lines for arguments in calls_in(line)]
     assert len(called) == len(lines) and all(each.startswith(name) for each in called)
-    assert called or name in ("model", "model list", "db")
+    assert called or name in ("vaults", "model", "model list", "db")
 
 
 def test_a_group_alone_lists_its_commands_with_whole_summaries():

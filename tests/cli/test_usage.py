@@ -41,7 +41,7 @@ def test_wrong_usage_exits_2_and_names_the_help(project, line, problem, command)
         ("remember --rule --kind fact x", "not both"),
         ("remember --in web x", "Only a rule"),
         ("remember --rule --in '' x", "empty glob"),
-        ("remember --session s --key k x", "replaces nothing"),
+        ("remember --session s --key k x", "cannot replace"),
         ("search x --as-of someday", "is no date"),
         ("context x --as-of someday", "is no date"),
         ("forget --match e", "almost anything"),
