@@ -123,7 +123,11 @@ def test_show_and_why_give_local_times(vault):
     assert f"  {IN_TOKYO}  user\n    Always run" in shown.text and f"\n    {pasted}\n" in shown.text
     assert shown.text.count("Gladly.") == 30 and widest(shown) <= 80
     story = in_terminal("why", rule.id, env=TOKYO)
-    assert story.text.count(IN_TOKYO) == 2 and not re.search(r"\d\dZ", story.text) and widest(story) <= 80
+    assert (
+        " ".join(story.text.split()).count(IN_TOKYO) == 2
+        and not re.search(r"\d\dZ", story.text)
+        and widest(story) <= 80
+    )
 
 
 def test_the_offer_to_import_is_a_table(vault, project, tmp_path):
