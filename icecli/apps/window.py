@@ -88,9 +88,9 @@ class Window:
     def squeeze(self, room: int) -> bool:
         """The last resort, for a message too large for any window: cut the longest. False if it is not enough."""
         while (excess := self.size() - room) > 0:
-            at = max(self._positions(), key=lambda at: self._form(at)[1] if self._can_split(at) else 0)
+            at = max(self._positions(), key=lambda at: self._form(at)[1] if self._can_cut(at) else 0)
             key, size = self.entries[at].key, self._form(at)[1]
-            if not self._can_split(at):
+            if not self._can_cut(at):
                 return False
             length = self.state.cuts.get(key) or messages.longest_text(self.entries[at].message)
             self.state.cuts[key] = max(_SHORTEST_CUT, int(length * min(0.9, 0.95 * (size - excess) / size)))
@@ -126,7 +126,7 @@ class Window:
                 places.add(at)
         return places
 
-    def _can_split(self, at: int) -> bool:
+    def _can_cut(self, at: int) -> bool:
         return self.state.cuts.get(self.entries[at].key, _SHORTEST_CUT + 1) > _SHORTEST_CUT
 
     def _opening_before(self, end: int) -> int:

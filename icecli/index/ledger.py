@@ -46,7 +46,7 @@ class Ledger(ABC):
 
     @abstractmethod
     def version(self) -> int:
-        """A number that changes with every write; 0 when it cannot be told."""
+        """Return a number that changes with every write, or 0 if that is unknown."""
 
     @abstractmethod
     def extents(self) -> dict[str, tuple[int, int]]:

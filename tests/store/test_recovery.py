@@ -90,3 +90,12 @@ def test_with_no_encoder_words_work_and_it_is_said_once(project, tmp_path):
         assert ice_process("remember", "x", env=env).stderr == ""
         done = ice_process("context", "zebra", env=env)
     assert "def zebra" in done.stdout and done.stderr == ""
+
+
+def test_each_call_repairs_its_text_and_sees_hand_edits(vault):
+    saved = vault.remember("The caf\udce9 opens at nine.", key="caf\udce9")
+    assert (saved.text, saved.meta["key"]) == ("The café opens at nine.", "café")
+    notes = vault.path / "NOTES.md"
+    notes.write_text(notes.read_text("utf-8").replace("nine", "ten"), "utf-8")
+    assert vault.why(saved.id).memory.text == "The café opens at ten."
+    assert vault.forget(match="caf\udce9").memories
