@@ -43,7 +43,7 @@ def open_turn_loop(
 
 
 def memory_tools(store: Store, toolbox: Toolbox) -> None:
-    """They only read."""
+    """Add the read-only tools with which a model searches and shows memory."""
 
     def search_memory(query: str) -> str:
         """Search notes, earlier conversations, tool outputs and the project's files."""

@@ -12,7 +12,7 @@ def to_minute(moment: datetime) -> str:
 
 
 def from_iso(text: str) -> datetime | None:
-    """None where a person has typed something that is no time."""
+    """Parse an ISO time, or return None if the text is not one."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
@@ -21,7 +21,7 @@ def from_iso(text: str) -> datetime | None:
 
 
 def local_date(time: str | None) -> str:
-    """The day that a stored time falls on here. A bare date, or what is no time, stays as it was written."""
+    """Return the local date of a stored time. A bare date, or invalid text, is returned as written."""
     written = (time or "")[:10]
     is_bare_date = time in (written, f"{written}T00:00:00Z")  # The second is how a transcript's bare date is stored.
     moment = from_iso(time) if time and not is_bare_date else None

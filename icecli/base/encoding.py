@@ -22,7 +22,7 @@ _SINGLE_BYTE_LINE = rb"(?:\A|\n\0?)(?:\xef\xbb\xbf)?(?:[-*#]{1,6} [^\0]{3}|[A-Z]
 
 
 def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
-    """The name of the codec that `data` is in, or None if it is binary.
+    """Return the name of the codec that `data` is in, or None if it is binary.
 
     `only_unicode` is for formats that programs write, where one broken byte must not turn the rest into a code page.
     """
@@ -41,7 +41,7 @@ def detect(data: bytes, *, only_unicode: bool = False) -> str | None:
 
 
 def has_two_encodings(data: bytes) -> bool:
-    """Whether lines were appended in another encoding than the file's, as Windows PowerShell does."""
+    """Return whether lines were appended in another encoding than the file's, as Windows PowerShell does."""
     if b"\0" in data:
         return bool(re.search(_UTF16_TEXT, data) and re.search(_SINGLE_BYTE_LINE, data))
     lines = (line for line in data.splitlines() if not line.isascii())
@@ -49,7 +49,7 @@ def has_two_encodings(data: bytes) -> bool:
 
 
 def decode(data: bytes, codec: str | None = None) -> str | None:
-    """The text of a file with LF line ends, or None if it is binary. `codec` is what `detect` found, if known."""
+    """Return the text with LF line ends, or None if it is binary. The codec is detected unless it is given."""
     codec = codec or detect(data)
     if codec is None:
         return None
@@ -58,7 +58,7 @@ def decode(data: bytes, codec: str | None = None) -> str | None:
 
 
 def split_bom(data: bytes, codec: str) -> tuple[bytes, str]:
-    """The byte order mark and the codec of what follows. Python's "utf-16" would write back in its own byte order."""
+    """Return the byte order mark and the codec of the rest. Python's "utf-16" would not keep the byte order."""
     marks = _MARKED_CODECS.get(codec, {})
     return next(((bom, rest) for bom, rest in marks.items() if data.startswith(bom)), (b"", codec))
 
@@ -95,7 +95,7 @@ def printable(text: str) -> str:
 
 
 def without_escapes(text: str) -> str:
-    """Without the codes by which a program colours its output, moves the cursor, or makes a title or a link."""
+    """Remove terminal escape codes: colours, cursor moves, titles and links."""
     return re.sub(ESCAPE_CODE, "", text) if "\x1b" in text else text
 
 
@@ -105,14 +105,14 @@ def one_line(text: str, width: int = 0) -> str:
 
 
 def to_json(value: object, *, compact: bool = False) -> str:
-    """JSON that is readable in any script, and as safe to print as `printable` text."""
+    """Return JSON that keeps non-ASCII text readable and escapes control characters."""
     layout: dict[str, Any] = {"separators": (",", ":")} if compact else {"indent": 2}
     text = json.dumps(value, ensure_ascii=False, **layout)
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", repair(text))
 
 
 def plain(value: Any) -> Any:
-    """Dataclasses as dictionaries of their public fields."""
+    """Convert dataclasses to dictionaries of their public fields."""
     if dataclasses.is_dataclass(value):
         names = [field.name for field in dataclasses.fields(value) if not field.name.startswith("_")]
         return {name: plain(getattr(value, name)) for name in names}

@@ -10,7 +10,7 @@ _CLOCK_TICK_NS = 20_000_000
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """A reader, or the disk after a crash, has all of the old bytes or all of the new."""
+    """Write a file so that a reader, or the disk after a crash, has either all the old bytes or all the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
     try:
@@ -29,7 +29,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def stamp(status: os.stat_result) -> int:
-    """A number that changes when the file does; 0 means "read it again next time".
+    """Return a number that changes when the file does, or 0 if the file must be read again next time.
 
     A file written just now could be written again within the same tick of the clock.
     """
@@ -39,7 +39,7 @@ def stamp(status: os.stat_result) -> int:
 
 
 def ice_home() -> Path:
-    """The folder for user settings, converted models and the global vault."""
+    """Return the folder for user settings, converted models and vaults."""
     if chosen := os.environ.get("ICE_HOME"):
         return Path(chosen).expanduser().absolute()
     from platformdirs import user_data_path

@@ -28,14 +28,14 @@ class GitFailed(Exception):
 def run_git(
     arguments: list[str], cwd: Path, *, stdin: bytes = b"", env: dict[str, str] | None = None
 ) -> tuple[int, bytes, str]:
-    """Exit status, output and error text."""
+    """Run git, and return its exit status, output and error text."""
     with git_process(arguments, cwd, env or {}) as process:
         output, error = process.communicate(stdin)
     return process.returncode, output, error.decode("utf-8", "replace").strip()
 
 
 def read_git(arguments: list[str], cwd: Path, *, stdin: bytes = b"", settings: dict[str, str] | None = None) -> bytes:
-    """The output of a query in a user's repository. Nothing is written or fetched. Raises GitFailed."""
+    """Run a read-only query in a user's repository, and return its output or raise GitFailed."""
     chosen = {"core.hooksPath": os.devnull, "log.showSignature": "false", **(settings or {})}
     env = {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "", "GIT_CONFIG_COUNT": str(len(chosen))}
     for number, (name, value) in enumerate(chosen.items()):  # Unlike -c, these take a name with `=` in it.
@@ -47,7 +47,7 @@ def read_git(arguments: list[str], cwd: Path, *, stdin: bytes = b"", settings: d
 
 
 def filters_off(cwd: Path) -> dict[str, str]:
-    """Settings under which git compares files without running the filter programs that the repository names."""
+    """Return settings under which git compares files without running the repository's filter programs."""
     names = os.fsdecode(read_git(["config", "--list", "--name-only", "-z"], cwd)).split("\0")
     drivers = {name.rpartition(".")[0] for name in names if name.startswith("filter.")}
     return {f"{driver}.{key}": "" for driver in drivers for key in ("clean", "smudge", "process", "required")}
@@ -55,7 +55,7 @@ def filters_off(cwd: Path) -> dict[str, str]:
 
 @contextmanager
 def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> Iterator["Popen[bytes]"]:
-    """A running git with three pipes. Of the `GIT_*` variables, which a hook sets, it gets only those in `env`."""
+    """Start git with three pipes. It inherits no `GIT_*` variables, since a git hook may have set them."""
     import shutil
     from subprocess import PIPE
 
@@ -80,7 +80,7 @@ def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> Iterato
 
 @cache
 def _git_wrapper() -> "type[Git]":
-    """Imported at first use: it is slow to load, and commands that only read run no git."""
+    """Import GitPython on first use. It is slow to load, and commands that only read run no git."""
     before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
     os.environ.update(_WHILE_IMPORTING)
     try:
@@ -97,7 +97,7 @@ def enclosing_root(start: Path) -> Path | None:
 
 
 def common_dir(root: Path) -> Path:
-    """The git folder that all worktrees of the repository at `root` share."""
+    """Return the git folder that all worktrees of the repository at `root` share."""
     folder = git_dir(root)
     pointer = folder / "commondir"
     if pointer.is_file():
@@ -106,14 +106,14 @@ def common_dir(root: Path) -> Path:
 
 
 def checked_out_branch(root: Path) -> str:
-    """Empty if HEAD is detached, or is kept in a reftable, whose HEAD file names `.invalid`."""
+    """Return the branch name. It is empty if HEAD is detached, or the repository uses a reftable."""
     head = git_dir(root) / "HEAD"
     name = os.fsdecode(head.read_bytes()).partition("ref: refs/heads/")[2].strip() if head.is_file() else ""
     return "" if name == ".invalid" else name
 
 
 def git_dir(root: Path) -> Path:
-    """The git folder of the checkout at `root`, which holds its HEAD."""
+    """Return the git folder that holds the HEAD of the checkout at `root`."""
     entry = root / ".git"
     if not entry.exists() and (root / "HEAD").is_file():
         return root  # A bare repository.
@@ -121,7 +121,7 @@ def git_dir(root: Path) -> Path:
 
 
 def main_checkout(root: Path) -> Path:
-    """`root`, unless it is a linked worktree."""
+    """Return the main checkout of a linked worktree, or else `root` itself."""
     if not (root / ".git").is_file():
         return root
     shared = common_dir(root)

@@ -9,14 +9,14 @@ _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"  # No i, l, o or u: they are misr
 
 
 def make_id(*parts: str) -> str:
-    """Ten characters that depend on `parts` alone."""
+    """Hash `parts` to an id of ten characters."""
     digest = hashlib.blake2b("\0".join(parts).encode("utf-8", "surrogatepass"), digest_size=8).digest()
     number = int.from_bytes(digest)
     return "".join(_ALPHABET[number >> shift & 31] for shift in range(0, 50, 5))
 
 
 def resolve_prefix(prefix: str, ids: Iterable[str]) -> str | None:
-    """The one id that starts with `prefix`, or None."""
+    """Return the one id that starts with `prefix`, or None. Raise if several do."""
     matches = sorted({known for known in ids if prefix and known.startswith(prefix)})
     if prefix in matches:
         return prefix

@@ -19,7 +19,7 @@ def run_program(
     folder: Path | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> Finished:
-    """Raises `TimeoutExpired`, or `OSError` if it cannot start. If it is cut short, its children end with it."""
+    """Run a program, raising `TimeoutExpired` or `OSError`. If it is interrupted, kill its children too."""
     import tempfile
 
     # Files, since a child that it leaves running would hold a pipe open.

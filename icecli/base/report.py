@@ -48,7 +48,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def log_fault(vault: Path | None, message: str) -> None:
-    """In the vault, or in the user's own folder when there is none to write to."""
+    """Append to the vault's log, or to the one in ICE_HOME if that cannot be written."""
     line = f"{to_second(now())} {one_line(redact(repair(message)), 400)}"
     for path in _logs(vault):
         try:
@@ -65,7 +65,7 @@ def recent_faults(vault: Path) -> list[str]:
 
 
 def erase_faults(vault: Path, holds: Callable[[str], bool]) -> None:
-    """A fault may quote what is being purged."""
+    """Remove the log lines that quote what is being purged."""
     for path in _logs(vault):
         lines = _lines(path)
         if (kept := [line for line in lines if not holds(line)]) != lines:

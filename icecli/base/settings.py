@@ -31,7 +31,7 @@ _USER_DEFAULTS = {
 
 
 def user_setting(name: str) -> str:
-    """From `ICE_<NAME>`, else the user's settings.yaml, else the default."""
+    """Read a setting from `ICE_<NAME>`, or else the user's settings.yaml, or else the defaults."""
     if chosen := os.environ.get(f"ICE_{name.upper()}"):
         return chosen
     path = ice_home() / "settings.yaml"
@@ -39,7 +39,7 @@ def user_setting(name: str) -> str:
 
 
 def origin_of(name: str) -> str:
-    """Where the user has set it, for an error about its value."""
+    """Return where the user set this setting, for use in an error message."""
     variable, path = f"ICE_{name.upper()}", ice_home() / "settings.yaml"
     return variable if os.environ.get(variable) else f"{path}, line {read_settings(path)[name][1]}"
 
@@ -54,7 +54,7 @@ def user_number(name: str) -> int:
 
 
 def is_switched_on(variable: str) -> bool:
-    """It is, unless the environment says otherwise."""
+    """Read an on/off environment variable, which defaults to on."""
     value = os.environ.get(variable) or "on"
     if (is_on := _SWITCH.get(value.strip().lower())) is None:
         raise IceError(f"{variable} is {reprlib.repr(value)}.", "Set it to on or off.")
@@ -62,7 +62,7 @@ def is_switched_on(variable: str) -> bool:
 
 
 def save_user_settings(values: Mapping[str, str]) -> None:
-    """Other lines, and comments, stay."""
+    """Save these settings, keeping the file's other lines and comments."""
     import json
 
     path = ice_home() / "settings.yaml"
@@ -74,7 +74,7 @@ def save_user_settings(values: Mapping[str, str]) -> None:
 
 
 def read_settings(path: Path) -> dict[str, tuple[Any, int]]:
-    """Each setting's value and line. A missing file has none."""
+    """Return each setting's value and line number. A missing file has no settings."""
     if not path.is_file():
         return {}
     data = path.read_bytes()

@@ -80,7 +80,7 @@ def embed_missing(store: Store, seconds: float, *, files: bool = True, stopped: 
 
 
 def embed_for_reading(store: Store, index: Index) -> None:
-    """Give new notes and turns their vectors before a search. A count bounds it, so that results repeat."""
+    """Embed new notes and turns before a search. The limit is a count, not a time, so results are repeatable."""
     loaded = store.encoder()
     if not loaded:
         return
@@ -147,7 +147,7 @@ def _waiting(store: Store, files: bool) -> Iterator[tuple[Vectors, Batch, int]]:
 
 
 def _turn_texts(index: Index, before: int, limit: int) -> Batch:
-    """Turns to embed. A short one gets the end of the turn before it, since a reply often means little alone."""
+    """Return turns to embed. A short one gets the end of the turn before it, since a reply means little alone."""
     rows = index.turns.unembedded(before or 2**62, limit)
     return [(id_, f"{text} {earlier}" if len(text) < _SHORT_TURN else text) for id_, text, earlier in rows]
 
@@ -160,7 +160,7 @@ def _pages(fetch: Callable[[int, int], Batch]) -> Iterator[Batch]:
 
 
 def _card_text(path: str, card: str) -> str:
-    """What the encoder reads in place of a chunk: short, and as near to plain words as it can be."""
+    """Return the short, plain-word summary of a chunk that the encoder reads in its place."""
     place = "/".join(path.split("/")[-3:]).rpartition(".")[0] or path
     return (
         " ".join(part for word in words(place) for part in split_word(word))

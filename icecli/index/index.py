@@ -28,7 +28,7 @@ class Index:
         self.close = db.close
 
     def use_encoder(self, name: str) -> bool:
-        """Drop the vectors of any other encoder. True if there were some."""
+        """Drop the vectors of any other encoder, and return whether there was one."""
         with self.writing():
             previous = self.get("encoder")
             if previous != name:
@@ -39,7 +39,7 @@ class Index:
         return previous not in (None, name)
 
     def is_sound(self) -> bool:
-        """Whether the file is whole, and its tables agree with each other."""
+        """Return whether the database is undamaged and its tables agree with each other."""
         parts = (self.files.file_words, self.files.words, self.notes.words, self.turns.words)
         rows = ("files WHERE skipped = ''", "chunks", "notes", "turns")
         with self.writing():
@@ -55,7 +55,7 @@ class Index:
             )
 
     def scrub(self) -> list[str]:
-        """Leave no byte of deleted rows. Returns what could not be cleaned."""
+        """Overwrite what is left of deleted rows, and return what could not be cleaned."""
         with self.writing():
             self.turns.drop_unused_speakers()
             self.put(MAP_KEY, None)
@@ -70,14 +70,14 @@ class Index:
         return self._db.scrub()
 
     def stored_texts(self) -> Iterator[str]:
-        """What it keeps of notes, conversations and commits, for a purge to check."""
+        """Yield the stored text of notes, conversations and commits, so that a purge can verify it."""
         columns = {"notes": "text, heading, title", "turns": "text, speaker", "conversations": "name, title"}
         columns |= {"commits": "message"} if self.commits.is_available() else {}
         for table, names in columns.items():
             yield from ("\0".join(row) for row in self._db.rows(f"SELECT {names} FROM {table}"))
 
     def tidy(self) -> None:
-        """After a large change: merge the word indexes, and give free pages back."""
+        """Merge the word indexes and release free pages, after a large change."""
         for words in (self.files.file_words, self.files.words):
             with self.writing():
                 words.merge()
@@ -89,5 +89,5 @@ class Index:
 
 
 def stand_in() -> Index:
-    """An empty index in memory, for while the real one cannot be used."""
+    """Return an empty in-memory index, for use while the real one is unavailable."""
     return Index(SqliteDatabase(None), is_stand_in=True)

@@ -84,7 +84,7 @@ def _awaits_rebuild(store: Store) -> bool:
 
 
 def _replace_if_outdated(store: Store) -> None:
-    """After an upgrade many processes find this at once. None may delete the index that another has just begun."""
+    """Discard an index of another version. The lock stops one process from deleting another's new index."""
     if not _is_outdated(store):
         return
     from filelock import FileLock
@@ -105,7 +105,7 @@ def _is_outdated(store: Store) -> bool:
 
 
 def _build_if_new(store: Store, scan: ScanWorkspace) -> None:
-    """Whoever claims an empty index fills it. If they are killed, the next command takes over."""
+    """Fill an empty index, unless another process is doing so. If that one dies, the next command takes over."""
     index = store.index
     if index.is_stand_in or index.get("built"):
         return

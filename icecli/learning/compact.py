@@ -89,7 +89,7 @@ class _Compactor:
                 self.save()
 
     def save(self) -> None:
-        """Marks move after the commit: a crash between repeats work, which adds nothing twice."""
+        """Commit the findings, then mark their turns as read. A crash in between only repeats harmless work."""
         waiting, self.waiting = self.waiting, []
         if not waiting:
             return
@@ -100,7 +100,7 @@ class _Compactor:
         self.saved_at = time.monotonic()
 
     def curate(self, model: LanguageModel, conversations: Sequence[str]) -> None:
-        """Conversations that have failed before go last, so that none holds up the others."""
+        """Have the model read the conversations. Those that failed before go last, so that none blocks the rest."""
         in_a_row = 0
         for number, conversation in enumerate(sorted(conversations, key=self._failures)):
             self.store.reporter.progress(f"Reading with {model.name}", number, len(conversations))
@@ -113,7 +113,7 @@ class _Compactor:
                 return
 
     def _read(self, model: LanguageModel, conversation: str) -> bool:
-        """False if a reply was of no use. The mark stays before its turns, so the next run tries them again."""
+        """Have the model read a conversation's new turns. Return False if it failed; the next run tries again."""
         turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_MODEL)
         if first == len(turns):
             return True
@@ -136,7 +136,7 @@ class _Compactor:
         return True
 
     def _ask(self, model: LanguageModel, curator: Curator, conversation: str, batch: Batch) -> Curated | None:
-        """No lock is held while the model runs."""
+        """Ask the model about one batch. No lock is held while it runs."""
         remembered = curator.nearest(_remembered(self.store.folder, batch), batch)
         self.calls += 1
         self.tokens += sum(model.count(text_of(message)) for message in curator.messages(batch, remembered))
@@ -198,7 +198,7 @@ def compact(
     seconds: float = math.inf,
     dry_run: bool = False,
 ) -> CompactReport:
-    """`conversations` come oldest first. What is done is kept, even if the model then fails."""
+    """Compact `conversations`, oldest first. Finished work is kept even if the model fails later."""
     run = _Compactor(store, background, dry_run, time.monotonic() + seconds)
     try:
         for number, conversation in enumerate(conversations):
@@ -219,7 +219,7 @@ def compact(
 
 
 def count_uncompacted(turns: Turns, ledger: Ledger, *, by_model: bool = False) -> int:
-    """The conversations in which something was said after the last compaction. Tool calls alone do not count.
+    """Count the conversations with new talk since their last compaction. Tool calls alone do not count.
 
     With `by_model`, only a compaction in which a model read them counts.
     """
@@ -234,7 +234,7 @@ def count_uncompacted(turns: Turns, ledger: Ledger, *, by_model: bool = False) -
 
 
 def pin_stated(store: Store, conversation: str, turns: Iterable[Turn], *, background: bool) -> list[Memory]:
-    """Rules and instructions cannot wait for the conversation to end."""
+    """Save the rules and instructions in these turns now, without waiting for the conversation to end."""
     stated = [each for turn in turns for each in extract(turn) if each.sure and each.kind in ("rule", FOR_NOW, ENDING)]
     return _keep(store, [_Found(conversation, (), stated, [])], background) if stated else []
 
@@ -266,7 +266,7 @@ def _turns_and_first_new(ledger: Ledger, conversation: str, stage: str) -> tuple
 
 
 def _remembered(folder: Folder, batch: Batch) -> list[Memory]:
-    """Less the rules and notes extracted from these very turns, so that the model still says what they replace."""
+    """Return the memories to show the model, except those extracted from this batch, which it must judge afresh."""
     ids = {turn.id for turn in batch.turns}
     return [
         memory

@@ -80,13 +80,13 @@ def weigh_evidence(kind: str, text: str, quote: str, turn: Turn, answered: str =
 
 
 def find_quote(quote: str, turns: Sequence[Turn]) -> int | None:
-    """The position of the turn that has the quote: the latest in which the user typed it, or else the latest."""
+    """Return the position of the latest turn that has the quote, preferring one where the user typed it."""
     having = [at for at, turn in enumerate(turns) if has_quote(turn.text, quote)]
     return max(having, key=lambda at: (bool(typed_words(turns[at], quote)), at), default=None)
 
 
 def answered_by(turns: Sequence[Turn], at: int) -> str:
-    """What the other side said last before `turns[at]`."""
+    """Return what the other side said last before `turns[at]`."""
     other = ASSISTANT if turns[at].role == USER else USER
     return next((turn.text for turn in reversed(turns[:at]) if turn.role == other), "")
 
@@ -97,7 +97,7 @@ def has_quote(text: str, quote: str) -> bool:
 
 
 def typed_words(turn: Turn, quote: str) -> str:
-    """The user's own sentences that hold the quote. Empty if it is pasted, quoted, fenced or someone else's."""
+    """Return the user's own sentences that hold the quote, or nothing if it is pasted, quoted or fenced."""
     if turn.role != USER:
         return ""
     wanted = _normalize_quote(quote)
@@ -115,7 +115,7 @@ def typed_words(turn: Turn, quote: str) -> str:
 
 
 def unsupported_values(text: str, source: str) -> list[str]:
-    """The numbers, paths, URLs, identifiers and names of `text` that `source` lacks."""
+    """Return the numbers, paths, URLs, identifiers and names of `text` that `source` lacks."""
     text, source = (_UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", each)) for each in (text, source))
     source = _normalize(re.sub(r"['’]s\b", " s", source)) + " " + _normalize(source)
     values = [*literals(text), *(name for name in names(text) if name not in ("User", "Assistant"))]
@@ -123,7 +123,7 @@ def unsupported_values(text: str, source: str) -> list[str]:
 
 
 def _keeps_sense(text: str, source: str) -> bool:
-    """Whether `text` denies what `source` denies, as far as they speak of the same things."""
+    """Return whether `text` and `source` negate the same things, as far as they share a subject."""
     affirmed, denied = _by_polarity(text)
     source_affirmed, source_denied = _by_polarity(source)
     loses_a_not = (source_denied - source_affirmed) & (affirmed - denied)
@@ -146,7 +146,7 @@ def _weigh_rule(text: str, said: str, turn: Turn) -> Finding:
 
 
 def _states_the_alternative(text: str, source: str) -> bool:
-    """As "We deploy on Tuesdays" does of "We don't deploy on Fridays any more, it's Tuesdays now"."""
+    """Return whether `text` keeps only the positive half of a "not X any more, now Y" in `source`."""
     affirmed, denied = _by_polarity(text)
     clauses = [_by_polarity(clause) for clause in _CLAUSE_END.split(_normalize(source))]
     alternative = {term for terms, negated in clauses if not negated for term in terms}
@@ -155,7 +155,7 @@ def _states_the_alternative(text: str, source: str) -> bool:
 
 
 def _by_polarity(text: str) -> tuple[set[str], set[str]]:
-    """The terms that are affirmed, and those that a negation in their clause bears on."""
+    """Split the terms into those that are affirmed and those that their clause negates."""
     affirmed: set[str] = set()
     denied: set[str] = set()
     for clause in _CLAUSE_END.split(_NOT_A_BAN.sub("", _normalize(text))):

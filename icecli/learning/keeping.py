@@ -18,7 +18,7 @@ from icecli.vault.scope import SCOPE
 
 
 def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended: bool) -> Memory | None:
-    """Keep what extraction found. None if it is known already, or was forgotten."""
+    """Save what extraction found. Return None if it is known already, or was forgotten."""
     meta = _meta(proposal.turn, proposal.by)
     if editor.is_forgotten(proposal.text, proposal.id, proposal.turn.id):
         return None
@@ -111,7 +111,7 @@ def _settle(editor: MemoryEditor, operation: ProposedOperation, old: Memory, new
 
 
 def _may_replace(operation: ProposedOperation, old: Memory, at: str) -> bool:
-    """Never what is newer or on a person's own pages; a rule only by a rule; the user's word only by the user."""
+    """Return whether `old` may be replaced: not if newer or on a hand-written page, and only by equal authority."""
     return (
         old.path in (NOTES, RULES, TASKS)
         and old.meta.get("at", "") <= at
@@ -122,7 +122,7 @@ def _may_replace(operation: ProposedOperation, old: Memory, at: str) -> bool:
 
 
 def _twin(editor: MemoryEditor, operation: ProposedOperation) -> Memory | None:
-    """What extraction has kept of the same sentence."""
+    """Return the memory that extraction already made from the same sentence."""
     sentence = operation.sentence
     ids = [each.id for each in extract(operation.turn) if each.quote == sentence or has_quote(each.text, sentence)]
     found = (editor.change.document(path).memory(id_) for id_ in ids for path in (RULES, NOTES, TASKS, INBOX))
@@ -132,7 +132,7 @@ def _twin(editor: MemoryEditor, operation: ProposedOperation) -> Memory | None:
 
 
 def _current(editor: MemoryEditor, memory: Memory | None) -> Memory | None:
-    """None if it was edited or removed while the model ran."""
+    """Return the memory as it is now, or None if it was edited or removed while the model ran."""
     found = editor.change.document(memory.path).memory(memory.id) if memory else None
     return found if found and memory and found.text == memory.text else None
 

@@ -35,7 +35,7 @@ def announce_later(folder: Folder, rules: list[Memory]) -> None:
 
 
 def take_announcements(folder: Folder) -> list[Memory]:
-    """The rules that were pinned in the background, and still are. Each is given once."""
+    """Return the rules that were pinned in the background and still exist. Each is returned once."""
     path = folder.inside(_FILE)
     if not (path.exists() and os.access(path.parent, os.W_OK)):
         return []
@@ -78,14 +78,14 @@ def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remem
 
 
 def is_taken(ledger: Ledger, conversation: str, kind: str, said: str) -> bool:
-    """Whether the agent has made a memory of these words, even if it was undone since. A note does not bar a rule."""
+    """Return whether the agent already saved these words, even if that was undone. A note does not block a rule."""
     taken = ledger.state(conversation, _TAKEN) or {}
     ids = sentence_ids(said)
     return bool(ids) and all(id_ in taken and (taken[id_] or kind != "rule") for id_ in ids)
 
 
 def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evidence]:
-    """The conversation that has the quote, and what it shows. The user's own words are preferred to an echo."""
+    """Return the conversation that has the quote, and what it proves. The user's words beat an agent's echo."""
     at_hand = list(_at_hand(store))
     found = []
     for conversation, turns in at_hand:
@@ -112,13 +112,13 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
 
 
 def _restates(text: str, said: str) -> bool:
-    """A finding that merely quotes the user's question is still the agent's."""
+    """Return whether `text` restates what the user said. An answer that quotes their question does not."""
     terms = content_terms(text)
     return bool(said) and not said.endswith(("?", "？")) and 2 * len(terms & content_terms(said)) > len(terms)
 
 
 def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:
-    """The conversations under way, latest first. A turn that only a hook has heard has no id yet."""
+    """Yield the active conversations, latest first. A turn that only a hook has heard has no id yet."""
     states = {id_: hook_state(store.ledger, id_) for id_ in store.ledger.having(HOOK_STATE)}
     active = {row.key: row.updated for row in store.index.turns.conversations(_CONVERSATIONS)}
     for id_, state in states.items():
@@ -133,7 +133,7 @@ def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:
 
 
 def _extracted_twin(pinned: list[Memory], evidence: Evidence) -> Memory | None:
-    """The rule that extraction has made of the same words."""
+    """Return the rule that extraction already made from the same words."""
     ids = sentence_ids(evidence.said)
     same = (rule for rule in pinned if rule.meta.get("by") == "extraction" and sentence_ids(rule.text) == ids)
     return next(same, None)

@@ -22,7 +22,7 @@ _SHORTEST_PREFIX = 4  # A shorter one starts some id by chance.
 
 
 def find_memory(store: Store, prefix: str) -> Memory:
-    """One of this vault's files. A live copy is preferred to an archived one."""
+    """Find a memory of this vault by an id prefix. A live copy is preferred to an archived one."""
     rows = store.notes.by_key_prefix(prefix)
     if (id_ := resolve_prefix(prefix, (row.key for row in rows))) is None:
         raise no_such_memory(store, prefix)

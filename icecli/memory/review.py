@@ -1,4 +1,4 @@
-"""`ice review`: the user's say on what waits in the inbox."""
+"""Accepts or drops the items that wait in the inbox (`ice review`)."""
 
 from collections.abc import Sequence
 
@@ -18,9 +18,9 @@ from icecli.vault.scope import SCOPE
 
 
 def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None, keep: str | None) -> list[Memory]:
-    """Of a pair, the second replaces the first, unless `keep` names the first."""
+    """Accept inbox items. Of two conflicting memories the newer wins, unless `keep` names the older."""
     if len(ids) != 1 and (text or keep):
-        raise BadArgument("A new text, or a choice between two, is for one item.", "Name exactly one.")
+        raise BadArgument("New text, or a choice of which to keep, applies to one item only.", "Name exactly one.")
     with editing(store, "review") as editor:
         accepted = []
         for item in _take(editor, ids):
@@ -44,7 +44,7 @@ def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None,
 
 
 def drop(store: Store, ids: Sequence[str]) -> list[Memory]:
-    """They are not raised again. Of a pair, both memories stay."""
+    """Dismiss inbox items for good. Two conflicting memories both stay."""
     with editing(store, "review") as editor:
         items = _take(editor, ids)
         # A dropped rule is only deleted, so that it can be typed again.

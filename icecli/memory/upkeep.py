@@ -1,4 +1,4 @@
-"""Upkeep that moves lines and asks questions, and rewords nothing."""
+"""Archives expired and duplicate memories, and raises contradictions for review. It never rewords a memory."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ def _archive_expired(editor: MemoryEditor) -> int:
 
 
 def _drop_copies(editor: MemoryEditor) -> int:
-    """One line twice under one heading. The two have one id, so they are told apart by place."""
+    """Remove lines that stand twice under one heading. Copies share an id, so they are told apart by position."""
     document = editor.change.document(NOTES)
     first = {(block_id(block), block.heading, block.text): block for block in reversed(document.blocks())}
     copies = [block for block in document.blocks() if first[block_id(block), block.heading, block.text] is not block]
@@ -62,7 +62,7 @@ def _drop_copies(editor: MemoryEditor) -> int:
 
 
 def _merge_duplicates(editor: MemoryEditor) -> int:
-    """A person's wording is kept over an extracted one, and the earlier over the later."""
+    """Archive duplicates, keeping a person's wording over an extracted one, and the earlier over the later."""
     memories = sorted(editor.change.document(NOTES).memories(), key=lambda m: ("by" in m.meta, m.meta.get("at", "")))
     first: dict[tuple[object, ...], Memory] = {}
     copies = []
@@ -90,7 +90,7 @@ def _raise_pairs(editor: MemoryEditor) -> int:
 
 
 def _near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
-    """Each memory after an earlier one like it. To stay linear, it tries its rarest words' latest holders."""
+    """Yield pairs of similar memories, older first. Only those that share rare words are compared, for speed."""
     pages = [name for name in sorted(editor.store.folder.stamps()) if name.startswith("notes/")]
     memories = [memory for name in (*pages, RULES, NOTES) for memory in editor.change.document(name).memories()]
     memories.sort(key=lambda memory: memory.meta.get("at", ""))
@@ -113,7 +113,7 @@ def _near_pairs(editor: MemoryEditor) -> Iterator[tuple[Memory, Memory]]:
 
 
 def _verdict(old: Memory, new: Memory) -> Verdict:
-    """Under one topic, both leave it unsaid."""
+    """Compare two memories of the same topic, ignoring that topic."""
     bare = Memory(old.id, old.kind, old.text, new.path, 0, 0, "", old.meta)
     return judge(bare, new.text, new.kind, new.meta)
 

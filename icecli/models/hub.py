@@ -23,7 +23,7 @@ class DownloadFailed(IceError):
 
 
 def cached(repo: str, name: str) -> Path | None:
-    """`repo` is a repository's name or a folder. The hub client is too slow to import for this."""
+    """Return a downloaded file of a repository or folder, if present, without importing the slow hub client."""
     if Path(repo).expanduser().is_absolute():
         path = Path(repo).expanduser() / name
     else:
@@ -34,7 +34,7 @@ def cached(repo: str, name: str) -> Path | None:
 
 
 def cached_files(pattern: str) -> list[tuple[str, str]]:
-    """The repository and name of each such file."""
+    """Return the repository and name of each cached file that matches."""
     found = (
         path.relative_to(_cache_root()).parts for path in _cache_root().glob(f"models--*/snapshots/*/**/{pattern}")
     )
@@ -62,7 +62,7 @@ def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
 
 
 def download_weights(repo: str, name: str, reporter: Reporter) -> Path:
-    """As `download`, but it resumes where an earlier try stopped, which the hub's client does not."""
+    """Download a large file, resuming an earlier attempt, which the hub's client cannot do."""
     if path := cached(repo, name):
         return path
     about = _metadata(repo, name)
@@ -123,7 +123,7 @@ def _client() -> Any:
 
 
 def _promptly(repo: str, ask: Callable[[], T]) -> T:
-    """Gives up within seconds, where the client would retry for minutes. Its slow, lazy imports belong before `ask`."""
+    """Call `ask` with a limit of seconds, since the client would retry for minutes. Do slow imports before it."""
     outcome: list[T | Exception] = []
 
     def probe() -> None:
@@ -142,7 +142,7 @@ def _promptly(repo: str, ask: Callable[[], T]) -> T:
 
 
 def _bar(name: str, reporter: Reporter | None) -> type:
-    """The client's progress, sent to our reporter and not to the terminal."""
+    """Return a progress bar class that reports to `reporter` and not to the terminal."""
     from tqdm import tqdm
 
     class Bar(tqdm):  # type: ignore[misc]

@@ -67,7 +67,7 @@ class Folder:
         return self._config[1]
 
     def inside(self, name: str) -> Path:
-        """The real path of `name`, which no link may lead out of the vault."""
+        """Return the real path of `name`, or raise if a link leads it out of the vault."""
         path = self._real(name)
         if path is None:
             raise IceError(
@@ -77,13 +77,13 @@ class Folder:
         return Path(path)
 
     def _real(self, name: str) -> str | None:
-        """None if it is outside the vault. A call makes dozens of these, and `Path` would double their cost."""
+        """Return the real path, or None if it is outside the vault. It uses `os.path`, since `Path` is slower."""
         root = os.path.join(self.root, "")
         path = os.path.realpath(os.path.join(root, name))
         return path if os.path.join(path, "").startswith(root) else None
 
     def private(self, name: str) -> Path:
-        """`local` or `cache`, made if it is missing."""
+        """Return the `local` or `cache` folder, creating it if it is missing."""
         path = self.inside(name)
         path.mkdir(mode=0o700, exist_ok=True)
         return path
@@ -110,7 +110,7 @@ class Folder:
             yield from self.document(name).memories(with_comments=with_comments)
 
     def stamps(self) -> dict[str, int]:
-        """Every markdown file that holds memories, with a number that changes when it does."""
+        """Return each markdown file that holds memories, with a number that changes when it does."""
         found = {}
         for name in FILE_KINDS:
             if (path := self._real(name)) and os.path.isfile(path):
@@ -135,7 +135,7 @@ class Folder:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """The one writers' lock. The system frees it if its holder dies."""
+        """Hold the lock that every writer takes. The system frees it if its holder dies."""
         from filelock import FileLock, Timeout
 
         lock = FileLock(self.private("local") / "lock", timeout=_LOCK_SECONDS, is_singleton=True)

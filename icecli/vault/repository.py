@@ -1,4 +1,4 @@
-"""The vault's own git repository, proof against the user's git settings."""
+"""The vault's own git repository. It ignores the user's git settings."""
 
 import os
 import re
@@ -62,7 +62,7 @@ class Repository:
         self,
         *arguments: str,
     ) -> AbstractContextManager[Popen[bytes]]:
-        """For output that is too large to hold."""
+        """Start a git command whose output is too large to hold in memory."""
         return git_process([*_OPTIONS, *arguments], self.root, self._env)
 
     def create(self) -> None:
@@ -84,7 +84,7 @@ class Repository:
         (info / "attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
 
     def obstacle(self) -> IceError | None:
-        """Why a commit made now could be lost. It runs no git unless HEAD is detached."""
+        """Return the reason why a commit made now could be lost, if any. It runs git only if HEAD is detached."""
         git = f"git -C {shlex.quote(str(self.root))}"
         if command := next((name for sign, name in _UNFINISHED.items() if (self.git_dir / sign).exists()), None):
             return IceError(
@@ -99,7 +99,7 @@ class Repository:
         return None
 
     def return_to_branch(self) -> str | None:
-        """Mends a detached HEAD that has all that its branch has, and says so. The caller holds the vault's lock."""
+        """Reattach a detached HEAD, and return a notice if it did. The caller holds the vault's lock."""
         if obstacle := self.obstacle():
             raise obstacle
         if not self._is_detached():
@@ -141,7 +141,7 @@ class Repository:
         return None if status else data
 
     def _store(self, data: bytes) -> bytes:
-        """The id of a new blob. It goes in one write, where `communicate` would send it a page at a time."""
+        """Store a blob and return its id. It uses one write, since `communicate` sends a page at a time."""
         with self.start("hash-object", "-w", "--stdin") as process:
             assert process.stdin
             with suppress(BrokenPipeError):  # Git has stopped, and says why below.

@@ -27,17 +27,17 @@ def redact(text: str) -> str:
 
 
 def redact_for_id(text: str) -> str:
-    """The same in every version, so that what is named by its text keeps its id. Not safe to store or show."""
+    """Redact by the frozen rules that ids are computed with. The result is not safe to store or show."""
     return _blank(text, stored_hashes.spans(text))
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    """In no order, and they may overlap."""
+    """Yield the spans of secrets, in no order. They may overlap."""
     return _spans_among_escapes(text) if "\x1b" in text else _spans(text)
 
 
 def _spans_among_escapes(text: str) -> Iterator[tuple[int, int]]:
-    """A colour code may split a secret, or part it from its name, as when grep marks a match."""
+    """Find secrets in coloured output, where a code may split one or separate it from its name."""
     pieces = re.split(f"({ESCAPE_CODE})", text)
     shown, codes = pieces[::2], pieces[1::2]
     code_positions = list(accumulate(map(len, shown[:-1])))
