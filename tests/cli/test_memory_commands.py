@@ -95,7 +95,7 @@ def test_list_in_a_terminal_is_a_table_without_digests(vault, width):
     header, *rows, hint = in_terminal("list", width=width, env={"TZ": "JST-9"}).lines
     assert header.split() == ["ID", "KIND", "MEMORY", "EXPIRES"]
     assert [re.split(" {2,}", row)[1] for row in rows] == ["global rule", "rule", "fact", "task"]
-    assert "[red]雪" in rows[2] and rows[2].endswith("…") and rows[3].endswith("2999-01-02 08:30")
+    assert "[red]雪" in rows[2] and rows[2].rstrip().endswith("…") and rows[3].endswith("2999-01-02 08:30")
     assert max(len(row) + row.count("雪") for row in rows) == width
     assert hint.startswith(f"{len(digests)} line") and "`ice list --kind digest`" in hint
     assert digests[0].id in in_terminal("list", "--kind", "digest", width=width).text

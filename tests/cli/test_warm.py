@@ -135,7 +135,7 @@ def test_a_warm_call_prints_what_a_cold_one_does(stocked, project, tmp_path, wor
         (("context", "zebra", "--format", "json"), {"TZ": "JST-9"}, "2026-03-02"),
         (("context", "-"), {"stdin": "zebra 雪".encode("utf-16")}, "def zebra"),
         (("context", "--vault", str(far)), {}, "Welsh"),
-        (("context", "zebra", "--budget=3"), {}, "--budget"),
+        (("context", "zebra", "--budget=3"), {}, "the budget is 3"),
         (("context", "zebra", "--budget", "2k", "--explain"), {}, "of 2,000"),
         (("context", "zebra", "-", "why"), {"stdin": b"unread"}, "zebra - why"),
         (("context", "--depth", "bottomless"), {}, "bottomless"),
