@@ -28,6 +28,7 @@ _IMPORTED_ON_USE = (
     "filelock",
     "icecli.context.briefing",
     "icecli.hooks.runner",
+    "icecli.learning.announcements",
     "icecli.learning.quoted",
     "icecli.retrieval.search",
     "icecli.vault.repository",

@@ -12,11 +12,11 @@ from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.index.turns import Turns
 from icecli.learning import digest
+from icecli.learning.announcements import announce_later
 from icecli.learning.curator import Batch, Curated, Curator, UnusableReply
 from icecli.learning.digest import write_handoff
 from icecli.learning.keeping import apply_operations, route
 from icecli.learning.marks import ENDING, FOR_NOW, Proposal, extract, trim_inbox
-from icecli.learning.quoted import announce_later
 from icecli.memory.editor import editing
 from icecli.models import usage
 from icecli.models.language import LanguageModel, ModelFailed, text_of

@@ -1,6 +1,5 @@
-"""Checks what the working agent asks to remember against the conversation, and announces it to the user."""
+"""Checks what the working agent asks to remember against the conversation."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
@@ -13,39 +12,18 @@ from icecli.conversations.hook_state import HOOK_STATE, HookState, hook_state
 from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
+from icecli.learning.announcements import announce_later
 from icecli.learning.evidence import Ruling, answered_by, find_quote, weigh_evidence
 from icecli.memory.remember import Evidence, Remembered, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
 from icecli.vault.document import Memory
-from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
 
 AUTO_PINNED_TOKENS = 1000
-_FILE = "local/unannounced"
 _TAKEN = "quoted"
 _AT_HAND = timedelta(hours=12)
 _CONVERSATIONS = 5  # An MCP server is not told which conversation it serves, and several may be active.
 _TURNS = 200
-
-
-def announce_later(folder: Folder, rules: list[Memory]) -> None:
-    if rules:
-        with folder.inside(_FILE).open("a") as file:
-            file.writelines(f"{rule.id}\n" for rule in rules)
-
-
-def take_announcements(folder: Folder) -> list[Memory]:
-    """Return the rules that were pinned in the background and still exist. Each is returned once."""
-    path = folder.inside(_FILE)
-    if not (path.exists() and os.access(path.parent, os.W_OK)):
-        return []
-    try:
-        taken = path.rename(path.with_name(f"announcing-{os.getpid()}"))
-    except FileNotFoundError:
-        return []  # Another command has taken them.
-    ids = taken.read_text().split()
-    taken.unlink()
-    return [rule for rule in folder.memories(RULES) if rule.id in ids]
 
 
 def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remembered:

@@ -407,7 +407,7 @@ class Vault:
 
     def announcements(self) -> list[Memory]:
         """Return the rules that were pinned in the background since the last call."""
-        from icecli.learning.quoted import take_announcements
+        from icecli.learning.announcements import take_announcements
 
         with exclusive(self._store):  # Settings are not validated, so that `ice edit config` can fix them.
             self._store.refresh_agents_md()

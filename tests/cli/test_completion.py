@@ -10,7 +10,7 @@ import pytest
 from helpers import PATIENCE, ROOT, ice, import_talk, write
 
 from icecli import Vault
-from icecli.learning.quoted import announce_later
+from icecli.learning.announcements import announce_later
 
 HOW = "Get it with: micromamba create -y -p .venv/shells -c conda-forge zsh fish"
 AWKWARD = "Run $(touch a) `touch b` (touch c) \\$(touch d) [/b] * %s \\n x:y 'z"

@@ -22,7 +22,7 @@ from icecli.conversations.hook_state import hook_state as stored_hook_state
 from icecli.hooks import worker_client
 from icecli.hooks.worker_keeper import Keeper
 from icecli.index.ledger import session_id
-from icecli.learning.quoted import announce_later
+from icecli.learning.announcements import announce_later
 
 RULE = "Never deploy on Fridays."
 # A caller that outwaits any slow machine.
