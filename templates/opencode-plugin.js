@@ -45,8 +45,9 @@ export const Ice = async ({ client, directory }) => {
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
       if (rules.get(sessionID)) system.push(rules.get(sessionID))
     },
-    "tool.execute.after": async ({ sessionID, tool, args }) => {
-      await tell("tool.execute.after", sessionID, { tool_name: tool, tool_input: args })
+    "tool.execute.after": async ({ sessionID, tool, args }, result) => {
+      const text = await tell("tool.execute.after", sessionID, { tool_name: tool, tool_input: args })
+      if (text && typeof result?.output === "string") result.output += `\n\n${text}`
     },
     event: async ({ event }) => {
       if (["session.idle", "session.compacted"].includes(event.type)) await tell(event.type, event.properties.sessionID)

@@ -39,6 +39,11 @@ _DECIDED = re.compile(
 _DO_NOT = re.compile(r"(?i)^(?:do not|don['’]?t|never)\b")
 _FILLERS = frozenset(("a", "an", "the", "our", "my", "we", "i", "please", "now", "actually", "always"))
 _PUNCTUATION = ",;:!()\"'`‘’“”。"
+_NARRATION = re.compile(
+    r"(?m)(?:^|(?<=[.!] ))(?:(?:Good|Great|Perfect|Excellent|Done|OK|Okay)[.!,] )?"
+    r"(?:(?:Now|First|Next|Then|Finally),? )?"
+    r"(?:[Ll]et me (?!know)[^\n]{0,200}?(?:[.:](?= [A-Z])|$)|(?:[Ll]et's|I'll|I need to|Now) [^\n]{0,160}:$)"
+)
 
 
 def split_sentences(line: str) -> list[str]:
@@ -51,6 +56,11 @@ def split_sentences(line: str) -> list[str]:
             sentences.append(line[start:stop])
             start = end.end()
     return [sentence.strip() for sentence in (*sentences, line[start:]) if sentence.strip()]
+
+
+def without_narration(text: str) -> str:
+    """Drop the sentences in which an agent announces its next step, such as "Now let me run the tests:"."""
+    return re.sub(r"(?m)^[^\S\n]*\n", "", _NARRATION.sub("", text)).strip()
 
 
 def sentence_ids(text: str) -> list[str]:

@@ -25,6 +25,7 @@ _USER_DEFAULTS = {
     "agent_window": 64000,
     "model_timeout": 1000,
     "daily_calls": 30,
+    "recall": True,
     "encoder": "Xenova/all-MiniLM-L6-v2",
     "encoder_file": "onnx/model_quantized.onnx",
 }
@@ -53,11 +54,11 @@ def user_number(name: str) -> int:
     return int(value)
 
 
-def is_switched_on(variable: str) -> bool:
-    """Read an on/off environment variable, which defaults to on."""
-    value = os.environ.get(variable) or "on"
+def is_switched_on(name: str) -> bool:
+    """Read a switch, which is on unless its variable or the user's settings say otherwise."""
+    value = user_setting(name) if name in _USER_DEFAULTS else os.environ.get(f"ICE_{name.upper()}") or "on"
     if (is_on := _SWITCH.get(value.strip().lower())) is None:
-        raise IceError(f"{variable} is {reprlib.repr(value)}.", "Set it to on or off.")
+        raise IceError(f"ICE_{name.upper()} is {reprlib.repr(value)}.", "Set it to on or off.")
     return is_on
 
 

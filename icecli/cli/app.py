@@ -29,7 +29,7 @@ _COMMANDS = {
     "conversations": ("import", "sessions", "compact"),
     "chat": ("chat",),
     "tools": ("run", "record"),
-    "connect": ("connect", "hook", "mcp"),
+    "connect": ("connect", "injected", "hook", "mcp"),
     "models": ("serve", "model"),
     "teams": ("sync", "share", "db"),
     "app": ("completion", "help"),

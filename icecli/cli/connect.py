@@ -1,4 +1,4 @@
-"""`ice connect`, `ice hook` and `ice mcp`."""
+"""`ice connect`, `ice injected`, `ice hook` and `ice mcp`."""
 
 import os
 import signal
@@ -11,11 +11,12 @@ import typer
 from icecli import Vault, VaultNotFound
 from icecli.agents import AGENTS
 from icecli.agents.agent import HookedAgent
-from icecli.base.errors import IceError
+from icecli.base.encoding import one_line
+from icecli.base.errors import IceError, NotFound
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.cli import app, completion, terminal
-from icecli.cli.common import Yes, ask, open_vault
+from icecli.cli.common import Json, Yes, ask, open_vault
 from icecli.hooks.worker_keeper import Keeper
 
 if TYPE_CHECKING:
@@ -114,6 +115,57 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
     if plan.allowed:
         terminal.say(f"These settings let ice's {', '.join(plan.allowed)} run without approval, but not forget.")
     return terminal.note(agent.advice)
+
+
+def injected_command(
+    session: Annotated[
+        str | None, typer.Argument(autocompletion=completion.conversations, help="With none, the latest.")
+    ] = None,
+    mute: Annotated[str | None, typer.Option(metavar="ID", help="Keep hooks from giving this item again.")] = None,
+    unmute: Annotated[str | None, typer.Option(metavar="ID", help="Let hooks give this item again.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List what hooks gave an agent in a conversation, and why.
+
+    \b
+    Examples:
+      ice injected
+      ice injected --mute 7q7qdq
+    """
+    from icecli.conversations.sessions import conversation_id
+    from icecli.hooks import injections
+
+    with open_vault() as vault:
+        ledger = vault._store.ledger
+        if mute or unmute:
+            id_ = injections.mute(ledger, mute) if mute else injections.unmute(ledger, unmute or "")
+            terminal.say(f"Muted {id_}. `ice injected --unmute {id_}` undoes it." if mute else f"Unmuted {id_}.")
+            return
+        conversation = conversation_id(vault._store, session) if session else injections.latest_conversation(ledger)
+        given, muted = injections.injections(ledger, conversation) if conversation else [], injections.muted(ledger)
+        if as_json:
+            terminal.out_json({"session": conversation, "items": given, "muted": muted})
+            return
+        rows = [
+            (terminal.local_time(each.time), each.id, each.kind, f"{each.tokens:,}", each.why, _opening(vault, each.id))
+            for each in given
+        ]
+    if rows:
+        terminal.page(terminal.table(("time", "id", "kind", "tokens", "why", "text"), rows, shrink="text"))
+        terminal.note(f"{count(sum(each.tokens for each in given), 'token')} in conversation {conversation}.")
+    else:
+        terminal.note(f"No hook has given {session or 'any conversation'} anything yet. `ice status` shows the hooks.")
+    if muted:
+        terminal.note(f"Muted: {', '.join(muted)}")
+
+
+def _opening(vault: Vault, id_: str) -> str:
+    """Look up an item's first words. The record holds none, so that what is forgotten is gone from it too."""
+    try:
+        hit = vault.show(id_) if id_ else None
+    except NotFound:
+        return "(no longer there)"
+    return one_line(hit.text.partition("\n\n")[2] if hit.kind == "commit" else hit.text, 70) if hit else ""
 
 
 def hook_command(

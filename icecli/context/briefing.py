@@ -18,7 +18,6 @@ from icecli.index.database import IndexUnwritable
 from icecli.index.files import Files
 from icecli.index.index import MAP_KEY
 from icecli.index.notes import Notes
-from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.notes import note_hit, visible
@@ -47,11 +46,12 @@ def add_briefing(store: Store, request: Request, packer: Packer) -> None:
         packer.fill([Item("keeping", "", "guide", one_line(template("prompts/keeping.md")), "briefing")], share=0.3)
     folders = workspace_map(store)
     packer.fill(pinned.scopes(store, request.agent), share=0.3)
-    packer.fill(awaiting_review(current_notes(store).notes))
+    packer.fill(awaiting_review(store.notes))
     if not (has_begun or has_handoff):
         packer.fill(left_off(store, current), share=0.5)
     recalled = {item.id for item in packer.chosen[:first]}
     notes = [note for note in vetted(store, important_notes(store, request.agent)) if note.id not in recalled]
+    notes = [note for note in notes if not request.seen.has(note)]
     packer.fill(notes, share=0.7 if folders else 1.0)
     packer.fill(folders)
 
@@ -60,7 +60,7 @@ def important_notes(store: Store, agent: str | None) -> list[Item]:
     """The most important notes, taken from each kind in turn, so that no kind crowds out the others."""
     columns, filters = [], SearchFilter(agent=agent)
     for vault in (store, *store.parents):
-        notes, section = current_notes(vault).notes, "global notes" if vault.is_global and vault.is_parent else "notes"
+        notes, section = vault.notes, "global notes" if vault.is_global and vault.is_parent else "notes"
         for kind in _NOTE_KINDS:
             rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if visible(vault, row, filters)]
             columns.append([from_hit(note_hit(vault, row, 0.0, f"important {kind}"), section) for row in rows])

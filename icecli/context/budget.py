@@ -34,6 +34,8 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
         section = SECTIONS.index(item.section)
         if item.section == "code":
             return section, "pointers" if item.source.is_pointer else "", first_seen[item.label], item.start_line
+        if item.section == "episodes":
+            return section, item.time or "", 0, item.start_line
         if item.section in TURN_SECTIONS:
             return section, started[item.path] + item.path, 0, item.start_line
         folder = item.path if item.kind == "folder" else item.paths
@@ -150,6 +152,7 @@ class Packer:
         """Add as many whole rules as fit, in order, and say that the others are in `files`."""
         self.chosen[:] = rules[: self.budget]
         if len(rules) <= self.budget and self.used() <= self.budget:
+            self.chosen[:] = [replace(rule, tokens=self.count_tokens(rule.text) + 2) for rule in rules]
             return
         self.chosen.clear()
         replace(self, budget=self.budget - self.count_tokens(files) - 30).fill(rules[:_MOST_RULES_TRIED])
@@ -229,7 +232,7 @@ class Packer:
         return passed
 
     def _part(self, item: Item, room: int) -> Item | None:
-        if item.kind == "rule":
+        if item.kind in ("rule", "episode"):
             return None
         if item.session and item.tokens < self.budget // 4:
             return None  # A turn is whole or absent, unless it is a long one.

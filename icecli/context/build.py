@@ -5,8 +5,10 @@ from dataclasses import replace
 from icecli.base.encoding import one_line
 from icecli.context import conversation, pinned, recall
 from icecli.context.budget import Packer
+from icecli.context.file_history import add_file_history
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
+from icecli.context.prompts import recall_for_prompt
 from icecli.context.request import Policy, Request
 from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.index.store import Store
@@ -15,7 +17,6 @@ from icecli.retrieval.query import changes_subject
 from icecli.vault.layout import RULES
 
 _LATEST_RESULTS = 3
-_HOOK_TOKENS = 1000
 
 
 def build_context(store: Store, request: Request) -> Context:
@@ -41,6 +42,9 @@ def build_context(store: Store, request: Request) -> Context:
         policy.recall(store, request, packer)
     elif policy.is_whole_prompt and request.conversation:
         _add_conversation(store, request, packer, best_score=0.0)
+
+    if request.new_files:
+        add_file_history(store, request, packer)
 
     if request.wants_briefing:
         from icecli.context.briefing import add_briefing
@@ -96,13 +100,6 @@ def _add_conversation(store: Store, request: Request, packer: Packer, best_score
     packer.fill([line for line in conversation.digest(store, request.conversation) if line.text not in shown], 0.2)
 
 
-def _recall_for_hook(store: Store, request: Request, packer: Packer) -> None:
-    good, _ = recall.readable(store, request, recall.find(store, request, _HOOK_TOKENS), packer, _HOOK_TOKENS)
-    turns = recall.turns_for_an_agent(good, request.query)
-    new = [item for item in good if (item.section != "turns" or item in turns) and not request.seen.has(item)]
-    packer.within(_HOOK_TOKENS).fill(new)
-
-
 def _recall_for_chat(store: Store, request: Request, packer: Packer) -> None:
     """Add only close matches, since they stay in the window. Files are longer, so they get more room."""
     for_memory = max(request.budget // 40, min(300, request.budget // 8))
@@ -116,6 +113,6 @@ def _recall_for_chat(store: Store, request: Request, packer: Packer) -> None:
 
 
 COMMAND = Policy(_recall_for_command, task_share=0.5, handoff_share=1.0, is_whole_prompt=True)
-HOOK = Policy(_recall_for_hook, task_share=0.3, handoff_share=0.5, must_fit_rules=False)
+HOOK = Policy(recall_for_prompt, task_share=0.3, handoff_share=0.5, must_fit_rules=False)
 CHAT_TURN = Policy(_recall_for_chat, task_share=0.0, handoff_share=0.25, must_fit_rules=False)
 CHAT_HEAD = replace(CHAT_TURN, task_share=0.25, must_fit_rules=True)  # What joins the system prompt.

@@ -6,7 +6,6 @@ from dataclasses import replace
 from icecli.base.encoding import one_line
 from icecli.base.prose import Span
 from icecli.context.item import Item, from_hit
-from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
 from icecli.retrieval.hit import Passage
@@ -23,7 +22,7 @@ def as_passages(turn: Item, passages: Sequence[Passage]) -> list[Item]:
     if not passages:
         return []
     whole = turn.with_source(turn=turn.text)
-    return [replace(_showing(whole, [(each.start, each.end)]), score=turn.score * each.score) for each in passages]
+    return [replace(showing(whole, [(each.start, each.end)]), score=turn.score * each.score) for each in passages]
 
 
 def of_one_turn(above: Item, below: Item) -> bool:
@@ -33,11 +32,12 @@ def of_one_turn(above: Item, below: Item) -> bool:
 def join_passages(above: Item, below: Item) -> Item:
     best = max(above, below, key=lambda item: item.score)
     return replace(
-        _showing(best, sorted([*above.source.spans, *below.source.spans])), tokens=above.tokens + below.tokens
+        showing(best, sorted([*above.source.spans, *below.source.spans])), tokens=above.tokens + below.tokens
     )
 
 
-def _showing(turn: Item, spans: Sequence[Span]) -> Item:
+def showing(turn: Item, spans: Sequence[Span]) -> Item:
+    """Return the item with only these parts of its turn, and a mark for each gap."""
     whole, text, at = turn.source.turn, "", 0
     for start, end in spans:
         text += f"\n{GAP} {whole[start:end].lstrip()}" if whole[at:start].strip() else whole[at:end]
@@ -50,7 +50,7 @@ def _showing(turn: Item, spans: Sequence[Span]) -> Item:
 
 def recent_turns(store: Store, conversation: str, request: str) -> list[Item]:
     """Newest first."""
-    items = _turn_items(store, store.index.turns.latest_spoken(conversation, _RECENT_TURNS), "recent")
+    items = turn_items(store, store.index.turns.latest_spoken(conversation, _RECENT_TURNS), "recent")
     return items[1:] if items and one_line(items[0].text) == one_line(request) else items
 
 
@@ -61,12 +61,12 @@ def just_said(store: Store, conversation: str, request: str) -> list[str]:
 
 def tool_results(store: Store, conversation: str, limit: int) -> list[Item]:
     """Newest first."""
-    return _turn_items(store, store.index.turns.latest_results(conversation, limit), "results")
+    return turn_items(store, store.index.turns.latest_results(conversation, limit), "results")
 
 
 def digest(store: Store, conversation: str) -> list[Item]:
     """The goal first, then the newest lines of each heading in turn."""
-    notes = current_notes(store).notes
+    notes = store.notes
     rows = [row for row in notes.in_file(digest_path(conversation)) if HANDOFF_UNTIL not in row.meta]
     hits = mark_outdated(notes, [note_hit(store, row, 0.0, "digest") for row in rows])
     columns = [[hit for hit in reversed(hits) if hit.label == heading and not hit.flag] for heading in DIGEST_SECTIONS]
@@ -75,6 +75,6 @@ def digest(store: Store, conversation: str) -> list[Item]:
     return [replace(from_hit(hit, "digest"), time=None) for _, hit in ranked]
 
 
-def _turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:
+def turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:
     hits = [turn_hit(store.folder.root, row, 0.0, "said lately") for row in rows]
-    return [from_hit(hit, section) for hit in mark_outdated(current_notes(store).notes, hits)] if hits else []
+    return [from_hit(hit, section) for hit in mark_outdated(store.notes, hits)] if hits else []

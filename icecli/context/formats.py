@@ -26,6 +26,8 @@ _TITLES = {
     "recent": "This conversation",
     "results": "Latest tool results",
     "turns": "Earlier conversations",
+    "episodes": "Earlier work on this (check it against the code, which may have moved on)",
+    "pointers": "Perhaps related (`ice show ID` reads one)",
     "last": "Where the last conversation stopped",
     "code": "Files",
     "keeping": "What to remember",
@@ -127,6 +129,19 @@ def _turn_lines(items: list[Item]) -> list[str]:
     return lines
 
 
+def _episode_lines(items: list[Item]) -> list[str]:
+    lines = []
+    for number, item in enumerate(items):
+        later = ", later: where it differs from the above, this one holds" if number else ""
+        lines.append(f"### {_flag(item)}{local_date(item.time) or 'Undated'} (ice show {item.id}){later}")
+        lines += [_bullet(f"{_flag(part)}{part.label}: {part.text}") for part in item.source.parts]
+    return lines
+
+
+def _pointer_lines(items: list[Item]) -> list[str]:
+    return [_bullet(f'{item.id} ({local_date(item.time) or "undated"}) {_flag(item)}"{item.text}"') for item in items]
+
+
 def _code_lines(items: list[Item]) -> list[str]:
     pointers = [f"- {one_line(item.label)}:{item.start_line}: {item.text}" for item in items if item.source.is_pointer]
     return _fenced(_with_gaps_marked([item for item in items if not item.source.is_pointer])) + pointers
@@ -168,6 +183,6 @@ def _bullet(text: str, indent: str = _QUOTE_INDENT) -> str:
     return "- " + re.sub(r"^(?=#+ |```|~~~)", r"\\", text).replace("\n", indent)
 
 
-_SECTION_LINES = {"commits": _commit_lines, "code": _code_lines}
+_SECTION_LINES = {"commits": _commit_lines, "code": _code_lines, "episodes": _episode_lines, "pointers": _pointer_lines}
 _SECTION_LINES |= dict.fromkeys(("global rules", "rules", "global scoped rules", "scoped rules"), _rule_lines)
 _SECTION_LINES |= dict.fromkeys(TURN_SECTIONS, _turn_lines)

@@ -11,22 +11,24 @@ from icecli.vault.document import Memory
 SECTIONS = (
     *("global rules", "rules", "tasks", "instructions", "digest", "recent", "results"),
     *("global scoped rules", "scoped rules", "scopes"),
-    *("global notes", "notes", "unreviewed", "turns", "last", "commits", "code", "workspace", "keeping"),
+    *("global notes", "notes", "unreviewed", "turns", "episodes", "pointers"),
+    *("last", "commits", "code", "workspace", "keeping"),
 )
 TURN_SECTIONS = ("recent", "results", "turns")
 
 
 @dataclass(frozen=True)
 class Source:
-    """The file or the long turn that an item shows a part of."""
+    """The file, the long turn or the conversation that an item shows a part of."""
 
     root: str = ""  # The folder that the item's path starts from.
     lines: Sequence[str] = field(default=(), compare=False)  # The whole file, if it is plain code.
     next_line: int = 0  # The first line after the item that is not blank.
-    is_pointer: bool = False  # The item is one line that stands for a definition or a call.
+    is_pointer: bool = False  # The item is one line that stands for a definition, a call or an episode.
     rules: tuple["Item", ...] = ()  # The scoped rules that the file may not appear without.
     turn: str = ""  # The turn's whole text.
     spans: tuple[tuple[int, int], ...] = ()  # The parts of `turn` that the item shows.
+    parts: tuple["Item", ...] = ()  # The turns of an episode.
 
 
 @dataclass(frozen=True)

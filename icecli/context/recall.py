@@ -1,27 +1,24 @@
 """Chooses which results of a search deserve a place in a context, without repeats."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
 from icecli.base.prose import split_sentences, without_filler
 from icecli.base.terms import content_terms, words
-from icecli.base.turn import USER
 from icecli.context.budget import Packer
 from icecli.context.conversation import GAP, as_passages
 from icecli.context.excerpts import excerpts
 from icecli.context.item import Item, from_hit
 from icecli.context.pinned import with_their_rules
 from icecli.context.request import Request
-from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.retrieval.filters import CURRENT_KINDS, SearchFilter
 from icecli.retrieval.hit import Hit
 from icecli.retrieval.notes import doubts
-from icecli.retrieval.query import asks_to_be_told, is_only_a_request
 from icecli.retrieval.search import search
 
-_RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
+RECALLED_KINDS = CURRENT_KINDS - {"rule", "task"}  # Those are pinned, or have expired.
 _GOOD = 0.36  # Unless its best hit scores this much, a kind has nothing to say.
 _GOOD_AMONG_PASSAGES = 0.3  # A passage is scored with its whole turn, which dilutes it.
 _FAIR = {"commits": 0.36, "code": 0.18, "notes": 0.18, "turns": 0.12}
@@ -52,10 +49,10 @@ def _sentences(text: str) -> list[str]:
     return [sentence for line in lines for sentence in split_sentences(line.lstrip(" -*")) if without_filler(sentence)]
 
 
-def find(store: Store, request: Request, tokens: int) -> list[Hit]:
+def find(store: Store, request: Request, tokens: int, kinds: Collection[str] = RECALLED_KINDS) -> list[Hit]:
     """Search for enough hits to fill `tokens`."""
     filters = SearchFilter(
-        _RECALLED_KINDS,
+        kinds,
         vectors=request.depth != "fast",
         deep=request.depth == "deep",
         recent=request.recent,
@@ -78,16 +75,6 @@ def close_turns(items: Sequence[Item]) -> list[Item]:
     """Return the turns that score nearly as well as the best memory."""
     best = max((item.score for item in items if item.section != "code"), default=0.0)
     return [item for item in items if item.section == "turns" and item.score >= _NEAR_BEST * best]
-
-
-def turns_for_an_agent(items: Sequence[Item], request: str) -> list[Item]:
-    """Return only a few turns that clearly bear on the prompt. An agent can search for more."""
-    turns = close_turns(items)
-    is_question = asks_to_be_told(request)
-    if not turns or turns[0].score < (0.45 if is_question else 0.7):
-        return []
-    telling = [item for item in turns if not (item.label == USER and is_only_a_request(item.text))]
-    return telling[: 6 if is_question else 3]
 
 
 def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:
@@ -157,7 +144,7 @@ def _said_once(items: list[Item], request: str, shown: Sequence[Item]) -> tuple[
 
 def vetted(store: Store, items: Sequence[Item]) -> list[Item]:
     """Notes that no search chose, made like those that one did: each is said once, and a doubted one is flagged."""
-    flags = {id_: flag for vault in (store, *store.parents) for id_, flag in doubts(current_notes(vault).notes).items()}
+    flags = {id_: flag for vault in (store, *store.parents) for id_, flag in doubts(vault.notes).items()}
     said: set[tuple[str, ...]] = set()
     return [replace(item, flag=item.flag or flags.get(item.id, "")) for item in items if not _is_said(item, said)]
 

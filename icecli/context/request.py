@@ -39,6 +39,7 @@ class Request:
     as_of: datetime | None = None
     seen: Seen = field(default_factory=Seen)
     paths: Sequence[str | Path] = ()  # Files in play, besides those that the query names.
+    new_files: Sequence[Path] = ()  # Those that an agent has just read or changed for the first time.
     recent: Sequence[str] = ()  # What was just said, newest first.
     wants_briefing: bool = False
     count_tokens: TokenCounter | None = None  # For a model with a tokenizer of its own.

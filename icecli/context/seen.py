@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from icecli.base.ids import make_id
 from icecli.context.item import Item
-from icecli.index.refresh import current_notes
 from icecli.index.store import Store
 from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
@@ -22,7 +21,7 @@ class Seen:
     rules: Mapping[str, str] = field(default_factory=dict)
 
     def has(self, item: Item) -> bool:
-        if any(id_ in self.ids for id_ in (item.id, *shown_ids(item))):
+        if any(id_ in self.ids for id_ in (item.id, item.session, *shown_ids(item))):
             return True
         if item.section != "code":
             return rule_key(item) in self.rules
@@ -32,6 +31,9 @@ class Seen:
 
     def files(self) -> list[str]:
         return [id_.rpartition(":")[0] for id_ in self.ids if ":" in id_]
+
+    def pointers(self) -> list[str]:
+        return [turn_id(id_) for id_ in self.ids if id_.endswith("+pointer")]
 
     def missing_rules(self, current: Sequence[Item], in_scope: Sequence[Item]) -> list[Item]:
         """Return the rules that are new or changed, and a notice for each one that was removed."""
@@ -66,6 +68,8 @@ def rule_key(rule: Item) -> str:
 
 def shown_ids(item: Item) -> list[str]:
     """Return the ids that an item adds to `Seen`. One passage of a turn leaves the others to be recalled."""
+    if item.kind == "episode":  # A pointer leaves the episode itself to be recalled.
+        return [f"{item.id}+pointer"] if item.source.is_pointer else [part.id for part in item.source.parts]
     return [f"{item.id}+{start}" for start, _ in item.source.spans] or [item.id]
 
 
@@ -88,11 +92,11 @@ def is_unchanged(store: Store, prints: Mapping[str, str]) -> bool:
     """Return whether none of the fingerprinted items has been forgotten, edited or corrected."""
     prints = {turn_id(id_): fingerprint for id_, fingerprint in prints.items()}
     ids = [id_ for id_ in prints if ":" not in id_]
-    notes = current_notes(store).notes
+    notes = store.notes
     turns = mark_outdated(notes, [turn_hit(store.folder.root, row, 0.0, "") for row in store.index.turns.by_key(ids)])
     good = {hit.id for hit in turns if hit.flag in ("", prints[hit.id])}
     for vault in (store, *store.parents):
-        rows = current_notes(vault).notes.by_keys(ids)
+        rows = vault.notes.by_keys(ids)
         for row in (row for row in rows if row.kind != "archive"):
             scope = row.meta.get(SCOPE, "") if row.kind == "rule" else ""
             if make_id(with_scope(scope, row.text)) == prints[row.key]:

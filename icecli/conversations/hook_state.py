@@ -35,6 +35,7 @@ class HookState:
 
     told: dict[str, dict[str, str]] = field(default_factory=dict)  # `Seen.rules` for each window.
     known: list[str] = field(default_factory=list)  # `Seen.ids` for the main window.
+    files: dict[str, list[str]] = field(default_factory=dict)  # For each window, a hash of each path that it has read.
     since: int | None = 0  # The main window holds the turns after this one. None until the index has been asked.
     due: bool = True  # The main window needs a briefing.
     compacted: bool = False  # A compaction's own event has cleared the window.

@@ -7,6 +7,8 @@ from icecli.base.prose import split_sentences
 from icecli.base.terms import STOP_WORDS
 
 _LONGEST_ASIDE = 200
+_LONGEST_QUESTION = 300
+_SELF_CONTAINED = 5  # Words that are not filler.
 _WORD = re.compile(r"\w[\w'./-]*\w|\w")
 _PLEASANTRIES = """hi hello hey yo thanks thank thx ty cheers bye goodbye morning afternoon evening night great cool
 nice good awesome perfect excellent amazing brilliant lovely wow lol lgtm appreciate appreciated
@@ -27,6 +29,13 @@ _ASKS = re.compile(
     r"|rename|update|change|run|revert|undo|now|but|why|how)\b"
 )
 _OPENS_A_QUESTION = re.compile(r"(?i)\W*(?:what|why|where|which|who|when|how)\b")
+_OPENS_YES_OR_NO = re.compile(r"(?i)(?:is|are|was|were|do|does|did|should|has|have|if|any)\b(?! you\b)")
+_LEAD_IN = re.compile(r"(?i)^\W*(?:(?:ok|okay|so|and|but|hm+|q|question)\W+)*")
+_ABOUT_THE_PAST = re.compile(
+    r"(?i)\b(?:(?:did|didn['’]?t|have|had) (?:we|i)|(?:what|why|how|when) did you|remind me|you remember|last time)\b"
+)
+_ABOUT_THE_PRESENT = re.compile(r"(?i)\b(?:this|these|those|here|now|still|what (?:about|if)|how about)\b")
+_POINTS_BACK = re.compile(r"(?i)\b(?:it|its|this|that|those|these|they|them|same|again|above|both|other|instead)\b")
 _STATES_A_RULE = re.compile(r"(?i)\b(?:never|always|not|don['’]?t|only)\b")
 _WHERE_WE_LEFT_OFF = re.compile(
     r"(?i)\b(?:where (?:did|do|had|have) (?:we|i|you) (?:leave (?:off|it|things)|left off|stop|get to|got to|end up)"
@@ -61,6 +70,26 @@ def is_small_talk(text: str) -> bool:
     if _OPENS_A_QUESTION.match(text):  # In "how does the job work?", the filler words are the subject.
         return words <= _PLEASANT | STOP_WORDS
     return words <= _EMPTY | (_CHORE.union(_OF_CHORES.split()) if words & _CHORE else frozenset())
+
+
+def points_back(text: str) -> bool:
+    """Return whether a prompt cannot be understood without the turns before it, as "remove those two" cannot."""
+    own = len(_own_words(text[: _LONGEST_ASIDE + 1]))
+    return len(text) <= _LONGEST_ASIDE and (own < 2 or (own < _SELF_CONTAINED and bool(_POINTS_BACK.search(text))))
+
+
+def asks_about_the_past(text: str) -> bool:
+    return len(text) <= _LONGEST_QUESTION and bool(_ABOUT_THE_PAST.search(text))
+
+
+def asks_for_a_fact(text: str) -> bool:
+    """Return whether the text is a question that memory may answer. "Can you…?" and "is this right?" are not."""
+    opening = _LEAD_IN.sub("", text)
+    is_question = _OPENS_A_QUESTION.match(opening) or (
+        _OPENS_YES_OR_NO.match(opening) and opening.endswith(("?", "？"))
+    )
+    is_question = is_question or (opening.endswith(("?", "？")) and not opening.isascii())
+    return len(text) <= _LONGEST_QUESTION and bool(is_question) and not _ABOUT_THE_PRESENT.search(text)
 
 
 def is_request(text: str) -> bool:

@@ -76,6 +76,14 @@ def has_trouble(text: str) -> bool:
     return any(_TROUBLE.search(line, 0, 2000) for line in text.split("\n"))
 
 
+def error_messages(text: str) -> list[str]:
+    """Return what each distinct error in a log says."""
+    lines = without_escapes(text).split("\n")
+    found = _errors(lines, [at for at, line in enumerate(lines) if line.strip()])
+    others = (line for line in lines if _TROUBLE.search(line, 0, 2000))
+    return [_message(lines[error.at]).strip() for error in found] or list(islice(others, _MOST_ERRORS))
+
+
 def excerpt(text: str, chars: int) -> str:
     """JSON keeps its shape. Of other text: errors, then the end, then figures, then the beginning."""
     if shape := _json_shape(text, chars):

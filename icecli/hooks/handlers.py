@@ -1,10 +1,12 @@
 """What `ice` does at each moment of an agent's conversation. To handle a new one, add a `Step` and a row below."""
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from icecli.agents.agent import Event, Step
+from icecli.agents.agent import Event, Step, ToolUse
 from icecli.base.limits import SEARCHED_CHARS, both_ends
 from icecli.base.turn import USER
 from icecli.context.pinned import paths_named
@@ -15,6 +17,8 @@ from icecli.index.store import Store
 from icecli.learning.background import is_due
 from icecli.sdk.operations import run_without_rebuilding
 
+_READS_FILES = re.compile(r"(?i)\b(?:cat|sed|head|tail|less|nl|bat|awk|type|Get-Content)\s")
+_MOST_FILES_AT_ONCE = 4
 _REBUILDING = "The index is being rebuilt in the background. Rules hold; code returns when `ice status` counts it."
 
 
@@ -38,14 +42,19 @@ def on_prompt(event: Event, store: Store, window: Window) -> Reply:
 
 
 def after_tool(event: Event, store: Store, window: Window) -> Reply:
-    """Return the rules for the paths that a tool touched. This runs at every call, and usually has nothing to say."""
+    """Return the rules and the history of the files that a tool touched. Most calls get nothing."""
     tool = event.tool
     paths = [tool.folder / path for path in (*tool.paths, *paths_named(tool.command))]
     prompt = None if Step.PROMPT in event.agent.takes_context_at else _waiting_prompt(store, window)
-    if prompt is None and not window.lacks_rules(paths):
+    files = window.new_files(_files_read(tool))
+    if prompt is None and not files and not window.lacks_rules(paths):
         return Reply()
     window.lock()
-    return window.rules("", paths) if prompt is None else _context(store, window, prompt, paths)
+    if prompt is not None:
+        return _context(store, window, prompt, paths)
+    return (
+        run_without_rebuilding(store, lambda: window.file_history(paths, files)) if files else window.rules("", paths)
+    )
 
 
 def on_subagent(event: Event, store: Store, window: Window) -> Reply:
@@ -105,9 +114,16 @@ def _context(store: Store, window: Window, prompt: str, paths: Sequence[Path] = 
         if not awaits_rebuild(store):
             return window.context(prompt, paths)
         job.start(store.folder.root)
-        return replace(window.context(prompt, paths), notices=[_REBUILDING])
+        return replace(reply := window.context(prompt, paths), notices=[_REBUILDING, *reply.notices])
 
     return run_without_rebuilding(store, build)
+
+
+def _files_read(tool: ToolUse) -> list[Path]:
+    """Return the files that a tool read or changed. A call that takes many is a sweep, and studies none of them."""
+    named = [*tool.paths, *(paths_named(tool.command) if _READS_FILES.search(tool.command) else ())]
+    files = [Path(os.path.normpath(tool.folder / path)) for path in named if os.path.isfile(tool.folder / path)]
+    return list(dict.fromkeys(files)) if len(set(files)) <= _MOST_FILES_AT_ONCE else []
 
 
 def _waiting_prompt(store: Store, window: Window) -> str | None:

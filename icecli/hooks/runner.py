@@ -128,7 +128,8 @@ def _answer(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -
     output = event.agent.output(event, reply.text)
     if reply.system_rules is not None:
         output["rules"] = reply.system_rules
-    if (lines := dict.fromkeys([*progress.warnings, *reply.notices])) and _can_warn(event):
+    lines = dict.fromkeys([*(progress.warnings if _can_warn(event) else ()), *reply.notices])
+    if lines and event.agent.shows_warnings:
         output["systemMessage"] = "\n".join(f"ice: {line}" for line in lines)
     is_activity = bool(reply.items) or event.step != Step.AFTER_TOOL
     receipt = Receipt(store.folder.root, event.session, event.agent.name, reply, is_activity) if store else None
@@ -184,7 +185,7 @@ def _can_warn(event: Event) -> bool:
 
 def _is_capturing(store: Store, warn: Callable[[str], None]) -> bool:
     try:
-        return is_switched_on("ICE_CAPTURE")
+        return is_switched_on("capture")
     except IceError as error:  # Whoever set it most likely wanted a pause.
         warn(text := f"{error} Until then, nothing is recorded.")
         log_fault(store.folder.root, text)

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from icecli.agents.agent import Event, Step
+from icecli.base.clock import local_date
+from icecli.base.encoding import one_line
+from icecli.base.ids import make_id
 from icecli.context import pinned
 from icecli.context.budget import arrange
 from icecli.context.build import HOOK, build_context, missing_rules
@@ -17,7 +20,7 @@ from icecli.context.request import Request
 from icecli.context.seen import Seen, rule_key, shown_ids
 from icecli.conversations.hook_state import HookState, changing_hook_state, hook_state
 from icecli.conversations.sessions import session_header
-from icecli.index.refresh import sync_turns
+from icecli.hooks.injections import muted, record_injections
 from icecli.index.store import Store
 from icecli.models.tokens import load_token_counter
 
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 MAIN = ""  # The conversation's own window. A subagent's is named by that subagent's id.
 _UNNAMED = "subagent"
 _MOST_KNOWN = 2000
+_MOST_FILES = 500
 _MOST_WINDOWS = 30
 _BYTES_PER_TOKEN = 4
 _RULES_ONLY = replace(HOOK, task_share=0.0)
@@ -41,6 +45,7 @@ class Reply:
     window: str = MAIN
     sent_rules: Mapping[str, str] | None = None
     system_rules: str | None = None  # For an agent that keeps the rules in its system prompt, and so not in `text`.
+    files: Sequence[Path] = ()  # Those whose history it has, if they have any.
     is_whole: bool = False  # It has the recall, and any briefing that was due.
     notices: Sequence[str] = ()  # Lines for the user.
 
@@ -81,6 +86,7 @@ class Window:
         """Note that the window has lost all that it was given."""
         with changing_hook_state(self.store, self.conversation) as state:
             state.told.pop(self.name, None)
+            state.files.pop(self.name, None)
             if self.name == MAIN:
                 state.known, state.since, state.due, state.compacted = [], None, True, by_compaction
 
@@ -89,6 +95,22 @@ class Window:
         state = self.state()
         return self.name not in state.told or bool(missing_rules(self.store, self._request("", paths, state)))
 
+    def new_files(self, files: Sequence[Path]) -> list[Path]:
+        read = self.state().files.get(self.name, ()) if files else ()
+        return [file for file in files if _file_key(file) not in read]
+
+    def file_history(self, paths: Sequence[Path], files: Sequence[Path]) -> Reply:
+        """Return the rules that the window lacks for `paths`, and the history of those `files` that are new to it."""
+        state = self.state()
+        request = replace(
+            self._request("", paths, state),
+            policy=_RULES_ONLY,
+            seen=self._seen(state),
+            new_files=self.new_files(files),
+            recent=[each["content"] for each in state.prompts[-1:]],
+        )
+        return _reply(self.store, self.event, request, self.name)
+
     def rules(self, prompt: str = "", paths: Sequence[Path] = ()) -> Reply:
         """Return the rules that the window lacks. This needs no index."""
         request = replace(self._request(prompt, paths, self.state()), policy=_RULES_ONLY, depth="pinned")
@@ -96,7 +118,6 @@ class Window:
 
     def context(self, prompt: str = "", paths: Sequence[Path] = ()) -> Reply:
         """Return all that the window lacks: rules, tasks, what bears on the prompt, and a briefing if one is due."""
-        sync_turns(self.store)
         turns, state = self.store.index.turns, self.state()
         if state.since is None:
             row = turns.conversation(self.conversation)
@@ -105,8 +126,8 @@ class Window:
         own = [row.turn.id for row in turns.between(self.conversation, state.since + 1, 2**31 - 1)] if prompt else []
         request = replace(
             self._request(prompt, paths, state),
-            seen=Seen({*state.known, *own}, state.told.get(self.name, {})),
-            recent=just_said(self.store, self.conversation, prompt) if prompt else (),
+            seen=self._seen(state, own),
+            recent=self._just_said(state, prompt) if prompt else (),
             wants_briefing=state.due,
         )
         return replace(_reply(self.store, self.event, request, self.name), is_whole=True)
@@ -125,6 +146,15 @@ class Window:
     def _request(self, prompt: str, paths: Sequence[Path], state: HookState) -> Request:
         seen = Seen(rules=state.told.get(self.name, {}))
         return replace(_request(self.event, prompt, paths), conversation=self.conversation, seen=seen)
+
+    def _seen(self, state: HookState, own_turns: Sequence[str] = ()) -> Seen:
+        """What the user has muted counts as seen, so it is never sent."""
+        known = state.known if self.name == MAIN else ()
+        return Seen({*known, *own_turns, *muted(self.store.ledger)}, state.told.get(self.name, {}))
+
+    def _just_said(self, state: HookState, prompt: str) -> list[str]:
+        """Return the turns before the prompt. If the job has not recorded them yet, the prompts will do."""
+        return just_said(self.store, self.conversation, prompt) or [each["content"] for each in state.prompts[:-1]]
 
     def _count_subagents(self, running: int) -> None:
         """Take events for a subagent's while one runs, since this agent's events do not say whose they are."""
@@ -149,17 +179,25 @@ def mark_delivered(store: Store, session: str, reply: Reply) -> None:
     """Record that a reply has reached the agent."""
     if reply.sent_rules is None:
         return
-    with changing_hook_state(store, session_header(store.ledger, session).id) as state:
+    conversation = session_header(store.ledger, session).id
+    with changing_hook_state(store, conversation) as state:
         subagents = [name for name in state.told if name not in (MAIN, reply.window)]
         for name in subagents[:-_MOST_WINDOWS]:
             del state.told[name]
+            state.files.pop(name, None)
         state.told[reply.window] = dict(reply.sent_rules)
-        if reply.is_whole:
+        if reply.files:
+            state.files[reply.window] = [*state.files.get(reply.window, ()), *map(_file_key, reply.files)][
+                -_MOST_FILES:
+            ]
+        if reply.window == MAIN:
             # A handoff shows only a sentence of a turn, so the turn may still be recalled.
             shown = [item for item in reply.items if item.id and not _is_rule(item) and item.section != "last"]
             ids = [*state.known, *(id_ for item in shown for id_ in shown_ids(item))]
             state.known = list(dict.fromkeys(ids))[-_MOST_KNOWN:]
+        if reply.is_whole:
             state.due = state.unanswered = state.compacted = False
+        record_injections(store.ledger, conversation, reply.items)
 
 
 def _request(event: Event, prompt: str, paths: Sequence[Path]) -> Request:
@@ -178,10 +216,25 @@ def _reply(store: Store, event: Event, request: Request, window: str) -> Reply:
     current = pinned.rules_and_instructions(store, request.agent, request.conversation)
     items = build_context(store, request).items
     sent = request.seen.rules_after(current, items)
+    reply = Reply(_text(items), items, window, sent, files=request.new_files, notices=_notices(items))
     if not event.agent.holds_rules_apart:
-        return Reply(_text(items), items, window, sent)
+        return reply
     held = [rule for rule in current if not rule.paths or rule_key(rule) in sent]
-    return Reply(_text([item for item in items if not _is_rule(item)]), items, window, sent, _text(arrange(held)))
+    return replace(reply, text=_text([item for item in items if not _is_rule(item)]), system_rules=_text(arrange(held)))
+
+
+def _notices(items: Sequence[Item]) -> list[str]:
+    """Return one short line for the user if the agent is given an episode, which is a conversation or a commit."""
+    episodes = [item for item in items if item.section in ("episodes", "commits")]
+    if not episodes:
+        return []
+    last, more = episodes[-1], f" and {len(episodes) - 1} more" if episodes[1:] else ""
+    subject = one_line(last.label if last.section == "episodes" else last.text.partition("\n")[0], 60)
+    return [f'recalled "{subject}" ({local_date(last.time)}){more}. See `ice injected`.']
+
+
+def _file_key(file: Path) -> str:
+    return make_id(ascii(str(file)))
 
 
 def _is_rule(item: Item) -> bool:

@@ -94,6 +94,9 @@ class Commits:
     def by_id(self, ids: Collection[int]) -> list[CommitRow]:
         return [CommitRow(*row) for row in self._db.rows(f"{_COMMIT} AND id {IN_LIST}", (id_list(ids),))]
 
+    def latest_time(self, source: str) -> str:
+        return str(self._db.value("SELECT max(time) FROM commits WHERE source = ?", (source,)) or "")
+
     def by_prefix(self, prefix: str) -> list[CommitRow]:
         if len(prefix) < _SHORTEST_PREFIX or not len(self.words):
             return []

@@ -200,6 +200,10 @@ class Turns:
     def between(self, conversation: str, first: int, last: int) -> list[TurnRow]:
         return self._turns("conversation = ? AND position BETWEEN ? AND ? ORDER BY position", conversation, first, last)
 
+    def spoken_between(self, conversation: str, first: int, last: int) -> list[TurnRow]:
+        condition = "conversation = ? AND spoken BETWEEN ? AND ? ORDER BY spoken"
+        return self._turns(condition, conversation, max(first, 1), last)
+
     def latest_spoken(self, conversation: str, limit: int) -> list[TurnRow]:
         """The newest first."""
         return self._turns("conversation = ? AND spoken > 0 ORDER BY spoken DESC LIMIT ?", conversation, limit)

@@ -61,6 +61,7 @@ _NO_REASON_GIVEN = 0.85  # For a commit that is only a subject.
 _OUTRIGHT = 1.4  # For commits that are asked for by hash, file or date: above a file that is named.
 _CLEAR_ANSWER = 0.55
 _NAMED_LIFT = 1.7  # A name in the question lifts its code, which must not crowd out a clear answer.
+_WHOLE_CHARS = 1500
 _EXCERPT_CHARS = 420
 _NAMED_PATHS = 3
 
@@ -206,6 +207,11 @@ def commit_hits(store: Store, query: Query, limit: int, filters: SearchFilter) -
     return _hits(store, sorted(by_hash.values(), key=lambda each: -each.score), query)[:limit]
 
 
+def whole_commits(store: Store, rows: Sequence[CommitRow], why: str) -> list[Hit]:
+    """Return these commits with their reasons uncut, unless a message is very long."""
+    return _hits(store, [_Found(row, _UNASKED, why) for row in rows], Query(""), _WHOLE_CHARS)
+
+
 def show_commit(store: Store, reference: str) -> Hit | None:
     """The whole message and the files of the commit whose hash begins with `reference`."""
     prefix = reference.lower()
@@ -291,7 +297,7 @@ def _cosines(encoder: Encoder, asked: bytes, rows: Sequence[CommitRow]) -> dict[
     return {id_: max(near[text] for text in both) for id_, both in readings.items()}
 
 
-def _hits(store: Store, found: Sequence[_Found], query: Query) -> list[Hit]:
+def _hits(store: Store, found: Sequence[_Found], query: Query, chars: int = _EXCERPT_CHARS) -> list[Hit]:
     """What was forgotten on this machine may have been indexed by another, or before a sync."""
     if not found:
         return []
@@ -303,12 +309,12 @@ def _hits(store: Store, found: Sequence[_Found], query: Query) -> list[Hit]:
         if source and row.key not in blocklist.ids and not blocklist.blocks("\n".join([row.message, *paths[row.id]])):
             label = ", ".join(workspace.prefix(source) + path for path in paths[row.id][:_NAMED_PATHS])
             label += f" and {row.changed - _NAMED_PATHS:,} more" if row.changed > _NAMED_PATHS else ""
-            text, score = _excerpt(row.message, query), round(each.score, 4)
+            text, score = _excerpt(row.message, query, chars), round(each.score, 4)
             hits.append(Hit(row.key, COMMIT, str(source.root), "", 0, 0, text, score, each.why, label, row.time))
     return hits
 
 
-def _excerpt(message: str, query: Query) -> str:
+def _excerpt(message: str, query: Query, room: int) -> str:
     """The subject, and the sentences of the body that bear on the query or follow one that does."""
     subject, _, body = message.partition("\n")
     paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*] )", body)
@@ -317,10 +323,10 @@ def _excerpt(message: str, query: Query) -> str:
     held = [len(content_terms(each) & query.weights.keys()) for each in sentences]
     worth = [own + 0.6 * before for own, before in zip(held, [1, *held], strict=False)]
     kept: dict[int, str] = {}
-    room = _EXCERPT_CHARS
+    longest = room
     for at in sorted(range(len(sentences)), key=lambda at: -worth[at]):
         if len(sentences[at]) <= room or not kept:
-            kept[at] = one_line(sentences[at], _EXCERPT_CHARS)
+            kept[at] = one_line(sentences[at], longest)
             room -= len(kept[at])
     marked = " ".join(kept.get(at, "…") for at in range(len(sentences)) if at in kept or at - 1 in kept or not at)
     return f"{one_line(subject, _EXCERPT_CHARS)}\n{marked}".strip()

@@ -45,10 +45,6 @@ _REFERS_BACK = re.compile(
     r"(?i)^.{0,80}\b(it|its|this|that one|those|these|they|them|there|same|again|above)\b.{0,60}$"
 )
 _GOES_ON = re.compile(r"(?i)\s*(and|but|so|then|also|what about|how about)\b.{0,60}$")
-_ASKS_TO_BE_TOLD = re.compile(
-    r"(?i)^\W*(what|why|where|which|who|when (is|was|do|does|did)|how)\b(?! about)"
-    r"|\b((did|have) (we|i|you)|remind me|remember|last time|earlier|previously|yesterday)\b"
-)
 _REQUEST = re.compile(r"(?i)^(can|could|would) you\b|[?？]$")
 _ANSWERS_ALONE = 0.6  # A hit's score.
 
@@ -198,11 +194,6 @@ def _with_background(query: Query, recent: Sequence[str]) -> Query:
         paths = earlier.paths | paths
     text = " ".join([query.text, *(text[:200] for text in recent)])
     return replace(query, text=text, weights=weights, symbols=symbols, paths=paths)
-
-
-def asks_to_be_told(text: str) -> bool:
-    """A question of fact, or about the past. "Can you add a test?" asks for work."""
-    return bool(_ASKS_TO_BE_TOLD.search(text[:_BACKGROUND_CHARS]))
 
 
 def is_only_a_request(text: str) -> bool:

@@ -73,7 +73,7 @@ def _evidence(turn: int, texts: dict[int, str], cosines: dict[tuple[int, int], f
     own = Evidence(WordMatch(full_score=whole.words.full_score), {}, set(texts))
     values = whole.words.values
     for start, text in texts.items():
-        terms = _terms(text)
+        terms = passage_terms(text)
         length = terms.total()
         score = sum(value * strength(terms[t], length, _USUAL_TERMS) for t, value in values.items() if t in terms)
         own.words.scores[start] = (1 - _TURN_WORDS) * score + _TURN_WORDS * whole.words.scores.get(turn, 0.0)
@@ -84,7 +84,7 @@ def _evidence(turn: int, texts: dict[int, str], cosines: dict[tuple[int, int], f
 
 
 @lru_cache(maxsize=1024)
-def _terms(passage: str) -> Counter[str]:
+def passage_terms(passage: str) -> Counter[str]:
     """The same long turns are read closely for one request after another."""
     return Counter(index_terms(passage).split())
 

@@ -1,0 +1,135 @@
+"""What an agent is told when it first reads or changes a file: why the file is as it is. Most files get nothing."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+
+from icecli.base.clock import from_iso
+from icecli.base.prose import stands_in
+from icecli.base.terms import content_terms, words
+from icecli.base.turn import USER
+from icecli.context import episodes
+from icecli.context.budget import Packer
+from icecli.context.item import Item, from_hit
+from icecli.context.prompts import add_whole, subject_of
+from icecli.context.recall import vetted
+from icecli.context.request import Request
+from icecli.index.database import Words
+from icecli.index.files import FileRow
+from icecli.index.store import Store
+from icecli.retrieval.commits import whole_commits
+from icecli.retrieval.episodes import rank_conversations
+from icecli.retrieval.filters import SearchFilter
+from icecli.retrieval.notes import note_hit, visible
+from icecli.vault.layout import NOTE_KINDS
+from icecli.workspace import roles
+from icecli.workspace.definitions import definitions
+from icecli.workspace.files import NotIndexed, Workspace
+
+_MOST_NAMES = 150
+_IDENTIFIER = re.compile(r"[^\W_]_[^\W_]|[a-z][A-Z]")  # A plain word, such as `run`, is also prose.
+_MOST_MENTIONS = 40
+_NOTE_TOKENS = 250
+_COMMIT_TOKENS = 600
+_LATEST_COMMITS = 5
+_MOST_COMMITS = 2
+_RECENT = timedelta(days=180)  # Before the repository's latest commit.
+_MOST_FILES_CHANGED = 6  # A commit that changes more says little about each.
+_LEAST_REASON_WORDS = 20
+_MOST_POINTERS = 2
+_COMMON = 6  # A file that users named in more conversations is not known for any one decision.
+
+
+def add_file_history(store: Store, request: Request, packer: Packer) -> None:
+    """Add the notes and conversations that name the new files or their definitions, and the commits that say why."""
+    workspace = Workspace(store)
+    for path in request.new_files:
+        try:
+            file, *others = workspace.under(path)
+        except NotIndexed:
+            continue
+        if not others and not roles.is_boilerplate(file.path):
+            names = _names(store, workspace, file)
+            for tokens, items in (
+                (_NOTE_TOKENS, _notes(store, request, names)),
+                (_COMMIT_TOKENS, _commits(store, request, file)),
+            ):
+                packer.within(tokens).fill([item for item in items if not _is_given(item, request, packer)])
+            _add_conversations(store, request, packer, names)
+
+
+def _names(store: Store, workspace: Workspace, file: FileRow) -> list[str]:
+    """Return the names that mean this file: its path, its own name if no other has it, and its identifiers."""
+    name = file.path.rpartition("/")[2]
+    namesakes = [each for each in store.index.files.by_stem(roles.stem(name)) if f"/{each.path}".endswith(f"/{name}")]
+    content = workspace.content(file)
+    defined = [each.name.rpartition(".")[2] for each in definitions(file.path, content.lines)] if content else []
+    own = name if len(namesakes) == 1 else "/".join(file.path.split("/")[-2:])
+    return list(dict.fromkeys([own, *filter(_IDENTIFIER.search, defined)]))[:_MOST_NAMES]
+
+
+def _holding(index: Words, names: Sequence[str]) -> set[int]:
+    """Return the rows that have all the words of any name. The caller confirms that they have the name itself."""
+    terms = [content_terms(name) for name in names]
+    frequency = index.frequencies(set().union(*terms), 1)
+    possible = [sorted(each) for each in terms if each and all(map(frequency.get, each))]
+    return {id_ for each in possible for id_ in index.holding(each, _MOST_MENTIONS)}
+
+
+def _mentions(text: str, names: Sequence[str]) -> bool:
+    return any(name in text and stands_in(name, text) for name in names)
+
+
+def _notes(store: Store, request: Request, names: Sequence[str]) -> list[Item]:
+    filters = SearchFilter(NOTE_KINDS, agent=request.agent)
+    found = store.notes.by_id(_holding(store.notes.words, names))
+    rows = [row for row in found.values() if visible(store, row, filters) and _mentions(row.text, names)]
+    rows.sort(key=lambda row: (row.kind == "decision", row.meta.get("at", "")), reverse=True)
+    return vetted(store, [from_hit(note_hit(store, row, 0.0, "names a file that was read"), "notes") for row in rows])
+
+
+def _commits(store: Store, request: Request, file: FileRow) -> list[Item]:
+    """Return the file's recent commits that give a reason, those first that share most with the latest prompt."""
+    commits = store.index.commits
+    if not len(commits.words) or not (newest := from_iso(commits.latest_time(file.source))):
+        return []
+    touches = sorted(commits.touches_of([file.id]), key=lambda touch: touch.time, reverse=True)[:_LATEST_COMMITS]
+    recent = [each for each in touches if newest - (from_iso(each.time) or newest) <= _RECENT]
+    rows = commits.by_id([each.commit for each in recent if each.changed <= _MOST_FILES_CHANGED])
+    rows = [row for row in rows if len(words(_prose(row.message.partition("\n")[2]))) >= _LEAST_REASON_WORDS]
+    asked = content_terms(subject_of(request.recent[0])) if request.recent else set()
+    rows.sort(key=lambda row: (len(asked & content_terms(row.message)), row.time), reverse=True)
+    hits = whole_commits(store, rows[:_MOST_COMMITS], "explains a file that was read")
+    return [from_hit(hit, "commits") for hit in sorted(hits, key=lambda hit: hit.time or "")]
+
+
+def _prose(body: str) -> str:
+    """Drop links and one-line list items. A squashed commit lists subjects, which say what was done and not why."""
+    return re.sub(r"(?m)https?://\S+|^\s*[*-] .{0,72}$(?!\n {1,4}\w)", "", body)
+
+
+def _add_conversations(store: Store, request: Request, packer: Packer, names: Sequence[str]) -> None:
+    """Give a likely episode whole once it turns out to name the file, and else point to where the user named it."""
+    turns = store.index.turns
+    rows = turns.by_id(_holding(turns.words, names))
+    rows = [
+        row
+        for row in rows
+        if row.spoken and row.conversation != request.conversation and _mentions(row.turn.text, names)
+    ]
+    likely = {row.conversation for row in turns.by_key(request.seen.pointers())} & {row.conversation for row in rows}
+    if likely and request.recent:
+        best = rank_conversations(store, subject_of(request.recent[0]))[:1]
+        if best and best[0].best.conversation in likely:
+            add_whole(store, request, packer, best[0])
+            return
+    named = {row.conversation: row for row in sorted(rows, key=lambda row: row.turn.time) if row.turn.role == USER}
+    given = {row.conversation for row in turns.by_key(list(request.seen.ids)[-500:])} | likely
+    if len(named) <= _COMMON and not given & named.keys():
+        latest = sorted(named.values(), key=lambda row: row.turn.time)[-_MOST_POINTERS:]
+        pointers = [episodes.pointer(store, [row], "names a file that was read") for row in latest]
+        packer.fill([item for item in pointers if not _is_given(item, request, packer)])
+
+
+def _is_given(item: Item, request: Request, packer: Packer) -> bool:
+    return request.seen.has(item) or any(other.id == item.id for other in packer.chosen)

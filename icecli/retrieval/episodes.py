@@ -1,0 +1,155 @@
+"""Ranks episodes, which are stretches of a conversation on one subject, by how well they match a prompt.
+
+A passage scores its cosine, plus a little for each rare word that it shares with the prompt. Unlike a search's
+score, this is comparable from one prompt to the next, so a threshold can tell when to say nothing.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from icecli.base.prose import Span, split_passages, stands_in, without_narration
+from icecli.base.turn import ASSISTANT, USER
+from icecli.conversations.requests import is_small_talk, points_back
+from icecli.index.embedding import embed_for_reading
+from icecli.index.store import Store
+from icecli.index.turns import TurnRow
+from icecli.retrieval.hit import gather
+from icecli.retrieval.query import Query, read_query
+from icecli.retrieval.turns import passage_terms
+
+_TURNS_READ = 50
+_NEAR_PASSAGES = 30
+_READ_CHARS = 20_000
+_PER_IDF = 0.01
+_MOST_FOR_WORDS = 0.3
+_FOR_A_NAME = 0.08  # For a conversation that has an identifier from the prompt which few others have.
+_FEW = 2
+_LONE_PASSAGE = 0.15  # What a missing second passage is taken to score below the first.
+_BARE_REQUEST_CHARS = 160
+_ON_SUBJECT = 0.25  # How far below the best passage an exchange may score.
+_LONGEST_DIGRESSION = 3500  # Characters, as are the next.
+_LONGEST_FRINGE = 1200
+_REACH = 30  # Spoken turns on each side of the best one.
+
+Exchange = list[TurnRow]  # A user's turn, and the answers to it.
+
+
+@dataclass(frozen=True)
+class Match:
+    """How well one passage of a turn matches."""
+
+    score: float
+    row: TurnRow
+    span: Span
+
+    @property
+    def text(self) -> str:
+        return self.row.turn.text[self.span[0] : self.span[1]]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A conversation's matching passages, best first. Its score is about the mean of the best two."""
+
+    score: float
+    matches: Sequence[Match]
+
+    @property
+    def best(self) -> TurnRow:
+        return self.matches[0].row
+
+
+def rank_conversations(store: Store, text: str, only: Callable[[TurnRow], bool] = bool) -> list[Candidate]:
+    """Return the conversations that match `text` in the turns that `only` accepts, best first."""
+    query = _embedded(store, read_query(text))
+    found: dict[str, list[Match]] = defaultdict(list)
+    for match in _match_passages(store, query):
+        if only(match.row):
+            found[match.row.conversation].append(match)
+    names = [name for name, sureness in query.symbols.items() if sureness >= 1]
+    texts = {key: "\n".join({match.row.turn.text for match in matches}) for key, matches in found.items() if names}
+    named = {key: [name for name in names if name in text and stands_in(name, text)] for key, text in texts.items()}
+    spread = Counter(name for each in named.values() for name in each)
+    ranked = [
+        Candidate(_score(matches) + _FOR_A_NAME * any(spread[name] <= _FEW for name in named.get(key, ())), matches)
+        for key, matches in found.items()
+    ]
+    return sorted(ranked, key=lambda candidate: -candidate.score)
+
+
+def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
+    """Return the spoken turns around a candidate's best one, for as long as the conversation keeps to its subject."""
+    best = candidate.best
+    exchanges: list[Exchange] = []
+    for row in store.index.turns.spoken_between(best.conversation, best.spoken - _REACH, best.spoken + _REACH):
+        if not exchanges or row.turn.role != ASSISTANT:
+            exchanges.append([])
+        exchanges[-1].append(row)
+    least = candidate.matches[0].score - _ON_SUBJECT
+    matching = {match.row.id for match in candidate.matches if match.score >= least}
+    core = next(at for at, exchange in enumerate(exchanges) if any(row.id == best.id for row in exchange))
+    first = core - _run(exchanges[:core][::-1], matching)
+    last = core + _run(exchanges[core + 1 :], matching)
+    # "Yes, do that" and "no, undo it" say how it ended, though they match nothing.
+    last += len(list(takewhile(lambda each: points_back(each[0].turn.text), exchanges[last + 1 : last + 3])))
+    while last > core and is_small_talk(exchanges[last][0].turn.text) and _size(exchanges[last]) < _BARE_REQUEST_CHARS:
+        last -= 1
+    return [row for exchange in exchanges[first : last + 1] for row in exchange]
+
+
+def _run(exchanges: Sequence[Exchange], matching: set[int]) -> int:
+    """Count the exchanges up to the last matching one before a long digression, and any short ones after it."""
+    kept = since = 0
+    for number, exchange in enumerate(exchanges, 1):
+        since = 0 if any(row.id in matching for row in exchange) else since + _size(exchange)
+        if since > _LONGEST_DIGRESSION:
+            break
+        if since <= _LONGEST_FRINGE:
+            kept = number
+    return kept
+
+
+def _size(exchange: Exchange) -> int:
+    return sum(len(row.turn.text) for row in exchange)
+
+
+def _score(matches: Sequence[Match]) -> float:
+    """Score a conversation by what it tells. That the same thing was asked for before is no reason to recall it."""
+    telling = [m.score for m in matches if m.row.turn.role != USER or len(m.row.turn.text) > _BARE_REQUEST_CHARS]
+    best = matches[0].score
+    second = next(iter(telling[1:] if telling[:1] == [best] else telling), best - _LONE_PASSAGE)
+    return (best + second) / 2
+
+
+def _match_passages(store: Store, query: Query) -> list[Match]:
+    turns = store.index.turns
+    if not (query.vector and query.weights and len(turns.vectors)):
+        return []
+    evidence = gather(turns.words, turns.vectors, query, _TURNS_READ, None)
+    idf = {term: value / query.weights[term] for term, value in evidence.words.values.items()}
+    likely = heapq.nlargest(_TURNS_READ, evidence.candidates, key=evidence.score)
+    rows = turns.by_id({*likely, *turns.passages.nearest_turns(query.vector, _NEAR_PASSAGES)})
+    rows = [row for row in rows if row.turn.role in (USER, ASSISTANT)]
+    of_turns = turns.vectors.similarities(query.vector, [row.id for row in rows])
+    of_passages = turns.passages.similarities(query.vector, [row.id for row in rows])
+    matches = []
+    for row in rows:
+        for start, end in split_passages(row.turn.text[:_READ_CHARS]):
+            text = row.turn.text[start:end]
+            if row.turn.role == USER or 2 * len(without_narration(text)) > len(text):
+                shared = sum(idf[term] for term in idf.keys() & passage_terms(text).keys())
+                cosine = of_passages.get((row.id, start), of_turns.get(row.id, 0.0))
+                matches.append(Match(cosine + min(_MOST_FOR_WORDS, _PER_IDF * shared), row, (start, end)))
+    return sorted(matches, key=lambda match: -match.score)
+
+
+def _embedded(store: Store, query: Query) -> Query:
+    if not (store.index.turns.spoken_count() and (loaded := store.encoder())):
+        return query
+    embed_for_reading(store, store.index)
+    identity, encoder = loaded
+    vector = encoder.encode([query.text], max_tokens=128)[0] if store.index.get("encoder") == identity else None
+    return query.with_vector(vector)
