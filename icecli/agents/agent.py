@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,11 @@ Payload = dict[str, Any]  # The JSON object that an agent gives a hook.
 ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`. `forget` is left to ask.
 IF_CONNECTED = "--if-connected"  # A hook with this flag serves only the vaults in the agent's `vault_list`.
 
+_SEARCHED_BYTES = 2 * 2**20
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path", "dir_path", "target_file")
 _COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
+_FOLDER_ARGUMENTS = ("workdir", "working_directory", "dir_path", "cwd")
+_CHANGED_FOLDER = re.compile(r"""(?<![\w./-])(?:cd|pushd) +(?:-- +)?(?:"([^"]+)"|'([^']+)'|([^\s;&|)"']+))""")
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
 
 
@@ -62,6 +66,11 @@ class ToolUse:
     folder: Path
     paths: list[str]
     command: str
+
+    def folders(self) -> list[Path]:
+        """Return the folder that the call starts in, and each one that its command changes to."""
+        steps = [Path(os.path.expanduser("".join(found))) for found in _CHANGED_FOLDER.findall(self.command)[:10]]
+        return list(accumulate(steps, Path.joinpath, initial=self.folder))
 
 
 @dataclass(frozen=True)
@@ -139,6 +148,7 @@ class HookedAgent(CodingAgent):
     context_tokens = 2400  # The most that one hook may give it.
     # How the prompts open that it sends to itself.
     notices: tuple[str, ...] = ("<task-notification>", "<teammate-message", "[SYSTEM NOTIFICATION")
+    signs_of_loss: tuple[bytes, ...] = ()  # What its transcript gains when turns leave the window.
     mcp_key = "mcpServers"
     advice: str  # What the user must still do after `ice connect`.
     program: str  # Its command.
@@ -223,8 +233,17 @@ class HookedAgent(CodingAgent):
         )
 
     def window_mark(self, event: Event) -> int:
-        """Return a number that changes whenever the window loses what it was given without an event to say so."""
-        return 0
+        """Return a number for the latest loss of turns that no event announced, such as a rewind, or 0 for none."""
+        start, tail = self.transcript_tail(event, _SEARCHED_BYTES) if self.signs_of_loss else (0, b"")
+        found = max(map(tail.rfind, self.signs_of_loss), default=-1)
+        return start + found + 1 if found >= 0 else 0
+
+    def transcript_tail(self, event: Event, size: int) -> tuple[int, bytes]:
+        """Return the last `size` bytes of the transcript, after their offset in it."""
+        if not (transcript := self.transcript_of(event)):
+            return 0, b""
+        with transcript.open("rb") as file:
+            return file.seek(max(0, transcript.stat().st_size - size)), file.read()
 
     def transcript_of(self, event: Event) -> Path | None:
         path = Path(event.payload.get("transcript_path") or "").expanduser()
@@ -241,7 +260,8 @@ def read_tool_use(given: object, folder: Path) -> ToolUse:
     paths = [arguments[name] for name in _PATH_ARGUMENTS if isinstance(arguments.get(name), str)]
     command = next((arguments[name] for name in _COMMAND_ARGUMENTS if arguments.get(name)), "")
     command = " ".join(map(str, command)) if isinstance(command, list) else str(command)
-    folder /= str(arguments.get("workdir") or arguments.get("dir_path") or "")
+    paths += map(str, listed) if isinstance(listed := arguments.get("include"), list) else []
+    folder /= str(next(filter(None, map(arguments.get, _FOLDER_ARGUMENTS)), ""))
     # The lines of a patch may mention files that it does not touch.
     return ToolUse(folder, paths + _PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Placement, Setting, Step, folder_from
+from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.plain import blocks
@@ -165,6 +165,7 @@ def _saved_output(transcript: Path, text: str) -> str:
     return saved.read_text("utf-8", "replace") if saved and saved.is_file() and not saved.is_symlink() else text
 
 
+_REWIND_BYTES = 2**18  # A hook runs soon after the prompt that follows a rewind.
 _HOME = "CLAUDE_CONFIG_DIR"
 # `--safe-mode` loads no hooks, MCP servers or instructions. Unlike `--bare`, it keeps a subscription's login.
 _ONE_SHOT_FLAGS = ("-p", "--safe-mode", "--tools", "", "--no-session-persistence", "--output-format", "json")
@@ -180,7 +181,10 @@ class ClaudeCode(OneShotAgent):
     title = "Claude Code"
     instruction_files = ("CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**/*.md")
     context_tokens = 2400  # It takes 10,000 characters, and a token is counted as at most four.
-    matchers: Mapping[Step, str] = {Step.AFTER_TOOL: "Read|Edit|MultiEdit|Write|NotebookEdit|Bash|Grep|Glob"}
+    events: Mapping[str, Step] = {**OneShotAgent.events, "PostToolUseFailure": Step.AFTER_TOOL}
+    matchers: Mapping[Step, str] = {
+        Step.AFTER_TOOL: "Read|Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell|Monitor|Grep|Glob"
+    }
     advice = "Restart Claude Code, and trust this folder if it asks."
     program = "claude"
     login = "Run `claude`, and then /login."
@@ -204,6 +208,27 @@ class ClaudeCode(OneShotAgent):
             Setting(placement.mcp, (*placement.servers, "ice", "alwaysLoad"), True),  # It then waits for the tools.
             *([Setting(placement.hooks, ("enabledMcpjsonServers",), ["ice"])] if needs_enabling else []),
         ]
+
+    def window_mark(self, event: Event) -> int:
+        """Find the latest rewind. It leaves no record, but the next prompt does not descend from the last reply."""
+        offset, tail = self.transcript_tail(event, _REWIND_BYTES)
+        mark, since_reply = 0, set[str]()
+        for line in tail.split(b"\n"):
+            offset += len(line) + 1
+            try:
+                record = json.loads(line)
+                kind, id_, parent = record["type"], str(record["uuid"]), str(record["parentUuid"])
+            except (ValueError, KeyError, TypeError):
+                continue  # The tail starts inside a line, and some records are not part of the tree.
+            if record.get("isSidechain"):
+                continue
+            if kind == "assistant" or record.get("subtype") == "compact_boundary":
+                since_reply = {id_}
+            elif parent in since_reply or b'"tool_result"' in line:
+                since_reply.add(id_)
+            elif kind == "user" and since_reply:
+                mark, since_reply = offset, {id_}
+        return mark
 
     def histories(self, project: Path) -> Iterable[Path]:
         folder = re.sub(r"[^A-Za-z0-9]", "-", str(project))[:200]  # Lossy, so each file's own `cwd` decides.

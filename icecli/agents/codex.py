@@ -107,6 +107,7 @@ class Codex(OneShotAgent):
     mcp_key = "mcp_servers"
     advice = "Codex skips new or changed hooks, in silence, until you trust them: run /hooks in it."
     program = "codex"
+    signs_of_loss = (b'"type":"thread_rolled_back"',)
     login = "Run `codex login`."
 
     def hooks_file(self, project: Path | None) -> Path:

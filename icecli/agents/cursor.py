@@ -1,10 +1,11 @@
 """Cursor."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import Event, HookedAgent, Payload, Step
+from icecli.agents.agent import Event, HookedAgent, Payload, Step, read_tool_use
 
 
 class Cursor(HookedAgent):
@@ -42,7 +43,8 @@ class Cursor(HookedAgent):
 
     def read_event(self, payload: Payload) -> Event:
         roots = payload.get("workspace_roots")  # The user's own hooks run in ~/.cursor.
-        return super().read_event(payload | {"cwd": roots[0]} if roots else payload)
+        event = super().read_event(payload | {"cwd": roots[0]} if roots else payload)
+        return replace(event, tool=read_tool_use(payload.get("tool_input"), event.folder / (payload.get("cwd") or "")))
 
     def transcript_of(self, event: Event) -> Path | None:
         return None  # Its format is not published, so turns are taken from the events.

@@ -136,8 +136,6 @@ def _output(result: Any) -> str:
 
 
 _SUBAGENT_TOOL = "invoke_agent"
-# What its transcript gains when turns leave the window: the reply that it puts after a summary, and a rewind.
-_SIGNS_OF_LOSS = (b'"Got it. Thanks for the additional context!"', b'{"$rewindTo"')
 _ONE_SHOT_FLAGS = ("--output-format", "json", "--extensions", "none", "--allowed-mcp-server-names", "none")
 _ONE_SHOT_SETTINGS = {
     "hooksConfig": {"enabled": False},
@@ -166,6 +164,7 @@ class Gemini(OneShotAgent):
     # Not at the start: that context goes before the first prompt, and a resume drops a message that opens with it.
     takes_context_at = frozenset({Step.PROMPT, Step.AFTER_TOOL, Step.SUBAGENT})
     names_subagents = False
+    signs_of_loss = (b'"Got it. Thanks for the additional context!"', b'{"$rewindTo"')  # After a summary; a rewind.
     advice = "Restart Gemini CLI, and trust this folder if it asks."
     program = "gemini"
     login = "Run `gemini`, and then /auth."
@@ -192,10 +191,6 @@ class Gemini(OneShotAgent):
         return replace(
             event, ends_subagent=event.step == Step.AFTER_TOOL and payload.get("tool_name") == _SUBAGENT_TOOL
         )
-
-    def window_mark(self, event: Event) -> int:
-        transcript = self.transcript_of(event)
-        return sum(map(transcript.read_bytes().count, _SIGNS_OF_LOSS)) if transcript else 0
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
         if context and event.step == Step.SUBAGENT:  # No hook fires for a subagent, so it goes with the task.

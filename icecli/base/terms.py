@@ -124,6 +124,11 @@ def content_terms(text: str) -> set[str]:
     return {term for word in words(text) if word.lower() not in STOP_WORDS for term in query_terms(word)}
 
 
+def is_latin(text: str) -> bool:
+    """Return whether most of the text is in the Latin script."""
+    return 2 * sum(char < "\u0250" for char in text) >= len(text)
+
+
 def symbol_term(name: str) -> str:
     """The term that only a definition of `name` has."""
     dotted = name if name.isascii() and name.isidentifier() else ".".join(words(name))

@@ -15,12 +15,13 @@ from icecli.context.item import Item, from_hit
 from icecli.context.recall import vetted
 from icecli.context.request import Request
 from icecli.index.database import IndexUnwritable
+from icecli.index.embedding import embed_for_reading
 from icecli.index.files import Files
 from icecli.index.index import MAP_KEY
 from icecli.index.notes import Notes
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.notes import note_hit, visible
+from icecli.retrieval.notes import note_hit, visible, with_newer_notes
 from icecli.retrieval.symbols import most_used
 from icecli.workspace import roles
 from icecli.workspace.files import Workspace
@@ -61,9 +62,13 @@ def important_notes(store: Store, agent: str | None) -> list[Item]:
     columns, filters = [], SearchFilter(agent=agent)
     for vault in (store, *store.parents):
         notes, section = vault.notes, "global notes" if vault.is_global and vault.is_parent else "notes"
+        if len(notes.vectors) < len(notes.words):  # A newer note is found by its meaning.
+            embed_for_reading(vault, vault.notes_index)
         for kind in _NOTE_KINDS:
             rows = [row for row in notes.weightiest(kind, _NOTES_PER_KIND) if visible(vault, row, filters)]
-            columns.append([from_hit(note_hit(vault, row, 0.0, f"important {kind}"), section) for row in rows])
+            hits = [note_hit(vault, row, 0.0, f"important {kind}") for row in rows]
+            hits = with_newer_notes(vault, notes, hits, filters, _NOTES_PER_KIND)
+            columns.append([from_hit(hit, section) for hit in hits])
     return [item for row in zip_longest(*columns) for item in row if item]
 
 

@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import islice
 
 from icecli.base.clock import from_iso
 from icecli.base.terms import content_terms
 from icecli.base.turn import CALL, USER, Turn
 from icecli.context.item import Item, from_hit
 from icecli.conversations.branch import current_branch, project_checkouts
-from icecli.conversations.handoff import Handoff, Line, has_gone_on, is_edit, last_request, make_handoff
+from icecli.conversations.handoff import (
+    Handoff,
+    Line,
+    first_request,
+    has_gone_on,
+    is_edit,
+    last_request,
+    make_handoff,
+    open_work,
+)
 from icecli.conversations.requests import gist
 from icecli.index.refresh import current_notes, sync_turns
 from icecli.index.store import Store
@@ -18,12 +28,16 @@ from icecli.retrieval.outdated import mark_outdated
 from icecli.retrieval.turns import turn_hit
 from icecli.vault.folder import Folder
 from icecli.vault.layout import HANDOFF_SECTIONS, HANDOFF_UNTIL, digest_path
+from icecli.workspace.roles import AGENT_SETTINGS
 
 _MOST_CONVERSATIONS = 300
 _MOST_SPOKEN = 200
 _MOST_TURNS = 1000
 _MOST_OTHERS = 3
 _MOST_FOR_TOPIC = 15
+_MOST_OPEN = 4
+_MOST_FOR_OPEN = 20  # Conversations.
+_TURNS_FOR_OPEN = 40
 _RECENT = timedelta(days=7)
 _GIST_CHARS = 110
 _REQUEST, _DONE, _OPEN = HANDOFF_SECTIONS
@@ -51,13 +65,30 @@ def left_off(store: Store, other_than: str | None = None, topic: Sequence[str] =
     wanted = content_terms(" ".join(topic))
     chosen = max(recent, key=lambda each: (_overlap(store, each, wanted), bool(branch) and each.branch == branch))
     items = _handoff_items(store, chosen, branch)
+    items += _open_items(store, branch, items)
     others = [each for each in recent if each is not chosen and _is_recent(each.row, recent[0].row)]
     for other in others[:_MOST_OTHERS]:
-        if other.request:
-            line = Line(gist(other.request.text, _GIST_CHARS), other.request)
+        opening = [each.turn for each in store.index.turns.between(other.row.key, 0, _MOST_SPOKEN)]
+        if request := first_request(opening) or other.request:
+            line = Line(gist(other.row.title or request.text, _GIST_CHARS), request)
             (item,) = _items(store, other.row, [(f"Another conversation, {other.about}", line)])
             items.append(replace(item, time=other.row.updated or None))
     return items
+
+
+def _open_items(store: Store, branch: str, shown: Sequence[Item]) -> list[Item]:
+    """Return the work that this branch's conversations left open, apart from what the handoff shows already."""
+    rows = (row for row in store.index.turns.conversations(limit=_MOST_CONVERSATIONS) if "/" not in row.name)
+    on_branch = (row for row in rows if (header := store.ledger.header(row.key)) and header.branch in ("", branch))
+    spoken = {row: _spoken(store.index.turns, row)[-_TURNS_FOR_OPEN:] for row in islice(on_branch, _MOST_FOR_OPEN)}
+    origin = {turn.id: row for row, turns in spoken.items() for turn in turns}
+    lines = open_work([*spoken.values()][::-1])
+    new = [line for line in lines if not any(line.text in item.text for item in shown)][:_MOST_OPEN]
+    return [
+        replace(item, time=line.turn.time or None)
+        for line in new
+        for item in _items(store, origin[line.turn.id], [("Left open earlier", line)])
+    ]
 
 
 def _recent(store: Store, other_than: str | None, branch: str, enough: int) -> list[_Conversation]:
@@ -118,8 +149,8 @@ def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> li
     parts = {"Answer": handoff.answer, _DONE: handoff.done, "Done earlier": handoff.done_earlier, _OPEN: handoff.open}
     for label, part in parts.items():
         lines += [(label, line) for line in part]
-    if handoff.files:
-        lines.append(("Files", Line(", ".join(line.text for line in handoff.files), handoff.files[0].turn)))
+    if files := [line for line in handoff.files if not AGENT_SETTINGS.search(line.text)]:
+        lines.append(("Files", Line(", ".join(line.text for line in files), files[0].turn)))
     elsewhere = f"; the checkout is now on {branch}" if branch and conversation.branch not in ("", branch) else ""
     heading, *items = _items(store, row, [("Conversation", Line(conversation.about + elsewhere, turns[-1])), *lines])
     return [replace(heading, time=row.updated or None, flag=""), *items]

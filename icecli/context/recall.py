@@ -146,7 +146,7 @@ def vetted(store: Store, items: Sequence[Item]) -> list[Item]:
     """Notes that no search chose, made like those that one did: each is said once, and a doubted one is flagged."""
     flags = {id_: flag for vault in (store, *store.parents) for id_, flag in doubts(vault.notes).items()}
     said: set[tuple[str, ...]] = set()
-    return [replace(item, flag=item.flag or flags.get(item.id, "")) for item in items if not _is_said(item, said)]
+    return [replace(item, flag=flags.get(item.id) or item.flag) for item in items if not _is_said(item, said)]
 
 
 def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:

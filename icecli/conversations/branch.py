@@ -18,11 +18,15 @@ def project_checkouts(folder: Folder) -> list[Path]:
     return checkouts(folder.project or Path.cwd())
 
 
-def current_branch(folder: Folder, workplace: Path | None = None) -> str:
-    """Worktrees share a vault, so it is that of the one that holds `workplace`, or else the current folder."""
+def current_checkout(folder: Folder, workplace: Path | None = None) -> Path | None:
+    """Return the project's worktree that holds `workplace` or the current folder, or else its first."""
     here = enclosing_root(workplace or Path.cwd())
     roots = [enclosing_root(each) for each in project_checkouts(folder)]
-    root = here if here in roots else roots[0]
+    return here if here in roots else roots[0]
+
+
+def current_branch(folder: Folder, workplace: Path | None = None) -> str:
+    root = current_checkout(folder, workplace)
     return repair(checked_out_branch(root)) if root else ""
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from icecli.base.encoding import one_line
 from icecli.base.prose import PATH, split_sentences
+from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, CALL, RESULT, USER, Turn
 from icecli.conversations.requests import asks_where_we_left_off, cut, gist, is_chore, is_pleasantry, is_request
 from icecli.conversations.tool_output import FAILED
@@ -103,6 +104,10 @@ _COURTESY = re.compile(
     r"|apolog|^tool use:"
 )
 _PUTS_OFF = re.compile(r"(?i)\b(?:tomorrow|next (?:time|session|week)|on monday|after lunch)\b")
+_LATER = r"(?:tomorrow|later|next (?:time|session|week)|the next session|monday)"
+_DEFERS = re.compile(
+    rf"(?i)\b(?:left|leav(?:e|ing)|remain\w*|to ?do)\b.{{0,80}}?\b(?:for|until) {_LATER}\b|^(?:for )?{_LATER}:"
+)
 _STOPS = re.compile(r"(?i)\b(?:we(?:'ll| will| can| should| need| still)|let's|lets|i'll|remind me)\b")
 
 
@@ -132,7 +137,11 @@ class _Sentence(Line):
     @property
     def is_open(self) -> bool:
         found = _OPEN.search(self.text)
-        return self.is_listed_as_open or bool(found and not _CONDITION.search(self.text, 0, found.start()))
+        return (
+            self.is_listed_as_open
+            or _defers(self.text)
+            or bool(found and not _CONDITION.search(self.text, 0, found.start()))
+        )
 
     @property
     def is_offer(self) -> bool:
@@ -160,8 +169,12 @@ class _Exchange:
         return [sentence for turn in replies for sentence in _sentences(turn)]
 
 
+def first_request(turns: Sequence[Turn]) -> Turn | None:
+    return next((turn for turn in turns if turn.role == USER and _sets_work(turn.text)), None)
+
+
 def last_request(turns: Sequence[Turn]) -> Turn | None:
-    return next((turn for turn in reversed(turns) if turn.role == USER and _sets_work(turn.text)), None)
+    return first_request(turns[::-1])
 
 
 def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
@@ -190,11 +203,9 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
             answer = [] if says_what_changed else _answer(report) or _answer(sentences[-6:]) or answer
         offer = _offer(report)
     before = [] if done else _last_report_of_work(earlier)  # A closing question must not hide the work before it.
-    last_words = worked[-1].sentences()[-1:] if worked else []
     unfinished = [
         *(Line(gist(turn.text, _LINE_CHARS), turn) for turn in put_off),
         *unfinished,
-        *(each for each in last_words if each.narrates),
         *([offer] if offer else []),
         *(each for each in _unfinished(before) if not _is_about_shipping(each)),
     ]
@@ -208,6 +219,36 @@ def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
         _background(earlier) if request and len(request.text) < _SHORT_REQUEST else None,
         _brief(_outcomes(before)[:2]),
     )
+
+
+def open_work(conversations: Sequence[Sequence[Turn]]) -> list[Line]:
+    """Return what these conversations, given oldest first, left to do and did not report done later. Latest first."""
+    waiting: list[Line] = []
+    for turns in conversations:
+        exchanges = _exchanges(turns)
+        last = next((each for each in reversed(exchanges) if each.turns and _goes_on(each.asked.text)), None)
+        for exchange in exchanges:
+            asked, sentences = exchange.asked, exchange.sentences()
+            if did := _outcomes(sentences):
+                done = content_terms(" ".join(each.text for each in did))
+                waiting = [line for line in waiting if not _is_covered(line, done, content_terms(asked.text[:500]))]
+            typed = [_Sentence(each, asked) for each in split_sentences(one_line(asked.text[:_REPLY_CHARS]))]
+            put_off = [each for each in typed if _defers(each.text) or _puts_off(each.text)]
+            # Midway, "the test still fails" is progress. Only what is put off, or open at the end, is left to do.
+            stated = _unfinished(_report(sentences)) if exchange is last else []
+            waiting += put_off or _unfinished([each for each in sentences if _defers(each.text)])
+            waiting += [each for each in stated if not _is_about_shipping(each)]
+    return list(_brief(waiting[::-1]))
+
+
+def _is_covered(line: Line, done: set[str], asked: set[str]) -> bool:
+    """Return whether a report of work, with the request that it answers, names most of what the line left to do."""
+    subject = content_terms(_PUTS_OFF.sub("", _OPEN.sub("", _DEFERS.sub("", line.text))))
+    return bool(subject & done) and 2 * len(subject & (done | asked)) > len(subject)
+
+
+def _defers(sentence: str) -> bool:
+    return bool(_DEFERS.search(sentence)) and not sentence.endswith("?")
 
 
 def has_gone_on(later: Sequence[Turn]) -> bool:
@@ -228,7 +269,9 @@ def _background(earlier: Sequence[_Exchange]) -> Line | None:
 
 def _puts_off(text: str) -> bool:
     """As in "that's all, tomorrow we'll do the migration": it names what is next, and asks for nothing now."""
-    is_planning = len(text) < _REQUEST_CHARS and _PUTS_OFF.search(text) and _STOPS.search(text)
+    is_planning = len(text) < _REQUEST_CHARS and (
+        _DEFERS.match(text) or (_PUTS_OFF.search(text) and _STOPS.search(text))
+    )
     return bool(is_planning) and "?" not in text and is_request(text)
 
 

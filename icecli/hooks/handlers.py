@@ -44,7 +44,7 @@ def on_prompt(event: Event, store: Store, window: Window) -> Reply:
 def after_tool(event: Event, store: Store, window: Window) -> Reply:
     """Return the rules and the history of the files that a tool touched. Most calls get nothing."""
     tool = event.tool
-    paths = [tool.folder / path for path in (*tool.paths, *paths_named(tool.command))]
+    paths = [folder / path for folder in tool.folders() for path in ("", *tool.paths, *paths_named(tool.command))]
     prompt = None if Step.PROMPT in event.agent.takes_context_at else _waiting_prompt(store, window)
     files = window.new_files(_files_read(tool))
     if prompt is None and not files and not window.lacks_rules(paths):

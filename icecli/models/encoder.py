@@ -1,6 +1,7 @@
 """Turns text into int8 vectors with an ONNX sentence encoder."""
 
 import os
+import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,10 +11,14 @@ from typing import Any
 
 from icecli.base.errors import IceError
 from icecli.base.settings import user_setting
+from icecli.base.terms import STOP_WORDS, is_latin
 from icecli.models import hub
 from icecli.models.tokens import load_token_counter
 
 _BATCH_TOKENS = 1024
+_QUERY_TOKENS = 128
+_MOST_ENGLISH_TOKENS = 100_000  # A larger vocabulary is a multilingual encoder's.
+_PLAIN_WORD = r"(?<![\w./`-])[^\W\d_][^\W\d_A-Z]*(?![\w/(`]|\.\w)"  # Not an identifier or a path.
 _loading = threading.Lock()
 
 
@@ -59,6 +64,35 @@ class Encoder:
             batch, waiting = waiting[:size], waiting[size:]
             vectors.update(zip(batch, self._run([ids[n] for n in batch]), strict=True))
         return [vectors[n] for n in range(len(ids))]
+
+    def encode_query(self, text: str) -> bytes | None:
+        """Return the vector to search with, or None if only the query's words can be matched.
+
+        An English encoder puts all the text of another language close together. The query's tokens in reverse order
+        have its language and little of its meaning, so that direction is taken out. In another script, nothing is left.
+        """
+        import numpy as np
+
+        (vector,), plain = self.encode([text], _QUERY_TOKENS), re.findall(_PLAIN_WORD, text[: 12 * _QUERY_TOKENS])
+        if self._tokenizer.get_vocab_size() > _MOST_ENGLISH_TOKENS or self._is_english(plain):
+            return vector
+        if not is_latin("".join(plain)):
+            return None
+        first, *middle, last = self._tokenizer.encode(text[: 4 * _QUERY_TOKENS], padding=None).ids
+        (backwards,) = self._run([[first, *middle[_QUERY_TOKENS::-1], last]])
+        own, language = (np.frombuffer(each, np.int8).astype(np.float32) for each in (vector, backwards))
+        rest = own - language * (own @ language) / (language @ language)
+        return np.rint(rest * 127 / np.abs(rest).max()).astype(np.int8).tobytes() if rest.any() else None
+
+    def _is_english(self, words: Sequence[str]) -> bool:
+        """Return whether the vocabulary has most of the words whole. A few keywords, or jargon in a sentence, pass."""
+        lower = [word.lower() for word in words]
+        if len(lower) < 5 and all(map(str.isascii, lower)):
+            return True
+        if 10 * sum(len(word) > 2 and word in STOP_WORDS for word in lower) >= len(lower):
+            return True
+        whole = [word for word in lower if word.isascii() and self._tokenizer.token_to_id(word) is not None]
+        return len("".join(whole)) > 0.55 * len("".join(lower))
 
     def _run(self, batch: list[list[int]]) -> list[bytes]:
         import numpy as np

@@ -1,19 +1,20 @@
 """Ranks the vault's markdown, and checks that the files and symbols which a note names still exist."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from icecli.base.clock import from_iso, local_date
 from icecli.base.ids import make_id
-from icecli.base.terms import symbol_term
+from icecli.base.terms import content_terms, is_latin, symbol_term
 from icecli.index.files import FileRow, Files
 from icecli.index.notes import NoteRow, Notes
 from icecli.index.store import Store
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit, freshness, gather
 from icecli.retrieval.query import Query
+from icecli.retrieval.words import match_words
 from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
 from icecli.vault.scope import SCOPE
 from icecli.workspace import roles
@@ -27,6 +28,11 @@ _SYMBOL = re.compile(
 _MOST = 6
 
 _TRUST = {"inbox": 0.85, "digest": 0.9}
+_FOLLOWED = 15  # So many of a search's notes are checked for newer ones.
+_COMPARED_NOTES = 20
+_COMPARED_CHARS = 400
+_CLOSE = 0.45  # A cosine, or a share of words.
+_MOST_NEWER = 2
 _PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 
 
@@ -126,7 +132,59 @@ def note_hits(store: Store, notes: Notes, query: Query, limit: int, filters: Sea
     hits = [note_hit(store, row, scores[id_], evidence.why(id_)) for id_, row in best]
     flags = doubts(notes) if hits else {}
     hits = [replace(hit, flag=hit.flag or flags.get(hit.id, "")) for hit in hits]
+    hits = with_newer_notes(store, notes, hits, filters, _FOLLOWED)
     return [replace(hit, kind="note") if filters.as_of and hit.kind == "archive" else hit for hit in hits]
+
+
+def with_newer_notes(store: Store, notes: Notes, hits: Sequence[Hit], filters: SearchFilter, first: int) -> list[Hit]:
+    """Follow each of the `first` notes with the newer ones that are close to it, and flag it as perhaps changed."""
+    waiting, done = list(reversed(hits)), dict[str, Hit]()
+    known = {hit.id: hit for hit in hits}
+    while waiting:
+        hit = waiting.pop()
+        if hit.id in done:
+            continue
+        newer = _newer_notes(store, notes, hit, filters) if hit.kind == "note" and len(done) < first else []
+        for row in reversed(newer):
+            found = known.get(row.key) or note_hit(store, row, 0.0, f"newer than {hit.id}")
+            waiting.append(replace(found, score=max(found.score, hit.score)))
+        flag = f"may have changed: see {' and '.join(row.key for row in newer)}" if newer else ""
+        done[hit.id] = replace(hit, flag=hit.flag or flag)
+    return list(done.values())
+
+
+def _newer_notes(store: Store, notes: Notes, hit: Hit, filters: SearchFilter) -> list[NoteRow]:
+    """Return the later notes that may be on this one's subject, closest first. A reader judges if they correct it."""
+    terms = content_terms(hit.text[:_COMPARED_CHARS])
+    rows = notes.by_id(match_words(notes.words, dict.fromkeys(terms, 1.0)).best(_COMPARED_NOTES))
+    own_id = next((id_ for id_, row in rows.items() if row.key == hit.id), None)
+    if own_id is None:
+        return []
+    own = rows[own_id]
+    later = {
+        id_: row for id_, row in rows.items() if _is_later(row, id_ > own_id, own) and visible(store, row, filters)
+    }
+    vector = notes.vectors.by_id([own_id]).get(own_id) if later and is_latin(hit.text) else None
+    cosines = notes.vectors.similarities(vector, later) if vector else {}
+    closeness = {}
+    for id_, row in later.items():
+        others = content_terms(row.text[:_COMPARED_CHARS])
+        shared = terms & others
+        if id_ in cosines and any(len(term) > 3 or term.isdigit() for term in shared):
+            closeness[id_] = cosines[id_]
+        else:  # With no vector to trust, words must do.
+            closeness[id_] = len(shared) / len(terms | others)
+    close = [id_ for id_ in later if closeness[id_] >= _CLOSE and later[id_].text != own.text]
+    return [later[id_] for id_ in sorted(close, key=lambda id_: -closeness[id_])[:_MOST_NEWER]]
+
+
+def _is_later(row: NoteRow, was_added_later: bool, than: NoteRow) -> bool:
+    """Return whether `row` is a later note for the same paths. Two that come from one turn are of one age."""
+    if row.kind not in NOTE_KINDS or "at" not in row.meta or row.meta.get(SCOPE) != than.meta.get(SCOPE):
+        return False
+    if "from" in row.meta and row.meta["from"] == than.meta.get("from"):
+        return False
+    return (row.meta["at"], was_added_later) > (than.meta.get("at", ""), False)
 
 
 def doubts(notes: Notes) -> dict[str, str]:

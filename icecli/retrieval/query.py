@@ -134,14 +134,14 @@ class Query:
     paths: dict[tuple[str, ...], list[int]] = field(default_factory=dict)  # With the lines named in each.
     roles: set[str] = field(default_factory=set)  # Kinds of file that it asks for, besides source.
     is_report: bool = False  # Several lines, such as a pasted bug report.
-    encoded: Callable[[], list[bytes]] | None = None  # Waits for the encoder, which works in another thread.
+    encoded: Callable[[], bytes | None] | None = None  # Waits for the encoder, which works in another thread.
 
     @property
     def vector(self) -> bytes | None:
-        return self.encoded()[0] if self.encoded else None
+        return self.encoded() if self.encoded else None
 
     def with_vector(self, vector: bytes | None) -> "Query":
-        return replace(self, encoded=(lambda: [vector]) if vector else None)
+        return replace(self, encoded=lambda: vector)
 
 
 def read_query(text: str) -> Query:

@@ -11,6 +11,7 @@ from icecli.index.embedding import embed_for_reading
 from icecli.index.files import FileRow
 from icecli.index.index import Index
 from icecli.index.store import Store
+from icecli.retrieval.branches import label_branches
 from icecli.retrieval.code import code_hits
 from icecli.retrieval.commits import FileSignals, commit_hits
 from icecli.retrieval.filters import COMMIT, FILE_KINDS, TURN_KINDS, SearchFilter
@@ -75,7 +76,7 @@ def _memory_hits(store: Store, query: Query, encoder: str | None, limit: int, fi
     if filters.deep:
         for vault, index in indexes.items():
             hits = merged(hits, linked_notes(vault, index, _suited(query, index, encoder), found, filters))
-    return mark_outdated(indexes[store].notes, hits, filters.as_of)
+    return label_branches(store, mark_outdated(indexes[store].notes, hits, filters.as_of))
 
 
 @contextmanager
@@ -88,7 +89,7 @@ def _embedding(store: Store, query: Query, filters: SearchFilter) -> Iterator[st
     from concurrent.futures import ThreadPoolExecutor  # Slow to import, and depth `fast` needs none.
 
     with ThreadPoolExecutor(1) as pool:  # One short text cannot keep two cores busy.
-        query.encoded = pool.submit(loaded[1].encode, [query.text], max_tokens=128).result
+        query.encoded = pool.submit(loaded[1].encode_query, query.text).result
         if filters.path is None and set(filters.kinds) & set(TURN_KINDS):
             embed_for_reading(store, store.index)
         yield loaded[0]

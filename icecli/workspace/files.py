@@ -3,11 +3,13 @@
 import json
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
 from icecli.base.clock import from_iso, now
 from icecli.base.errors import NotFound
+from icecli.base.git import enclosing_root, main_checkout
 from icecli.index.database import IndexUnwritable
 from icecli.index.files import FileRow, Files, NewFile
 from icecli.index.index import Index
@@ -49,12 +51,28 @@ def _shared_sources(index: Index, own: Collection[str]) -> dict[str, Source]:
     return {key: Source(key, Path(index.get(f"root:{key}", key))) for key in keys}
 
 
+def linked_checkout(store: Store) -> tuple[Path, Path] | None:
+    """Return the linked worktree of this project that the caller works in, if any, and its main checkout."""
+    here, project = enclosing_root(store.workplace or Path.cwd()), store.folder.project
+    if not (here and project) or (main := main_checkout(here)) == here:
+        return None
+    return (here, main) if enclosing_root(project) == main else None
+
+
+def in_own_checkout(store: Store, source: Source) -> Source:
+    """Return the source as the caller's worktree has it. Worktrees share an index, and each reads its own files."""
+    here, main = linked_checkout(store) or (None, source.root)
+    if here and enclosing_root(source.root) == main and (root := here / source.root.relative_to(main)).is_dir():
+        return replace(source, root=root)
+    return source
+
+
 class Workspace:
     """Made for one operation: it remembers what it has read."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.sources = {source.key: source for source in load_sources(store.folder)}
+        self.sources = {source.key: in_own_checkout(store, source) for source in load_sources(store.folder)}
         self._elsewhere = _shared_sources(store.index, self.sources.keys())
         self.sources |= self._elsewhere
         self.stale: dict[int, FileRow] = {}
@@ -147,6 +165,8 @@ class Workspace:
         if not is_here:
             self._store.reporter.notice_once(source.missing_notice())
             return None
+        if not (source.root / file.path).exists() and linked_checkout(self._store):
+            return None  # The main checkout may have it, so it stays in the index.
         try:
             if roles.extension(file.path) in roles.CONVERTED:
                 content = self._read_document(source.root, file)

@@ -13,6 +13,7 @@ from icecli.index.store import Store
 from icecli.vault.folder import Folder
 from icecli.vault.sources import Source, add_source, load_sources, remove_source
 from icecli.workspace.commits import sync_commits
+from icecli.workspace.files import in_own_checkout, linked_checkout
 from icecli.workspace.scan import Scan, scan_source
 from icecli.workspace.walk import Walker
 
@@ -50,13 +51,16 @@ def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None)
     for path in paths:
         if path.is_relative_to(store.folder.root):
             raise IceError(f"{path} is in the vault, which is always indexed.", "Name a project folder.")
+    if linked := linked_checkout(store):  # A worktree is no second source: it stands in for the main checkout.
+        twins = {path: linked[1] / path.relative_to(linked[0]) for path in paths if path.is_relative_to(linked[0])}
+        paths = [twins[path] if path in twins and twins[path].exists() else path for path in paths]
     before = _keys(store.folder)
     added = [add_source(store.folder, path, ignore=ignore, embed=embed) for path in paths]
     removed = _drop_unlisted(store.folder, store.index, before)
     sources = {source.key: source for source in load_sources(store.folder)}
     if paths:
         wanted = dict.fromkeys((source.key, part) for source, part in added if source.key in sources)
-        scans = [scan_source(store, sources[key], part) for key, part in wanted]
+        scans = [scan_source(store, in_own_checkout(store, sources[key]), part) for key, part in wanted]
         for key in dict.fromkeys(key for key, _ in wanted):
             sync_commits(store, sources[key])
     else:
@@ -90,7 +94,7 @@ def scan_all(store: Store) -> list[Scan]:
 
 def _scan(store: Store, sources: Sequence[Source]) -> list[Scan]:
     """Files come first, so that they are searchable while the commits are read."""
-    scans = [scan_source(store, source) for source in sources]
+    scans = [scan_source(store, in_own_checkout(store, source)) for source in sources]
     for source in sources:
         sync_commits(store, source)
     return scans

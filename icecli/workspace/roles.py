@@ -39,6 +39,11 @@ _GENERATED_NAME = re.compile(
     r"(?i)([.-]min\.(js|css)|\.([cm]?[jt]s|css)\.map|\.lock|-lock\.(json|yaml)|(^|/)go\.sum|_pb2(_grpc)?\.pyi?"
     r"|\.pb\.(go|cc|h)|\.egg-info/[^/]+|(^|/)\.aider\.[^/]+)$"
 )
+# The files in which `ice connect` sets up an agent.
+AGENT_SETTINGS = re.compile(
+    r"(^|/)(\.mcp\.json|opencode\.jsonc?|\.opencode/plugins/ice\.js|\.claude/settings\.local\.json"
+    r"|\.codex/(hooks\.json|config\.toml)|\.cursor/(hooks|mcp)\.json|\.gemini/settings\.json)$"
+)
 _BINARY = {
     *("png", "jpg", "jpeg", "gif", "ico", "webp", "mp3", "mp4", "mov", "woff", "woff2", "ttf", "mo"),
     *("zip", "gz", "xz", "bz2", "tar", "jar", "whl", "so", "o", "a", "dll", "exe", "class", "pyc", "wasm"),
@@ -87,4 +92,6 @@ def reason_to_skip(path: str) -> str:
         return "binary"
     if _SECRET_NAME.search(path):
         return "secret"
+    if AGENT_SETTINGS.search(path):
+        return "agent settings"
     return "generated" if _GENERATED_NAME.search(path) else ""

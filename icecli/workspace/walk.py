@@ -12,7 +12,7 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
 from icecli.base.encoding import decode
 from icecli.base.files import stamp
-from icecli.base.git import common_dir, enclosing_root, run_git
+from icecli.base.git import common_dir, enclosing_root, main_checkout, run_git
 from icecli.vault.markdown import is_template
 from icecli.vault.places import vaults_folder
 
@@ -199,6 +199,9 @@ class Walker:
         if not top and not _DEPENDENCY_MARKS.isdisjoint(entries):
             self.listing.skipped["dependencies"] += 1
             self.listing.avoided.add(folder)
+            return []
+        if not top and ".git" in entries and main_checkout(Path(folder)) == enclosing_root(self._root) != Path(folder):
+            self.listing.avoided.add(folder)  # A worktree inside its own project holds another branch's files.
             return []
         self.listing.folders[folder] = rules
         rules = rules and rules.entering(folder, set(entries))
