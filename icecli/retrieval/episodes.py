@@ -151,5 +151,5 @@ def _embedded(store: Store, query: Query) -> Query:
         return query
     embed_for_reading(store, store.index)
     identity, encoder = loaded
-    vector = encoder.encode([query.text], max_tokens=128)[0] if store.index.get("encoder") == identity else None
+    vector = encoder.encode_query(query.text) if store.index.get("encoder") == identity else None
     return query.with_vector(vector)
