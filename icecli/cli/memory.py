@@ -111,7 +111,7 @@ def remember_command(
     )
     validated(request)  # Before the vault is opened, so that a mistake creates none.
     with open_vault(create=not replaces, use_global=use_global) as vault:
-        result = vault.save(request)
+        result = vault._save(request)
         memory = result.memory
         is_kind_unsaid = not (rule or kind or ttl or session)
         pinned = _rule_with_text(vault, memory.text) if is_kind_unsaid else None

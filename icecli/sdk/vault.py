@@ -321,13 +321,13 @@ class Vault:
             quote=quote,
             private=private,
         )
-        result = self.save(request)
+        result = self._save(request)
         if result.is_duplicate:
             self._store.reporter.notice("That is in the vault already.")
         return result.memory
 
     @changes_memories
-    def save(self, request: RememberRequest) -> Remembered:
+    def _save(self, request: RememberRequest) -> Remembered:
         """Do what `remember` does, for a front end that needs to know what happened."""
         from icecli.memory.remember import remember, validated
 
