@@ -4,8 +4,7 @@ import json
 
 import anthropic
 import pytest
-from helpers import ledger, serving
-from integrations.apis import (
+from apps.apis import (
     APIS,
     ERRORS,
     EVERY_WAY,
@@ -18,6 +17,7 @@ from integrations.apis import (
     sse,
     user,
 )
+from helpers import ledger, serving
 from provider import Raw
 
 HALF = {"type": "text", "text": "Half"}

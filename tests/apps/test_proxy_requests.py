@@ -6,8 +6,7 @@ import json
 import httpx2
 import provider as providers
 import pytest
-from helpers import ledger, post, serving
-from integrations.apis import (
+from apps.apis import (
     APIS,
     ERRORS,
     EVERY_WAY,
@@ -20,6 +19,7 @@ from integrations.apis import (
     sse,
     user,
 )
+from helpers import ledger, post, serving
 from provider import Raw
 
 from icecli.base.limits import REQUEST_BYTES

@@ -3,8 +3,8 @@ import json
 import re
 
 import pytest
+from apps.apis import TOOLS, anthropic_events, result, sse, user
 from helpers import texts, write
-from integrations.apis import TOOLS, anthropic_events, result, sse, user
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from icecli import IceError
