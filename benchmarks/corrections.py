@@ -1,6 +1,6 @@
 """How often a correction archives the old note, and a lookalike wrongly does, beside a word-overlap baseline.
 
-python benchmarks/corrections.py benchmarks/data/corrections-test.jsonl [--model M]
+python benchmarks/corrections.py benchmarks/data/corrections-test.jsonl [--model M | --newer]
 
 With a model, the pairs are shuffled over a few vaults, and `dream` reads each vault in one prompt.
 """
@@ -73,6 +73,26 @@ def by_model(pairs: list[dict], folder: Path, model: str) -> list[tuple[dict, tu
     return outcomes
 
 
+def print_newer_notes(pairs: list[dict]) -> None:
+    """Print how often a search for the old note brings the new one, in vaults of 50 pairs where nothing is archived."""
+    outcomes: dict[str, list[tuple[bool, bool]]] = {"correction": [], "lookalike": []}
+    for hand in deal(pairs, max(1, len(pairs) // 50)):
+        with scratch_vault() as vault:
+            lines = [
+                f"- {pair[side]} <!-- ice id={make_id(side, str(number))} at={year}-01-01T12:00Z -->\n"
+                for side, year in (("old", 2024), ("new", 2025))
+                for number, pair in enumerate(hand)
+            ]
+            (vault.path / "NOTES.md").write_text("## Facts\n\n" + "".join(lines), "utf-8")
+            for number, pair in enumerate(hand):
+                flag = next(hit.flag for hit in vault.search(pair["old"]) if hit.id == make_id("old", str(number)))
+                named = set(flag.partition("see ")[2].split()) - {"and"}
+                own = make_id("new", str(number))
+                outcomes[pair["label"]].append((own in named, bool(named - {own})))
+    rows = [[label, len(each), *map(mean, zip(*each, strict=True))] for label, each in outcomes.items()]
+    print_table(["Label", "Pairs", "Flagged, and its new note comes", "Flagged for another pair's note"], rows)
+
+
 def warn_if_unread(notice: str) -> None:
     if not notice.startswith("Replaced"):
         print(notice, file=sys.stderr)
@@ -90,8 +110,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", help="As for `ice dream`.")
     parser.add_argument("--vaults", type=int, default=6, help="With a model: how many, and so how many prompts.")
+    parser.add_argument("--newer", action="store_true", help="Measure which newer notes come with an old one.")
     options = parser.parse_args()
     pairs, rows = read_jsonl(options.data), []
+    if options.newer:
+        print_newer_notes(pairs)
+        return
     if options.model:
         judged = by_model_at_once(pairs, options.model, options.vaults)
     else:

@@ -2,10 +2,11 @@
 
 import heapq
 import math
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 
 from icecli.base.encoding import one_line
 from icecli.base.terms import index_terms
@@ -26,12 +27,12 @@ _WORTH_READING_FOR_QUESTION = 2.5  # An answer is in few places, whereas a task 
 _WORTH_READING_BESIDE_USES = 1.5
 _SCALE = 7.0  # From a definition's score to that of a note or a turn.
 _FIRST_SHARE = 1.0  # Of the room, for a definition to come whole.
-_LATER_SHARE = 0.25
-_CUT_SHARE = 0.18  # For one that does not.
+_LATER_SHARE = 0.35
+_CUT_SHARE = 0.25  # For one that does not.
 _POINTERS_SHARE = 0.07
 _MOST_POINTERS = 8
 _SHORT_COMMENT = 2  # Lines.
-_REACH = 8  # Lines on each side of a match.
+_REACH = 3  # Lines on each side of a match.
 _LEAST_EXCERPT = 60  # Tokens.
 _GAP_TOKENS = 12
 _FILE_TOKENS = 14
@@ -173,38 +174,36 @@ class _Cutter:
         return self._own(each)
 
     def _own(self, each: Candidate) -> list[int]:
-        """Of what stands between a class's methods, only that which matches."""
+        """Return a definition's own lines. Of what stands between a class's methods, only the best match is kept."""
         lines = self._text(each)
         opening, *later = _runs(lines, set(each.lines))
-        kept = [opening, *(run for run in later if self._weight("\n".join(lines[run[0] - 1 : run[1]])))]
+        weights = {run: self._weight("\n".join(lines[run[0] - 1 : run[1]])) for run in later if run[0] < run[1]}
+        kept = [opening, *heapq.nlargest(1, filter(weights.get, weights), key=weights.__getitem__)]
         return [n for first, last in kept for n in range(first, last + 1) if lines[n - 1].strip()]
 
     def _lines_for(self, each: Candidate, whole_room: float, cut_room: float) -> list[int]:
-        """All of it, but for a long comment above; or else its signature, its last line and those near a match."""
+        """Return the whole definition, without a long comment above, or else its signature, best part and end."""
         head = each.definition.head if each.definition else each.lines[0]
-        own = self._own(each)
+        own, lines = self._own(each), self._text(each)
         comment, body = [n for n in own if n < head], [n for n in own if n >= head] or own
-        lines, is_first = self._text(each), not any(self._shown.values())
-        if len(comment) > _SHORT_COMMENT and not (is_first and self._cost(each, comment) <= cut_room):
-            weights = {n: weight for n in comment if (weight := self._weight(lines[n - 1]))}
-            comment = heapq.nlargest(_SHORT_COMMENT, weights, key=weights.__getitem__) if is_first else []
+        if len(comment) > _SHORT_COMMENT and (any(self._shown.values()) or self._cost(each, comment) > cut_room):
+            comment = []
         if self._cost(each, comment + body) <= whole_room:
             return comment + body
-        signature = range(head, signature_end(each.definition, lines) + 1) if each.definition else [head]
-        kept = {*signature, body[-1]}
-        nearness: dict[int, float] = defaultdict(float)
-        for at, line in enumerate(body):
-            if weight := self._weight(lines[line - 1]) + (0.1 if at == 0 else 0.0):
-                for near in range(max(0, at - _REACH), min(len(body), at + _REACH + 1)):
-                    nearness[body[near]] = max(nearness[body[near]], weight * 0.85 ** abs(near - at))
-        left = cut_room - self._cost(each, sorted(kept))
-        for line in sorted(nearness.keys() - kept, key=lambda line: (-nearness[line], line)):
-            is_apart = kept.isdisjoint(range(line - 2, line + 3))
-            left -= self._count(lines[line - 1]) + 1 + (_GAP_TOKENS if is_apart else 0)
-            if left < 0:
-                break
-            kept.add(line)
-        return sorted(kept)
+        # The last line shows where the definition ends, and so that it was cut.
+        ends = [*range(head, signature_end(each.definition, lines) + 1), body[-1]] if each.definition else []
+        room = cut_room - self._cost(each, ends or [head]) - _GAP_TOKENS
+        return sorted({*ends, *self._best_part(lines, body, room)}) or [head]
+
+    def _best_part(self, lines: Sequence[str], body: list[int], room: float) -> list[int]:
+        """Return the unbroken stretch of `body` that fits `room` and lies closest around the matches."""
+        weights = [self._weight(lines[n - 1]) for n in body]
+        near = [sum(weights[max(0, at - _REACH) : at + _REACH + 1]) for at in range(len(body))]
+        worth = [0.0, *accumulate(near)]
+        spent = [0, *accumulate(self._count(lines[n - 1]) + 1 for n in body)]
+        spans = [(first, max(first, bisect(spent, spent[first] + room) - 1)) for first in range(len(body))]
+        first, end = max(spans, key=lambda span: worth[span[1]] - worth[span[0]])
+        return body[first:end]
 
     def _weight(self, line: str) -> float:
         return sum(self._values.get(term, 0.0) for term in set(index_terms(line).split()))
