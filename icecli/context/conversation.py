@@ -8,6 +8,7 @@ from icecli.base.prose import Span
 from icecli.context.item import Item, from_hit
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
+from icecli.retrieval.branches import label_branches
 from icecli.retrieval.hit import Passage
 from icecli.retrieval.notes import note_hit
 from icecli.retrieval.outdated import mark_outdated
@@ -77,4 +78,7 @@ def digest(store: Store, conversation: str) -> list[Item]:
 
 def turn_items(store: Store, rows: Iterable[TurnRow], section: str) -> list[Item]:
     hits = [turn_hit(store.folder.root, row, 0.0, "said lately") for row in rows]
-    return [from_hit(hit, section) for hit in mark_outdated(store.notes, hits)] if hits else []
+    hits = mark_outdated(store.notes, hits) if hits else []
+    if section == "pointers":  # A pointer also heads a whole episode, so the branch is named once.
+        hits = label_branches(store, hits)
+    return [from_hit(hit, section) for hit in hits]

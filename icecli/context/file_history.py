@@ -20,7 +20,7 @@ from icecli.index.store import Store
 from icecli.retrieval.commits import whole_commits
 from icecli.retrieval.episodes import rank_conversations
 from icecli.retrieval.filters import SearchFilter
-from icecli.retrieval.notes import note_hit, visible
+from icecli.retrieval.notes import note_hit, visible, with_newer_notes
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
 from icecli.workspace.definitions import definitions
@@ -85,7 +85,9 @@ def _notes(store: Store, request: Request, names: Sequence[str]) -> list[Item]:
     found = store.notes.by_id(_holding(store.notes.words, names))
     rows = [row for row in found.values() if visible(store, row, filters) and _mentions(row.text, names)]
     rows.sort(key=lambda row: (row.kind == "decision", row.meta.get("at", "")), reverse=True)
-    return vetted(store, [from_hit(note_hit(store, row, 0.0, "names a file that was read"), "notes") for row in rows])
+    hits = [note_hit(store, row, 0.0, "names a file that was read") for row in rows]
+    hits = with_newer_notes(store, store.notes, hits, filters, _MOST_MENTIONS)
+    return vetted(store, [from_hit(hit, "notes") for hit in hits])
 
 
 def _commits(store: Store, request: Request, file: FileRow) -> list[Item]:

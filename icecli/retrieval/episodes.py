@@ -126,15 +126,15 @@ def _score(matches: Sequence[Match]) -> float:
 
 def _match_passages(store: Store, query: Query) -> list[Match]:
     turns = store.index.turns
-    if not (query.vector and query.weights and len(turns.vectors)):
+    if not (query.weights and len(turns.vectors)):
         return []
     evidence = gather(turns.words, turns.vectors, query, _TURNS_READ, None)
     idf = {term: value / query.weights[term] for term, value in evidence.words.values.items()}
     likely = heapq.nlargest(_TURNS_READ, evidence.candidates, key=evidence.score)
-    rows = turns.by_id({*likely, *turns.passages.nearest_turns(query.vector, _NEAR_PASSAGES)})
+    rows = turns.by_id({*likely, *(turns.passages.nearest_turns(query.vector, _NEAR_PASSAGES) if query.vector else ())})
     rows = [row for row in rows if row.turn.role in (USER, ASSISTANT)]
-    of_turns = turns.vectors.similarities(query.vector, [row.id for row in rows])
-    of_passages = turns.passages.similarities(query.vector, [row.id for row in rows])
+    of_turns = turns.vectors.similarities(query.vector, [row.id for row in rows]) if query.vector else {}
+    of_passages = turns.passages.similarities(query.vector, [row.id for row in rows]) if query.vector else {}
     matches = []
     for row in rows:
         for start, end in split_passages(row.turn.text[:_READ_CHARS]):
@@ -142,6 +142,7 @@ def _match_passages(store: Store, query: Query) -> list[Match]:
             if row.turn.role == USER or 2 * len(without_narration(text)) > len(text):
                 shared = sum(idf[term] for term in idf.keys() & passage_terms(text).keys())
                 cosine = of_passages.get((row.id, start), of_turns.get(row.id, 0.0))
+                cosine = cosine if query.vector else shared / sum(idf.values())  # The encoder cannot read this prompt.
                 matches.append(Match(cosine + min(_MOST_FOR_WORDS, _PER_IDF * shared), row, (start, end)))
     return sorted(matches, key=lambda match: -match.score)
 

@@ -56,6 +56,7 @@ def test_a_turn_carries_its_branch_until_that_is_merged(vault, project, merge):
     commit(project, {"b.py": "b = 1\n"})
     assert flag() == "said on branch queue, which is not merged here"
     assert flag() in vault.context("What does the queue run on, Redis streams?").text
+    assert flag() in hook("UserPromptSubmit", session_id="new", prompt="Make the queue run on Redis streams")
     git(project, "merge", "-q", "--no-commit", merge, "queue")
     git(project, "commit", "-qm", "Merge")
     commit(project, {"queue.py": "size = 3\n"})
