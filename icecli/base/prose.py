@@ -63,6 +63,10 @@ def without_narration(text: str) -> str:
     return re.sub(r"(?m)^[^\S\n]*\n", "", _NARRATION.sub("", text)).strip()
 
 
+def is_narration(text: str) -> bool:
+    return 2 * len(without_narration(text)) < len(text)
+
+
 def sentence_ids(text: str) -> list[str]:
     """An id for each sentence, whatever its case and punctuation, so that it can be known again without being kept."""
     sentences = [each for line in text.split("\n") for each in split_sentences(re.sub(r"^\s*\d{1,2}[.)]\s", "", line))]

@@ -144,14 +144,17 @@ def injected_command(
         conversation = conversation_id(vault._store, session) if session else injections.latest_conversation(ledger)
         given, muted = injections.injections(ledger, conversation) if conversation else [], injections.muted(ledger)
         if as_json:
-            terminal.out_json({"session": conversation, "items": given, "muted": muted})
+            terminal.out_json({"session": conversation, "items": list(map(vars, given)), "muted": muted})
             return
         rows = [
             (terminal.local_time(each.time), each.id, each.kind, f"{each.tokens:,}", each.why, _opening(vault, each.id))
             for each in given
         ]
     if rows:
-        terminal.page(terminal.table(("time", "id", "kind", "tokens", "why", "text"), rows, shrink="text"))
+        if terminal.is_tty():
+            terminal.page(terminal.table(("time", "id", "kind", "tokens", "why", "text"), rows, shrink="text"))
+        else:
+            terminal.out("\n".join("  ".join(row) for row in rows))
         terminal.note(f"{count(sum(each.tokens for each in given), 'token')} in conversation {conversation}.")
     else:
         terminal.note(f"No hook has given {session or 'any conversation'} anything yet. `ice status` shows the hooks.")

@@ -45,7 +45,7 @@ def whole(store: Store, rows: Sequence[TurnRow], candidate: Candidate, tokens: i
 
 
 def pointer(store: Store, rows: Sequence[TurnRow], why: str) -> Item:
-    """Return one line for an episode: what the user asked for, and the id of that turn."""
+    """Return one line for an episode: the first request among `rows`, and the id of that turn."""
     opening = next((row for row in rows if row.turn.role != ASSISTANT and is_request(row.turn.text)), rows[0])
     (item,) = turn_items(store, [opening], "pointers")
     item = replace(item, kind="episode", text=gist(item.text, _SUBJECT_CHARS), label="", why=why)

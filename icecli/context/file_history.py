@@ -11,9 +11,10 @@ from icecli.base.turn import USER
 from icecli.context import episodes
 from icecli.context.budget import Packer
 from icecli.context.item import Item, from_hit
-from icecli.context.prompts import add_whole, subject_of
+from icecli.context.prompts import add_whole, confirmed, subject_of
 from icecli.context.recall import vetted
 from icecli.context.request import Request
+from icecli.context.seen import turn_id
 from icecli.index.database import Words
 from icecli.index.files import FileRow
 from icecli.index.store import Store
@@ -50,12 +51,12 @@ def add_file_history(store: Store, request: Request, packer: Packer) -> None:
             continue
         if not others and not roles.is_boilerplate(file.path):
             names = _names(store, workspace, file)
-            for tokens, items in (
-                (_NOTE_TOKENS, _notes(store, request, names)),
-                (_COMMIT_TOKENS, _commits(store, request, file)),
-            ):
-                packer.within(tokens).fill([item for item in items if not _is_given(item, request, packer)])
-            _add_conversations(store, request, packer, names)
+            # If the prompt names one of the file's definitions, what was said of the others is beside the point.
+            focus = [name for name in names[1:] if request.recent and _mentions(request.recent[0], [name])]
+            notes, commits = _notes(store, request, names), _commits(store, request, file, focus)
+            packer.within(_NOTE_TOKENS).fill([item for item in notes if not _is_given(item, request, packer)])
+            packer.within(_COMMIT_TOKENS).fill([item for item in commits if not _is_given(item, request, packer)])
+            _add_conversations(store, request, packer, names, focus)
 
 
 def _names(store: Store, workspace: Workspace, file: FileRow) -> list[str]:
@@ -90,7 +91,7 @@ def _notes(store: Store, request: Request, names: Sequence[str]) -> list[Item]:
     return vetted(store, [from_hit(hit, "notes") for hit in hits])
 
 
-def _commits(store: Store, request: Request, file: FileRow) -> list[Item]:
+def _commits(store: Store, request: Request, file: FileRow, focus: Sequence[str]) -> list[Item]:
     """Return the file's recent commits that give a reason, those first that share most with the latest prompt."""
     commits = store.index.commits
     if not len(commits.words) or not (newest := from_iso(commits.latest_time(file.source))):
@@ -99,6 +100,7 @@ def _commits(store: Store, request: Request, file: FileRow) -> list[Item]:
     recent = [each for each in touches if newest - (from_iso(each.time) or newest) <= _RECENT]
     rows = commits.by_id([each.commit for each in recent if each.changed <= _MOST_FILES_CHANGED])
     rows = [row for row in rows if len(words(_prose(row.message.partition("\n")[2]))) >= _LEAST_REASON_WORDS]
+    rows = [row for row in rows if _mentions(row.message, focus)] or rows
     asked = content_terms(subject_of(request.recent[0])) if request.recent else set()
     rows.sort(key=lambda row: (len(asked & content_terms(row.message)), row.time), reverse=True)
     hits = whole_commits(store, rows[:_MOST_COMMITS], "explains a file that was read")
@@ -110,25 +112,28 @@ def _prose(body: str) -> str:
     return re.sub(r"(?m)https?://\S+|^\s*[*-] .{0,72}$(?!\n {1,4}\w)", "", body)
 
 
-def _add_conversations(store: Store, request: Request, packer: Packer, names: Sequence[str]) -> None:
+def _add_conversations(
+    store: Store, request: Request, packer: Packer, names: Sequence[str], focus: Sequence[str]
+) -> None:
     """Give a likely episode whole once it turns out to name the file, and else point to where the user named it."""
     turns = store.index.turns
-    rows = turns.by_id(_holding(turns.words, names))
-    rows = [
-        row
-        for row in rows
-        if row.spoken and row.conversation != request.conversation and _mentions(row.turn.text, names)
-    ]
-    likely = {row.conversation for row in turns.by_key(request.seen.pointers())} & {row.conversation for row in rows}
-    if likely and request.recent:
-        best = rank_conversations(store, subject_of(request.recent[0]))[:1]
-        if best and best[0].best.conversation in likely:
-            add_whole(store, request, packer, best[0])
+    rows = [row for row in turns.by_id(_holding(turns.words, names)) if row.conversation != request.conversation]
+    rows = sorted((row for row in rows if row.spoken and _mentions(row.turn.text, names)), key=lambda r: r.turn.time)
+    naming = {row.conversation for row in rows}
+    if request.recent and naming and request.seen.pointers():
+        ranked = rank_conversations(
+            store, subject_of(request.recent[0]), lambda r: r.conversation != request.conversation
+        )
+        pointed_to = {row.conversation for row in turns.by_key(request.seen.pointers())}
+        if ranked and ranked[0].best.conversation in pointed_to and (best := confirmed(ranked, naming)):
+            add_whole(store, request, packer, best)
             return
-    named = {row.conversation: row for row in sorted(rows, key=lambda row: row.turn.time) if row.turn.role == USER}
-    given = {row.conversation for row in turns.by_key(list(request.seen.ids)[-500:])} | likely
+    named = {
+        row.conversation: row for row in rows if row.turn.role == USER and _mentions(row.turn.text, focus or names)
+    }
+    given = {row.conversation for row in turns.by_key([turn_id(id_) for id_ in request.seen.ids])}
     if len(named) <= _COMMON and not given & named.keys():
-        latest = sorted(named.values(), key=lambda row: row.turn.time)[-_MOST_POINTERS:]
+        latest = list(named.values())[-_MOST_POINTERS:]
         pointers = [episodes.pointer(store, [row], "names a file that was read") for row in latest]
         packer.fill([item for item in pointers if not _is_given(item, request, packer)])
 

@@ -27,7 +27,7 @@ _TITLES = {
     "results": "Latest tool results",
     "turns": "Earlier conversations",
     "episodes": "Earlier work on this (check it against the code, which may have moved on)",
-    "pointers": "Perhaps related (`ice show ID` reads one)",
+    "pointers": "Perhaps related (to read it: ice show ID --around 3)",
     "last": "Where the last conversation stopped",
     "code": "Files",
     "keeping": "What to remember",

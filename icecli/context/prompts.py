@@ -6,22 +6,23 @@ earlier episode only if that stands well above all others and above what the age
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from icecli.base.encoding import one_line
-from icecli.base.prose import without_narration
+from icecli.base.prose import is_narration, without_narration
 from icecli.base.settings import is_switched_on
+from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, USER
 from icecli.context import episodes, recall
 from icecli.context.budget import Packer
 from icecli.context.item import Item
 from icecli.context.pinned import with_their_rules
 from icecli.context.request import Request
-from icecli.conversations.requests import asks_about_the_past, asks_for_a_fact, is_chore, points_back
+from icecli.conversations.requests import asks_about_the_past, asks_for_a_fact, is_chore, is_housekeeping, points_back
 from icecli.conversations.tool_output import error_messages
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
-from icecli.retrieval.episodes import Candidate, rank_conversations, stretch
+from icecli.retrieval.episodes import Candidate, is_dead_end, rank_conversations, stretch
 from icecli.retrieval.filters import COMMIT
 from icecli.retrieval.query import is_only_a_request, read_query
 from icecli.retrieval.symbols import find_definitions
@@ -32,42 +33,66 @@ _NOTE_KINDS = (*NOTE_KINDS, "inbox")
 _SUBJECT_CHARS = 700
 _ANSWER_TOKENS = 1500
 _NOTE_TOKENS = 400
-EPISODE_TOKENS = 1300
-_EPISODES_TOKENS = 1900  # For one with those that came later.
-_MOST_LATER = 2
+_EPISODE_TOKENS = 1300
+_EPISODES_TOKENS = 2000  # For one with the others on its subject.
+_MOST_OTHERS = 2
 _MOST_NAMES = 2
+_FEW_WORDS = 5
+_DEAD_END_TOKENS = 450
+_SHORT_EPISODE_CHARS = 2000
 
 # These are scores of `retrieval.episodes`, chosen on benchmarks/decisions.py and benchmarks/quiet.py together.
-_STANDS_OUT, _CLEAR_LEAD = 0.66, 0.18
-_LIKELY, _SOME_LEAD = 0.58, 0.08
-_UNRELATED = 0.45  # What the third best is taken to score at least, in a vault that has few conversations.
-_SAME_SUBJECT = 0.66  # Between one episode's end and another episode.
+# Each bar is the least score, and the least lead over what chance and the agent's own conversation give.
+_STANDS_OUT = 0.68, 0.18
+_STANDS_OUT_FOR_A_QUESTION = 0.5, 0.18  # A short question shares few words with anything.
+_LIKELY = 0.58, 0.08
+_CHANCE = 0.35  # Where there is no third conversation to show it.
+_DEAD_END, _DEAD_END_FOR_FEW_WORDS = 0.55, 0.25  # The least scores.
+_SAME_SUBJECT, _NEAR_SUBJECT = 0.7, 0.62  # Between one episode's end and another episode.
 # These are scores of `retrieval.search`.
 _ANSWERS_THE_PAST, _ANSWERS_A_FACT = 0.3, 0.42
 _NOTE_BEARS_ON_WORK = 0.42
 
 
+@dataclass(frozen=True)
+class _Ranking:
+    """The conversations outside the agent's window, best first, and the best score inside it."""
+
+    others: Sequence[Candidate]
+    own: float
+
+    def passes(self, bar: tuple[float, float]) -> bool:
+        # The third best shows what chance gives. The second may be the same decision, amended.
+        usual = max(self.own, self.others[2].score if self.others[2:] else _CHANCE)
+        return bool(self.others) and self.others[0].score >= max(bar[0], usual + bar[1])
+
+
 def recall_for_prompt(store: Store, request: Request, packer: Packer) -> None:
     """Add what bears on the prompt and is not in the agent's window."""
-    prompt = request.query.strip()
+    prompt, has_begun = request.query.strip(), bool(request.recent)
     is_past = asks_about_the_past(prompt)
-    if not is_switched_on("recall") or (not is_past and (is_chore(prompt) or (request.recent and points_back(prompt)))):
+    if not is_switched_on("recall") or (not is_past and (is_chore(prompt) or (has_begun and points_back(prompt)))):
         return
     request = replace(request, query=subject_of(prompt), recent=request.recent if is_past else ())
     ranked = rank_conversations(store, request.query)
-    # What matches in the agent's own window is what the prompt most likely means.
     own = max((each.score for each in ranked if _is_in_window(each, request)), default=0.0)
-    others = [each for each in ranked if not _is_in_window(each, request)]
-    is_news = bool(others) and others[0].score > own + (-_SOME_LEAD if is_past else _SOME_LEAD)
+    ranking = _Ranking([each for each in ranked if not _is_in_window(each, request)], own)
     if is_past or asks_for_a_fact(prompt):
-        _add_answers(
-            store, request, packer, _ANSWERS_THE_PAST if is_past else _ANSWERS_A_FACT, with_turns=is_news or not own
+        # In mid-conversation, a question is mostly about the work in hand.
+        is_elsewhere = not (has_begun and ranked) or ranking.passes(
+            (0, -0.08) if is_past else _STANDS_OUT_FOR_A_QUESTION
         )
+        if ranking.passes(_STANDS_OUT_FOR_A_QUESTION) and _is_short(stretch(store, ranking.others[0])):
+            add_whole(store, request, packer, ranking.others)
+        _add_answers(store, request, packer, _ANSWERS_THE_PAST if is_past else _ANSWERS_A_FACT, is_elsewhere)
     else:
-        notes, _ = recall.choose(store, recall.find(store, request, 0, _NOTE_KINDS), request.query, packer.chosen)
-        is_close = bool(notes) and notes[0].score >= _NOTE_BEARS_ON_WORK
-        packer.within(_NOTE_TOKENS).fill([note for note in notes if is_close and not request.seen.has(note)])
-        _add_episodes(store, request, packer, others, own)
+        _add_notes(store, request, packer)
+        if ranking.passes(_STANDS_OUT) and not is_housekeeping(prompt):
+            add_whole(store, request, packer, ranking.others)
+        elif ranking.passes(_LIKELY) and not is_housekeeping(prompt):
+            _add_pointer(store, request, packer, ranking.others[0], "likely")
+    if not (is_past or is_housekeeping(prompt) or any(item.section == "episodes" for item in packer.chosen)):
+        _warn_of_a_dead_end(store, request, packer, ranking)
     places = with_their_rules(store, request.agent, _places(store, request.query), request.seen)
     packer.fill([place for place in places if not request.seen.has(place)])
 
@@ -81,54 +106,76 @@ def subject_of(prompt: str) -> str:
     return prompt if len(prompt) <= _SUBJECT_CHARS else f"{prompt[: _SUBJECT_CHARS - 200]}\n{prompt[-200:]}"
 
 
-def add_whole(store: Store, request: Request, packer: Packer, candidate: Candidate) -> None:
-    """Add an episode with the later ones on its subject. If they do not all fit, point to them: none goes alone."""
-    rows = stretch(store, candidate)
-    chain = [(rows, candidate), *_later(store, request, rows)]
-    tokens = min(EPISODE_TOKENS, min(_EPISODES_TOKENS, packer.room() - 100) // len(chain))
-    items = [
-        episodes.whole(store, *each, tokens * 9 // 10 if chain[1:] else tokens, packer.count_tokens) for each in chain
-    ]
-    if request.seen.has(items[0]):
-        return
-    trial = replace(packer, chosen=[*packer.chosen, *items])
-    if tokens >= _NOTE_TOKENS and trial.room() >= 0:
-        packer.chosen += [replace(item, tokens=packer.count_tokens(item.text)) for item in items]
+def confirmed(ranked: Sequence[Candidate], naming_the_file: set[str]) -> list[Candidate]:
+    """Return those of the best two conversations that were likely at the prompt and name a file that was then read."""
+    return [each for each in ranked[:2] if each.score >= _LIKELY[0] and each.best.conversation in naming_the_file]
+
+
+def add_whole(
+    store: Store, request: Request, packer: Packer, ranked: Sequence[Candidate], tokens: int = _EPISODE_TOKENS
+) -> None:
+    """Add the best episode with the others on its subject. If they do not all fit, point to them: none goes alone."""
+    rows = stretch(store, ranked[0])
+    same, near = _on_its_subject(store, request, rows, {each.best.conversation for each in ranked[:2]})
+    chain = sorted([(rows, ranked[0]), *same], key=lambda pair: (pair[0][0].turn.time, pair[0][0].spoken))
+    tokens = min(tokens, (min(_EPISODES_TOKENS, packer.room()) - 150) // len(chain))
+    items = [episodes.whole(store, *each, tokens, packer.count_tokens) for each in chain]
+    items = [replace(item, tokens=packer.count_tokens(item.text)) for item in items]
+    new = [item for item in items if not request.seen.has(item)]
+    if tokens >= _NOTE_TOKENS and replace(packer, chosen=[*packer.chosen, *new]).room() >= 0:
+        packer.chosen += new
     else:
-        packer.fill([episodes.pointer(store, rows, "no room for the whole") for rows, _ in reversed(chain)])
+        near += [candidate for _, candidate in reversed(chain)]
+    for candidate in near if new else ():
+        _add_pointer(store, request, packer, candidate, "may amend it")
 
 
-def _add_answers(store: Store, request: Request, packer: Packer, least: float, *, with_turns: bool) -> None:
+def _warn_of_a_dead_end(store: Store, request: Request, packer: Packer, ranking: _Ranking) -> None:
+    """Add an episode in which something that the prompt names was tried and given up. It needs less of a match."""
+    least = _DEAD_END_FOR_FEW_WORDS if len(content_terms(request.query)) <= _FEW_WORDS else _DEAD_END
+    for candidate in ranking.others[:3]:
+        if candidate.score >= max(least, ranking.own) and is_dead_end(store, candidate):
+            # The episode takes the place of any passages of it, or pointer to it.
+            packer.chosen[:] = [item for item in packer.chosen if item.session != candidate.best.conversation]
+            add_whole(store, request, packer, [candidate], _DEAD_END_TOKENS)
+            return
+
+
+def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Candidate, why: str) -> None:
+    rows = [row for row in stretch(store, candidate) if row.spoken <= candidate.best.spoken]
+    item = episodes.pointer(store, rows[::-1], f"{why} ({candidate.score:.2f})")
+    packer.fill([] if request.seen.has(item) else [item])
+
+
+def _add_notes(store: Store, request: Request, packer: Packer) -> None:
+    notes, _ = recall.choose(store, recall.find(store, request, 0, _NOTE_KINDS), request.query, packer.chosen)
+    if notes and notes[0].score >= _NOTE_BEARS_ON_WORK:
+        packer.within(_NOTE_TOKENS).fill([note for note in notes if not request.seen.has(note)])
+
+
+def _add_answers(store: Store, request: Request, packer: Packer, least: float, with_turns: bool) -> None:
+    """Add the notes, commits and passages that answer a question. The best passage must score `least`."""
     kinds = (*_NOTE_KINDS, COMMIT, *(["turn"] if with_turns else []))
     good, _ = recall.choose(store, recall.find(store, request, _ANSWER_TOKENS, kinds), request.query, packer.chosen)
-    turns = [_telling(item) for item in recall.close_turns(good)]
-    turns = [item for item in turns if item.text and turns[0].score >= least]
+    given = {part.id for item in packer.chosen for part in item.source.parts}
+    turns = [item for item in recall.close_turns(good) if _tells(item)]
+    turns = [item for item in turns if turns[0].score >= least and item.id not in given]
     found = sorted([*(item for item in good if item.section != "turns"), *turns], key=lambda item: -item.score)
     packer.within(_ANSWER_TOKENS).fill([item for item in found if not request.seen.has(item)])
 
 
-def _telling(item: Item) -> Item:
-    """Blank a turn or a passage that only asks for something or only announces a step."""
-    is_empty = (
-        is_only_a_request(item.text) if item.label == USER else 2 * len(without_narration(item.text)) < len(item.text)
-    )
-    return replace(item, text="") if is_empty else item
+def _tells(item: Item) -> bool:
+    """Return whether a turn or a passage does more than ask for something or announce a step."""
+    return not (is_only_a_request(item.text) if item.label == USER else is_narration(item.text))
 
 
-def _add_episodes(store: Store, request: Request, packer: Packer, ranked: Sequence[Candidate], own: float) -> None:
-    # The third best shows what chance gives. The second may be the same decision, amended.
-    usual = max(_UNRELATED, own, *(each.score for each in ranked[2:3]))
-    for each in ranked[:2]:
-        if each is ranked[0] and each.score >= _STANDS_OUT and each.score - usual >= _CLEAR_LEAD:
-            add_whole(store, request, packer, each)
-        elif each.score >= _LIKELY and each.score - usual >= _SOME_LEAD:
-            item = episodes.pointer(store, stretch(store, each), f"likely ({each.score:.2f})")
-            if not request.seen.has(item) and all(other.session != item.session for other in packer.chosen):
-                packer.fill([item])
+def _on_its_subject(
+    store: Store, request: Request, rows: Sequence[TurnRow], leading: set[str]
+) -> tuple[list[tuple[list[TurnRow], Candidate]], list[Candidate]]:
+    """Return the other episodes on this one's subject, and a later one that only may be.
 
-
-def _later(store: Store, request: Request, rows: Sequence[TurnRow]) -> list[tuple[list[TurnRow], Candidate]]:
-    """Return the episodes that took up this one's subject again, and so may have changed its decision."""
+    Any later one may have changed the decision. An earlier one counts only if it is among the prompt's `leading` ones.
+    """
     last = rows[-1]
     outcome = next((row.turn.text for row in reversed(rows) if row.turn.role == ASSISTANT), "")
     text = f"{without_narration(outcome)[-400:]}\n{rows[0].turn.text[:300]}"
@@ -136,10 +183,18 @@ def _later(store: Store, request: Request, rows: Sequence[TurnRow]) -> list[tupl
     def is_later(row: TurnRow) -> bool:
         return row.spoken > last.spoken if row.conversation == last.conversation else row.turn.time > last.turn.time
 
-    found = [each for each in rank_conversations(store, text, is_later) if each.score >= _SAME_SUBJECT]
-    found = sorted((each for each in found if not _is_in_window(each, request)), key=lambda each: -each.score)
-    later = [([row for row in stretch(store, each) if is_later(row)], each) for each in found[:_MOST_LATER]]
-    return sorted(later, key=lambda pair: pair[0][0].turn.time)
+    def counts(row: TurnRow) -> bool:
+        return is_later(row) or row.conversation in leading - {last.conversation}
+
+    found = [each for each in rank_conversations(store, text, counts) if not _is_in_window(each, request)]
+    same = [each for each in found if each.score >= _SAME_SUBJECT]
+    same = sorted(same, key=lambda each: each.best.turn.time)[-_MOST_OTHERS:]  # The latest has the last word.
+    near = [each for each in found if _NEAR_SUBJECT <= each.score < _SAME_SUBJECT and is_later(each.best)]
+    return [([row for row in stretch(store, each) if counts(row)], each) for each in same], near[:1]
+
+
+def _is_short(rows: Sequence[TurnRow]) -> bool:
+    return sum(len(row.turn.text) for row in rows) <= _SHORT_EPISODE_CHARS
 
 
 def _is_in_window(candidate: Candidate, request: Request) -> bool:

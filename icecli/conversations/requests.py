@@ -31,10 +31,11 @@ _ASKS = re.compile(
 _OPENS_A_QUESTION = re.compile(r"(?i)\W*(?:what|why|where|which|who|when|how)\b")
 _OPENS_YES_OR_NO = re.compile(r"(?i)(?:is|are|was|were|do|does|did|should|has|have|if|any)\b(?! you\b)")
 _LEAD_IN = re.compile(r"(?i)^\W*(?:(?:ok|okay|so|and|but|hm+|q|question)\W+)*")
-_ABOUT_THE_PAST = re.compile(
-    r"(?i)\b(?:(?:did|didn['’]?t|have|had) (?:we|i)|(?:what|why|how|when) did you|remind me|you remember|last time)\b"
-)
+_ABOUT_THE_PAST = re.compile(r"(?i)\b(?:(?:did|didn['’]?t|have|had) (?:we|i)|remind me|you remember|last time)\b")
 _ABOUT_THE_PRESENT = re.compile(r"(?i)\b(?:this|these|those|here|now|still|what (?:about|if)|how about)\b")
+_ABOUT_GIT = re.compile(
+    r"(?i)\b(?:commits?|PRs?|pull requests?|rebase|(?:a|the|new) branch|(?:to|on|from) ma(?:in|ster))\b"
+)
 _POINTS_BACK = re.compile(r"(?i)\b(?:it|its|this|that|those|these|they|them|same|again|above|both|other|instead)\b")
 _STATES_A_RULE = re.compile(r"(?i)\b(?:never|always|not|don['’]?t|only)\b")
 _WHERE_WE_LEFT_OFF = re.compile(
@@ -76,6 +77,11 @@ def points_back(text: str) -> bool:
     """Return whether a prompt cannot be understood without the turns before it, as "remove those two" cannot."""
     own = len(_own_words(text[: _LONGEST_ASIDE + 1]))
     return len(text) <= _LONGEST_ASIDE and (own < 2 or (own < _SELF_CONTAINED and bool(_POINTS_BACK.search(text))))
+
+
+def is_housekeeping(text: str) -> bool:
+    """Return whether a short prompt is about branches, commits or a pull request, which recur and decide nothing."""
+    return len(text) <= _LONGEST_ASIDE and bool(_ABOUT_GIT.search(text))
 
 
 def asks_about_the_past(text: str) -> bool:

@@ -5,14 +5,16 @@ score, this is comparable from one prompt to the next, so a threshold can tell w
 """
 
 import heapq
-from collections import Counter, defaultdict
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from icecli.base.prose import Span, split_passages, stands_in, without_narration
+from icecli.base.prose import PATH, Span, is_narration, split_passages, stands_in
 from icecli.base.turn import ASSISTANT, USER
-from icecli.conversations.requests import is_small_talk, points_back
+from icecli.conversations.requests import is_chore, is_small_talk, points_back
+from icecli.conversations.tool_output import has_trouble
 from icecli.index.embedding import embed_for_reading
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
@@ -23,6 +25,7 @@ from icecli.retrieval.turns import passage_terms
 _TURNS_READ = 50
 _NEAR_PASSAGES = 30
 _READ_CHARS = 20_000
+_TYPED_CHARS = 2000  # What follows in a user's turn is mostly a paste, of which only the errors count.
 _PER_IDF = 0.01
 _MOST_FOR_WORDS = 0.3
 _FOR_A_NAME = 0.08  # For a conversation that has an identifier from the prompt which few others have.
@@ -30,9 +33,16 @@ _FEW = 2
 _LONE_PASSAGE = 0.15  # What a missing second passage is taken to score below the first.
 _BARE_REQUEST_CHARS = 160
 _ON_SUBJECT = 0.25  # How far below the best passage an exchange may score.
-_LONGEST_DIGRESSION = 3500  # Characters, as are the next.
+_LONGEST_DIGRESSION = 3500  # Characters, as are the next two.
 _LONGEST_FRINGE = 1200
+_ONE_SUBJECT = 7000
 _REACH = 30  # Spoken turns on each side of the best one.
+_GIVES_UP = re.compile(
+    r"(?i)\b(?:reject(?:ed)?|revert(?:ed)?|(?:roll|back|rip|take|took)(?:ed|ped)? (?:it|that|this|them) (?:back|out)"
+    r"|rolled back|(?:remove|drop|scrap|ditch)(?:d|ped|ed)? (?:it|that|the (?:library|dependency))|abandon(?:ed)?"
+    r"|gave up|dead end|no good|(?:not|n['’]t|never) (?:use|using|adopt|going with)|decided against"
+    r"|(?:stick|stay|go back) (?:with|to))\b"
+)
 
 Exchange = list[TurnRow]  # A user's turn, and the answers to it.
 
@@ -44,6 +54,7 @@ class Match:
     score: float
     row: TurnRow
     span: Span
+    shared: frozenset[str]  # The terms that it has in common with the text.
 
     @property
     def text(self) -> str:
@@ -56,6 +67,7 @@ class Candidate:
 
     score: float
     matches: Sequence[Match]
+    rare: frozenset[str]  # The terms and names that it shares with the text, and hardly any other conversation does.
 
     @property
     def best(self) -> TurnRow:
@@ -65,19 +77,29 @@ class Candidate:
 def rank_conversations(store: Store, text: str, only: Callable[[TurnRow], bool] = bool) -> list[Candidate]:
     """Return the conversations that match `text` in the turns that `only` accepts, best first."""
     query = _embedded(store, read_query(text))
+    matches = _match_passages(store, query)
+    names = [name for name, sureness in query.symbols.items() if sureness >= 1 and not PATH.fullmatch(name)]
+    holders: dict[str, set[str]] = defaultdict(set)  # The conversations that have each of the text's words and names.
     found: dict[str, list[Match]] = defaultdict(list)
-    for match in _match_passages(store, query):
+    for match in matches:
+        for each in (*match.shared, *(name for name in names if name in match.text and stands_in(name, match.text))):
+            holders[each].add(match.row.conversation)
         if only(match.row):
             found[match.row.conversation].append(match)
-    names = [name for name, sureness in query.symbols.items() if sureness >= 1]
-    texts = {key: "\n".join({match.row.turn.text for match in matches}) for key, matches in found.items() if names}
-    named = {key: [name for name in names if name in text and stands_in(name, text)] for key, text in texts.items()}
-    spread = Counter(name for each in named.values() for name in each)
-    ranked = [
-        Candidate(_score(matches) + _FOR_A_NAME * any(spread[name] <= _FEW for name in named.get(key, ())), matches)
-        for key, matches in found.items()
-    ]
+    few = min(_FEW, max(1, len({match.row.conversation for match in matches}) // 3))
+    ranked = []
+    for key, own in found.items():
+        rare = {each for each, having in holders.items() if key in having and len(having) <= few}
+        ranked.append(Candidate(_score(own) + _FOR_A_NAME * bool(rare.intersection(names)), own, frozenset(rare)))
     return sorted(ranked, key=lambda candidate: -candidate.score)
+
+
+def is_dead_end(store: Store, candidate: Candidate) -> bool:
+    """Return whether something that few conversations name was given up in this one, there or just after."""
+    naming = [match for match in candidate.matches if match.shared & candidate.rare][:_FEW]
+    after = [store.index.turns.spoken_between(m.row.conversation, m.row.spoken + 1, m.row.spoken + 2) for m in naming]
+    answers = [row.turn.text[:_TYPED_CHARS] for rows in after for row in rows if row.turn.role == USER]
+    return any(map(_GIVES_UP.search, [*(match.text for match in naming), *answers]))
 
 
 def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
@@ -91,23 +113,29 @@ def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
     least = candidate.matches[0].score - _ON_SUBJECT
     matching = {match.row.id for match in candidate.matches if match.score >= least}
     core = next(at for at, exchange in enumerate(exchanges) if any(row.id == best.id for row in exchange))
-    first = core - _run(exchanges[:core][::-1], matching)
-    last = core + _run(exchanges[core + 1 :], matching)
+    # A long conversation has many subjects, so it is entered only where this one starts.
+    fringe = _LONGEST_FRINGE if sum(map(_size, exchanges)) <= _ONE_SUBJECT else 0
+    first = core - _run(exchanges[:core][::-1], matching, fringe)
+    last = core + _run(exchanges[core + 1 :], matching, _LONGEST_FRINGE)
     # "Yes, do that" and "no, undo it" say how it ended, though they match nothing.
     last += len(list(takewhile(lambda each: points_back(each[0].turn.text), exchanges[last + 1 : last + 3])))
-    while last > core and is_small_talk(exchanges[last][0].turn.text) and _size(exchanges[last]) < _BARE_REQUEST_CHARS:
-        last -= 1
-    return [row for exchange in exchanges[first : last + 1] for row in exchange]
+    kept = [
+        exchange
+        for at, exchange in enumerate(exchanges[first : last + 1], first)
+        if at == core
+        or not (is_chore(exchange[0].turn.text) or (is_small_talk(exchange[0].turn.text) and not exchange[1:]))
+    ]
+    return [row for exchange in kept for row in exchange]
 
 
-def _run(exchanges: Sequence[Exchange], matching: set[int]) -> int:
-    """Count the exchanges up to the last matching one before a long digression, and any short ones after it."""
+def _run(exchanges: Sequence[Exchange], matching: set[int], fringe: int) -> int:
+    """Count the exchanges up to the last matching one before a long digression, and `fringe` characters more."""
     kept = since = 0
     for number, exchange in enumerate(exchanges, 1):
         since = 0 if any(row.id in matching for row in exchange) else since + _size(exchange)
         if since > _LONGEST_DIGRESSION:
             break
-        if since <= _LONGEST_FRINGE:
+        if since <= fringe:
             kept = number
     return kept
 
@@ -139,11 +167,14 @@ def _match_passages(store: Store, query: Query) -> list[Match]:
     for row in rows:
         for start, end in split_passages(row.turn.text[:_READ_CHARS]):
             text = row.turn.text[start:end]
-            if row.turn.role == USER or 2 * len(without_narration(text)) > len(text):
-                shared = sum(idf[term] for term in idf.keys() & passage_terms(text).keys())
+            is_pasted = start > _TYPED_CHARS and not has_trouble(text)
+            if not (is_pasted if row.turn.role == USER else is_narration(text)):
+                shared = frozenset(idf.keys() & passage_terms(text).keys())
+                for_words = min(_MOST_FOR_WORDS, _PER_IDF * sum(idf[term] for term in shared))
                 cosine = of_passages.get((row.id, start), of_turns.get(row.id, 0.0))
-                cosine = cosine if query.vector else shared / sum(idf.values())  # The encoder cannot read this prompt.
-                matches.append(Match(cosine + min(_MOST_FOR_WORDS, _PER_IDF * shared), row, (start, end)))
+                if not query.vector:  # The encoder cannot read this prompt's language.
+                    cosine = sum(idf[term] for term in shared) / sum(idf.values())
+                matches.append(Match(cosine + for_words, row, (start, end), shared))
     return sorted(matches, key=lambda match: -match.score)
 
 

@@ -1,0 +1,149 @@
+"""What hooks give at a prompt and at a file's first read: a whole decision, a pointer, or nothing."""
+
+import json
+
+import pytest
+from helpers import git, ice, import_talk, write
+
+from icecli.base.prose import without_narration
+from icecli.context.prompts import subject_of
+from icecli.hooks import runner
+
+ROUNDING = (
+    "Invoice totals are a cent off from the bank's. Can you look at round_total in billing/totals.py?",
+    "Let me read the file:\nIt rounds each line and then sums. I propose to round half up, once, on the invoice total.",
+    "Not half up. The bank rounds half to even, so we must too, and yen have no decimals at all.",
+    "Settled: round_total sums the lines unrounded, then rounds half to even, to two places, or to none for yen.",
+)
+AMENDED = (
+    "An amendment to how invoice totals are rounded: the bank now wants Swiss francs in steps of five cents.",
+    "So round_total still sums the lines unrounded and rounds half to even, but francs go to the nearest 0.05.",
+)
+DEAD_END = (
+    "Customer names are matched badly when there is a typo. Try a fuzzy matching library.",
+    "I tried the fuzzy matching library rapidfuzz for the names. It merged Jon Smith with Jan Smith.",
+    "That is unsafe. Take it out again, we match names exactly.",
+    "Removed it.",
+)
+OTHERS = [
+    ("Add a dark theme to the settings page.", "The settings page now follows the system's colour scheme."),
+    ("The nightly backup job is slow.", "It compressed every file twice. The backup now takes four minutes."),
+    ("Translate the welcome email into French.", "The welcome email is now sent in the customer's language."),
+]
+REPORT = (
+    "Finance says that invoice totals differ from the bank statement by a cent. Fix round_total so that they agree."
+)
+REASON = "The carrier's API drops a request that is sent within two seconds of the last, and reports no error, so each "
+REASON += "label now waits for the one before it. Do not send them in parallel."
+
+
+def fire(name, session="now", **more):
+    outputs = []
+    event = {"hook_event_name": name, "session_id": session, "cwd": ".", **more}
+    runner.answer_hook(
+        ["claude-code"], runner.HookCall(deliver=lambda text, _: outputs.append(json.loads(text))), event
+    )
+    return outputs[0].get("hookSpecificOutput", {}).get("additionalContext", ""), outputs[0].get("systemMessage", "")
+
+
+def prompt(text, session="now"):
+    return fire("UserPromptSubmit", session, prompt=text)[0]
+
+
+def read(path, session="now"):
+    return fire("PostToolUse", session, tool_name="Read", tool_input={"file_path": path})[0]
+
+
+@pytest.fixture
+def shop(vault, monkeypatch):
+    monkeypatch.setattr(runner, "_SECONDS", dict.fromkeys(runner.Step, 60))  # A busy machine must not cut a hook short.
+    for day, turns in enumerate((ROUNDING, DEAD_END, *OTHERS), 1):
+        import_talk(vault, *turns, session=f"talk{day}", time=f"2026-01-0{day}")
+    vault.compact()
+    fire("SessionStart", source="startup")
+    return vault
+
+
+def test_a_decision_comes_whole_and_once_and_the_user_is_told(shop):
+    given, line = fire("UserPromptSubmit", prompt=REPORT)
+    assert all(without_narration(turn) in given for turn in ROUNDING)
+    assert "Let me" not in given and "Goal" not in given and "backup" not in given
+    assert line.startswith('ice: recalled "Invoice totals') and "\n" not in line
+    assert prompt(REPORT) == ""
+
+
+def test_a_later_decision_comes_after_it_and_wins(shop):
+    import_talk(shop, *AMENDED, session="later", time="2026-02-01")
+    given = prompt(REPORT)
+    assert given.index(ROUNDING[2]) < given.index("this one holds") < given.index(AMENDED[1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "proceed",
+        "remove it",
+        "fix those 2 invoice issues",
+        "commit the invoice rounding and open a PR",
+        "Add keyboard shortcuts to the calendar widget.",
+        "переименуй переменную внутри этого цикла",
+    ],
+)
+def test_most_prompts_get_nothing(shop, text):
+    prompt("Show me the open tickets.")
+    assert prompt(text) == ""
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_dead_end_is_brought_up_before_it_is_tried_again(shop, is_first):
+    if not is_first:
+        prompt("Show me the open tickets.")
+    given = prompt("is there a better fuzzy lib?")
+    assert "rapidfuzz" in given and "Take it out again" in given
+
+
+def test_a_question_about_the_past_gets_its_answer(shop):
+    prompt("Show me the open tickets.")
+    assert "compressed every file twice" in prompt("why did we have slow backups?")
+
+
+def test_a_paste_is_searched_for_its_error():
+    log = "".join(f"12:00:{n:02} INFO GET https://example.com/page/{n} 200\n" for n in range(40))
+    subject = subject_of(f"Why does this fail?\n\n{log}KeyError: 'currency'\n{log}")
+    assert subject.split("\n") == ["Why does this fail?", "KeyError: 'currency'"]
+
+
+def test_a_first_read_brings_the_reasons_for_a_file(shop, project):
+    git(project, "init", "-q")
+    for name, message in (("labels.py", f"Send labels one by one\n\n{REASON}"), ("plain.py", "Add a helper")):
+        write(project, {name: f"def send_{name[:-3]}():\n    pass\n"})
+        git(project, "add", name)
+        git(project, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qm", message)
+    write(project, {"billing/totals.py": "def round_total():\n    pass\n"})
+    shop.ingest(project, embed="none")
+    shop.remember("We tried a queue in send_labels, and it lost orders.", kind="decision")
+    given = read("labels.py")
+    assert REASON in given and "lost orders" in given
+    assert read("labels.py") == read("plain.py") == ""
+    assert "Invoice totals are a cent off" in (pointer := read("billing/totals.py")) and "half to even" not in pointer
+    fire("PreCompact")
+    assert REASON in fire("PostToolUse", tool_input={"command": "sed -n 1,9p labels.py"})[0]
+
+
+def test_injections_are_listed_without_their_text_and_can_be_muted(shop):
+    prompt(REPORT)
+    (episode,) = [item for item in json.loads(ice("injected", "--json").stdout)["items"] if item["kind"] == "episode"]
+    assert episode["tokens"] > 50 and "Invoice totals" in ice("injected").stdout
+    assert not any(b"Invoice" in path.read_bytes() for path in (shop.path / "local").rglob("injected/*"))
+    ice("injected", "--mute", episode["id"][:6])
+    fire("SessionStart", "next")
+    assert prompt(REPORT, "next") == ""
+    ice("injected", "--unmute", episode["id"])
+    assert ROUNDING[2] in prompt(REPORT, "next")
+
+
+def test_recall_at_prompts_can_be_turned_off(shop, monkeypatch):
+    shop.remember("Be brief.", rule=True)
+    monkeypatch.setenv("ICE_RECALL", "off")
+    given = prompt(REPORT)
+    assert "Be brief." in given and "half to even" not in given
