@@ -74,7 +74,7 @@ def test_a_timeout_ends_the_programs_children_too(tmp_path, monkeypatch):
 
 def test_a_chosen_command_works_from_any_folder(vault, project, monkeypatch):
     write(project, {"model.py": "print('Forty-two.')"})
-    ice("model", "use", f"command:{sys.executable} model.py", "--curator")
+    ice("model", "use", f"command:{sys.executable} model.py")
     assert "model.py" in ice("model", "list").stdout
     write(project, {"inner/model.py": "print('An impostor.')"})
     assert "Forty-two." in ice("chat", stdin="Hello\n", cwd=project / "inner").stdout
