@@ -27,6 +27,9 @@ _LITERAL = re.compile(
 )
 _EXACT = re.compile(r"[\d_/@#]|^--|\w\w\.\w|\w\.\w\w|[a-z][A-Z]")
 _NAME = re.compile(r"(?<![\w'’])[A-Z][^\W\d_]+(?!\w)")
+IDENTIFIER = re.compile(
+    r"[^\W_]_[^\W_]|[a-z][A-Z]"
+)  # Part of a name in code. A plain word such as `run` is also prose.
 PATH = re.compile(r"(?<![\w/:.@-])(?:[~.]{0,2}/)?(?:[\w.-]+/)*[\w-][\w.-]*\.[A-Za-z][a-z0-9]{0,4}(?![\w/(])")
 
 _FRAME = re.compile(

@@ -34,7 +34,7 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
         section = SECTIONS.index(item.section)
         if item.section == "code":
             return section, "pointers" if item.source.is_pointer else "", first_seen[item.label], item.start_line
-        if item.section == "episodes":
+        if item.section in ("episodes", "commits"):
             return section, item.time or "", 0, item.start_line
         if item.section in TURN_SECTIONS:
             return section, started[item.path] + item.path, 0, item.start_line

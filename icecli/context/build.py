@@ -5,7 +5,7 @@ from dataclasses import replace
 from icecli.base.encoding import one_line
 from icecli.context import conversation, pinned, recall
 from icecli.context.budget import Packer
-from icecli.context.file_history import add_file_history
+from icecli.context.file_history import add_file_history, reasons_for_code
 from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
 from icecli.context.prompts import recall_for_prompt
@@ -83,7 +83,10 @@ def _recall_for_command(store: Store, request: Request, packer: Packer) -> None:
     if request.conversation:
         _add_conversation(store, request, packer, hits[0].score if hits else 0.0)
     good, weak = recall.readable(store, request, hits, packer, packer.room())
-    packer.fill(good)
+    packer.fill(reasons_for_code(store, request, good), share=0.25)
+    packer.fill(
+        [item for item in good if not any(item.id == other.id for other in packer.chosen if other.kind == "commit")]
+    )
     packer.left_out += weak
 
 

@@ -1,11 +1,13 @@
-"""What an agent is told when it first reads or changes a file: why the file is as it is. Most files get nothing."""
+"""Why a file is as it is: its notes, commits and conversations. An agent gets them when it first reads the file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
-from icecli.base.clock import from_iso
-from icecli.base.prose import stands_in
+from icecli.base.clock import from_iso, to_second
+from icecli.base.prose import IDENTIFIER, stands_in
 from icecli.base.terms import content_terms, words
 from icecli.base.turn import USER
 from icecli.context import episodes
@@ -15,6 +17,7 @@ from icecli.context.prompts import add_whole, confirmed, subject_of
 from icecli.context.recall import vetted
 from icecli.context.request import Request
 from icecli.context.seen import turn_id
+from icecli.index.commits import CommitRow
 from icecli.index.database import Words
 from icecli.index.files import FileRow
 from icecli.index.store import Store
@@ -28,7 +31,6 @@ from icecli.workspace.definitions import definitions
 from icecli.workspace.files import NotIndexed, Workspace
 
 _MOST_NAMES = 150
-_IDENTIFIER = re.compile(r"[^\W_]_[^\W_]|[a-z][A-Z]")  # A plain word, such as `run`, is also prose.
 _MOST_MENTIONS = 40
 _NOTE_TOKENS = 250
 _COMMIT_TOKENS = 600
@@ -37,26 +39,32 @@ _MOST_COMMITS = 2
 _RECENT = timedelta(days=180)  # Before the repository's latest commit.
 _MOST_FILES_CHANGED = 6  # A commit that changes more says little about each.
 _LEAST_REASON_WORDS = 20
+_FILES_EXPLAINED = 2
+_SHARED_WORDS = 6
 _MOST_POINTERS = 2
 _COMMON = 6  # A file that users named in more conversations is not known for any one decision.
 
 
 def add_file_history(store: Store, request: Request, packer: Packer) -> None:
     """Add the notes and conversations that name the new files or their definitions, and the commits that say why."""
-    workspace = Workspace(store)
-    for path in request.new_files:
-        try:
-            file, *others = workspace.under(path)
-        except NotIndexed:
-            continue
-        if not others and not roles.is_boilerplate(file.path):
+    workspace, prompt = Workspace(store), subject_of(request.recent[0]) if request.recent else ""
+    for file in _indexed(workspace, request.new_files):
+        if not roles.is_boilerplate(file.path):
             names = _names(store, workspace, file)
             # If the prompt names one of the file's definitions, what was said of the others is beside the point.
-            focus = [name for name in names[1:] if request.recent and _mentions(request.recent[0], [name])]
-            notes, commits = _notes(store, request, names), _commits(store, request, file, focus)
+            focus = [name for name in names[1:] if _mentions(prompt, [name])]
+            notes = _notes(store, request, names)
+            commits = _commit_items(store, _explaining(store, file, prompt, focus), "explains a file that was read")
             packer.within(_NOTE_TOKENS).fill([item for item in notes if not _is_given(item, request, packer)])
             packer.within(_COMMIT_TOKENS).fill([item for item in commits if not _is_given(item, request, packer)])
             _add_conversations(store, request, packer, names, focus)
+
+
+def _indexed(workspace: Workspace, paths: Iterable[str | Path]) -> Iterator[FileRow]:
+    for path in paths:
+        with suppress(NotIndexed):  # It is new, ignored, or outside the project.
+            if len(found := workspace.under(path)) == 1:
+                yield found[0]
 
 
 def _names(store: Store, workspace: Workspace, file: FileRow) -> list[str]:
@@ -66,7 +74,7 @@ def _names(store: Store, workspace: Workspace, file: FileRow) -> list[str]:
     content = workspace.content(file)
     defined = [each.name.rpartition(".")[2] for each in definitions(file.path, content.lines)] if content else []
     own = name if len(namesakes) == 1 else "/".join(file.path.split("/")[-2:])
-    return list(dict.fromkeys([own, *filter(_IDENTIFIER.search, defined)]))[:_MOST_NAMES]
+    return list(dict.fromkeys([own, *filter(IDENTIFIER.search, defined)]))[:_MOST_NAMES]
 
 
 def _holding(index: Words, names: Sequence[str]) -> set[int]:
@@ -91,8 +99,23 @@ def _notes(store: Store, request: Request, names: Sequence[str]) -> list[Item]:
     return vetted(store, [from_hit(hit, "notes") for hit in hits])
 
 
-def _commits(store: Store, request: Request, file: FileRow, focus: Sequence[str]) -> list[Item]:
-    """Return the file's recent commits that give a reason, those first that share most with the latest prompt."""
+def reasons_for_code(store: Store, request: Request, items: Sequence[Item]) -> list[Item]:
+    """Return the commits that explain the best files among `items`, if they are about what the query asks."""
+    labels = list(dict.fromkeys(item.label for item in items if item.section == "code"))[:_FILES_EXPLAINED]
+    workspace, asked, found = Workspace(store), content_terms(request.query), []
+    for file in _indexed(workspace, labels):
+        focus = [name for name in _names(store, workspace, file)[1:] if _mentions(request.query, [name])]
+        for row in _explaining(store, file, request.query, focus):
+            shared = len(asked & content_terms(row.message))
+            if _mentions(row.message, focus) or shared >= max(2, min(_SHARED_WORDS, len(asked) * 2 // 3)):
+                found.append(row)
+    if request.as_of:
+        found = [row for row in found if row.time <= to_second(request.as_of)]
+    return _commit_items(store, list(dict.fromkeys(found)), "explains the code")
+
+
+def _explaining(store: Store, file: FileRow, query: str, focus: Sequence[str]) -> list[CommitRow]:
+    """Return the file's recent commits that give a reason, choosing those that share most with the query."""
     commits = store.index.commits
     if not len(commits.words) or not (newest := from_iso(commits.latest_time(file.source))):
         return []
@@ -100,11 +123,12 @@ def _commits(store: Store, request: Request, file: FileRow, focus: Sequence[str]
     recent = [each for each in touches if newest - (from_iso(each.time) or newest) <= _RECENT]
     rows = commits.by_id([each.commit for each in recent if each.changed <= _MOST_FILES_CHANGED])
     rows = [row for row in rows if len(words(_prose(row.message.partition("\n")[2]))) >= _LEAST_REASON_WORDS]
-    rows = [row for row in rows if _mentions(row.message, focus)] or rows
-    asked = content_terms(subject_of(request.recent[0])) if request.recent else set()
-    rows.sort(key=lambda row: (len(asked & content_terms(row.message)), row.time), reverse=True)
-    hits = whole_commits(store, rows[:_MOST_COMMITS], "explains a file that was read")
-    return [from_hit(hit, "commits") for hit in sorted(hits, key=lambda hit: hit.time or "")]
+    rows, asked = [row for row in rows if _mentions(row.message, focus)] or rows, content_terms(query)
+    return sorted(rows, key=lambda row: (len(asked & content_terms(row.message)), row.time))[-_MOST_COMMITS:]
+
+
+def _commit_items(store: Store, rows: Sequence[CommitRow], why: str) -> list[Item]:
+    return [from_hit(hit, "commits") for hit in whole_commits(store, rows[::-1], why)]
 
 
 def _prose(body: str) -> str:

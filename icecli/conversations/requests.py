@@ -3,7 +3,7 @@
 import re
 
 from icecli.base.encoding import one_line
-from icecli.base.prose import split_sentences
+from icecli.base.prose import IDENTIFIER, split_sentences
 from icecli.base.terms import STOP_WORDS
 
 _LONGEST_ASIDE = 200
@@ -75,8 +75,10 @@ def is_small_talk(text: str) -> bool:
 
 def points_back(text: str) -> bool:
     """Return whether a prompt cannot be understood without the turns before it, as "remove those two" cannot."""
-    own = len(_own_words(text[: _LONGEST_ASIDE + 1]))
-    return len(text) <= _LONGEST_ASIDE and (own < 2 or (own < _SELF_CONTAINED and bool(_POINTS_BACK.search(text))))
+    if len(text) > _LONGEST_ASIDE or IDENTIFIER.search(text):
+        return False
+    own = len(_own_words(text))
+    return own < 2 or (own < _SELF_CONTAINED and bool(_POINTS_BACK.search(text)))
 
 
 def is_housekeeping(text: str) -> bool:

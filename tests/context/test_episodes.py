@@ -115,7 +115,7 @@ def test_a_paste_is_searched_for_its_error():
 
 def test_a_first_read_brings_the_reasons_for_a_file(shop, project):
     git(project, "init", "-q")
-    for name, message in (("labels.py", f"Send labels one by one\n\n{REASON}"), ("plain.py", "Add a helper")):
+    for name, message in (("labels.py", f"Have send_labels send one by one\n\n{REASON}"), ("plain.py", "Add a helper")):
         write(project, {name: f"def send_{name[:-3]}():\n    pass\n"})
         git(project, "add", name)
         git(project, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qm", message)
@@ -126,6 +126,7 @@ def test_a_first_read_brings_the_reasons_for_a_file(shop, project):
     assert REASON in given and "lost orders" in given
     assert read("labels.py") == read("plain.py") == ""
     assert "Invoice totals are a cent off" in (pointer := read("billing/totals.py")) and "half to even" not in pointer
+    assert REASON in shop.context("make send_labels faster").text
     fire("PreCompact")
     assert REASON in fire("PostToolUse", tool_input={"command": "sed -n 1,9p labels.py"})[0]
 

@@ -257,6 +257,7 @@ def test_a_notice_gets_no_recall_and_is_not_recorded(vault, project):
     played.fire("start")
     vault.remember("The zebra service listens on 7001.")
     assert played.turn("<task-notification>Where does the zebra service listen?</task-notification>") == ""
+    eventually(lambda: not job.has_work(vault.path))
     assert [texts(turns) for turns in ledger(vault)] == [["Will do."]]
 
 

@@ -66,7 +66,7 @@ def write_note(project, name, text):
 def test_a_pdf_is_cited_by_page_and_parsed_once(vault, project, monkeypatch):
     ingest(vault, project, "manual.pdf", pdf("Welcome aboard.", None, "The boiler pressure is 3 bar."))
     with monkeypatch.context() as patched:
-        patched.setattr("icecli.workspace.read.convert_document", lambda *_: pytest.fail("parsed again"))
+        patched.setattr("icecli.workspace.read._convert_document", lambda *_: pytest.fail("parsed again"))
         (project / "manual.pdf").touch()
         vault.ingest(project)
         assert "[page 3]\nThe boiler pressure is 3 bar." in vault.context("boiler pressure").text
