@@ -19,76 +19,72 @@ RULE, FOR_NOW, DOUBTFUL = "rule", "instruction", "doubtful"
 
 FILLER = (
     r"(?:(?:also|and|so|but|now|then|just|please|pls|plz|oh|ok(?:ay)?|well|yes|yeah|no|hey|btw|ugh|actually|again"
-    r"|seriously|maybe|first(?:ly)?|second(?:ly)?|finally|additionally|important)\b[ ,:!*]*){0,5}"
+    r"|seriously|maybe|first(?:ly)?|second(?:ly)?|finally|additionally|important|remember)\b[ ,:!*]*){0,5}"
+)
+# An order is known by its verb. With a verb that is not here, a rule waits for review.
+_VERB = (
+    r"(?:add|address|allow|answer|ask|assume|avoid|be|branch|build|bump|cache|call|catch|change|check|close|comment"
+    r"|commit|confirm|create|declare|define|delete|deploy|disable|do|document|drop|edit|end|escape|explain|expose"
+    r"|follow|force|format|give|guess|handle|hard-?code|ignore|import|include|indent|install|keep|leave|let|lint|log"
+    r"|make|mention|merge|mock|modify|name|open|overwrite|pass|pin|prefer|prefix|print|publish|push|put|quote|raise"
+    r"|read|rebase|release|remove|rename|reply|respond|return|review|rewrite|run|save|say|send|set|share|ship|show"
+    r"|sign|skip|sort|speak|spell|squash|start|stick|stop|store|suggest|tag|talk|tell|test|touch|treat|update|use"
+    r"|validate|verify|wait|work|wrap|write)\b"
 )
 _ASKS = (
-    r"(?:(?:i|we)(?: want| need| expect|'?d like| would like) you to|(?:you|u) (?:must|should|need to|have to)"
+    r"(?:(?:i|we)(?: want| need| expect|'?d like| would like) you to|(?:you|u|we) (?:must|should|need to|have to)"
     r"|(?:make|be) sure (?:to|you)|(?:remember|don'?t forget) to|(?:can|could|would) you(?: please)?)"
 )
-# Where an order can begin: no subject stands before its verb.
-_OPENS = rf"(?:(?:^|[,:;(—–]|\s-+\s|\b(?:please|pls|btw)\b)[* ]*+{FILLER}(?:remember )?|\b{_ASKS} )"
-_DO_NOT = r"(?:don'?t|do not)(?! (?:worry|know|think|see|get|understand|care|mind|like|have|need|want|forget|bother)\b)"
-_HOW = r"(?:use|prefer|avoid|keep|write|name|start|end|prefix|indent|follow|run|ask|put|add|include|answer|update)"
-_ORDER = re.compile(rf"(?i)\b{_ASKS}\b|{_OPENS}(?:{_HOW}|{_DO_NOT}|skip|stop|stick|only|leave|always|never|no)\b")
-# After "always" or "never", these begin a description: "never mind", "always fails", "never seen that".
-_DESCRIBES = (
-    r"(?:mind|again|been|had|knew|thought|saw|seen|got|did|heard|was|were|gonna|ran|came|went|made|said|an?|the|it|this"
-    r"|that|i|we|in|on|at|so|to|for|with|and|or|if|when|happy|good|nice|true|false|null|empty|zero|same"
-    r"|\w+(?<!e)(?<!mb)ed|\w+[^sua\W]s|\w{3,}ing|\w+[ai]ble|\d+)\b"
+_DO_NOT = r"(?:don'?t|do not)"
+_EVER = rf"(?:always|never(?: ever)?|{_DO_NOT} ever)"
+_FROM_NOW = r"(?:from (?:now|here|today|this point) on|henceforth|(?:going|moving) forward|in (?:the )?future)"
+_EACH_TIME = r"(?:whenever|(?:every|each|any) ?time) (?:you|u|i|we)\b"
+_LEAD = rf"{FILLER}(?:(?:when|in|for|on|before|after|if you|{_EACH_TIME})\b[^,:]{{1,80}}, {FILLER})?(?:{_ASKS} )?"
+_ORDER = rf"{_LEAD}(?:we )?(?:(?:{_EVER}|{_DO_NOT}|only) )?{_VERB}"
+_CUSTOM = (
+    r"(?:(?:new|house|ground|one|another|a|my|our|team|general|hard|some) ){0,3}(?:rules?|conventions?|policy)"
+    r"(?: of thumb| here| for this \w+)?:|as a (?:general )?rule\b"
+    r"|(?:one of )?(?:our|the) (?:\w+ )?(?:convention|rule|policy|standard)s?(?: here| we \w+)* is to\b"
 )
-_EVER = rf"(?:always|never(?: ever)?|(?:don'?t|do not) ever) (?!{_DESCRIBES})\w"
-_ABSOLUTE = re.compile(
-    rf"(?i){_OPENS}{_EVER}|\b(?:we|is to) (?:always|never) (?:{_HOW}|deploy|push|merge|commit|squash|rebase)\b"
-    rf"|\b(?:and|but|so) (?:never|always) (?:{_HOW}|push|commit|touch|edit|do)\b"
-    rf"|\b(?:we|you) (?:must|should) {_EVER}|\bunder no circumstances\b"
-    rf"|(?:{_OPENS}(?:{_DO_NOT}|no)|\b(?:must|should)(?: not|n'?t))\b[^.;]{{0,500}}\bever(?: again)?(?:[,.!]|$)"
+# Only these forms are pinned. Each must open its sentence, since further in it may be a text to write or a symptom.
+_LASTING_FORMS = (
+    rf"{_LEAD}(?:we )?{_EVER} {_VERB}",
+    rf"{FILLER}{_FROM_NOW}[ ,:]+(?:{_ORDER}|no \w|[\w ]+ (?:must|should) )",
+    rf"{_ORDER}[^:]* (?:{_FROM_NOW}|ever(?: again)?)\W*$",
+    rf"{FILLER}{_EACH_TIME}[^,:]+, {FILLER}(?:run|use|ask|{_VERB} (?:the|an?|it|its|me|them|your|all))\b",
+    rf"{FILLER}(?:{_CUSTOM})",
 )
-_STANDING = re.compile(
-    r"(?i)\b(?:from (?:now|here|today) on|from this point|henceforth|(?:^|(?<=, ))(?:going|moving) forward)"
+_LASTING = re.compile(f"(?i){'|'.join(_LASTING_FORMS)}")
+# These only read like rules, so they wait for review.
+_HINTED_FORMS = (
+    rf"(?:^{FILLER}|; |\b(?:and|but|so|{_ASKS}) ){_EVER} (?:{_VERB}|\w+(?<!s)(?<!ed)(?<!ing) (?!th|it\b)\w)",
+    rf"^(?!if ).*, {_EVER} {_VERB}",
+    rf"\b(?:{_FROM_NOW}|next time|at all times|by default|{_EACH_TIME} \w+ \w).*\b{_VERB}",
+    rf"^{FILLER}{_FROM_NOW}|\b(?:must|should) {_EVER}|\bever\W*$|^(?:all|every)\b.* must\b|\bunder no circumstances",
+    rf"^{FILLER}(?:when \w+ing (?!th)[\w ]+s, {_ORDER}|for (?:all|every|each)\b|(?:remember|{_DO_NOT} forget) to\b)",
+    rf"\byou to {_VERB}.* all \w|\bwe follow the convention",
+    rf"^{FILLER}(?:(?:we )?(?:use|prefer) \S+(?: \S+){{0,3}} (?:not|never|over|instead of|rather than) \S"
+    rf"|no \w+s (?:for|in) \w|(?:{_DO_NOT} {_VERB}|avoid|stop \w+ing|no more) (?!that\b|this\b|it\b)\w)",
 )
-_RECURRING = re.compile(
-    r"(?i)\b(?:(?:whenever|(?:every|each|any) ?time) (?:you|u|i (?:ask|say)|we)\b"
-    r"(?! ?(?:can|like|want|get a|have (?:a|time)|'re ready|are ready)\b)"
-    r"|for (?:every|each|any) \w+ you (?:write|add|create|make)\b)"
+_HINTED = re.compile(f"(?i){'|'.join(_HINTED_FORMS)}")
+_DIRECTS = re.compile(rf"(?i)(?:^|[,:;] ){_ORDER}|\b{_ASKS}\b|^{FILLER}no \w")
+
+_UNIT = r"(?:minute|hour|day|week|month|morning|afternoon|evening|sprint|session|chat|conversation|task|ticket|pr|one)"
+# A limit in time or scope. The group `plain` is one that surely ends, and the others may be a rule's own condition.
+_LIMIT = re.compile(
+    r"(?i).*(?P<plain>\bfor (?:now|the (?:moment|time being)|a (?:while|bit))\b|\b(?:temporarily|this (?:once|time))\b"
+    rf"|(?<!from )\b(?:today|tonight|tomorrow)\b(?!')|\b(?:this|the (?:next|rest of|current)|for (?:an?|\d+)) (?:\w+ )?"
+    rf"{_UNIT}s?\b|(?:{_FROM_NOW}.*\b(?:un)?till?|\buntil (?:i say|lunch|noon|\w+day|\d+))\b)"
+    r"|.*(?:\b(?:(?:un)?till?|while|during|as long as|yet|right now|the (?:next|rest of)|(?:before|through) \w+day)\b"
+    r"|\b(?:this|these|(?:in|for|on) (?:that|those)) (?!project|repo|codebase|team)\w|\b(?:here|that \w+)\W*$)"
 )
-# "Whenever you run it, it crashes" reports a fault.
-_REPORTS = re.compile(rf"(?i)\bit \w+s\b|, (?:{_DESCRIBES}|you\b|there\b|nothing\b|my\b|\w+ (?:is|are|fails|breaks)\b)")
-_LATER = re.compile(r"(?i)\b(?:(?:going|moving) forward|in (?:the )?future|next time|at all times|by default)\b")
-_CUSTOM = re.compile(
-    r"(?i)^(?:(?:new|house|ground|one|another|a|my|our|team|general|hard|important|some) ){0,3}"
-    r"(?:rules?|conventions?|policy)(?: of thumb| here| for this \w+)?:|^as a (?:general )?rule\b"
-    r"|\b(?:our (?:\w+ )?(?:convention|rule|policy|standard)s?"
-    r"|(?:convention|rule|standard)s? (?:here|we \w+(?: here)?))"
-    r" is (?:to|that)\b|\bwe follow the convention\b"
-)
-# "When naming tests, …" speaks of a kind of work. "When fixing this, …" does not.
-_KIND_OF_WORK = re.compile(
-    rf"(?i)^{FILLER}when \w+ing(?: (?!th(?:e|is|at|ese|ose)\b)\w+){{0,3}} (?!this)\w+s,"
-    r"|\b(?:start|end|prefix|suffix) all (?:your \w+|(?:\w+ ){1,3}names)\b.* with\b"
-)
-_HERE = re.compile(r"(?i)\b(?:in|for|on) this (?:project|repo(?:sitory)?|codebase)\b")
-_TERSE = re.compile(
-    rf"(?i)^{FILLER}(?:(?:we )?(?:use|prefer) \S+(?: \S+){{0,3}} (?:not|never|over|instead of|rather than) \S"
-    rf"|no (?!need|idea|luck|problem|worries|change|errors?|thanks|\w+ (?:it|this|that)\b)\w+(?: \w+)? (?:for|in) \w"
-    rf"|(?:{_DO_NOT}|avoid|stop \w+ing|no more|i want to avoid) \w)"
-)
-_REMINDER = re.compile(rf"(?i)^{FILLER}(?:remember|don'?t forget|do not forget) to\b")
-_OBLIGES = re.compile(r"(?i)^(?:all|every)\b.* must\b|\b(?:must|should) (?:always|never)\b")
-_TEMPORARY = re.compile(
-    r"(?i)\b(?:for now|for the (?:moment|time being)|(?:just|only) (?:this once|today)|this time|for today|temporarily"
-    r"|(?:for|in|during) (?:the rest of )?this (?:session|chat|conversation|task|one|pr|change)|until i say)\b"
-)
-_AT_HAND = re.compile(r"(?i)\b(?:this|that|these|those|it|them|here|yet|now|today|line \d+)\b")
-_HEARSAY = re.compile(r"(?i)(?<!\bi )\b(?:says?|said|tells?|told|wrote|claims?|according to|suggests?|used to)\b")
-_ASKS_WHY = re.compile(rf"(?i)^{FILLER}(?:why|how|what|should (?:i|we)|do (?:i|we|you)|does|did|is|are)\b")
+_HEARSAY = re.compile(r"(?i)(?<!\bi )\b(?:says|said|tells|told|wrote|claims?|according to|suggests|used to)\b")
 _POINTS_BACK = re.compile(r"(?i)^[^,]{0,30}?\b(?:them|it|those|these|that one|do (?:this|that|so))\b")
-# "Fix the typo, and from now on…": a job at hand, then a second clause.
+# "Fix the typo, and from now on…": a short job at hand, then a second clause.
 _JOB_FIRST = re.compile(
-    rf"(?i){FILLER}(?:fix|add|remove|delete|rename|revert|undo|redo|update|change|move|implement|finish|rerun)"
-    r" (?:the|this|that|these|those|it|an?|my)\b[^,;]*(?:;|,(?= (?:oh|and|also|btw)\b)| (?=and ))"
-    r"(?:[ ,]*(?:oh|and|also|btw)\b){0,3}[ ,]*"
+    rf"(?i){FILLER}(?:fix|revert|undo|{_VERB}) (?:the|this|that|it|my)(?: \w+){{0,2}}(?:[,;]? (?:oh|and|also|btw)\b|;)+"
+    r"[ ,]*(?!.*\b(?:it|its|them|th(?:is|at|ese|ose|ere)|one|same|again|so)\b)"
 )
-_NEEDS_THE_JOB = re.compile(r"(?i)\b(?:it|its|them|th(?:is|at|ese|ose|ere)|one|same|again|so)\b")
 _EMPTY = content_terms("always never ever remember mind keep want need make sure now going forward rule convention ok")
 
 ENDING = "ending"
@@ -125,68 +121,42 @@ _HEDGE = re.compile(r"(?i)\b(?:right now|at the moment|today|maybe|perhaps|i thi
 
 
 def judge(sentence: Sentence) -> str | None:
-    """RULE if it is marked as lasting, FOR_NOW if as passing, DOUBTFUL if it only reads like a rule, or else None."""
-    text = sentence.own_words
-    is_request = re.search(r"(?i)\b(?:can|could|would) you(?: please)? (?:always|never)\b", text)
-    if ((sentence.is_question or _ASKS_WHY.match(text)) and not is_request) or _HEARSAY.search(text):
+    """Return RULE for a lasting form with no limit, FOR_NOW for an order that ends, or DOUBTFUL for a likely rule."""
+    text, heading = sentence.own_words, sentence.heading
+    is_question = sentence.is_question and not re.match(rf"(?i){FILLER}{_ASKS} {_EVER}", text)
+    has_subject = literals(sentence.text) or content_terms(_in_full(sentence)) - _EMPTY
+    if is_question or text.endswith(":") or _HEARSAY.search(text) or not has_subject:
         return None
-    is_order = directs(sentence)
-    if _TEMPORARY.search(f"{text} {sentence.proviso}") and not _STANDING.search(text):
-        return FOR_NOW if is_order else None
-    if text.endswith(":") or not (literals(sentence.text) or content_terms(_in_full(sentence)) - _EMPTY):
-        return None
-    if _is_marked(text, is_order) or (sentence.is_item and _heads_rules(sentence.before)):
-        return RULE
-    is_terse = _TERSE.match(text) and not _AT_HAND.search(_HERE.sub("", text))
-    if _HERE.search(text) and (is_terse or _REMINDER.match(text)) and re.search(r"(?i)\buse\b", text):
-        return RULE
-    recurs = _RECURRING.search(text) and not _REPORTS.search(text)
-    is_hinted = _OBLIGES.search(text) or recurs or (is_order and _LATER.search(text))
-    return DOUBTFUL if is_terse or is_hinted or _REMINDER.match(text) else None
+    heads_rules = bool(re.match(rf"(?i){FILLER}(?:{_CUSTOM}|{_FROM_NOW})", heading))
+    is_lasting, limit = heads_rules or bool(_LASTING.match(text)), _limit(sentence)
+    if limit and limit["plain"]:
+        return FOR_NOW if is_lasting or directs(sentence) else None
+    if is_lasting:
+        # Under another heading, such as "Change the banner to:", the words may not be meant for the agent.
+        return DOUBTFUL if limit or (heading and not heads_rules) else RULE
+    return DOUBTFUL if _HINTED.search(text) and not limit else None
 
 
 def directs(sentence: Sentence) -> bool:
-    return bool(_ORDER.search(sentence.own_words))
+    return bool(_DIRECTS.search(sentence.own_words))
 
 
-def _is_for_good(sentence: Sentence) -> bool:
-    """ "From now on" is said to someone, which a page or a report seldom does."""
-    return bool(_STANDING.search(sentence.own_words))
+def _limit(sentence: Sentence) -> re.Match[str] | None:
+    """Find a limit in the sentence, its heading or its proviso."""
+    return _LIMIT.match(" ".join((sentence.heading, sentence.own_words, sentence.proviso)).strip())
 
 
 def _in_full(sentence: Sentence) -> str:
-    """ "Always start them with vr_" needs the sentence that says what they are."""
+    """Return the sentence with its proviso, and with the sentence before it if it refers to that."""
     needs_more = sentence.before and _POINTS_BACK.search(sentence.text) and not sentence.text.lower().startswith("it")
     return " ".join(filter(None, (sentence.before if needs_more else "", sentence.text, sentence.proviso)))
 
 
-def _lasting_part(sentence: Sentence) -> str:
-    """The rule, less a one-off request that comes before it and that it does not refer to."""
-    if job := _JOB_FIRST.match(sentence.text):
-        rest = replace(sentence, text=sentence.text[job.end() :], before="", is_item=False)
-        stands_alone = judge(rest) == RULE and not _NEEDS_THE_JOB.search(rest.text)
-        if stands_alone and not sentence.is_item and judge(Sentence(job[0])) != RULE:
-            return _in_full(rest)
-    return _in_full(sentence)
-
-
-def _is_marked(text: str, is_order: bool) -> bool:
-    if _CUSTOM.search(text):
-        return True
-    if absolute := _ABSOLUTE.search(text):
-        # "If the list is empty, always return 0" specifies the code at hand.
-        return not re.match(rf"(?i){FILLER}(?:if (?!you|i )|it\b|make (?!sure))", text[: absolute.start() + 1])
-    if _STANDING.search(text):
-        return is_order or not re.search(r"(?i)\b(?:i|it|this|that)(?:'ll|'m| will| might| may| should)\b", text)
-    if recurring := _RECURRING.search(text):
-        then = text[recurring.end() :]
-        is_told = "," in then or re.search(rf"(?i)\w (?<!\bto )(?<!\bthe )(?<!\band ){_HOW} \w", then)
-        return is_order or bool(is_told and not _REPORTS.search(text))
-    return is_order and bool(_KIND_OF_WORK.search(text) or re.match(rf"(?i){FILLER}in (?:the )?future\b", text))
-
-
-def _heads_rules(line: str) -> bool:
-    return line.endswith(":") and bool(_CUSTOM.search(line) or _STANDING.search(line))
+def _without_job(sentence: Sentence) -> Sentence:
+    """Drop a one-off request that comes before a rule, if the rule does not refer to it."""
+    job = _JOB_FIRST.match(sentence.text)
+    rest = replace(sentence, text=sentence.text[job.end() :]) if job else sentence
+    return rest if job and judge(rest) == RULE else sentence
 
 
 def _ends_something(text: str) -> bool:
@@ -248,27 +218,30 @@ class Proposal:
 
 
 def extract(turn: Turn) -> Iterator[Proposal]:
-    """A document gives nothing but its "from now on", for review. A long turn may be one, so it pins nothing else."""
+    """Yield what the user marks. Of a document only "from now on" is offered, and of a long turn only that is pinned."""
     if turn.role != USER:
         return
     is_page, may_be_page = has_headings(turn.text), is_long(turn.text)
-    for sentence in own_sentences(turn.text):
-        is_lasting = _is_for_good(sentence)
-        if is_page and not is_lasting:
+    for whole in own_sentences(turn.text):
+        sentence, quote = _without_job(whole), whole.text
+        is_addressed = bool(re.search(r"(?i)\bfrom now on\b", sentence.own_words))  # A page seldom says this.
+        if is_page and not is_addressed:
             continue
-        is_trusted = not is_page and (is_lasting or not may_be_page)
+        is_trusted = not is_page and (is_addressed or not may_be_page)
         if is_trusted and not sentence.is_question and _ends_something(sentence.own_words):
-            yield Proposal(ENDING, sentence.text, f"{ENDING} {sentence.text}", turn)
-        verdict, kind = judge(sentence), _kind_of_note(sentence)
+            yield Proposal(ENDING, quote, f"{ENDING} {quote}", turn)
+        verdict, kind, text = judge(sentence), _kind_of_note(sentence), _in_full(sentence)
         is_sure = is_trusted and not _HEDGE.search(sentence.own_words)
         if verdict == RULE:
-            yield Proposal("rule", _lasting_part(sentence), sentence.text, turn, is_sure)
+            yield Proposal("rule", text, quote, turn, is_sure)
         elif verdict == FOR_NOW and is_trusted:
-            yield Proposal(FOR_NOW, _in_full(sentence), sentence.text, turn)
+            yield Proposal(FOR_NOW, text, quote, turn)
         elif kind:
-            yield Proposal(kind, sentence.text, sentence.text, turn, is_sure)
+            yield Proposal(kind, quote, quote, turn, is_sure)
         elif verdict == DOUBTFUL and is_trusted:
-            yield Proposal("rule", _in_full(sentence), sentence.text, turn, sure=False)
+            yield Proposal("rule", text, quote, turn, sure=False)
+            if _limit(sentence):  # It holds here, whether or not it lasts.
+                yield Proposal(FOR_NOW, text, f"{FOR_NOW} {quote}", turn)
 
 
 def trim_inbox(editor: MemoryEditor) -> None:

@@ -22,6 +22,7 @@ _PASTE_FOLLOWS = re.compile(
     rf"(?i)\b(?:{_TEXTS}|past(?:ed|ing)|copied|says?|said|wrote|writes|reads|states|sent|posted|got)\b[^.:]{{0,60}}:$"
     rf"|\b(?:here(?:'?s| is| are)|below is|(?:look at|read|see) this)\b[^.:]{{0,60}}\b{_TEXTS}\b[^.:]{{0,60}}(?::|\.?$)"
     r"|\b(?:past(?:ed|ing)|copied|says?|said|wrote|writes|reads|states|sent|posted)\b[^.:]{0,40}:"
+    r"|(?<!you )\b(?:to|read|text|label|title|caption|string):"
     r"|\b(?:summari[sz]e|translate|proofread|rewrite|what do you (?:think|make) of) (?:this|these|the following)\b"
     r"|\b(?:write|draft|compose) (?:me )?an? (?:\w+ )?(?:prompt|e-?mail|letter|post|policy|story|poem|guide)\b"
     r"|^(?:suppose|imagine|pretend|what if|hypothetically|let's say)\b"
@@ -37,8 +38,8 @@ _NOT_PROSE = re.compile(
     r"|(?:npm )?(?:ERR|WARN|INFO|DEBUG|FATAL)|(?i:error|warning|hint|fatal):|\S+:\d+:)"
 )
 _PROVISO = re.compile(
-    r"(?i)(?:except|unless|but only|only (?:for|if|when|today)|just (?:for|today)|(?:that|this)"
-    r" (?:rule )?(?:only )?applies)\b"
+    r"(?i)(?:except|unless|but only|(?:only|just|at least) (?:for|if|when|while|until|today|this)|until|for now(?=\W*$)"
+    r"|(?:that|this)(?: rule)?(?:(?: only)? applies|(?: is|'s) (?:only|just)))\b"
 )
 _ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,2}[.)])\s+")
 
@@ -47,7 +48,6 @@ _ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,2}[.)])\s+")
 class Sentence:
     text: str
     before: str = ""  # The sentence before it, or the line that heads its list.
-    is_item: bool = False
     proviso: str = ""  # The next sentence, if it narrows this one.
 
     @property
@@ -55,6 +55,11 @@ class Sentence:
         """Less any passage in quotes. A quoted word stays."""
         text = QUOTED.sub(lambda found: '"…"' if " " in found[0] else found[0], self.text)
         return " ".join(text.replace("’", "'").split())
+
+    @property
+    def heading(self) -> str:
+        """The line that introduces it, if there is one."""
+        return self.before if self.before.endswith(":") else ""
 
     @property
     def is_question(self) -> bool:
@@ -104,6 +109,7 @@ def _until_a_paste(prose: str) -> Iterator[Sentence]:
     lead = last = ""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         if _NOT_PROSE.match(line):
+            lead = last = "" if last.endswith(":") else last  # It introduced this line, and not the next.
             continue
         item = _ITEM.match(line)
         sentences = split_sentences(line[item.end() :] if item else line)
@@ -113,7 +119,7 @@ def _until_a_paste(prose: str) -> Iterator[Sentence]:
                 if not is_last or (following and not following.startswith(">")):
                     return
             if len(text) <= _LONGEST_SENTENCE:
-                yield Sentence(text, lead if item else last, bool(item))
+                yield Sentence(text, lead if item else last)
                 last = text
         lead = lead if item else last
 

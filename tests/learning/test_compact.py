@@ -14,16 +14,16 @@ def kinds(vault):
         ("Please always run the linter before you commit.", "rule"),
         ("One of our conventions is to end method names with '_b'.", "rule"),
         ("Whenever you change the schema, update the ER diagram.", "rule"),
-        ("every time you touch a migration run make check", "rule"),
+        ("every time you touch a migration run make check", "inbox"),
         ("ugh, never use sudo in scripts", "rule"),
         ("btw always squash before merging", "rule"),
         ("pls dont ever force push", "rule"),
         ("Use British spelling from now on.", "rule"),
         ("going forward we use uv", "rule"),
-        ("When writing tests, use plain asserts.", "rule"),
+        ("When writing tests, use plain asserts.", "inbox"),
         ("Rule: no emojis in commits.", "rule"),
         ("Can you always add type hints?", "rule"),
-        ("The lock file should not be edited by hand, ever.", "rule"),
+        ("The lock file should not be edited by hand, ever.", "inbox"),
         ("NEVER COMMIT SECRETS", "rule"),
         ("Always pass --locked to cargo.", "rule"),
         ("Never log tokens", "rule"),
@@ -66,6 +66,15 @@ def kinds(vault):
         ("Never mind, I found it.", None),
         ("You must be tired.", None),
         ("Rename all functions in utils.py.", None),
+        ("Change the banner text to: Never share your PIN", None),
+        ("everytime you click save the form is cleared, please fix", None),
+        ("From now on until lunch skip the tests", None),
+        ("Never push to main this week.", None),
+        ("Always answer briefly for the next two hours.", None),
+        ("Never merge until CI is green.", "inbox"),
+        ("Always return early in this function.", "inbox"),
+        ("Always memoize selectors.", "inbox"),
+        ("Never use tabs in this repo.", "rule"),
     ],
 )
 def test_each_sentence_goes_to_its_place_in_the_users_words(vault, said, kind):
@@ -160,13 +169,12 @@ def test_what_is_taken_back_or_done_ends(vault):
     assert not vault.memories(kind="rule")
 
 
-def test_a_for_now_instruction_stays_in_its_conversation(vault):
-    import_talk(vault, "For now, skip the slow tests.", "Fine.", session="a")
+@pytest.mark.parametrize("said", ["For now, skip the slow tests.", "From now on until we ship, skip the slow tests."])
+def test_a_for_now_instruction_stays_in_its_conversation(vault, said):
+    import_talk(vault, said, "Fine.", session="a")
     vault.compact()
     assert kinds(vault) == {}
-    assert [item.text for item in vault.context(session="a").items if item.section == "instructions"] == [
-        "For now, skip the slow tests."
-    ]
+    assert [item.text for item in vault.context(session="a").items if item.section == "instructions"] == [said]
     assert "slow tests" not in vault.context(session="b", depth="pinned").text
 
 
@@ -212,12 +220,10 @@ def test_review_accepts_edits_and_drops(vault):
         ("fix the typo, oh and ", "from now on write commits in lowercase"),
         ("Please revert that and ", "never edit lock files by hand."),
         ("Rename this helper; also, ", "always use snake_case."),
-        ("", "Delete the dist folder, and never commit it."),
-        ("", "Update the changelog whenever you release, and always tag."),
         ("", "In the frontend, also never use default exports."),
     ],
 )
-def test_a_rule_is_pinned_without_the_request_before_it_unless_it_needs_it(vault, job, rule):
+def test_a_rule_is_pinned_without_the_request_before_it(vault, job, rule):
     import_talk(vault, job + rule, "Understood.")
     vault.compact()
     assert kinds(vault) == {rule: "rule"}
