@@ -29,7 +29,7 @@ _VERB = (
     r"|make|mention|merge|mock|modify|name|open|overwrite|pass|pin|prefer|prefix|print|publish|push|put|quote|raise"
     r"|read|rebase|release|remove|rename|reply|respond|return|review|rewrite|run|save|say|send|set|share|ship|show"
     r"|sign|skip|sort|speak|spell|squash|start|stick|stop|store|suggest|tag|talk|tell|test|touch|treat|update|use"
-    r"|validate|verify|wait|work|wrap|write)\b"
+    r"|validate|verify|wait|wrap|write)\b"
 )
 _ASKS = (
     r"(?:(?:i|we)(?: want| need| expect|'?d like| would like) you to|(?:you|u|we) (?:must|should|need to|have to)"
@@ -57,11 +57,11 @@ _LASTING_FORMS = (
 _LASTING = re.compile(f"(?i){'|'.join(_LASTING_FORMS)}")
 # These only read like rules, so they wait for review.
 _HINTED_FORMS = (
-    rf"(?:^{FILLER}|; |\b(?:and|but|so|{_ASKS}) ){_EVER} (?:{_VERB}|\w+(?<!s)(?<!ed)(?<!ing) (?!th|it\b)\w)",
+    rf"(?:^{FILLER}|[;:] |\b(?:and|but|so|{_ASKS}) ){_EVER} (?:{_VERB}|\w+(?<!s)(?<!ed)(?<!ing) (?!th|it\b)\w)",
     rf"^(?!if ).*, {_EVER} {_VERB}",
-    rf"\b(?:{_FROM_NOW}|next time|at all times|by default|{_EACH_TIME} \w+ \w).*\b{_VERB}",
+    rf"\b(?:{_FROM_NOW}|next time|at all times|{_EACH_TIME} \w+ \w).*\b{_VERB}",
     rf"^{FILLER}{_FROM_NOW}|\b(?:must|should) {_EVER}|\bever\W*$|^(?:all|every)\b.* must\b|\bunder no circumstances",
-    rf"^{FILLER}(?:when \w+ing (?!th)[\w ]+s, {_ORDER}|for (?:all|every|each)\b|(?:remember|{_DO_NOT} forget) to\b)",
+    rf"^{FILLER}(?:(?:when \w+ing (?!th)[\w ]+s|for (?:all|every|each) [^,]+), {_ORDER}|(?:remember|don'?t forget) to )",
     rf"\byou to {_VERB}.* all \w|\bwe follow the convention",
     rf"^{FILLER}(?:(?:we )?(?:use|prefer) \S+(?: \S+){{0,3}} (?:not|never|over|instead of|rather than) \S"
     rf"|no \w+s (?:for|in) \w|(?:{_DO_NOT} {_VERB}|avoid|stop \w+ing|no more) (?!that\b|this\b|it\b)\w)",
@@ -69,12 +69,13 @@ _HINTED_FORMS = (
 _HINTED = re.compile(f"(?i){'|'.join(_HINTED_FORMS)}")
 _DIRECTS = re.compile(rf"(?i)(?:^|[,:;] ){_ORDER}|\b{_ASKS}\b|^{FILLER}no \w")
 
-_UNIT = r"(?:minute|hour|day|week|month|morning|afternoon|evening|sprint|session|chat|conversation|task|ticket|pr|one)"
+_PERIOD = r"(?:minute|hour|day|week|month|morning|afternoon|evening|sprint|time|once)s?\b"
 # A limit in time or scope. The group `plain` is one that surely ends, and the others may be a rule's own condition.
 _LIMIT = re.compile(
-    r"(?i).*(?P<plain>\bfor (?:now|the (?:moment|time being)|a (?:while|bit))\b|\b(?:temporarily|this (?:once|time))\b"
-    rf"|(?<!from )\b(?:today|tonight|tomorrow)\b(?!')|\b(?:this|the (?:next|rest of|current)|for (?:an?|\d+)) (?:\w+ )?"
-    rf"{_UNIT}s?\b|(?:{_FROM_NOW}.*\b(?:un)?till?|\buntil (?:i say|lunch|noon|\w+day|\d+))\b)"
+    r"(?i).*\b(?P<plain>for (?:now|the (?:moment|time being)|a (?:while|bit))\b|temporarily"
+    rf"|(?<!from )(?:today|tonight|tomorrow)\b(?!')|(?:this|the (?:next|rest of)|for (?:an?|\d+)) (?:\w+ )?{_PERIOD}"
+    r"|(?:for|in|during|rest of) (?:this|the current) (?:session|chat|conversation|task|ticket|pr|change|one)\b"
+    rf"|{_FROM_NOW}.*\b(?:un)?till?\b|until (?:i say|lunch|noon|\w+day|\d+)\b)"
     r"|.*(?:\b(?:(?:un)?till?|while|during|as long as|yet|right now|the (?:next|rest of)|(?:before|through) \w+day)\b"
     r"|\b(?:this|these|(?:in|for|on) (?:that|those)) (?!project|repo|codebase|team)\w|\b(?:here|that \w+)\W*$)"
 )
@@ -218,7 +219,7 @@ class Proposal:
 
 
 def extract(turn: Turn) -> Iterator[Proposal]:
-    """Yield what the user marks. Of a document only "from now on" is offered, and of a long turn only that is pinned."""
+    """Yield what the user marks. Of a document only "from now on" is offered, of a long turn only that is pinned."""
     if turn.role != USER:
         return
     is_page, may_be_page = has_headings(turn.text), is_long(turn.text)
