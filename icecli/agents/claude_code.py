@@ -12,7 +12,7 @@ from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, 
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.plain import blocks
-from icecli.agents.transcript import ParsedMessage, Records, Transcript, text_of
+from icecli.agents.transcript import ParsedMessage, Records, Transcript, form_answers, text_of
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER
 
@@ -34,11 +34,16 @@ def recognises(record: dict[str, Any]) -> bool:
 def read(records: Records) -> Iterator[Transcript]:
     transcript = Transcript([])
     queue = _Queue()
+    prompts: list[ParsedMessage] = []
+    prompts_until: dict[str | None, int] = {}  # For each record's uuid, how many prompts had been typed.
 
     def read_record(record: dict[str, Any]) -> Iterator[tuple[str, ParsedMessage]]:
         title = record.get("customTitle") or record.get("aiTitle") or record.get("summary")
         transcript.title = title if isinstance(title, str) else transcript.title
         transcript.branch = transcript.branch or str(record.get("gitBranch") or "")
+        if "entrypoint" in record:  # A person may resume what a script began.
+            transcript.is_scripted = str(record["entrypoint"]).startswith("sdk-")
+        uuid, parent = str(record.get("uuid")), record.get("parentUuid", "")
         if record.get("type") == "queue-operation":
             transcript.name = transcript.name or (_name(record, records.path) if "sessionId" in record else "")
             queue.replay(record)
@@ -50,12 +55,21 @@ def read(records: Records) -> Iterator[Transcript]:
             transcript.name = transcript.name or _name(record, records.path)
             # A fork copies its history under the same uuids.
             parsed.key = make_id(str(record.get("uuid")), str(parsed.time), str(number), parsed.text[:200])
-            typed = _take_typed_reason(parsed)
+            typed = _take_typed_reason(parsed) or _answers(record, parsed)
+            if parsed.role == USER and record["type"] == "user" and not number and uuid not in prompts_until:
+                # A prompt that goes on from an earlier record takes back those that were typed since.
+                transcript.rewound += prompts[prompts_until.get(parent, len(prompts)) :]
+            if parsed.role == USER:
+                prompts.append(parsed)
             if parsed.role == RESULT:
                 parsed.text = _saved_output(records.path, parsed.text)
             yield (parsed.role == ASSISTANT and record["message"].get("id")) or parsed.key, parsed
             if typed:
-                yield f"{parsed.key}/typed", ParsedMessage(USER, typed, parsed.time, key=parsed.key)
+                prompts.append(ParsedMessage(USER, typed, parsed.time, key=parsed.key))
+                yield f"{parsed.key}/typed", prompts[-1]
+        prompts_until.setdefault(uuid, len(prompts))
+        if parent:  # The records are linked, so a prompt with no parent starts over.
+            prompts_until[None] = 0
 
     def read_all() -> Iterator[tuple[str, ParsedMessage]]:
         yield from records.map(read_record)
@@ -123,6 +137,16 @@ def _take_typed_reason(parsed: ParsedMessage) -> str:
         return ""
     parsed.text = parsed.text[: found.start(1)].rstrip()
     return found[1]
+
+
+def _answers(record: dict[str, Any], parsed: ParsedMessage) -> str:
+    """Return what the user answered to AskUserQuestion, which is recorded beside the tool's result."""
+    form = record.get("toolUseResult")
+    if parsed.role != RESULT or not isinstance(form, dict) or not isinstance(form.get("answers"), dict):
+        return ""
+    questions, notes = form.get("questions") or [], form.get("annotations") or {}
+    asked = [question["question"] for question in questions]
+    return form_answers(questions, ([form["answers"].get(q), notes.get(q, {}).get("notes")] for q in asked)).text
 
 
 def _merged(pairs: Iterator[tuple[str, ParsedMessage]]) -> Iterator[ParsedMessage]:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from icecli.agents.agent import Placement, Setting, folder_from
 from icecli.agents.history_files import ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
-from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, text_of
+from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
 
@@ -29,6 +30,8 @@ def read(records: Records) -> Iterator[Transcript]:
     transcript = Transcript([])
     asker, turn_id = USER, ""
     repeats: dict[str, int] = {}
+    prompts: list[list[ParsedMessage]] = []  # Each with the answers that the user gave in its turn.
+    forms: dict[str, str] = {}  # The arguments of each call that asks the user.
 
     def read_record(record: dict[str, Any]) -> Iterator[ParsedMessage]:
         nonlocal asker, turn_id
@@ -38,6 +41,10 @@ def read(records: Records) -> Iterator[Transcript]:
             transcript.branch = str((payload.get("git") or {}).get("branch") or "")
             is_subagent = payload.get("parent_thread_id") or "subagent" in str(payload.get("source"))
             asker = DELEGATE if is_subagent else USER
+            transcript.is_scripted = payload.get("source") == "exec" or payload.get("originator") == "codex_exec"
+        elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
+            taken_back = [prompts.pop() for _ in range(min(payload["num_turns"], len(prompts)))]
+            transcript.rewound += chain.from_iterable(taken_back)
         elif kind == "turn_context" or (kind == "event_msg" and payload.get("type") == "task_started"):
             turn_id = str(payload.get("turn_id") or "")
         elif (record.get("metadata") or {}).get("compaction_output"):
@@ -49,6 +56,17 @@ def read(records: Records) -> Iterator[Transcript]:
                 repeats[content] = repeats.get(content, 0) + 1
                 parsed.key = f"{content}/{repeats[content]}"
             yield parsed
+            if parsed.role == USER and parsed.text.strip() and not parsed.text.startswith(_NO_PROMPT):
+                prompts.append([parsed])
+            elif parsed.role == CALL and parsed.speaker == "request_user_input":
+                forms[parsed.call_id] = parsed.text
+            elif parsed.call_id in forms and parsed.text.startswith("{"):  # A form that was cancelled gives a sentence.
+                questions, given = json.loads(forms[parsed.call_id])["questions"], json.loads(parsed.text)["answers"]
+                answers = form_answers(questions, (given.get(each["id"], {}).get("answers") for each in questions))
+                answers.time, answers.key = parsed.time, parsed.key
+                for latest in prompts[-1:]:
+                    latest.append(answers)
+                yield answers
 
     transcript.parsed = records.map(read_record)
     yield transcript
@@ -78,6 +96,7 @@ NOTICE_TAGS = (
     *("codex_internal_context", "goal_context"),
 )
 NOTICES = tuple(f"<{tag}{after}" for tag in NOTICE_TAGS for after in "> ")
+_NO_PROMPT = (*NOTICES, "<turn_aborted>", "<user_instructions>")
 INSTRUCTION_OPENINGS = ("# AGENTS.md instructions", "<INSTRUCTIONS>", "<skill>")
 COMPACTION_OPENING = "You are performing a CONTEXT CHECKPOINT COMPACTION"
 SUMMARY_OPENING = "Another language model started to solve this problem"

@@ -11,9 +11,10 @@ from typing import Any
 from icecli.agents.agent import ALLOWED_TOOLS, Event, Payload, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import first_lines
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
-from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, text_of
+from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
 from icecli.base import json_edit
 from icecli.base.files import write_atomically
+from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
 
 NAME = "Gemini CLI"
@@ -35,7 +36,8 @@ def read(records: Records) -> Iterator[Transcript]:
     for each in parsed:
         each.key = f"{name}/{each.key}"
         each.role = DELEGATE if each.role == USER and log.header.get("kind") == "subagent" else each.role
-    yield Transcript(parsed, name, str(log.header.get("summary", "")))
+    rewound = [ParsedMessage(USER, "", turn_id=make_id(USER, f"{name}/{id_}")) for id_ in log.ids - log.messages.keys()]
+    yield Transcript(parsed, name, str(log.header.get("summary", "")), rewound=rewound)
 
 
 class _Log:
@@ -44,6 +46,7 @@ class _Log:
     def __init__(self) -> None:
         self.header: dict[str, Any] = {}
         self.messages: dict[str, dict[str, Any]] = {}
+        self.ids: set[str] = set()  # Also of the messages that were taken back.
         self._is_compressing = False
 
     def replay(self, record: dict[str, Any]) -> list[None]:
@@ -70,6 +73,7 @@ class _Log:
             if _text(message) == _SUMMARY_ACCEPTED and previous.get("type") == "user":
                 previous["is_summary"] = True  # The model does not always tag it.
         self.messages[message["id"]] = message
+        self.ids.add(message["id"])
 
     def _patch(self, patch: dict[str, Any]) -> None:
         for update in (patch, *patch.get("updates", ())):
@@ -124,6 +128,10 @@ def _parse(message: dict[str, Any]) -> Iterator[ParsedMessage]:
         if result := call.get("result"):
             status = "failed" if call.get("status") == "error" else ""
             yield ParsedMessage(RESULT, _output(result), time, name, id_, status, key=f"{key}/{number}")
+            if name == "ask_user" and _output(result).startswith('{"answers"'):
+                questions, given = call["args"]["questions"], json.loads(_output(result))["answers"]
+                answers = form_answers(questions, (given.get(str(at)) for at in range(len(questions))))
+                yield replace(answers, time=time, key=f"{key}/{number}")
 
 
 def _output(result: Any) -> str:

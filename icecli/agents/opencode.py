@@ -8,7 +8,7 @@ from typing import Any
 from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import is_inside, opencode_databases
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
-from icecli.agents.transcript import AgentDatabase, ParsedMessage, Transcript, data_text
+from icecli.agents.transcript import AgentDatabase, ParsedMessage, Transcript, data_text, form_answers
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
 
 NAME = "OpenCode"
@@ -38,7 +38,8 @@ def sessions(database: AgentDatabase) -> list[tuple[str, str, bool]]:
 def read(database: AgentDatabase) -> Iterator[Transcript]:
     for id_, title, is_subagent in sessions(database):
         is_untitled = title.startswith(("New session - ", "Child session - "))
-        yield Transcript(_turns(database, id_, DELEGATE if is_subagent else USER), id_, "" if is_untitled else title)
+        turns = _turns(database, id_, DELEGATE if is_subagent else USER)
+        yield Transcript(turns, id_, "" if is_untitled else title, deletes_rewound=True)
 
 
 def _turns(database: AgentDatabase, session: str, asker: str) -> Iterator[ParsedMessage]:
@@ -63,6 +64,8 @@ def _parse(message: dict[str, Any], part: dict[str, Any], asker: str) -> Iterato
         yield ParsedMessage(CALL, data_text(state.get("input")), None, tool, call_id)
         if state["status"] == "completed":
             yield ParsedMessage(RESULT, data_text(state.get("output")), None, tool, call_id)
+            if tool == "question":
+                yield form_answers(state["input"]["questions"], state.get("metadata", {}).get("answers", ()))
         elif state["status"] == "error":
             error = data_text(state.get("error"))
             typed = error.removeprefix("Error: ").removeprefix(_REJECTED) if _REJECTED in error[:100] else ""

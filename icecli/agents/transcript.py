@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import apsw
 
+from icecli.base.turn import USER
+
 T = TypeVar("T")
 
 
@@ -21,6 +23,7 @@ class ParsedMessage:
     status: str = ""
     key: str = ""  # Names this turn wherever it is copied or revised. Without one, its content does.
     unredacted: str = field(default="", repr=False)  # Only for its id, which must outlast new rules for secrets.
+    turn_id: str = ""  # Set once the ledger's id is known.
 
 
 @dataclass
@@ -32,6 +35,9 @@ class Transcript:
     title: str = ""
     branch: str = ""  # The git branch on which it began.
     copy_of: str = ""  # The name of a conversation that another agent keeps, if this is a rendering of it.
+    is_scripted: bool = False  # A program ran the agent, and wrote the prompts.
+    rewound: list[ParsedMessage] = field(default_factory=list)  # The prompts that the user took back.
+    deletes_rewound: bool = False  # The agent leaves no trace of those, so any prompt that is gone was taken back.
 
 
 @dataclass
@@ -60,6 +66,19 @@ class AgentDatabase:
     connection: apsw.Connection
     project: Sequence[Path] | None
     complain: Callable[[int, str], None]
+
+
+def form_answers(questions: Iterable[Any], answers: Iterable[Any]) -> ParsedMessage:
+    """Make the user's turn from their answers to a form. Questions and options are the agent's, so are quoted."""
+    lines = []
+    for question, answer in zip(questions, answers, strict=False):
+        labels = {option.get("label") for option in question.get("options") or ()}
+        parts = [str(part) for part in (answer if isinstance(answer, list) else [answer]) if part]
+        chosen = [part for part in parts if part in labels or labels.issuperset(part.split(", "))]
+        if parts:
+            lines += [f"> {' '.join(text.split())}" for text in (str(question.get("question", "")), *chosen)]
+            lines += ["", *(part.removeprefix("user_note: ") for part in parts if part not in chosen), ""]
+    return ParsedMessage(USER, "\n".join(lines).strip())
 
 
 def first_of(record: dict[str, Any], *keys: str) -> Any:

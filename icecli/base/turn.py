@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 USER, ASSISTANT = "user", "assistant"
-DELEGATE = "delegate"  # An agent's prompt to a subagent: it has the user's role, but is not the user.
+DELEGATE = "delegate"  # A prompt from an agent or a script: it has the user's role, but is not the user.
 CALL, RESULT = "call", "tool"
 SPOKEN = (USER, ASSISTANT, DELEGATE)
+REWOUND = "rewound"  # The status of a turn that the user took back. It can be searched, but teaches nothing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,4 +26,4 @@ class Turn:
     def author(self) -> str:
         if self.role in (CALL, RESULT):
             return f"{self.speaker or 'tool'} {'call' if self.role == CALL else self.status or 'result'}"
-        return self.speaker or self.role
+        return (self.speaker or self.role) + (f", {REWOUND}" if self.status == REWOUND else "")

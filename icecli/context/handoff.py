@@ -7,7 +7,7 @@ from itertools import islice
 
 from icecli.base.clock import from_iso
 from icecli.base.terms import content_terms
-from icecli.base.turn import CALL, USER, Turn
+from icecli.base.turn import CALL, REWOUND, USER, Turn
 from icecli.context.item import Item, from_hit
 from icecli.conversations.branch import current_branch, project_checkouts
 from icecli.conversations.handoff import (
@@ -111,11 +111,12 @@ def _recent(store: Store, other_than: str | None, branch: str, enough: int) -> l
 
 
 def _spoken(turns: Turns, row: ConversationRow) -> list[Turn]:
-    return [each.turn for each in reversed(turns.latest_spoken(row.key, _MOST_SPOKEN))]
+    return [each.turn for each in reversed(turns.latest_spoken(row.key, _MOST_SPOKEN)) if each.turn.status != REWOUND]
 
 
 def _latest(turns: Turns, row: ConversationRow) -> list[Turn]:
-    return [each.turn for each in turns.between(row.key, row.turns - _MOST_TURNS, 2**31 - 1)]
+    latest = turns.between(row.key, row.turns - _MOST_TURNS, 2**31 - 1)
+    return [each.turn for each in latest if each.turn.status != REWOUND]
 
 
 def _calls(turns: Turns, row: ConversationRow) -> list[Turn]:

@@ -23,7 +23,7 @@ from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
 from icecli.conversations.inputs import Input, Unreadable, list_inputs
-from icecli.conversations.recording import PASSED_OVER, add_turns, pass_over, stored_form
+from icecli.conversations.recording import PASSED_OVER, add_turns, mark_rewound, pass_over, stored_form
 from icecli.conversations.sessions import session_header
 from icecli.conversations.sources import UnknownFormat, checkouts, reading
 from icecli.conversations.turns import fingerprint, numbered, timed
@@ -258,13 +258,23 @@ class _Importer:
         modified = to_second(datetime.fromtimestamp(source.modified, UTC))
         start = next((str(each.time) for each in opening if each.time), modified)
         self.batch.append((header, []))
+        prompts = set()
         for turn in tidied(numbered(header.id, chain(opening, parsed), start)):
+            if turn.role == USER:
+                prompts.add(turn.id)
+                turn = replace(turn, role=DELEGATE) if transcript.is_scripted else turn
             self.batch[-1][1].append(turn)
             self.batch_chars += len(turn.text) + 200
             if self.batch_chars > _BATCH_CHARS:
                 self.flush()
                 self.batch.append((header, []))
                 self.store.reporter.progress("Importing", self.done_bytes + source.position(), self.total_bytes)
+        rewound = {each.turn_id for each in transcript.rewound}
+        if transcript.deletes_rewound and not self.session:
+            rewound = {turn.id for turn in self.store.ledger.turns(header.id) if turn.role == USER} - prompts
+        if rewound:
+            self.flush()
+            mark_rewound(self.store, header, rewound, prompts - rewound)
 
     def _has_original(self, transcript: Transcript) -> bool:
         """Whether the conversation was imported from its own agent's file. Hooks alone may have heard only a part."""

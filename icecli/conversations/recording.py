@@ -1,13 +1,13 @@
 """Adds turns to a ledger, except forgotten or paused ones, and copies them between files and a database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
-from icecli.base.turn import SPOKEN, Turn
+from icecli.base.turn import REWOUND, SPOKEN, Turn
 from icecli.conversations.tool_output import excerpt
 from icecli.index.ledger import FileLedger, Header, Ledger
 from icecli.index.refresh import sync_conversation, sync_turns
@@ -51,6 +51,19 @@ def add_turns(store: Store, header: Header, turns: Sequence[Turn], *, durable: b
         store.ledger.append(header, fresh, durable=durable)
         sync_conversation(store.index.turns, store.ledger, header.id)
     return len({turn.id for turn in fresh} - known.keys())
+
+
+def mark_rewound(store: Store, header: Header, rewound: Container[str], live: Container[str]) -> None:
+    """Mark the `rewound` prompts as taken back, with what was said after each up to the next `live` prompt."""
+    with store.folder.lock(), store.index.writing():
+        revised, is_rewound = [], False
+        for turn in store.ledger.turns(header.id):
+            is_rewound = turn.id in rewound or (is_rewound and turn.id not in live)
+            if is_rewound and turn.role in SPOKEN and turn.status != REWOUND:
+                revised.append(replace(turn, status=REWOUND))
+        if revised:
+            store.ledger.append(header, revised)
+            sync_conversation(store.index.turns, store.ledger, header.id)
 
 
 def pass_over(ledger: Ledger, conversation: str, ids: Iterable[str]) -> None:

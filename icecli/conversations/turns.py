@@ -174,6 +174,6 @@ def numbered(
             content = fingerprint(each, id_of)
             times = repeats[hash(content)] = repeats.get(hash(content), 0) + 1
             id_ = make_id(conversation, content, str(times))
-        time = str(each.time) or time
+        each.turn_id, time = id_, str(each.time) or time
         speaker = " ".join(repair(each.speaker).split())[:80]
         yield Turn(id_, each.role, each.text, time, speaker, repair(each.call_id), each.status)

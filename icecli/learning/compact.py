@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from icecli.base.clock import has_expired
 from icecli.base.errors import REFUSALS, IceError
-from icecli.base.turn import Turn
+from icecli.base.turn import RESULT, REWOUND, Turn
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.index.turns import Turns
@@ -15,7 +15,7 @@ from icecli.learning import digest
 from icecli.learning.announcements import announce_later
 from icecli.learning.curator import Batch, Curated, Curator, UnusableReply
 from icecli.learning.digest import write_handoff
-from icecli.learning.keeping import apply_operations, route
+from icecli.learning.keeping import apply_operations, retract, route
 from icecli.learning.marks import ENDING, FOR_NOW, Proposal, extract, trim_inbox
 from icecli.memory.editor import editing
 from icecli.models import usage
@@ -78,6 +78,8 @@ class _Compactor:
 
     def extract(self, conversation: str) -> None:
         turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_RULES)
+        if not self.dry_run:
+            retract(self.store, conversation, {turn.id for turn in turns if turn.status == REWOUND})
         for start in range(first, len(turns), _BATCH_TURNS):
             batch = turns[start : start + _BATCH_TURNS]
             if self.dry_run:
@@ -261,7 +263,8 @@ def _keep(store: Store, findings: Sequence[_Found], background: bool) -> list[Me
 
 def _turns_and_first_new(ledger: Ledger, conversation: str, stage: str) -> tuple[list[Turn], int]:
     marked = set((ledger.state(conversation, _STATE) or {}).get(stage, ()))
-    turns = ledger.turns(conversation)
+    # A rewound turn teaches nothing, but its id still marks how far the work has got.
+    turns = [replace(t, role=RESULT, text="") if t.status == REWOUND else t for t in ledger.turns(conversation)]
     return turns, max((at + 1 for at, turn in enumerate(turns) if turn.id in marked), default=0)
 
 

@@ -6,15 +6,18 @@ from icecli.base.clock import from_iso, now, to_minute
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, Turn
-from icecli.conversations.sessions import add_instruction
+from icecli.conversations.sessions import add_instruction, instructions, remove_instructions
+from icecli.index.store import Store
 from icecli.learning.curator import CLOSE, ProposedOperation, sentence_id
 from icecli.learning.evidence import Ruling, has_quote
 from icecli.learning.marks import ENDING, FOR_NOW, Proposal, end, extract
 from icecli.learning.quoted import AUTO_PINNED_TOKENS, fits_beside, is_taken
-from icecli.memory.editor import MemoryEditor
+from icecli.memory.editor import MemoryEditor, editing
 from icecli.vault.document import Memory
-from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
+from icecli.vault.layout import ARCHIVE, INBOX, NOTES, RULES, TASKS, digest_path
 from icecli.vault.scope import SCOPE
+
+_RETRACTED = "retracted"
 
 
 def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended: bool) -> Memory | None:
@@ -34,6 +37,30 @@ def route(editor: MemoryEditor, conversation: str, proposal: Proposal, attended:
     if proposal.sure and (proposal.kind != "rule" or _has_room(editor, proposal.text)):
         return editor.add(proposal.text, proposal.kind, meta, proposal.id)
     return editor.add(proposal.text, "inbox", {**meta, "kind": proposal.kind}, proposal.id)
+
+
+def retract(store: Store, conversation: str, rewound: set[str]) -> None:
+    """Remove what was learned from turns that have since been rewound, and restore what that had replaced."""
+    new = rewound and rewound - set(store.ledger.state(conversation, _RETRACTED) or ())
+    if not new:
+        return
+    with editing(store, "compact") as editor:
+        paths = (RULES, NOTES, TASKS, INBOX, ARCHIVE, digest_path(conversation))
+        memories = [memory for path in paths for memory in editor.change.document(path).memories()]
+        gone = {memory.id: memory for memory in memories if memory.meta.get("from") in new}
+        editor.remove(*gone.values())
+        for old in memories:
+            if old.id not in gone and old.kind == "archive" and old.meta.get("next") in gone:
+                meta = {key: value for key, value in old.meta.items() if key not in ("kind", "topic", "until", "next")}
+                editor.remove(old)
+                editor.write(old.text, old.meta.get("kind", "fact"), old.id, meta, old.meta.get("topic", ""))
+        editor.drop_settled_questions()
+        for rule in (memory for memory in gone.values() if memory.kind == "rule"):
+            editor.notices.append(f"Removed rule {rule.id}, as its turn was rewound: {one_line(rule.text, 100)}")
+        ended = [each.id for each in instructions(store.ledger, conversation) if each.meta.get("from") in new]
+        remove_instructions(store.ledger, conversation, ended)
+        editor.change.subject = conversation
+    store.ledger.set_state(conversation, _RETRACTED, sorted(rewound))  # So that `ice undo` of this lasts.
 
 
 def apply_operations(

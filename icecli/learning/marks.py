@@ -61,7 +61,8 @@ _HINTED_FORMS = (
     rf"^(?!if ).*, {_EVER} {_VERB}",
     rf"\b(?:{_FROM_NOW}|next time|at all times|{_EACH_TIME} \w+ \w).*\b{_VERB}",
     rf"^{FILLER}{_FROM_NOW}|\b(?:must|should) {_EVER}|\bever\W*$|^(?:all|every)\b.* must\b|\bunder no circumstances",
-    rf"^{FILLER}(?:(?:when \w+ing (?!th)[\w ]+s|for (?:all|every|each) [^,]+), {_ORDER}|(?:remember|don'?t forget) to )",
+    rf"^{FILLER}(?:(?:when \w+ing (?!th)[\w ]+s|for (?:all|every|each) [^,]+), {_ORDER})",
+    rf"^{FILLER}(?:remember|don'?t forget) to ",
     rf"\byou to {_VERB}.* all \w|\bwe follow the convention",
     rf"^{FILLER}(?:(?:we )?(?:use|prefer) \S+(?: \S+){{0,3}} (?:not|never|over|instead of|rather than) \S"
     rf"|no \w+s (?:for|in) \w|(?:{_DO_NOT} {_VERB}|avoid|stop \w+ing|no more) (?!that\b|this\b|it\b)\w)",
