@@ -39,6 +39,7 @@ _MOST_COMMITS = 2
 _RECENT = timedelta(days=180)  # Before the repository's latest commit.
 _MOST_FILES_CHANGED = 6  # A commit that changes more says little about each.
 _LEAST_REASON_WORDS = 20
+_MECHANICAL = re.compile(r"(?i)(?:chore|style|docs?)[(:]|build\(deps|(?:\w+: )?(?:bump|merge|release)\b")
 _FILES_EXPLAINED = 2
 _SHARED_WORDS = 6
 _MOST_POINTERS = 2
@@ -51,13 +52,11 @@ def add_file_history(store: Store, request: Request, packer: Packer) -> None:
     for file in _indexed(workspace, request.new_files):
         if not roles.is_boilerplate(file.path):
             names = _names(store, workspace, file)
-            # If the prompt names one of the file's definitions, what was said of the others is beside the point.
-            focus = [name for name in names[1:] if _mentions(prompt, [name])]
             notes = _notes(store, request, names)
-            commits = _commit_items(store, _explaining(store, file, prompt, focus), "explains a file that was read")
+            commits = _commit_items(store, _explaining(store, file, prompt, names), "explains a file that was read")
             packer.within(_NOTE_TOKENS).fill([item for item in notes if not _is_given(item, request, packer)])
             packer.within(_COMMIT_TOKENS).fill([item for item in commits if not _is_given(item, request, packer)])
-            _add_conversations(store, request, packer, names, focus)
+            _add_conversations(store, request, packer, names, _focus(prompt, names))
 
 
 def _indexed(workspace: Workspace, paths: Iterable[str | Path]) -> Iterator[FileRow]:
@@ -104,8 +103,9 @@ def reasons_for_code(store: Store, request: Request, items: Sequence[Item]) -> l
     labels = list(dict.fromkeys(item.label for item in items if item.section == "code"))[:_FILES_EXPLAINED]
     workspace, asked, found = Workspace(store), content_terms(request.query), []
     for file in _indexed(workspace, labels):
-        focus = [name for name in _names(store, workspace, file)[1:] if _mentions(request.query, [name])]
-        for row in _explaining(store, file, request.query, focus):
+        names = _names(store, workspace, file)
+        focus = _focus(request.query, names)
+        for row in _explaining(store, file, request.query, names):
             shared = len(asked & content_terms(row.message))
             if _mentions(row.message, focus) or shared >= max(2, min(_SHARED_WORDS, len(asked) * 2 // 3)):
                 found.append(row)
@@ -114,7 +114,7 @@ def reasons_for_code(store: Store, request: Request, items: Sequence[Item]) -> l
     return _commit_items(store, list(dict.fromkeys(found)), "explains the code")
 
 
-def _explaining(store: Store, file: FileRow, query: str, focus: Sequence[str]) -> list[CommitRow]:
+def _explaining(store: Store, file: FileRow, query: str, names: Sequence[str]) -> list[CommitRow]:
     """Return the file's recent commits that give a reason, choosing those that share most with the query."""
     commits = store.index.commits
     if not len(commits.words) or not (newest := from_iso(commits.latest_time(file.source))):
@@ -122,9 +122,24 @@ def _explaining(store: Store, file: FileRow, query: str, focus: Sequence[str]) -
     touches = sorted(commits.touches_of([file.id]), key=lambda touch: touch.time, reverse=True)[:_LATEST_COMMITS]
     recent = [each for each in touches if newest - (from_iso(each.time) or newest) <= _RECENT]
     rows = commits.by_id([each.commit for each in recent if each.changed <= _MOST_FILES_CHANGED])
-    rows = [row for row in rows if len(words(_prose(row.message.partition("\n")[2]))) >= _LEAST_REASON_WORDS]
-    rows, asked = [row for row in rows if _mentions(row.message, focus)] or rows, content_terms(query)
+    paths = commits.paths([row.id for row in rows])
+    rows = list({row.message: row for row in rows if _explains(row, paths[row.id], file, names)}.values())
+    rows, asked = [row for row in rows if _mentions(row.message, _focus(query, names))] or rows, content_terms(query)
     return sorted(rows, key=lambda row: (len(asked & content_terms(row.message)), row.time))[-_MOST_COMMITS:]
+
+
+def _explains(commit: CommitRow, paths: Sequence[str], file: FileRow, names: Sequence[str]) -> bool:
+    """Return whether a commit gives a reason, and is about this file rather than another that it changed."""
+    subject, _, body = commit.message.partition("\n")
+    if _MECHANICAL.match(subject) or len(words(_prose(body))) < _LEAST_REASON_WORDS:
+        return False
+    sources = [path for path in paths if roles.role(path) == roles.SOURCE]
+    return len(paths) == 1 or sources == [file.path] or _mentions(commit.message, names)
+
+
+def _focus(query: str, names: Sequence[str]) -> list[str]:
+    """Return the file's definitions that the query names. If it names any, the others are beside the point."""
+    return [name for name in names[1:] if _mentions(query, [name])]
 
 
 def _commit_items(store: Store, rows: Sequence[CommitRow], why: str) -> list[Item]:
@@ -144,12 +159,13 @@ def _add_conversations(
     rows = [row for row in turns.by_id(_holding(turns.words, names)) if row.conversation != request.conversation]
     rows = sorted((row for row in rows if row.spoken and _mentions(row.turn.text, names)), key=lambda r: r.turn.time)
     naming = {row.conversation for row in rows}
+    focused = {row.conversation for row in rows if _mentions(row.turn.text, focus)}
     if request.recent and naming and request.seen.pointers():
         ranked = rank_conversations(
             store, subject_of(request.recent[0]), lambda r: r.conversation != request.conversation
         )
         pointed_to = {row.conversation for row in turns.by_key(request.seen.pointers())}
-        if ranked and ranked[0].best.conversation in pointed_to and (best := confirmed(ranked, naming)):
+        if ranked and ranked[0].best.conversation in pointed_to and (best := confirmed(store, ranked, naming, focused)):
             add_whole(store, request, packer, best)
             return
     named = {

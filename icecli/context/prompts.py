@@ -22,7 +22,7 @@ from icecli.conversations.requests import asks_about_the_past, asks_for_a_fact, 
 from icecli.conversations.tool_output import error_messages
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
-from icecli.retrieval.episodes import Candidate, is_dead_end, rank_conversations, stretch
+from icecli.retrieval.episodes import Candidate, has_ruling, is_dead_end, rank_conversations, stretch
 from icecli.retrieval.filters import COMMIT
 from icecli.retrieval.query import is_only_a_request, read_query
 from icecli.retrieval.symbols import find_definitions
@@ -39,7 +39,7 @@ _MOST_OTHERS = 2
 _MOST_NAMES = 2
 _FEW_WORDS = 5
 _DEAD_END_TOKENS = 450
-_SHORT_EPISODE_CHARS = 2000
+_SHORT_CHARS = 2500
 
 # These are scores of `retrieval.episodes`, chosen on benchmarks/decisions.py and benchmarks/quiet.py together.
 # Each bar is the least score, and the least lead over what chance and the agent's own conversation give.
@@ -77,20 +77,15 @@ def recall_for_prompt(store: Store, request: Request, packer: Packer) -> None:
     ranked = rank_conversations(store, request.query)
     own = max((each.score for each in ranked if _is_in_window(each, request)), default=0.0)
     ranking = _Ranking([each for each in ranked if not _is_in_window(each, request)], own)
-    if is_past or asks_for_a_fact(prompt):
-        # In mid-conversation, a question is mostly about the work in hand.
-        is_elsewhere = not (has_begun and ranked) or ranking.passes(
-            (0, -0.08) if is_past else _STANDS_OUT_FOR_A_QUESTION
-        )
-        if ranking.passes(_STANDS_OUT_FOR_A_QUESTION) and _is_short(stretch(store, ranking.others[0])):
-            add_whole(store, request, packer, ranking.others)
+    # In mid-conversation, a question that is not about the past is mostly about the work in hand.
+    is_question = is_past or asks_for_a_fact(prompt)
+    if not is_housekeeping(prompt) or is_question:
+        _add_episode(store, request, packer, ranking, is_question)
+    if is_question:
+        is_elsewhere = not has_begun or (is_past and (not ranked or ranking.passes((0, -_LIKELY[1]))))
         _add_answers(store, request, packer, _ANSWERS_THE_PAST if is_past else _ANSWERS_A_FACT, is_elsewhere)
     else:
         _add_notes(store, request, packer)
-        if ranking.passes(_STANDS_OUT) and not is_housekeeping(prompt):
-            add_whole(store, request, packer, ranking.others)
-        elif ranking.passes(_LIKELY) and not is_housekeeping(prompt):
-            _add_pointer(store, request, packer, ranking.others[0], "likely")
     if not (is_past or is_housekeeping(prompt) or any(item.section == "episodes" for item in packer.chosen)):
         _warn_of_a_dead_end(store, request, packer, ranking)
     places = with_their_rules(store, request.agent, _places(store, request.query), request.seen)
@@ -106,9 +101,15 @@ def subject_of(prompt: str) -> str:
     return prompt if len(prompt) <= _SUBJECT_CHARS else f"{prompt[: _SUBJECT_CHARS - 200]}\n{prompt[-200:]}"
 
 
-def confirmed(ranked: Sequence[Candidate], naming_the_file: set[str]) -> list[Candidate]:
-    """Return those of the best two conversations that were likely at the prompt and name a file that was then read."""
-    return [each for each in ranked[:2] if each.score >= _LIKELY[0] and each.best.conversation in naming_the_file]
+def confirmed(
+    store: Store, ranked: Sequence[Candidate], naming: set[str], naming_the_work: set[str]
+) -> list[Candidate]:
+    """Return those of the best two episodes that a file confirms.
+
+    The conversations in `naming` name that file, and those in `naming_the_work` the definition that the prompt names.
+    """
+    likely = [each for each in ranked[:2] if each.score >= _LIKELY[0] and each.best.conversation in naming]
+    return [each for each in likely if each.best.conversation in naming_the_work or _is_a_decision(store, each)]
 
 
 def add_whole(
@@ -139,6 +140,24 @@ def _warn_of_a_dead_end(store: Store, request: Request, packer: Packer, ranking:
             packer.chosen[:] = [item for item in packer.chosen if item.session != candidate.best.conversation]
             add_whole(store, request, packer, [candidate], _DEAD_END_TOKENS)
             return
+
+
+def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranking, is_question: bool) -> None:
+    """Add the best episode whole if it stands out and holds a decision, or a pointer if it is only likely."""
+    stands_out = ranking.passes(_STANDS_OUT_FOR_A_QUESTION if is_question else _STANDS_OUT)
+    if not (stands_out or ranking.passes(_LIKELY)):
+        return
+    best = ranking.others[0]
+    if stands_out and _is_a_decision(store, best, may_be_long=not is_question):
+        add_whole(store, request, packer, ranking.others)
+    else:
+        _add_pointer(store, request, packer, best, "likely")
+
+
+def _is_a_decision(store: Store, candidate: Candidate, *, may_be_long: bool = True) -> bool:
+    """A long episode in which the user ruled on nothing is a log of work, which the code shows better."""
+    rows = stretch(store, candidate)
+    return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS or (may_be_long and has_ruling(rows, candidate))
 
 
 def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Candidate, why: str) -> None:
@@ -191,10 +210,6 @@ def _on_its_subject(
     same = sorted(same, key=lambda each: each.best.turn.time)[-_MOST_OTHERS:]  # The latest has the last word.
     near = [each for each in found if _NEAR_SUBJECT <= each.score < _SAME_SUBJECT and is_later(each.best)]
     return [([row for row in stretch(store, each) if counts(row)], each) for each in same], near[:1]
-
-
-def _is_short(rows: Sequence[TurnRow]) -> bool:
-    return sum(len(row.turn.text) for row in rows) <= _SHORT_EPISODE_CHARS
 
 
 def _is_in_window(candidate: Candidate, request: Request) -> bool:

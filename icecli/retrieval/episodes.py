@@ -9,9 +9,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
-from icecli.base.prose import PATH, Span, is_narration, split_passages, stands_in
+from icecli.base.encoding import one_line
+from icecli.base.prose import PATH, Span, is_narration, split_passages, split_sentences, stands_in
 from icecli.base.turn import ASSISTANT, USER
 from icecli.conversations.requests import is_chore, is_small_talk, points_back
 from icecli.conversations.tool_output import has_trouble
@@ -42,6 +43,10 @@ _GIVES_UP = re.compile(
     r"|rolled back|(?:remove|drop|scrap|ditch)(?:d|ped|ed)? (?:it|that|the (?:library|dependency))|abandon(?:ed)?"
     r"|gave up|dead end|no good|(?:not|n['’]t|never) (?:use|using|adopt|going with)|decided against"
     r"|(?:stick|stay|go back) (?:with|to))\b"
+)
+_RULES_ON = re.compile(
+    r"(?i)^(?:no|careful|wrong)\b|\b(?:never|always|must|because|instead|rather than|only (?:if|when))\b"
+    r"|\bshould(?: not|n['’]t)\b|(?:^|[,;:-] )(?:do not|don['’]?t|keep)\b"
 )
 
 Exchange = list[TurnRow]  # A user's turn, and the answers to it.
@@ -100,6 +105,14 @@ def is_dead_end(store: Store, candidate: Candidate) -> bool:
     after = [store.index.turns.spoken_between(m.row.conversation, m.row.spoken + 1, m.row.spoken + 2) for m in naming]
     answers = [row.turn.text[:_TYPED_CHARS] for rows in after for row in rows if row.turn.role == USER]
     return any(map(_GIVES_UP.search, [*(match.text for match in naming), *answers]))
+
+
+def has_ruling(rows: Sequence[TurnRow], candidate: Candidate) -> bool:
+    """Return whether the user, on the matching subject, corrected or constrained what the agent had proposed."""
+    replies = {row.id for before, row in pairwise(rows) if (before.turn.role, row.turn.role) == (ASSISTANT, USER)}
+    least = candidate.matches[0].score - _ON_SUBJECT
+    said = (match.text for match in candidate.matches if match.row.id in replies and match.score >= least)
+    return any(_RULES_ON.search(each) for text in said for each in split_sentences(one_line(text)) if "?" not in each)
 
 
 def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
