@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import accumulate
@@ -11,7 +11,7 @@ from typing import Any
 
 from icecli.base.encoding import repair
 from icecli.base.files import ice_home
-from icecli.base.limits import QUERY_CHARS, both_ends
+from icecli.base.limits import FILE_BYTES, QUERY_CHARS, both_ends
 
 Payload = dict[str, Any]  # The JSON object that an agent gives a hook.
 
@@ -24,6 +24,8 @@ _COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
 _FOLDER_ARGUMENTS = ("workdir", "working_directory", "dir_path", "cwd")
 _CHANGED_FOLDER = re.compile(r"""(?<![\w./-])(?:cd|pushd) +(?:-- +)?(?:"([^"]+)"|'([^']+)'|([^\s;&|)"']+))""")
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
+_IMPORT = re.compile(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@([\w./-]+\.(?:mdc?|txt|rst))\b")  # Code spans import nothing.
+_IMPORT_DEPTH = 4
 
 
 class Step(StrEnum):
@@ -114,6 +116,19 @@ class Event:
         return self.step in self.agent.takes_context_at and not self.is_resume
 
 
+@dataclass(frozen=True)
+class MemoryFile:
+    """A file of an agent's own memory, and the part of its markdown that is about one project."""
+
+    path: Path
+    text: str
+
+    @classmethod
+    def read(cls, path: Path) -> "MemoryFile":
+        is_readable = path.is_file() and os.access(path, os.R_OK) and path.stat().st_size < FILE_BYTES
+        return cls(path, path.read_text("utf-8-sig", "replace") if is_readable else "")
+
+
 class CodingAgent:
     """An agent that leaves its conversations on disk."""
 
@@ -124,6 +139,14 @@ class CodingAgent:
     def histories(self, project: Path) -> Iterable[Path]:
         """The files that hold its conversations about this project."""
         return ()
+
+    def memory_files(self, checkouts: Sequence[Path]) -> Iterable[MemoryFile]:
+        """Return what it has noted for itself about the project in these folders."""
+        return ()
+
+    def loaded_files(self, project: Path) -> list[Path]:
+        """Return the instruction files that it is sure to read by itself."""
+        return with_imports(project, project, self.instruction_files)
 
 
 class HookedAgent(CodingAgent):
@@ -264,6 +287,18 @@ def read_tool_use(given: object, folder: Path) -> ToolUse:
     folder /= str(next(filter(None, map(arguments.get, _FOLDER_ARGUMENTS)), ""))
     # The lines of a patch may mention files that it does not touch.
     return ToolUse(folder, paths + _PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
+
+
+def with_imports(project: Path, folder: Path, globs: Iterable[str]) -> list[Path]:
+    """Return the files in `folder` that match, and those that they import with `@path`. None is outside the project."""
+    found: list[Path] = []
+    paths = [path for glob in globs for path in sorted(folder.glob(glob))]
+    for _ in range(1 + _IMPORT_DEPTH):
+        real = dict.fromkeys(Path(os.path.realpath(path)) for path in paths)
+        files = [MemoryFile.read(path) for path in real if path.is_relative_to(project) and path not in found]
+        found += [file.path for file in files if file.text]
+        paths = [file.path.parent / name for file in files for name in _IMPORT.findall(file.text) if name]
+    return found
 
 
 def folder_from(variable: str, default: Path) -> Path:

@@ -1,15 +1,16 @@
 """Claude Code: its session files, settings and events."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Event, Placement, Setting, Step, folder_from
-from icecli.agents.history_files import ran_in
+from icecli.agents.agent import ALLOWED_TOOLS, Event, MemoryFile, Placement, Setting, Step, folder_from
+from icecli.agents.history_files import json_in, ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.plain import blocks
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, form_answers, text_of
@@ -203,7 +204,7 @@ _ONE_SHOT_VARIABLES = {
 class ClaudeCode(OneShotAgent):
     name = "claude-code"
     title = "Claude Code"
-    instruction_files = ("CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**/*.md")
+    instruction_files = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**/*.md")
     context_tokens = 2400  # It takes 10,000 characters, and a token is counted as at most four.
     events: Mapping[str, Step] = {**OneShotAgent.events, "PostToolUseFailure": Step.AFTER_TOOL}
     matchers: Mapping[Step, str] = {
@@ -255,8 +256,17 @@ class ClaudeCode(OneShotAgent):
         return mark
 
     def histories(self, project: Path) -> Iterable[Path]:
-        folder = re.sub(r"[^A-Za-z0-9]", "-", str(project))[:200]  # Lossy, so each file's own `cwd` decides.
-        return (path for path in _home().glob(f"projects/{folder}*/**/*.jsonl") if ran_in(path, project))
+        return (path for path in _home().glob(f"projects/{_slug(project)}*/**/*.jsonl") if ran_in(path, project))
+
+    def memory_files(self, checkouts: Sequence[Path]) -> Iterator[MemoryFile]:
+        """A folder that the user's own settings name serves all projects, so it is not read."""
+        for project in checkouts:
+            settings, own = json_in(self.hooks_file(project)), _home() / "projects" / _slug(project)
+            moved = settings.get("autoMemoryDirectory") if isinstance(settings, dict) else None
+            if moved:
+                yield from map(MemoryFile.read, sorted((project / os.path.expanduser(str(moved))).glob("*.md")))
+            elif not any(own.glob("*.jsonl")) or any(ran_in(path, project) for path in own.glob("*.jsonl")):
+                yield from map(MemoryFile.read, sorted(own.glob("memory/*.md")))
 
     def answer(self, question: Question) -> Answer:
         system = f"--system-prompt-file={question.system_file()}"
@@ -278,6 +288,11 @@ def _listed(output: str) -> list[dict[str, Any]]:
         return [message for message in json.loads(output) if isinstance(message, dict)]
     except (ValueError, TypeError):
         return []
+
+
+def _slug(project: Path) -> str:
+    """Return the name of its folder for a project. Two paths can share one, so each transcript's `cwd` decides."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(project))[:200]
 
 
 def _home() -> Path:

@@ -74,6 +74,7 @@ _WORKING_DIRECTORY = re.compile(rb"# Current Working Directory \((.{1,1000}?)\) 
 class Cline(CodingAgent):
     name = "cline"
     title = "Cline"
+    instruction_files = (".clinerules", ".clinerules/*.md")
 
     def histories(self, project: Path) -> Iterable[Path]:
         own = folder_from("CLINE_DIR", Path.home() / ".cline") / "data"

@@ -1,13 +1,14 @@
 """OpenAI's Codex CLI: its rollout files, settings and events."""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import Placement, Setting, folder_from
-from icecli.agents.history_files import ran_in
+from icecli.agents.agent import MemoryFile, Placement, Setting, folder_from
+from icecli.agents.history_files import is_inside, ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
 from icecli.base.ids import make_id
@@ -101,6 +102,10 @@ INSTRUCTION_OPENINGS = ("# AGENTS.md instructions", "<INSTRUCTIONS>", "<skill>")
 COMPACTION_OPENING = "You are performing a CONTEXT CHECKPOINT COMPACTION"
 SUMMARY_OPENING = "Another language model started to solve this problem"
 
+_INSTRUCTION_BYTES = 32 * 1024  # It reads no more of its instruction files.
+_MEMORY_FOLDERS = re.compile(r"(?m)^applies_to: *cwd=([^;\n]*)")
+_MEMORY_TASK = re.compile(r"(?ms)^## Task \d.*?(?=^## |\Z)| ?\[Task \d+\]")  # An index of rollouts, and its citations.
+
 _FEATURES = (
     *("hooks", "shell_tool", "unified_exec", "multi_agent", "view_image", "goals", "apps", "plugins"),
     *("shell_snapshot", "model_catalog_lookup", "memories", "sleep_tool"),
@@ -120,7 +125,7 @@ _ONE_SHOT_FLAGS = ("--ephemeral", "--skip-git-repo-check", "--sandbox", "read-on
 class Codex(OneShotAgent):
     name = "codex"
     title = "Codex"
-    instruction_files = ("AGENTS.md",)
+    instruction_files = ("AGENTS.override.md", "AGENTS.md")
     context_tokens = 2400  # It takes about 2,500 by its own count.
     notices = (*OneShotAgent.notices, *NOTICES)
     mcp_key = "mcp_servers"
@@ -147,6 +152,22 @@ class Codex(OneShotAgent):
     def histories(self, project: Path) -> Iterable[Path]:
         for folder in ("sessions", "archived_sessions"):
             yield from (path for path in _home().glob(f"{folder}/**/rollout-*.jsonl*") if ran_in(path, project))
+
+    def loaded_files(self, project: Path) -> list[Path]:
+        """It reads only the first that exists, and follows no imports."""
+        found = [project / name for name in self.instruction_files if (project / name).is_file()]
+        return [path.resolve() for path in found[:1] if path.stat().st_size <= _INSTRUCTION_BYTES]
+
+    def memory_files(self, checkouts: Sequence[Path]) -> Iterator[MemoryFile]:
+        """One file serves all projects. A group of notes is taken only if every folder that it names is this one's."""
+        file, groups = MemoryFile.read(_home() / "memories/MEMORY.md"), []
+        for group in re.split(r"(?m)^# ", file.text):
+            header, *sections = re.split(r"(?m)^(?=## )", group)
+            named = _MEMORY_FOLDERS.search(header)
+            folders = re.split(r"(?:, and|,| and) (?:cwd=|(?=`?/))", named[1]) if named else [""]
+            if all(any(is_inside(folder.strip("` "), each) for each in checkouts) for folder in folders):
+                groups += [_MEMORY_TASK.sub("", section) for section in sections]
+        yield MemoryFile(file.path, "\n".join(groups))
 
     def answer(self, question: Question) -> Answer:
         settings = [

@@ -107,6 +107,7 @@ def _path(uri: Any) -> str:
 class Copilot(CodingAgent):
     name = "copilot"
     title = "Copilot"
+    instruction_files = (".github/copilot-instructions.md", ".github/instructions/**/*.instructions.md")
 
     def histories(self, project: Path) -> Iterable[Path]:
         for editor in editor_folders():

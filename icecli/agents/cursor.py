@@ -32,6 +32,9 @@ class Cursor(HookedAgent):
     def mcp_file(self, project: Path | None) -> Path:
         return (project or Path.home()) / ".cursor/mcp.json"
 
+    def loaded_files(self, project: Path) -> list[Path]:
+        return [project / ".cursorrules"]  # Whether it reads one of the others is up to its model.
+
     def hook_entry(self, command: str, step: Step) -> dict[str, Any]:
         return {"command": command, "timeout": self.hook_timeout(step)}
 

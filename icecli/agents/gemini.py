@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import ALLOWED_TOOLS, Event, Payload, Placement, Setting, Step, folder_from
-from icecli.agents.history_files import first_lines
+from icecli.agents.agent import ALLOWED_TOOLS, Event, MemoryFile, Payload, Placement, Setting, Step, folder_from
+from icecli.agents.history_files import first_lines, is_inside
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
 from icecli.base import json_edit
@@ -215,6 +215,12 @@ class Gemini(OneShotAgent):
         for path in Path.home().glob(".gemini/tmp/*/chats/**/*.json*"):
             if digest in path.parts or any(digest.encode() in line for line in first_lines(path, 5)):
                 yield path
+
+    def memory_files(self, checkouts: Sequence[Path]) -> Iterator[MemoryFile]:
+        """Each project has a folder, which names it in `.project_root`. The user's GEMINI.md serves all projects."""
+        for marker in folder_from("GEMINI_CLI_HOME", Path.home()).glob(".gemini/tmp/*/.project_root"):
+            if any(is_inside(MemoryFile.read(marker).text.strip(), each) for each in checkouts):
+                yield from map(MemoryFile.read, sorted(marker.parent.glob("memory/*.md")))
 
     def answer(self, question: Question) -> Answer:
         from uuid import uuid4

@@ -100,6 +100,9 @@ class OpenCode(OneShotAgent):
     program = "opencode"
     login = "Run `opencode auth login`."
 
+    def loaded_files(self, project: Path) -> list[Path]:
+        return [(project / "AGENTS.md").resolve()]  # It follows no imports.
+
     def hooks_file(self, project: Path | None) -> Path:
         return (project / ".opencode" if project else self.settings_folder()) / "plugins/ice.js"
 

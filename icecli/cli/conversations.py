@@ -43,6 +43,7 @@ def import_command(
       ice import  # What your coding agents keep of this project
       ice import ~/Downloads/export.zip  # An export from ChatGPT or Claude
     """
+    takes_memories = not paths
     if missing := [path for path in paths or () if not path.expanduser().exists()]:
         raise IceError(f"{missing[0]} does not exist.", "Check the path.")
     try:
@@ -50,11 +51,13 @@ def import_command(
     except VaultNotFound:
         from icecli.conversations import importing
         from icecli.conversations.sources import find_histories
+        from icecli.learning.agent_memory import find_memory_files
 
         here, named = Path.cwd().resolve(), discovery.named_vault()
         project = (Folder(named.resolve()).project or here) if named else discovery.new_project(here)
         paths = paths or _offer(find_histories(project), yes)
-        if not importing.has_turns(resolved(paths), project):
+        has_memories = takes_memories and any(file.text for _, file in find_memory_files(project))
+        if not (has_memories or importing.has_turns(resolved(paths), project)):
             if paths:
                 terminal.note("Found no turns to import, so no vault was made.")
             if as_json:
@@ -63,6 +66,8 @@ def import_command(
         vault = open_vault(create=True)
     with vault:
         paths = paths or _offer(vault.find_transcripts(), yes)
+        if takes_memories and (notes := vault.import_agent_memories()):
+            terminal.note(f"Copied {count(len(notes), 'note')} from your agents' own memories of this project.")
         report = vault.import_transcripts(*paths, session=session, embed=embed)
         steps = vault.status().advice if report.files and not as_json else ()
     if as_json:

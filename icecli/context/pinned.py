@@ -8,11 +8,15 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from icecli.agents import AGENTS
+from icecli.agents.agent import MemoryFile
 from icecli.base.clock import has_expired
+from icecli.base.encoding import one_line
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.context.item import Item, from_memory
 from icecli.context.seen import Seen
+from icecli.conversations.branch import current_checkout
 from icecli.conversations.sessions import instructions
 from icecli.index.store import Store
 from icecli.vault.accidents import conflict_warning, dropped_rules, uncommitted_drop
@@ -83,7 +87,23 @@ def rules_and_instructions(store: Store, agent: str | None, conversation: str | 
     if not store.folder.inside(RULES).exists():
         store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
     own = instructions(store.ledger, conversation) if conversation else []
-    return [*rules(store, agent), *(from_memory(each, "instructions") for each in own if _applies(each, agent))]
+    loaded = _loaded_by(store, agent)
+    wanted = [rule for rule in rules(store, agent) if rule.id not in loaded]
+    return [*wanted, *(from_memory(each, "instructions") for each in own if _applies(each, agent))]
+
+
+def _loaded_by(store: Store, agent: str | None) -> set[str]:
+    """Return the ids of the rules that came from a file which the agent reads itself, and which still has them."""
+    project, memories = store.folder.project, store.folder.memories(RULES) if agent in AGENTS else []
+    from_files = [rule for rule in memories if rule.meta.get("by", "").startswith("file:")]
+    if not (project and agent and from_files):
+        return set()
+    checkout = current_checkout(store.folder, store.workplace)
+    root = checkout if checkout and enclosing_root(project) == project else project
+    files = AGENTS[agent].loaded_files(root)
+    texts = {f"file:{os.path.relpath(path, root)}": one_line(MemoryFile.read(path).text) for path in files}
+    # What stands before a colon may be the rule's heading.
+    return {rule.id for rule in from_files if one_line(rule.text).split(": ", 1)[-1] in texts.get(rule.meta["by"], "")}
 
 
 def warn_of_drops(store: Store) -> None:

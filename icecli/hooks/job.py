@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from icecli.base.errors import IceError
@@ -96,6 +97,7 @@ def _main(path: Path) -> None:
 
 
 def _work(path: Path) -> None:
+    from icecli.learning.agent_memory import import_memories
     from icecli.sdk.vault import Vault
 
     unfinished = _queue(path) / "unfinished"  # Only a kill leaves it, and the next hook then starts a job.
@@ -103,6 +105,7 @@ def _work(path: Path) -> None:
     try:
         with closing(Store(path, Reporter())) as store:
             _import_queued(store)
+            run_changing(store, partial(import_memories, store, background=True))
         with Vault.open(path) as vault:
             vault.ingest()
     finally:

@@ -9,7 +9,7 @@ from icecli.base.clock import from_iso, has_expired, now
 from icecli.base.errors import BadArgument, require_choice
 from icecli.retrieval.query import find_period
 from icecli.vault.document import asked_about
-from icecli.vault.layout import MEMORY_KINDS, NOTE_KINDS
+from icecli.vault.layout import AGENT_MEMORY, MEMORY_KINDS, NOTE_KINDS
 
 FILE_KINDS = ("code", "doc")
 TURN_KINDS = ("turn", "tool")
@@ -31,6 +31,8 @@ class SearchFilter:
     def shows(self, kind: str, meta: dict[str, str]) -> bool:
         """Whether a memory is among those asked for, is this agent's to see, and held at the time."""
         if meta.get("agent", self.agent) != self.agent or asked_about(meta):
+            return False
+        if meta.get("by") == f"{AGENT_MEMORY}{self.agent}":  # The agent has the original.
             return False
         if self.as_of is None:
             return kind in self.kinds and (kind == "archive" or not has_expired(meta))

@@ -414,6 +414,13 @@ class Vault:
             return take_announcements(self._store.folder)
 
     @changes_memories
+    def import_agent_memories(self) -> list[Memory]:
+        """Copy what coding agents have noted about this project, and return the notes that are new or changed."""
+        from icecli.learning.agent_memory import import_memories
+
+        return import_memories(self._store)
+
+    @changes_memories
     def offer_rules(self, project: AnyPath) -> list[Memory]:
         """Put the rules of a project's CLAUDE.md, AGENTS.md and the like in the inbox."""
         from icecli.learning.offer import offer_rules

@@ -24,6 +24,7 @@ SECTIONS = {"fact": "Facts", "preference": "Preferences", "decision": "Decisions
 DIGEST_SECTIONS = ("Goal", "Decisions", "Open problems", "Files touched", "Exact values")
 HANDOFF_SECTIONS = ("Last request", "Done", "Open or next")  # In a digest too, once a model has read it.
 HANDOFF_UNTIL = "until"  # In the mark of a handoff's line: the last turn that it covers.
+AGENT_MEMORY = "memory:"  # In a mark's `by`, before the name of the agent whose own memory the note was copied from.
 GENERAL = "General"  # The heading of what must not fall under another.
 NOTE_KINDS = (*SECTIONS, "note")
 MEMORY_KINDS = ("rule", *NOTE_KINDS, "task", "inbox", "digest", "archive")
