@@ -58,13 +58,17 @@ class Conversation:
                 self._parent = id_
         return self
 
-    def fire(self, name: str, **more: object) -> str:
-        """Return the context that a hook gives the model."""
+    def output(self, name: str, **more: object) -> dict[str, str]:
+        """Return what a hook tells the agent."""
         outputs: list[str] = []
         event = {"hook_event_name": name, "session_id": self.session, "cwd": os.getcwd(), **more}
         event["transcript_path"] = str(self.transcript)
         runner.answer_hook(["claude-code"], runner.HookCall(deliver=lambda output, _: outputs.append(output)), event)
-        return json.loads(outputs[0]).get("hookSpecificOutput", {}).get("additionalContext", "")
+        return json.loads(outputs[0]).get("hookSpecificOutput", {})
+
+    def fire(self, name: str, **more: object) -> str:
+        """Return the context that a hook gives the model."""
+        return self.output(name, **more).get("additionalContext", "")
 
     def start(self) -> str:
         return self.fire("SessionStart", source="startup")

@@ -31,13 +31,14 @@ export const Ice = async ({ client, directory }) => {
     const session = parent ? { session_id: parent, agent_id: id } : { session_id: id }
     const answer = await run({ hook_event_name: name, cwd: directory, ...session, ...more })
     if (answer.rules !== undefined) rules.set(id, answer.rules)
-    return answer.context
+    return answer
   }
 
   return {
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
-      const text = await tell("chat.message", sessionID, { prompt: typed.map((part) => part.text).join("\n") })
+      const prompt = typed.map((part) => part.text).join("\n")
+      const { context: text } = await tell("chat.message", sessionID, { prompt })
       if (!text || !parts.length) return
       const id = `${parts.at(-1).id}ice` // Parts are sorted by id, so this follows the user's words.
       parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true })
@@ -45,8 +46,18 @@ export const Ice = async ({ client, directory }) => {
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
       if (rules.get(sessionID)) system.push(rules.get(sessionID))
     },
+    "tool.execute.before": async ({ sessionID, tool }, { args }) => {
+      if (!["bash", "edit", "multiedit", "write", "apply_patch", "patch"].includes(tool)) return
+      // Any exception here stops the tool, so only a refusal may raise one.
+      const call = { tool_name: tool, tool_input: args }
+      const { refusal, notice } = await tell("tool.execute.before", sessionID, call).catch(() => ({}))
+      if (!refusal) return
+      client.tui.showToast({ body: { message: notice, variant: "warning" } }).catch(() => {})
+      throw new Error(refusal)
+    },
     "tool.execute.after": async ({ sessionID, tool, args }, result) => {
-      const text = await tell("tool.execute.after", sessionID, { tool_name: tool, tool_input: args })
+      const call = { tool_name: tool, tool_input: args, exit_code: result?.metadata?.exit }
+      const { context: text } = await tell("tool.execute.after", sessionID, call)
       if (text && typeof result?.output === "string") result.output += `\n\n${text}`
     },
     event: async ({ event }) => {

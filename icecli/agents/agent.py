@@ -33,6 +33,7 @@ class Step(StrEnum):
 
     START = "start"
     PROMPT = "prompt"
+    BEFORE_TOOL = "before tool"
     AFTER_TOOL = "tool"
     SUBAGENT = "subagent"
     REPLY = "reply"
@@ -155,6 +156,7 @@ class HookedAgent(CodingAgent):
     events: Mapping[str, Step] = {
         "SessionStart": Step.START,
         "UserPromptSubmit": Step.PROMPT,
+        "PreToolUse": Step.BEFORE_TOOL,
         "PostToolUse": Step.AFTER_TOOL,
         "SubagentStart": Step.SUBAGENT,
         "Stop": Step.STOP,
@@ -275,6 +277,15 @@ class HookedAgent(CodingAgent):
     def output(self, event: Event, context: str) -> dict[str, Any]:
         """Return what a hook prints to give the agent `context`, which may be empty."""
         return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}} if context else {}
+
+    def refusal(self, reason: str, notice: str) -> dict[str, Any]:
+        """Return what a hook prints to stop a tool call. The model gets the `reason`, and the user the `notice`."""
+        denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": denial, "systemMessage": notice}
+
+    def has_failed(self, event: Event) -> bool:
+        """Return whether the tool that has just run is known to have failed."""
+        return False  # Claude Code has another event for that.
 
 
 def read_tool_use(given: object, folder: Path) -> ToolUse:

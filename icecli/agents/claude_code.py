@@ -208,7 +208,8 @@ class ClaudeCode(OneShotAgent):
     context_tokens = 2400  # It takes 10,000 characters, and a token is counted as at most four.
     events: Mapping[str, Step] = {**OneShotAgent.events, "PostToolUseFailure": Step.AFTER_TOOL}
     matchers: Mapping[Step, str] = {
-        Step.AFTER_TOOL: "Read|Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell|Monitor|Grep|Glob"
+        Step.BEFORE_TOOL: "Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell|Monitor",
+        Step.AFTER_TOOL: "Read|Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell|Monitor|Grep|Glob",
     }
     advice = "Restart Claude Code, and trust this folder if it asks."
     program = "claude"

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from icecli.agents.agent import MemoryFile, Placement, Setting, folder_from
+from icecli.agents.agent import Event, MemoryFile, Placement, Setting, Step, folder_from
 from icecli.agents.history_files import is_inside, ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
@@ -128,6 +128,7 @@ class Codex(OneShotAgent):
     instruction_files = ("AGENTS.override.md", "AGENTS.md")
     context_tokens = 2400  # It takes about 2,500 by its own count.
     notices = (*OneShotAgent.notices, *NOTICES)
+    matchers: Mapping[Step, str] = {Step.BEFORE_TOOL: "^(Bash|apply_patch)$"}
     mcp_key = "mcp_servers"
     advice = "Codex skips new or changed hooks, in silence, until you trust them: run /hooks in it."
     program = "codex"
@@ -139,6 +140,9 @@ class Codex(OneShotAgent):
 
     def mcp_file(self, project: Path | None) -> Path:
         return _settings_folder(project) / "config.toml"
+
+    def has_failed(self, event: Event) -> bool:
+        return bool(re.match(r"Exit code: [1-9]", str(event.payload.get("tool_response"))))
 
     def tool_settings(self, placement: Placement) -> list[Setting]:
         file, approval = placement.mcp, (self.mcp_key, "ice", "tools", "remember", "approval_mode")

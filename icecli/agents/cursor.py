@@ -1,5 +1,6 @@
 """Cursor."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ class Cursor(HookedAgent):
     events: Mapping[str, Step] = {
         "sessionStart": Step.START,
         "beforeSubmitPrompt": Step.PROMPT,
+        "preToolUse": Step.BEFORE_TOOL,
         "postToolUse": Step.AFTER_TOOL,
         "afterAgentResponse": Step.REPLY,
         "stop": Step.STOP,
@@ -51,6 +53,12 @@ class Cursor(HookedAgent):
 
     def transcript_of(self, event: Event) -> Path | None:
         return None  # Its format is not published, so turns are taken from the events.
+
+    def refusal(self, reason: str, notice: str) -> dict[str, Any]:
+        return {"permission": "deny", "agent_message": reason, "user_message": notice}
+
+    def has_failed(self, event: Event) -> bool:
+        return bool(re.search(r'(?<!\\)"exitCode": ?[1-9]', str(event.payload.get("tool_output"))))
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
         if event.step == Step.PROMPT:

@@ -162,13 +162,16 @@ class Gemini(OneShotAgent):
     events: Mapping[str, Step] = {
         "SessionStart": Step.START,
         "BeforeAgent": Step.PROMPT,
-        "BeforeTool": Step.SUBAGENT,
+        "BeforeTool": Step.BEFORE_TOOL,
         "AfterTool": Step.AFTER_TOOL,
         "AfterAgent": Step.STOP,
         "PreCompress": Step.COMPACT,
         "SessionEnd": Step.END,
     }
-    matchers: Mapping[Step, str] = {Step.SUBAGENT: _SUBAGENT_TOOL, Step.COMPACT: "manual"}
+    matchers: Mapping[Step, str] = {
+        Step.BEFORE_TOOL: f"^({_SUBAGENT_TOOL}|run_shell_command|replace|write_file)$",
+        Step.COMPACT: "manual",
+    }
     # Not at the start: that context goes before the first prompt, and a resume drops a message that opens with it.
     takes_context_at = frozenset({Step.PROMPT, Step.AFTER_TOOL, Step.SUBAGENT})
     names_subagents = False
@@ -196,9 +199,18 @@ class Gemini(OneShotAgent):
         event = super().read_event(payload)
         if event.step == Step.COMPACT and payload.get("trigger") == "auto":
             return replace(event, step=None)  # It comes before every request, whether or not anything is compressed.
-        return replace(
-            event, ends_subagent=event.step == Step.AFTER_TOOL and payload.get("tool_name") == _SUBAGENT_TOOL
+        if payload.get("tool_name") != _SUBAGENT_TOOL:
+            return event
+        return (
+            replace(event, step=Step.SUBAGENT) if event.step == Step.BEFORE_TOOL else replace(event, ends_subagent=True)
         )
+
+    def refusal(self, reason: str, notice: str) -> dict[str, Any]:
+        return {"decision": "deny", "reason": reason, "systemMessage": notice}
+
+    def has_failed(self, event: Event) -> bool:
+        response = event.payload.get("tool_response") or {}
+        return bool(response.get("error") or re.search(r"(?m)^Exit Code: [1-9]", str(response.get("llmContent"))))
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
         if context and event.step == Step.SUBAGENT:  # No hook fires for a subagent, so it goes with the task.

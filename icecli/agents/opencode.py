@@ -87,6 +87,7 @@ class OpenCode(OneShotAgent):
     instruction_files = ("AGENTS.md",)
     events: Mapping[str, Step] = {
         "chat.message": Step.PROMPT,
+        "tool.execute.before": Step.BEFORE_TOOL,
         "tool.execute.after": Step.AFTER_TOOL,
         "session.idle": Step.STOP,
         "session.compacted": Step.COMPACT,
@@ -133,6 +134,12 @@ class OpenCode(OneShotAgent):
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
         return {"context": context}
+
+    def refusal(self, reason: str, notice: str) -> dict[str, Any]:
+        return {"refusal": reason, "notice": notice}
+
+    def has_failed(self, event: Event) -> bool:
+        return bool(event.payload.get("exit_code"))
 
     def histories(self, project: Path) -> Iterable[Path]:
         """One database holds every project's conversations."""

@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import apsw
+if TYPE_CHECKING:
+    import apsw
 
 from icecli.base.turn import USER
 
@@ -63,7 +64,7 @@ class Records:
 class AgentDatabase:
     """Another program's SQLite file. With a `project`, only conversations held in those folders are wanted."""
 
-    connection: apsw.Connection
+    connection: "apsw.Connection"
     project: Sequence[Path] | None
     complain: Callable[[int, str], None]
 

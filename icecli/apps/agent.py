@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from icecli.apps.chat import REPLY_TOKENS, memory_tools, open_turn_loop
@@ -14,6 +15,7 @@ from icecli.base.errors import IceError
 from icecli.base.files import template
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
+from icecli.checks.guard import Guard
 from icecli.conversations.turns import CLOSE, OPEN, defuse
 from icecli.index.embedding import fetch_models
 from icecli.index.refresh import to_memory
@@ -147,7 +149,8 @@ class Agent:
         system = [{"role": "system", "content": template("prompts/agent.md").strip() + _advice(recalled)}]
         answer, steps, finish = "", [], Finish()
         options = Options(model.window - limit, tools_are_optional=not self._has_own_tools, is_streamed=False)
-        for piece in run_loop(loop, system, goal, self._toolbox, options, self._max_steps):
+        guard = Guard(store.folder, name, None, Path.cwd(), store.reporter.notice)
+        for piece in run_loop(loop, system, goal, self._toolbox, options, self._max_steps, guard):
             if isinstance(piece, Step):
                 answer = ""
                 steps.append(piece)

@@ -9,6 +9,7 @@ from typing import Any
 from icecli.apps.prompt import Prompt, PromptBuilder
 from icecli.apps.tools import Toolbox
 from icecli.base.errors import IceError
+from icecli.checks.guard import Guard
 from icecli.conversations import messages
 from icecli.models.language import (
     Call,
@@ -97,7 +98,13 @@ class Step:
 
 
 def run_loop(
-    loop: TurnLoop, system: Sequence[Message], request: str, toolbox: Toolbox, options: Options, steps: int
+    loop: TurnLoop,
+    system: Sequence[Message],
+    request: str,
+    toolbox: Toolbox,
+    options: Options,
+    steps: int,
+    guard: Guard | None = None,
 ) -> Iterator[Piece | Step]:
     said: list[Message] = [{"role": "user", "content": request}]
     done: dict[str, Step] = {}
@@ -109,7 +116,7 @@ def run_loop(
         if not calls or number > steps:
             return
         seen = {step.result for step in done.values()}
-        taken = [_take(toolbox, call, number, done) for call in calls]
+        taken = [_take(toolbox, call, number, done, guard) for call in calls]
         yield from taken
         said = [{"role": "tool", "tool_call_id": c.id, "content": s.result} for c, s in zip(calls, taken, strict=True)]
         if number == steps:
@@ -120,12 +127,16 @@ def run_loop(
             said[-1]["content"] += _REFLECT
 
 
-def _take(toolbox: Toolbox, call: Call, number: int, done: dict[str, Step]) -> Step:
+def _take(toolbox: Toolbox, call: Call, number: int, done: dict[str, Step], guard: Guard | None) -> Step:
     arguments = arguments_of(call)
     key = json.dumps([call.name, arguments], sort_keys=True)
     if earlier := done.get(key):
         result = f"Refused: this same call was made at step {earlier.number}. It gave: {earlier.result[:500]}"
         return Step(number, call.name, arguments, result, "refused")
+    if guard and (refusal := guard.refusal(None, arguments)):
+        return Step(number, call.name, arguments, refusal.reason, "refused")
     result, worked = toolbox.run(call)
+    if guard and worked:
+        guard.follow(None, arguments)
     done[key] = Step(number, call.name, arguments, result, "succeeded" if worked else "failed")
     return done[key]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-NO_HOOKS = "ICE_HOOK_JOB"  # Where this variable is set, `ice hook` does nothing: the work is ice's own.
+from icecli.base.settings import NO_HOOKS
 
 Finished = subprocess.CompletedProcess[str]
 

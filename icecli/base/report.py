@@ -7,7 +7,6 @@ from pathlib import Path
 from icecli.base.clock import now, to_second
 from icecli.base.encoding import one_line, repair
 from icecli.base.files import ice_home
-from icecli.base.secrets import redact
 
 OnNotice = Callable[[str], None]
 OnProgress = Callable[[str, int, int], None]  # Stage, done, total (0 when unknown).
@@ -49,6 +48,8 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 def log_fault(vault: Path | None, message: str) -> None:
     """Append to the vault's log, or to the one in ICE_HOME if that cannot be written."""
+    from icecli.base.secrets import redact
+
     line = f"{to_second(now())} {one_line(redact(repair(message)), 400)}"
     for path in _logs(vault):
         try:

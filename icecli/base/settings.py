@@ -12,6 +12,7 @@ from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home, write_atomically
 
+NO_HOOKS = "ICE_HOOK_JOB"  # Where this variable is set, `ice hook` does nothing: the work is ice's own.
 DEFAULT_GGUF = "hf:unsloth/Qwen3-4B-Instruct-2507-GGUF/Qwen3-4B-Instruct-2507-Q4_K_M.gguf"
 _LARGEST = 10**12
 _SWITCH = {"on": True, "1": True, "true": True, "yes": True, "off": False, "0": False, "false": False, "no": False}

@@ -24,6 +24,7 @@ _COMMANDS = {
     "workspace": ("ingest", "watch"),
     "recall": ("search", "context", "show"),
     "memory": ("remember", "list", "edit", "forget"),
+    "check": ("check",),
     "review": ("review", "dream"),
     "history": ("why", "log", "undo"),
     "conversations": ("import", "sessions", "compact"),

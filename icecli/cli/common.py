@@ -16,6 +16,7 @@ from icecli.base.errors import IceError
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.report import OnNotice, OnProgress
 from icecli.cli import completion, terminal
+from icecli.vault.checks import CHECKS
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Global = Annotated[bool, typer.Option("--global", help="Use the global vault, which every project shares.")]
@@ -56,7 +57,8 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.
 
 
 def with_topic(memory: Memory) -> str:
-    return ": ".join(filter(None, (memory.scope and f"In {memory.scope}", memory.topic, memory.text)))
+    words = ": ".join(filter(None, (memory.scope and f"In {memory.scope}", memory.topic, memory.text)))
+    return " ".join([words, *memory.meta.get(CHECKS, "").splitlines()])
 
 
 def memory_line(memory: Memory) -> str:

@@ -30,6 +30,7 @@ from icecli.cli.common import (
     with_topic,
 )
 from icecli.sdk.operations import run_indexed
+from icecli.vault.checks import checks_from, checks_in
 from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
 from icecli.vault.scrub import shown_document
@@ -51,6 +52,17 @@ def remember_command(
     paths: Annotated[
         list[str] | None,
         typer.Option("--in", metavar="GLOB", help="The rule is only for these paths of the project; repeatable."),
+    ] = None,
+    deny_command: Annotated[
+        list[str] | None, typer.Option(metavar="WORDS", help="Refuse an agent's command that has these words.")
+    ] = None,
+    deny_path: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Refuse changes to these files.")] = None,
+    deny_text: Annotated[list[str] | None, typer.Option(metavar="REGEX", help="Refuse edits that add a match.")] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="WORDS", help="After an edit, this command must succeed first.")
+    ] = None,
+    before: Annotated[
+        list[str] | None, typer.Option(metavar="WORDS", help="The command that --require holds up.")
     ] = None,
     kind: Annotated[
         Literal["fact", "preference", "decision", "procedure", "note", "task", "rule"] | None,
@@ -92,6 +104,8 @@ def remember_command(
       ice remember --rule "Never deploy on Fridays."
       # A rule for some paths only
       ice remember --rule --in 'web/**' "Indent with tabs."
+      # A rule that is enforced; see `ice check`
+      ice remember --rule --deny-command npm "Use pnpm."
       # A task that expires
       ice remember --ttl 2d "Rotate the staging certificate."
     """
@@ -108,6 +122,7 @@ def remember_command(
         agent=agent,
         allow_secret=allow_secret,
         paths=paths or (),
+        checks=checks_from(deny_command, deny_path, deny_text, require, before),
     )
     validated(request)  # Before the vault is opened, so that a mistake creates none.
     with open_vault(create=not replaces, use_global=use_global) as vault:
@@ -131,6 +146,8 @@ def remember_command(
     what = f"{memory.kind} {memory.id}{scope} {place}"
     remembered = f"Remembered {what} ({way_back})." if way_back else f"Remembered {what}."
     terminal.say(f"Already remembered, as {what}." if result.is_duplicate else remembered)
+    for check in checks_in(memory.meta):
+        terminal.note(f"Enforced by {check}")
     if pinned:
         terminal.note(f"Rule {pinned.id} says the same, and is pinned already.")
     elif is_kind_unsaid and _reads_like_rule(memory.text):

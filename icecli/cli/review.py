@@ -10,6 +10,8 @@ from icecli.base.encoding import one_line
 from icecli.base.report import count
 from icecli.cli import completion, terminal
 from icecli.cli.common import Global, Json, ice_command, interruptible, memory_line, open_vault, with_topic
+from icecli.sdk.operations import run_indexed
+from icecli.vault.checks import CHECKS, ENFORCES, checks_in
 
 _KEYS = {
     "a": "[a]ccept",
@@ -77,7 +79,7 @@ def review_command(
         elif terminal.is_interactive():
             _ask_about_each(vault, waiting)
         else:
-            terminal.say("\n".join(map(_line, waiting)))
+            terminal.say("\n".join("\n    ".join([_line(item), *describe_checks(vault, item)]) for item in waiting))
             terminal.note("`ice review --accept ID`, `--drop ID`, or either with `--all`.")
             return
         left = len(vault.memories(kind="inbox"))
@@ -126,18 +128,28 @@ def dream_command(
             )
 
 
+def describe_checks(vault: Vault, item: Memory) -> list[str]:
+    """Return the checks that accepting an item would switch on, and what they would have refused."""
+    if CHECKS not in item.meta:
+        return []
+    from icecli.checks.replay import preview
+
+    checks = checks_in(item.meta)
+    return [*map(str, checks), *run_indexed(vault._store, preview, vault._store, checks, item.scope)]
+
+
 def _pair(item: Memory) -> list[str]:
     return item.meta["between"].split(",") if "between" in item.meta else []
 
 
 def _is_question(item: Memory) -> bool:
     """Tell whether an item asks about other memories. Any other item is a proposal for a new one."""
-    return "between" in item.meta or "ends" in item.meta
+    return "between" in item.meta or "ends" in item.meta or ENFORCES in item.meta
 
 
 def _kind(item: Memory) -> str:
     if _is_question(item):
-        return "pair" if _pair(item) else "question"
+        return "pair" if _pair(item) else "check" if ENFORCES in item.meta else "question"
     return item.meta.get("kind", "fact")
 
 
@@ -166,7 +178,7 @@ def _drop(vault: Vault, ids: Sequence[str]) -> None:
     for item in vault.drop(*ids):
         if _pair(item):
             outcome = f"Kept both {' and '.join(_pair(item))}."
-        elif _is_question(item):
+        elif "ends" in item.meta:
             outcome = f"Kept rule {item.meta['ends']}."
         else:
             outcome = terminal.fit(f"Dropped {_line(item)}")
@@ -201,6 +213,8 @@ def _show(vault: Vault, item: Memory, position: str) -> None:
         texts |= {f"    {at}. ": one_line(with_topic(known[id_])) for at, id_ in enumerate(_pair(item), 1)}
     for lead, text in texts.items():
         terminal.say(lead + text)
+    for line in describe_checks(vault, item):
+        terminal.out(f"    {line}")
 
 
 def _ask(keys: str) -> str:

@@ -115,6 +115,8 @@ def status_command(
         rows.append(("Talk", f"{count(status.conversations, 'conversation')}, {turns}"))
     if status.passages:
         rows.append(("Passages", f"{status.passages:,} in long turns, {status.passage_vectors:,} with vectors"))
+    if status.checked_rules or status.refusals:
+        rows.append(("Enforced", f"{count(status.checked_rules, 'rule')}, {count(status.refusals, 'call')} refused"))
     rows.append(("Encoder", status.encoder or "none"))
     rows += [("Check", line) for line in repairs]
     if check and not repairs:

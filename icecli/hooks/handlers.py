@@ -1,4 +1,7 @@
-"""What `ice` does at each moment of an agent's conversation. To handle a new one, add a `Step` and a row below."""
+"""What `ice` does at each moment of an agent's conversation. To handle a new one, add a `Step` and a row below.
+
+Only `Step.BEFORE_TOOL` has none: the runner answers it without loading this module or opening the store.
+"""
 
 import os
 import re
@@ -9,6 +12,7 @@ from pathlib import Path
 from icecli.agents.agent import Event, Step, ToolUse
 from icecli.base.limits import SEARCHED_CHARS, both_ends
 from icecli.base.turn import USER
+from icecli.checks.guard import Guard
 from icecli.context.pinned import paths_named
 from icecli.hooks import capture, job
 from icecli.hooks.window import MAIN, Reply, Window
@@ -43,7 +47,10 @@ def on_prompt(event: Event, store: Store, window: Window) -> Reply:
 
 def after_tool(event: Event, store: Store, window: Window) -> Reply:
     """Return the rules and the history of the files that a tool touched. Most calls get nothing."""
-    tool = event.tool
+    tool, payload = event.tool, event.payload
+    if not event.agent.has_failed(event):
+        guard = Guard(store.folder, event.session, event.agent.name, event.folder, store.reporter.notice)
+        guard.follow(str(payload.get("tool_name")), payload.get("tool_input"))
     paths = [folder / path for folder in tool.folders() for path in ("", *tool.paths, *paths_named(tool.command))]
     prompt = None if Step.PROMPT in event.agent.takes_context_at else _waiting_prompt(store, window)
     files = window.new_files(_files_read(tool))

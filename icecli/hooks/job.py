@@ -13,8 +13,8 @@ from pathlib import Path
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home, write_atomically
 from icecli.base.ids import make_id
-from icecli.base.programs import NO_HOOKS
 from icecli.base.report import Reporter, log_fault
+from icecli.base.settings import NO_HOOKS
 from icecli.hooks import capture
 from icecli.index.store import Store
 from icecli.learning import background

@@ -1,7 +1,7 @@
 """`ice mcp`: the vault as MCP tools and resources, over stdio. Nothing is opened or loaded until it is asked for."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Literal
@@ -67,14 +67,34 @@ class Tools:
         ttl: str | None = None,
         paths: list[str] | None = None,
         quote: str | None = None,
+        deny_command: Sequence[str] = (),
+        deny_path: Sequence[str] = (),
+        deny_text: Sequence[str] = (),
+        require: Sequence[str] = (),
+        before: Sequence[str] = (),
     ) -> str:
         """Keep one self-contained sentence. `replaces` (an id) or `key` corrects a memory. `quote` is the user's
         exact words: a rule without them waits for review. `paths` (globs such as web/**) limits a rule to those files.
+        To propose enforcing it: `deny_command` ("git push -f"), `deny_path` (globs), `deny_text` (regexes), or
+        `require` ("pytest") with `before` ("git commit").
         """
         with _opened(create=True) as (vault, notices):
             by = self._agent or "mcp"
             memory = vault.remember(
-                text, rule=rule, kind=kind, key=key, replaces=replaces, ttl=ttl, by=by, paths=paths or (), quote=quote
+                text,
+                rule=rule,
+                kind=kind,
+                key=key,
+                replaces=replaces,
+                ttl=ttl,
+                by=by,
+                paths=paths or (),
+                quote=quote,
+                deny_command=deny_command,
+                deny_path=deny_path,
+                deny_text=deny_text,
+                require=require,
+                before=before,
             )
             told = list(notices)
             nearest = self._nearest(vault, memory)

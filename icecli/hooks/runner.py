@@ -1,6 +1,7 @@
 """Runs `ice hook AGENT`: reads one event, calls its handler within a deadline, and prints the reply.
 
-Whatever happens, the exit status is 0, since 2 would block the agent's user.
+Whatever happens, the exit status is 0, since 2 would block the agent's user. The hook before a tool runs often
+and needs no store, so what the other hooks need is imported on use.
 """
 
 import json
@@ -11,27 +12,28 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from icecli.agents import AGENTS
 from icecli.agents.agent import IF_CONNECTED, Event, Payload, Step
 from icecli.base.encoding import to_json
 from icecli.base.errors import IceError, VaultNotFound
-from icecli.base.programs import NO_HOOKS
 from icecli.base.report import Reporter, log_fault
-from icecli.base.settings import is_switched_on
-from icecli.hooks import job
-from icecli.hooks.handlers import HANDLERS
-from icecli.hooks.window import Reply, Window, every_rule, mark_delivered
-from icecli.index.store import Store
-from icecli.sdk.connections import record_activity
-from icecli.vault import accidents, discovery, opening
+from icecli.base.settings import NO_HOOKS, is_switched_on
+from icecli.checks.guard import Guard
+from icecli.vault import discovery, opening
+from icecli.vault.folder import Folder
 from icecli.vault.layout import RULES
+
+if TYPE_CHECKING:
+    from icecli.hooks.window import Reply, Window
+    from icecli.index.store import Store
 
 _INPUT_SECONDS = 1.0
 _MOST_INPUT = 64 * 2**20
-_SECONDS = {Step.START: 6, Step.PROMPT: 6, Step.AFTER_TOOL: 4, Step.COMPACT: 4, Step.END: 0.7}
+_SECONDS = {Step.START: 6, Step.PROMPT: 6, Step.BEFORE_TOOL: 3, Step.AFTER_TOOL: 4, Step.COMPACT: 4, Step.END: 0.7}
 _OTHER_SECONDS = 2.5
 _LEAST_SECONDS = 2.0  # What is left to a hook after a worker has used up its time.
 _RECORD_SECONDS = 1.0
@@ -45,7 +47,7 @@ class Receipt:
     vault: Path
     session: str
     agent: str
-    reply: Reply
+    reply: "Reply"
     is_activity: bool
 
 
@@ -71,9 +73,9 @@ class _Progress:
     """How far the handler's thread has come. The runner reads it when the thread ends or runs out of time."""
 
     warnings: list[str]
-    store: Store | None = None
-    window: Window | None = None
-    reply: Reply | None = None
+    store: "Store | None" = None
+    window: "Window | None" = None
+    reply: "Reply | None" = None
 
 
 def run_hook(arguments: Sequence[str], call: HookCall | None = None) -> NoReturn:
@@ -88,7 +90,11 @@ def answer_hook(arguments: Sequence[str], call: HookCall, payload: Payload | Non
     progress = _Progress(list(call.warnings))
     try:
         if not os.environ.get(NO_HOOKS):
-            _answer(_read_event(arguments, call, payload), IF_CONNECTED in arguments, call, progress)
+            event, is_gated = _read_event(arguments, call, payload), IF_CONNECTED in arguments
+            if event.step == Step.BEFORE_TOOL:
+                call.deliver(to_json(_before_tool(event, is_gated), compact=True) + "\n", None)
+            else:
+                _answer(event, is_gated, call, progress)
     except BrokenPipeError:
         pass  # The agent has gone, and nothing counts as delivered.
     except BaseException as error:  # noqa: BLE001 - logged; a hook may not fail.
@@ -98,6 +104,8 @@ def answer_hook(arguments: Sequence[str], call: HookCall, payload: Payload | Non
 def finish_hook(pickled_receipt: bytes) -> NoReturn:
     """Record a worker's reply that the caller has printed, if the worker then failed to."""
     import pickle
+
+    from icecli.index.store import Store
 
     try:
         if receipt := pickle.loads(pickled_receipt):
@@ -114,7 +122,32 @@ def parse_event(data: bytes) -> Payload | None:
     return value if isinstance(value, dict) else None
 
 
+def _before_tool(event: Event, is_gated: bool) -> Payload:
+    """Return a refusal, or else nothing: "allow" would skip the user's own prompt. After any failure, the tool runs."""
+    output: Payload = {}
+
+    def judge() -> None:
+        root = None
+        try:
+            if not (root := _find_vault(event, is_gated)):
+                return
+            guard = Guard(Folder(root), event.session, event.agent.name, event.folder, partial(log_fault, root))
+            if refusal := guard.refusal(
+                str(event.payload.get("tool_name")), event.payload.get("tool_input"), event.call
+            ):
+                output.update(event.agent.refusal(refusal.reason, f"ice: {refusal.notice}"))
+        except Exception as error:  # noqa: BLE001 - logged; a hook may not fail.
+            log_fault(root, f"{event.agent.name} {event.name}: {error!s} ({type(error).__name__})")
+
+    if not _ends_in_time(judge, _SECONDS[Step.BEFORE_TOOL]):
+        log_fault(None, f"{event.agent.name} {event.name} ran out of time, so a tool ran unchecked.")
+    return output
+
+
 def _answer(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -> None:
+    from icecli.hooks import job
+    from icecli.hooks.window import Reply, every_rule
+
     allowed = _SECONDS.get(event.step, _OTHER_SECONDS) if event.step else _OTHER_SECONDS
     seconds = max(allowed - (time.monotonic() - call.started), min(allowed, _LEAST_SECONDS)) if call.id else allowed
     is_done = _ends_in_time(lambda: _handle(event, is_gated, call, progress), seconds)
@@ -143,6 +176,11 @@ def _answer(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -
 
 
 def _handle(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -> None:
+    from icecli.hooks.handlers import HANDLERS
+    from icecli.hooks.window import Window
+    from icecli.index.store import Store
+    from icecli.vault import accidents
+
     def warn(text: str) -> None:
         progress.warnings.append(text)
         if call.on_warning:
@@ -153,10 +191,9 @@ def _handle(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -
     try:
         if event.step == Step.START and _can_warn(event) and not is_gated:  # Only then can the user be told where to.
             opening.move_out_of_project(event.folder.resolve(), Reporter(warn), at_once=True)
-        store = _open(event.folder.resolve())
-        if store is None or (is_gated and str(store.folder.root) not in event.agent.listed_vaults()):
+        if not (root := _find_vault(event, is_gated)):
             return
-        progress.store = store
+        progress.store = store = Store(root, _QUIET, workplace=event.folder.resolve())
         for vault in (*store.parents, store) if _can_warn(event) else ():
             for warning in accidents.warnings(vault.folder, (RULES,), once=True):
                 warn(warning)
@@ -170,20 +207,21 @@ def _handle(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -
         _log(progress.store, f"{event.agent.name} {event.name}", error)
 
 
-def _open(folder: Path) -> Store | None:
+def _find_vault(event: Event, is_gated: bool) -> Path | None:
     """Return the project's vault, or the global one if there is none. Only a project's vault records conversations."""
+    root = None
     with suppress(VaultNotFound):
-        return Store(opening.discover_root(folder, False, _QUIET), _QUIET, workplace=folder)
+        root = opening.discover_root(event.folder.resolve(), False, _QUIET)
     with suppress(VaultNotFound):
-        return Store(opening.open_root(discovery.global_vault(), False, _QUIET), _QUIET, workplace=folder)
-    return None
+        root = root or opening.open_root(discovery.global_vault(), False, _QUIET)
+    return None if is_gated and str(root) not in event.agent.listed_vaults() else root
 
 
 def _can_warn(event: Event) -> bool:
     return event.agent.shows_warnings and event.step in (Step.START, Step.PROMPT)  # Each tool call would be too often.
 
 
-def _is_capturing(store: Store, warn: Callable[[str], None]) -> bool:
+def _is_capturing(store: "Store", warn: Callable[[str], None]) -> bool:
     try:
         return is_switched_on("capture")
     except IceError as error:  # Whoever set it most likely wanted a pause.
@@ -192,7 +230,10 @@ def _is_capturing(store: Store, warn: Callable[[str], None]) -> bool:
         return False
 
 
-def _record(store: Store, receipt: Receipt) -> None:
+def _record(store: "Store", receipt: Receipt) -> None:
+    from icecli.hooks.window import mark_delivered
+    from icecli.sdk.connections import record_activity
+
     try:
         mark_delivered(store, receipt.session, receipt.reply)
         if receipt.is_activity:
@@ -237,5 +278,5 @@ def _ends_in_time(work: Callable[[], None], seconds: float) -> bool:
     return not thread.is_alive()
 
 
-def _log(store: Store | None, where: str, error: BaseException) -> None:
+def _log(store: "Store | None", where: str, error: BaseException) -> None:
     log_fault(store.folder.root if store else None, f"{where}: {error!s} ({type(error).__name__})")

@@ -26,7 +26,10 @@ _HEARTBEAT_SECONDS = 0.05
 _THREAD_SECONDS = 0.2
 _IMPORTED_ON_USE = (
     "filelock",
+    "icecli.checks.judge",
+    "icecli.checks.shell",
     "icecli.context.briefing",
+    "icecli.hooks.handlers",
     "icecli.hooks.runner",
     "icecli.learning.announcements",
     "icecli.learning.quoted",

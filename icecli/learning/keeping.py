@@ -13,6 +13,7 @@ from icecli.learning.evidence import Ruling, has_quote
 from icecli.learning.marks import ENDING, FOR_NOW, Proposal, end, extract
 from icecli.learning.quoted import AUTO_PINNED_TOKENS, fits_beside, is_taken
 from icecli.memory.editor import MemoryEditor, editing
+from icecli.vault.checks import CHECKS
 from icecli.vault.document import Memory
 from icecli.vault.layout import ARCHIVE, INBOX, NOTES, RULES, TASKS, digest_path
 from icecli.vault.scope import SCOPE
@@ -143,6 +144,7 @@ def _may_replace(operation: ProposedOperation, old: Memory, at: str) -> bool:
         old.path in (NOTES, RULES, TASKS)
         and old.meta.get("at", "") <= at
         and "agent" not in old.meta
+        and CHECKS not in old.meta
         and (old.kind != "rule" or operation.kind == "rule")
         and (operation.turn.role != ASSISTANT or old.meta.get("said") == ASSISTANT)
     )

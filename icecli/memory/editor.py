@@ -19,6 +19,7 @@ from icecli.retrieval.notes import fingerprints
 from icecli.retrieval.words import match_words
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
+from icecli.vault.checks import CHECKS, ENFORCES, Check, as_lines, checks_in, split_checks
 from icecli.vault.document import Memory, asked_about
 from icecli.vault.layout import ARCHIVE, GENERAL, INBOX, NOTE_KINDS, NOTES, RULES, SECTIONS, TASKS
 from icecli.vault.scope import SCOPE, same_scope
@@ -210,10 +211,11 @@ class MemoryEditor:
         settle: bool = True,
     ) -> Memory:
         """Add a memory and archive what it replaces. `settle=False` skips the search, if a model has judged that."""
+        text, offered = split_checks(text) if kind == "rule" else (text, [])  # A model may have written them.
         id_ = id_ or make_id(text, kind, now().isoformat())
         meta = {"at": to_minute(now()), **meta}
         if kind not in ("rule", "inbox"):
-            meta.pop(SCOPE, None)
+            meta = {name: value for name, value in meta.items() if name not in (SCOPE, CHECKS)}
         outdated, doubted = (list(replaces), None) if replaces or not settle else self._rivals(text, kind, meta)
         if newer := next((old for old in outdated if old.meta.get("at", "") > meta["at"] and not replaces), None):
             return self.write(text, "archive", id_, {**meta, "kind": kind, "until": newer.meta["at"], "next": newer.id})
@@ -227,6 +229,7 @@ class MemoryEditor:
             meta |= {"weight": str(importance(text, kind, meta)), **fingerprints(self.store, text)}
         topic = next((old.topic for old in outdated if old.kind == kind and old.path in (NOTES, RULES)), "")
         memory = self.write(text, kind, id_, meta, topic)
+        self.propose_checks(memory, offered)
         if doubted and self.raise_pair(doubted, memory):
             self.notices.append(f"This may replace {doubted.id} ({one_line(doubted.text, 80)}). See `ice review`.")
         return memory
@@ -264,6 +267,29 @@ class MemoryEditor:
         text = f"Do both hold? “{one_line(old.text, 300)}” and “{one_line(new.text, 300)}”"
         self.write(text, "inbox", id_, {"at": to_minute(now()), "between": f"{old.id},{new.id}"})
         return True
+
+    def propose_checks(self, rule: Memory, checks: Sequence[Check]) -> Memory | None:
+        """Ask in the inbox whether to enforce a rule with these checks. Return None if that was asked before."""
+        written = as_lines(check for check in checks if check not in checks_in(rule.meta))
+        id_ = make_id(ENFORCES, rule.id, written)
+        if not written or id_ in self._blocklist.ids or self.change.document(INBOX).memory(id_):
+            return None
+        meta = {"at": to_minute(now()), ENFORCES: rule.id, SCOPE: rule.scope, CHECKS: written}
+        meta |= {name: rule.meta[name] for name in ("by", "from") if name in rule.meta}  # As private as the rule.
+        return self.write(f"Enforce “{one_line(rule.text, 300)}”?", "inbox", id_, meta)
+
+    def add_checks(self, rule: Memory, checks: Sequence[Check]) -> Memory:
+        """Give a rule more checks, which hold at once."""
+        document = self.change.document(rule.path)
+        document.add_checks(
+            rule.id, [str(check) for check in dict.fromkeys(checks) if check not in checks_in(rule.meta)]
+        )
+        changed = document.memory(rule.id)
+        if not changed or not set(checks) <= set(checks_in(changed.meta)):
+            raise IceError(
+                f"Rule {rule.id} is in a form that takes no checks.", "Make it a list item: `ice edit rules`."
+            )
+        return changed
 
     @cached_property
     def _blocklist(self) -> Blocklist:
@@ -317,11 +343,11 @@ def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:
 
 
 def judge(old: Memory, text: str, kind: str, meta: dict[str, str]) -> Verdict:
-    """Decide how the new text relates to `old`. A memory on a hand-written page is never replaced."""
+    """Decide how the new text relates to `old`. Checked rules and hand-written pages are never replaced."""
     if not may_replace(old, kind, meta):
         return Verdict.APART
     verdict = compare(old.text, text)
-    if old.topic and not content_terms(old.topic) <= content_terms(text):
+    if CHECKS in old.meta or (old.topic and not content_terms(old.topic) <= content_terms(text)):
         return min(verdict, Verdict.UNSURE)
     if old.topic and verdict < Verdict.REPLACES and kind != "rule":
         verdict = max(verdict, compare(f"{old.topic} {old.text[0].lower()}{old.text[1:]}", text))

@@ -11,6 +11,7 @@ from icecli.base.git import run_git
 from icecli.base.ids import make_id
 from icecli.memory.editor import MemoryEditor, Verdict, judge
 from icecli.vault.blocklist import FORGOTTEN, Blocklist, Forgotten
+from icecli.vault.checks import CHECKS
 from icecli.vault.document import Document, Memory, block_id
 from icecli.vault.layout import CONFIG
 from icecli.vault.phrase import Phrase, blank
@@ -167,7 +168,7 @@ def bring_in(
     for text in _without_forgotten(editor, orphans, was):
         editor.write(text, "inbox", make_id("orphan", text), {"by": "sync"})
         incoming.raised += 1
-    before, after = ({(m.path, m.text): m for m in side.values()} for side in (ours, now))
+    before, after = ({(m.path, m.text, m.meta.get(CHECKS)): m for m in side.values()} for side in (ours, now))
     incoming.added = [memory for key, memory in after.items() if key not in before and memory.kind != "archive"]
     incoming.removed = [memory for key, memory in before.items() if key not in after and memory.kind != "archive"]
     return incoming

@@ -21,6 +21,7 @@ from icecli.memory.editor import MemoryEditor, editing, same_reach
 from icecli.memory.lookup import find_memory
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
+from icecli.vault.checks import CHECKS, Check, as_lines, checks_in, split_checks, unreadable
 from icecli.vault.document import Memory
 from icecli.vault.layout import NOTE_KINDS
 from icecli.vault.scope import SCOPE, split_scope, validated_scope
@@ -56,6 +57,7 @@ class RememberRequest:
     paths: Sequence[str] = ()
     quote: str | None = None
     private: bool = False
+    checks: Sequence[Check] = ()
     scope: str = ""  # The paths as they are stored. `validated` sets it.
     evidence: Evidence | None = None  # What `quote` proved.
 
@@ -92,6 +94,14 @@ def validated(request: RememberRequest, project: Path | None = None) -> Remember
     if kind == "rule" and not request.session:  # The text may open with a scope, as it does in the file.
         written, text = split_scope(text)
         globs += [written] if written else []
+        text, typed = split_checks(text)
+        request = replace(request, checks=[*request.checks, *typed])
+        if faults := unreadable(text):
+            raise BadArgument(f"Invalid check: {faults[0]}.", "See `ice check --help` for examples.")
+    if request.checks:
+        validated_text(as_lines(request.checks), request.allow_secret)
+        if kind != "rule" or request.session:
+            raise BadArgument("Only a rule can have checks.", "Make it a rule for all conversations.")
     scope = validated_scope(globs, project)
     if scope and (kind != "rule" or request.session):
         raise BadArgument(
@@ -137,17 +147,24 @@ def remember(store: Store, request: RememberRequest) -> Remembered:
         kind = request.memory_kind
         if kind == "rule" and replaced and replaced[0].scope and not request.scope and request.text != replaced[0].text:
             meta[SCOPE] = replaced[0].scope  # A reworded rule keeps its scope. Repeating it with no scope removes that.
+        if kind == "rule" and replaced and CHECKS in replaced[0].meta and request.text != replaced[0].text:
+            meta.setdefault(CHECKS, replaced[0].meta[CHECKS])  # Likewise its checks.
         if request.needs_review:
             kind, meta, replaced = "inbox", {**meta, "kind": kind}, []
 
         # 4. Add it, unless it is there already. The editor archives what it replaces.
         protected = _protected(store, request, meta, replaced) if request.by and not request.needs_review else []
         memory = _add_once(editor, request.text, kind, meta, replaced, protected)
+        unsaved = [check for check in request.checks if check not in checks_in(memory.meta)]
+        if unsaved and (not request.by or memory.kind == "inbox"):
+            memory = editor.add_checks(memory, unsaved)
+        elif proposal := editor.propose_checks(memory, unsaved):
+            editor.notices.append(f"Its checks wait as {proposal.id}, until the user accepts them in `ice review`.")
         editor.change.subject = memory.id
         edits, stamp = editor.change.edits(), store.folder.stamps().get(memory.path, 0)
 
     # 5. Index the one new item, which avoids reading a large file again.
-    if memory.path in edits:
+    if memory.path in edits and not unsaved:
         index_addition(store.index, memory, *edits[memory.path], stamp)
     return Remembered(memory, is_duplicate=not edits)
 
@@ -167,9 +184,11 @@ def _meta(request: RememberRequest) -> dict[str, str]:
     meta |= request.evidence.meta if request.evidence else {}
     if request.scope:
         meta[SCOPE] = request.scope
+    if request.checks and (not request.by or request.needs_review):  # An agent's checks always wait for a yes.
+        meta[CHECKS] = as_lines(request.checks)
     if request.ttl is not None:
         meta["expires"] = to_second(now() + _lifetime(request.ttl))
-    return meta | ({"secret": "allowed"} if has_secret(request.text) else {})
+    return meta | ({"secret": "allowed"} if has_secret(f"{request.text}\n{as_lines(request.checks)}") else {})
 
 
 def _lifetime(ttl: str) -> timedelta:
@@ -194,7 +213,9 @@ def _require_authority(request: RememberRequest, replaced: list[Memory], is_forg
     for old in replaced:
         if old.kind == "archive":
             raise IceError(f"{old.id} was replaced already.", f"`ice why {old.id}` shows by what.")
-        if old.kind == "rule" and (request.memory_kind != "rule" or request.needs_review):
+        if old.kind == "rule" and (
+            request.memory_kind != "rule" or request.needs_review or (request.by and CHECKS in old.meta)
+        ):
             raise IceError(
                 "A rule can only be replaced by another rule from the user.",
                 f"The user can run `ice remember --rule --replaces {old.id} TEXT`.",
@@ -211,9 +232,10 @@ def _protected(store: Store, request: RememberRequest, meta: dict[str, str], rep
         replaced = [to_memory(row) for row in rows]
     if not request.is_users:
         return [old for old in replaced if is_users(old) and old.kind != "task"]
-    # A quote can only replace a rule on the same topic.
+    # A quote can only replace a rule on the same topic, and none that has a check.
     terms = content_terms(request.text) - content_terms("always never use")
-    return [old for old in replaced if old.kind == "rule" and terms.isdisjoint(content_terms(old.text))]
+    rules = [old for old in replaced if old.kind == "rule"]
+    return [old for old in rules if CHECKS in old.meta or terms.isdisjoint(content_terms(old.text))]
 
 
 def _add_once(
@@ -233,6 +255,10 @@ def _add_once(
         return memory
     if duplicate is None or duplicate in replaced:
         return editor.add(text, kind, meta, replaces=replaced)
+    if CHECKS in duplicate.meta:
+        if meta.get("by", "").startswith("agent:"):
+            return duplicate  # Or an agent could end the checks by giving their rule a lifetime.
+        meta = {**meta, CHECKS: as_lines([*checks_in(duplicate.meta), *checks_in(meta)])}
     has_new_terms = any(duplicate.meta.get(name) != meta[name] for name in ("key", "expires") if name in meta)
     is_adopted = "by" not in meta and "by" in duplicate.meta
     if not (replaced or has_new_terms or is_adopted or has_expired(duplicate.meta)):

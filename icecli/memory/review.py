@@ -12,6 +12,7 @@ from icecli.memory.editor import MemoryEditor, editing
 from icecli.memory.lookup import not_in_inbox
 from icecli.memory.remember import KINDS
 from icecli.vault.accidents import clear_drops
+from icecli.vault.checks import ENFORCES, checks_in
 from icecli.vault.document import DROPPED, Memory
 from icecli.vault.layout import INBOX, RULES
 from icecli.vault.scope import SCOPE
@@ -26,6 +27,10 @@ def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None,
         for item in _take(editor, ids):
             if "between" in item.meta:
                 accepted += _settle(editor, item, keep, text)
+                continue
+            if ENFORCES in item.meta:
+                rules = filter(None, [editor.change.document(RULES).memory(item.meta[ENFORCES])])
+                accepted += [editor.add_checks(rule, checks_in(item.meta)) for rule in rules]
                 continue
             if "ends" in item.meta:
                 for rule in filter(None, [editor.change.document(RULES).memory(item.meta["ends"])]):

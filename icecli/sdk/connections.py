@@ -53,7 +53,7 @@ def _remedy(agent: HookedAgent, places: Sequence[Path | None], has_run: bool) ->
     command = f"`ice connect {agent.name}{' --global' if places == [None] else ''}`"
     file = agent.hooks_file(places[0] if places else None)
     settings = file.read_bytes() if file.is_file() else b""
-    if not all(f'"{event}"'.encode() in settings for event in agent.events):
+    if not all(f'"{name}"'.encode() in settings for name in (*agent.events, *agent.matchers.values())):
         return f"Some of {agent.title}'s hooks are not set. {command} adds them."
     return None if has_run else f"{agent.advice} If ice has moved since, run {command} again."
 

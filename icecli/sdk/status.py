@@ -9,6 +9,7 @@ from pathlib import Path
 from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count, recent_faults
+from icecli.checks.guard import checked_rules, count_refusals
 from icecli.index.recovery import rebuild
 from icecli.index.refresh import rows_of, sync_conversation, sync_turns
 from icecli.index.store import Store
@@ -67,6 +68,8 @@ class Status:
     passages: int = 0
     passage_vectors: int = 0
     uncompacted: int = 0
+    checked_rules: int = 0
+    refusals: int = 0
 
 
 def status(store: Store) -> Status:
@@ -102,6 +105,8 @@ def status(store: Store) -> Status:
         passages=len(index.turns.passages),
         passage_vectors=len(index.turns.passages.vectors) if has_vectors else 0,
         uncompacted=count_uncompacted(index.turns, store.ledger, by_model=bool(curator.model)),
+        checked_rules=len(checked_rules(store.folder)),
+        refusals=count_refusals(store.folder),
     )
     return replace(found, advice=(*advice, *_next_steps(store, found, sources)))
 

@@ -297,14 +297,20 @@ class Vault:
         paths: str | Sequence[str] = (),
         quote: str | None = None,
         private: bool = False,
+        deny_command: str | Sequence[str] = (),
+        deny_path: str | Sequence[str] = (),
+        deny_text: str | Sequence[str] = (),
+        require: str | Sequence[str] = (),
+        before: str | Sequence[str] = (),
     ) -> Memory:
         """Add a memory, and commit it.
 
         `by` names an agent that asks: its rules wait for review, unless `quote` shows that the user stated them.
         `paths` are globs, relative to the project, that limit where a rule applies. A `private` memory reaches no
-        teammate and no served user until it is shared.
+        teammate and no served user until it is shared. The arguments after it give a rule its checks.
         """
         from icecli.memory.remember import RememberRequest
+        from icecli.vault.checks import checks_from
 
         request = RememberRequest(
             text,
@@ -320,6 +326,7 @@ class Vault:
             paths=[paths] if isinstance(paths, str) else list(paths),
             quote=quote,
             private=private,
+            checks=checks_from(deny_command, deny_path, deny_text, require, before),
         )
         result = self._save(request)
         if result.is_duplicate:
@@ -332,6 +339,11 @@ class Vault:
         from icecli.memory.remember import remember, validated
 
         request = validated(request, self.project)
+        if request.checks:
+            from icecli.checks.replay import preview
+
+            for line in preview(self._store, request.checks, request.scope):
+                self._store.reporter.notice(line)
         if request.by and request.quote and not request.session:
             from icecli.learning.quoted import remember_quoted
 
@@ -404,6 +416,16 @@ class Vault:
 
         chosen = open_curator(self.path, model, self._store.reporter) if model else None
         return dream(self._store, dry_run, chosen)
+
+    @changes_memories
+    def propose_checks(self, *, model: str | None = None) -> list[Memory]:
+        """Have a model propose checks for the rules that have none. Return the proposals, which wait in the inbox."""
+        from icecli.learning.proposed_checks import propose_checks
+        from icecli.models.catalog import open_curator, open_model, require_chosen
+
+        if not (chosen := open_curator(self.path, model, self._store.reporter)):
+            require_chosen(model)
+        return propose_checks(self._store, chosen or open_model(model, self._store.reporter))
 
     def announcements(self) -> list[Memory]:
         """Return the rules that were pinned in the background since the last call."""

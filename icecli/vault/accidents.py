@@ -13,6 +13,7 @@ from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.base.report import count
 from icecli.vault.blocklist import FORGOTTEN, Forgotten
+from icecli.vault.checks import unreadable
 from icecli.vault.document import DROPPED, Document, Memory, block_id
 from icecli.vault.folder import Folder
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
@@ -36,12 +37,24 @@ def warnings(folder: Folder, names: Iterable[str], *, once: bool = False) -> lis
 
     obstacle = Repository(folder.root).obstacle()
     documents = map(folder.document, names)
-    in_files = [check(folder, each) for each in documents for check in (conflict_warning, encoding_warning)]
+    in_files = [
+        warn(folder, each) for each in documents for warn in (conflict_warning, encoding_warning, check_warning)
+    ]
     drops, uncommitted = _recent_drops(folder), uncommitted_drop(folder)
     if once:
         clear_drops(folder)
         uncommitted = uncommitted and _unless_told(folder, uncommitted)
     return [str(each) for each in (obstacle, *in_files, *drops, uncommitted) if each]
+
+
+def check_warning(folder: Folder, document: Document) -> str | None:
+    """Name the line of each check that cannot be read."""
+    blocks = document.blocks() if document.path == RULES else []
+    lines = (at for block in blocks for at in range(block.start, block.end))
+    faults = [f"line {at + 1}: {fault}" for at in lines for fault in unreadable(document.lines[at])]
+    if not faults:
+        return None
+    return f"A check in {folder.root / RULES} is not enforced ({'; '.join(faults[:5])}). Its rule is still pinned."
 
 
 def encoding_warning(folder: Folder, document: Document) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from icecli.base.encoding import detect, has_two_encodings, one_line, repair, split_bom
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
-from icecli.base.secrets import redact
+from icecli.vault.checks import CHECKS, ENFORCES, as_lines, split_checks
 from icecli.vault.layout import GENERAL, NOTES_FOLDER, RULES, SCOPED_FILES, TASKS, kind_of, says_nothing_of_rules, topic
 from icecli.vault.markdown import (
     Block,
@@ -196,6 +196,10 @@ class Document:
 
     def memories(self, *, with_comments: bool = False) -> list[Memory]:
         """Return the memories, with secrets redacted unless allowed. `with_comments` keeps `%%` comments."""
+        from icecli.base.secrets import (
+            redact,
+        )  # The hook before a tool reads only blocks, and starts faster without it.
+
         whole = "".join(self.lines)
         holds_secret = redact(whole) != whole
         blocks = self._memory_blocks() if with_comments else self.shown_blocks()
@@ -211,8 +215,8 @@ class Document:
     def append(self, text: str, mark: dict[str, str], heading: str = "") -> Memory:
         """Add a list item at the end of the section `heading`, or of the file."""
         if self.path in SCOPED_FILES:
-            text = with_scope(mark.get(SCOPE, ""), text)
-        at = self.insert(render_item(text, {key: value for key, value in mark.items() if key != SCOPE}), heading)
+            text = "\n".join(filter(None, (with_scope(mark.get(SCOPE, ""), text), mark.get(CHECKS))))
+        at = self.insert(render_item(text, {key: mark[key] for key in mark if key not in (SCOPE, CHECKS)}), heading)
         blocks = self.blocks() if self.path == RULES else self._ends()[0]
         return self._memory(blocks[bisect_left(blocks, at, key=lambda block: block.start)], True)
 
@@ -259,6 +263,16 @@ class Document:
             end = line.index("-->", line.index("<!-- ice "))
             self.splice(at, at + 1, [f"{line[:end].rstrip()} {key}={value} {line[end:]}"])
 
+    def add_checks(self, id_: str, checks: list[str]) -> None:
+        """Write checks after a rule's words. It is not moved, since its place can bear on its meaning."""
+        for block in reversed([block for block in self.blocks() if block_id(block) == id_]):
+            first = self.lines[block.start].rstrip("\r\n")
+            if first.startswith("#"):
+                self.splice(block.start, block.end, [" ".join([first, *checks])])
+            else:
+                indent = first[: len(first) - len(first.lstrip())] + "  " * block.is_item
+                self.splice(block.end, block.end, [indent + check for check in checks])
+
     def splice(self, start: int, end: int, new: list[str]) -> None:
         """Replace lines; the new ones get the file's own line end."""
         first = self.lines[0] if self.lines else ""
@@ -295,13 +309,16 @@ class Document:
     def _memory(self, block: Block, holds_secret: bool) -> Memory:
         text, heading = repair(block.text), repair(block.heading)
         if holds_secret and not allows_secret(block):
+            from icecli.base.secrets import redact
+
             text, heading = redact(text), redact(heading)
-        meta = {repair(key): repair(value) for key, value in block.mark.items() if key not in ("id", SCOPE)}
+        meta = {repair(key): repair(value) for key, value in block.mark.items() if key not in ("id", SCOPE, CHECKS)}
         if self.path == TASKS and "from" in meta and not meta.get("by", "agent:").startswith("agent:"):
             meta.pop("expires", None)  # Earlier versions gave each extracted task a week, which nobody had asked for.
         if self.path in SCOPED_FILES:
             scope, text = split_scope(text)
-            meta |= {SCOPE: scope} if scope else {}
+            text, checks = split_checks(text)
+            meta |= {key: value for key, value in ((SCOPE, scope), (CHECKS, as_lines(checks))) if value}
         kind = kind_of(self.path, heading)
         return Memory(block_id(block), kind, text, self.path, block.start + 1, block.end, heading, meta)
 
@@ -330,11 +347,11 @@ def _with_item(
 
 def asked_about(meta: dict[str, str]) -> set[str]:
     """Return the ids of the memories that an inbox item asks about. The item is removed when they are."""
-    return set(filter(None, f"{meta.get('between', '')},{meta.get('ends', '')}".split(",")))
+    return {id_ for key in ("between", "ends", ENFORCES) for id_ in meta.get(key, "").split(",") if id_}
 
 
 def block_id(block: Block) -> str:
-    return repair(block.mark.get("id", "")) or make_id(one_line(repair(block.text)))
+    return repair(block.mark.get("id", "")) or make_id(one_line(split_checks(repair(block.text))[0]))
 
 
 def allows_secret(block: Block) -> bool:

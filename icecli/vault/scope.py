@@ -20,7 +20,7 @@ def split_scope(text: str) -> tuple[str, str]:
     """The scope and the rule. What cannot be read as a scope stays in the text, so the rule holds everywhere."""
     if found := _WRITTEN.match(text):
         scope = ", ".join(globs_of(re.sub(r"\s--in\s", ",", found[1])))
-        if scope and not _fault(scope):
+        if scope and not scope_fault(scope):
             return scope, text[found.end() :]
     return "", text
 
@@ -48,7 +48,7 @@ def validated_scope(given: Iterable[str], project: Path | None) -> str:
     if project:
         globs = [glob.removeprefix(str(project)) if glob.startswith(f"{project}/") else glob for glob in globs]
     scope = ", ".join(dict.fromkeys(globs))
-    if fault := "has an empty glob" if "" in globs else _fault(scope):
+    if fault := "has an empty glob" if "" in globs else scope_fault(scope):
         raise BadArgument(f"The scope {scope!r} {fault}.", "Give a glob from the project's folder, such as 'web/**'.")
     return scope
 
@@ -59,7 +59,7 @@ def matches(scope: str, paths: Iterable[str]) -> bool:
     return any(next((wanted for regex, wanted in patterns if regex.search(path)), False) for path in paths)
 
 
-def _fault(scope: str) -> str:
+def scope_fault(scope: str) -> str:
     globs = globs_of(scope)
     if re.search(r"[`\x00-\x1f]|\]:?\s", scope):
         return "has a character that cannot be written in a scope"

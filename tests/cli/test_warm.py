@@ -210,7 +210,7 @@ def test_an_event_that_comes_in_pieces_is_not_lost(stocked, worker):
     "fault",
     [
         "after(capture, 'hear', signal.SIGKILL)",
-        "runner.mark_delivered = lambda *_: os.kill(os.getpid(), signal.SIGKILL)",
+        "from icecli.hooks import window; window.mark_delivered = lambda *_: os.kill(os.getpid(), signal.SIGKILL)",
     ],
     ids=["before its output", "after its output"],
 )

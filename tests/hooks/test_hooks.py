@@ -7,7 +7,7 @@ import pytest
 from helpers import ICE, PATIENCE, eventually, hear, ice, jsonl, ledger, record_heard, texts, write
 
 from icecli.agents import AGENTS
-from icecli.base.programs import NO_HOOKS
+from icecli.base.settings import NO_HOOKS
 from icecli.conversations.live import History
 from icecli.hooks import job
 from icecli.hooks.window import Window, mark_delivered
@@ -270,7 +270,7 @@ def test_gemini_is_told_again_only_after_a_real_compression(vault, project):
     assert played.fire("tool") == ""
     played.path.write_text(jsonl(gemini("s", [("assistant", "Got it. Thanks for the additional context!")])))
     assert "Be brief." in played.fire("tool") and played.fire("tool") == ""
-    played.fire("subagent", tool_name="invoke_agent", tool_input={"prompt": "Look."})
+    played.fire("before tool", tool_name="invoke_agent", tool_input={"prompt": "Look."})
     assert "Use tabs." in played.fire("tool", tool_input=read)
     played.fire("tool", tool_name="invoke_agent")
     assert "Use tabs." in played.fire("tool", tool_input=read)  # It was the subagent that had it.
