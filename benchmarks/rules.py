@@ -49,7 +49,7 @@ def main() -> None:
         ]
         kept, pinned = (mean(stands_in(each[0], each[column]) for each in found) for column in (2, 1))
         rows.append([name, len(found), kept, pinned, len(reports), mean(float(len(method(r)[0])) for r in reports)])
-    print_table(["Method", "Rules", "Kept", "Pinned", "Reports", "False pins each"], rows)
+    print_table(["Method", "Rules", "Pinned or offered", "Pinned", "Reports", "False pins each"], rows)
 
 
 if __name__ == "__main__":

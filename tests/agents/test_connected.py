@@ -44,15 +44,21 @@ def recorded(vault, role):
     return [turn.text for turns in ledger(vault) for turn in turns if turn.role == role]
 
 
+def asked(vault, prompts):
+    """The user's turns, and those of `prompts` that count as a script's because `codex exec` was given them."""
+    turns = [turn for turns in ledger(vault) for turn in turns]
+    return [turn.text for turn in turns if turn.role == "user" or (turn.role == "delegate" and turn.text in prompts)]
+
+
 def assert_captured(agent, vault, prompts):
     """The user's turns are these and no others, and an import finds nothing more to add to them."""
     eventually(lambda: not any((vault.path / "local/queue").glob("*.*")))
     wait_for_job(vault)
-    assert recorded(vault, "user") == prompts
+    assert asked(vault, prompts) == prompts
     replies = recorded(vault, "assistant")
     assert "ice-context" not in "".join(replies)
     agent.ice("import")
-    assert recorded(vault, "user") == prompts
+    assert asked(vault, prompts) == prompts
     assert all(recorded(vault, "assistant").count(reply) == replies.count(reply) for reply in replies)
 
 
