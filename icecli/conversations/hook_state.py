@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import TypedDict
 
 from icecli.base.prose import sentence_ids
-from icecli.base.turn import USER
+from icecli.base.turn import DELEGATE, USER
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.vault.phrase import Phrase
@@ -83,7 +83,7 @@ def source_turn_id(ledger: Ledger, meta: dict[str, str]) -> str:
     """Return the turn that a memory came from. If only a hook had heard it then, find it by its quoted sentence."""
     if "from" in meta or not ("heard" in meta and "quote" in meta):
         return meta.get("from", "")
-    typed = (turn for turn in ledger.turns(meta["heard"]) if turn.role == USER)
+    typed = (turn for turn in ledger.turns(meta["heard"]) if turn.role in (USER, DELEGATE))
     return next((turn.id for turn in typed if meta["quote"] in sentence_ids(turn.text)), "")
 
 

@@ -6,6 +6,7 @@ from icecli.base.clock import from_iso, now, to_minute
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, Turn
+from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.sessions import add_instruction, instructions, remove_instructions
 from icecli.index.store import Store
 from icecli.learning.curator import CLOSE, ProposedOperation, sentence_id
@@ -48,7 +49,7 @@ def retract(store: Store, conversation: str, rewound: set[str]) -> None:
     with editing(store, "compact") as editor:
         paths = (RULES, NOTES, TASKS, INBOX, ARCHIVE, digest_path(conversation))
         memories = [memory for path in paths for memory in editor.change.document(path).memories()]
-        gone = {memory.id: memory for memory in memories if memory.meta.get("from") in new}
+        gone = {memory.id: memory for memory in memories if source_turn_id(store.ledger, memory.meta) in new}
         editor.remove(*gone.values())
         for old in memories:
             if old.id not in gone and old.kind == "archive" and old.meta.get("next") in gone:

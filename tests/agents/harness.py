@@ -132,7 +132,6 @@ class ClaudeCode(Agent):
             "ANTHROPIC_API_KEY": "dummy",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
-            "CLAUDE_CODE_ENTRYPOINT": "claude-vscode",  # As when a person types. Otherwise `-p` counts as a script.
         }
 
     def read(self, path):

@@ -45,7 +45,7 @@ def recorded(vault, role):
 
 
 def asked(vault, prompts):
-    """The user's turns, and those of `prompts` that count as a script's because `codex exec` was given them."""
+    """The user's turns, and those of `prompts` that count as a script's because the agent ran headless."""
     turns = [turn for turns in ledger(vault) for turn in turns]
     return [turn.text for turn in turns if turn.role == "user" or (turn.role == "delegate" and turn.text in prompts)]
 

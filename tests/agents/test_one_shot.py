@@ -97,7 +97,7 @@ def test_the_agent_curates_its_own_conversation_and_that_is_not_recorded(agent, 
     with agent.started([agent.home / "bin/sh", "-c", 'echo "We chose Redis. Why is it slow?" | claude -p; read line']):
         eventually(lambda: json.loads(agent.ice("status", "--json").stdout)["curator"]["tokens"], 60)
 
-    assert "We chose Redis" in mock.requests[-1].user_text and not mock.requests[-1].tools
+    assert "It lacks an index." in mock.requests[-1].user_text and not mock.requests[-1].tools
     assert len(list(agent.home.glob(".claude/projects/*/*.jsonl"))) == 1
     assert json.loads(agent.ice("status", "--json").stdout)["conversations"] == 1
 
