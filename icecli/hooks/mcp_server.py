@@ -73,10 +73,13 @@ class Tools:
         require: Sequence[str] = (),
         before: Sequence[str] = (),
     ) -> str:
-        """Keep one self-contained sentence. `replaces` (an id) or `key` corrects a memory. `quote` is the user's
-        exact words: a rule without them waits for review. `paths` (globs such as web/**) limits a rule to those files.
-        To propose enforcing it: `deny_command` ("git push -f"), `deny_path` (globs), `deny_text` (regexes), or
-        `require` ("pytest") with `before` ("git commit").
+        """Keep one thing for later conversations, as a sentence that is clear by itself. If the user said it, start
+        from their words: cut the one-off request, name what "it" stands for, keep each "not" and any reason, and pass
+        their exact sentence as `quote`. A rule opens every future prompt, so it is only for how to work beyond this
+        task, never for how one feature should turn out; `paths` (globs such as web/**) limits it to those files.
+        Keep a dead end as a decision: what was tried, and why it was dropped. `replaces` (an id) or `key` corrects
+        a memory. To propose enforcing a rule: `deny_command` ("git push -f"), `deny_path` (globs), `deny_text`
+        (regexes), or `require` ("pytest") with `before` ("git commit").
         """
         with _opened(create=True) as (vault, notices):
             by = self._agent or "mcp"
@@ -122,7 +125,7 @@ class Tools:
         return [advice, *lines] if lines else []
 
 
-def serve(agent: str | None) -> None:
+def build_server(agent: str | None) -> MCPServer:
     instructions = f"{_INSTRUCTIONS}\n{template('prompts/keeping.md').strip()}"
     server = MCPServer("ice", instructions=instructions, version=version("icecli"), log_level="WARNING")
     tools = Tools(agent)
@@ -134,7 +137,11 @@ def serve(agent: str | None) -> None:
         server.resource(f"ice://vault/{name}", name=name, mime_type="text/markdown")(_reader(name))
     server.resource("ice://vault/notes/{+path}", name="page", mime_type="text/markdown")(_page)
     server.resource("ice://vault/sessions/{name}", name="digest", mime_type="text/markdown")(_digest)
-    server.run("stdio")
+    return server
+
+
+def serve(agent: str | None) -> None:
+    build_server(agent).run("stdio")
 
 
 @contextmanager
