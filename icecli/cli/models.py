@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from icecli import IceError
+from icecli import IceError, Vault
+from icecli.base.report import Reporter
 from icecli.base.secrets import redact
 from icecli.cli import completion, terminal
 from icecli.cli.common import MODEL_NAMES, Json, Model, open_vault
@@ -62,16 +63,64 @@ def use(
 
     with open_vault(create=True) if curator else nullcontext() as vault:
         model = models.use(name, curator_for=vault)
+        is_fit = vault is None or _check_if_local(vault)
     chosen = model.name + (f" at {redact(model.address)}" if model.address else "")
     if model.name == "none":
         terminal.out("This project's curator is off." if curator else "Using none. Every project's curator is off.")
     elif curator:
         terminal.out(f"This project's curator is {chosen}.")
-        terminal.note("It is sent conversations as they end, and by `ice compact`.")
-        terminal.note("`ice model use none --curator` stops that.")
+        if is_fit:
+            terminal.note("It is sent conversations as they end, and by `ice compact`.")
+            terminal.note("`ice model use none --curator` stops that.")
     else:
         terminal.out(f"Using {chosen}.")
         terminal.note("To have a model read this project's conversations, run `ice model use NAME --curator`.")
+
+
+@model_command.command()
+def check(
+    name: Annotated[
+        str | None, typer.Argument(autocompletion=completion.models, help="By default, this project's curator.")
+    ] = None,
+) -> None:
+    """Test whether a model can be a curator.
+
+    It reads four short built-in conversations with known answers. A model that fails proposes no memories.
+
+    \b
+    Examples:
+      ice model check ollama:qwen3
+    """
+    with nullcontext() if name else open_vault() as vault:
+        if not _check(name, vault):
+            raise typer.Exit(1)
+
+
+def _check_if_local(vault: Vault) -> bool:
+    """Check a curator that was just chosen, unless it is hosted. Return False if it failed."""
+    from icecli.models.catalog import open_curator
+
+    try:
+        model = open_curator(vault.path, None, Reporter())
+        return not (model and model.is_local) or _check(None, vault)
+    except IceError as error:  # The choice stands: its server may be started later.
+        terminal.warn(f"The model could not be checked now. {error}")
+        return True
+
+
+def _check(name: str | None, vault: Vault | None) -> bool:
+    from icecli.learning.model_check import failed_check
+    from icecli.sdk import models
+
+    terminal.note("Checking the model on built-in conversations. That may take a few minutes.")
+    result = models.check(name, curator_for=vault, on_notice=terminal.warn, on_progress=terminal.progress)
+    for fault in result.faults:
+        terminal.say(fault)
+    if result.passed:
+        terminal.say(f"{result.model} passed, and is trusted as a curator.")
+    else:
+        terminal.warn(str(failed_check(result.model)))
+    return result.passed
 
 
 @model_command.command("list")

@@ -17,6 +17,7 @@ from icecli.learning.curator import Batch, Curated, Curator, UnusableReply
 from icecli.learning.digest import write_handoff
 from icecli.learning.keeping import apply_operations, retract, route
 from icecli.learning.marks import ENDING, FOR_NOW, Proposal, extract, trim_inbox
+from icecli.learning.model_check import failed_check, may_curate
 from icecli.memory.editor import editing
 from icecli.models import usage
 from icecli.models.language import LanguageModel, ModelFailed, text_of
@@ -208,13 +209,18 @@ def compact(
             run.extract(conversation)
     finally:
         run.save()
-    if model:
-        try:
+    try:
+        if model and not dry_run and not may_curate(model, store.reporter):
+            if background:
+                raise failed_check(model.name)  # `ice status` shows it, and the conversations stay queued.
+            store.reporter.notice(str(failed_check(model.name)))
+            model = None
+        if model:
             run.curate(usage.metered(model, background=background), conversations)
-        except IceError:
-            # No report will tell of them.
-            announce_later(store.folder, [each for each in run.kept.values() if each.kind == "rule"])
-            raise
+    except IceError:
+        # No report will list these rules.
+        announce_later(store.folder, [each for each in run.kept.values() if each.kind == "rule"])
+        raise
     turns, name = sum(map(len, run.done.values())), model.name if model else "none"
     kept = tuple(run.kept.values())
     return CompactReport(tuple(run.done), turns, kept, run.dropped, run.unread, name, run.calls, run.tokens)

@@ -31,7 +31,6 @@ from icecli.vault.document import Memory
 
 ADD, REPLACE, CLOSE = "add", "replace", "close"
 _KINDS = ("rule", "fact", "decision", "preference", "procedure", "task")
-_CAPABLE = ("agent:", "command:", "openai:", "anthropic:", "gemini:")
 _TURN_TOKENS, _SMALL_TURN_TOKENS = 60_000, 1500  # Small models read short inputs far better.
 _REMEMBERED_TOKENS, _SMALL_REMEMBERED_TOKENS = 12_000, 400
 _REPLY_TOKENS = 4000
@@ -74,11 +73,6 @@ class Batch:
         return not all(is_small_talk(turn.text) for turn in self.shown)
 
 
-def is_small(model: LanguageModel) -> bool:
-    """A model that runs on this machine is not trusted to judge what lasts, also when it speaks OpenAI's API."""
-    return not model.name.startswith(_CAPABLE) or model.is_local
-
-
 class UnusableReply(IceError):
     """The model answered, but not with all of the JSON that was asked for."""
 
@@ -118,8 +112,8 @@ class Curator:
                 f"{model.name} has a window of {model.window:,} tokens, too small to read a conversation.",
                 "Set a larger window, or choose another model.",
             )
-        self._remembered_room = min(room // 4, _SMALL_REMEMBERED_TOKENS if is_small(model) else _REMEMBERED_TOKENS)
-        self._turn_room = min(room - self._remembered_room, _SMALL_TURN_TOKENS if is_small(model) else _TURN_TOKENS)
+        self._remembered_room = min(room // 4, _SMALL_REMEMBERED_TOKENS if model.is_local else _REMEMBERED_TOKENS)
+        self._turn_room = min(room - self._remembered_room, _SMALL_TURN_TOKENS if model.is_local else _TURN_TOKENS)
 
     def batches(self, turns: Sequence[Turn], start: int, failures: int = 0) -> Iterator[Batch]:
         """Those of `turns[start:]`. They shrink after failures, in case their size was the cause."""
@@ -166,14 +160,11 @@ class Curator:
         return [{"role": "system", "content": self._prompt}, {"role": "user", "content": "\n".join(lines)}]
 
     def curate(self, batch: Batch, remembered: Sequence[Memory]) -> Curated:
-        asked, schema = self.messages(batch, remembered), _schema(is_small(self._model))
+        asked, schema = self.messages(batch, remembered), _schema(self._model.is_local)
         reply = ask_for_json(self._model, asked, self._reply_room, schema, "operations")
         proposed = reply["operations"]
         operations = [each for item in proposed if (each := _operation(item, batch, remembered))]
         dropped = len(proposed) - len(operations)
-        if is_small(self._model):
-            adding = [each for each in operations if each.action != CLOSE]
-            return Curated([replace(each, ruling=Ruling.REVIEW) for each in adding], None, dropped)
         return Curated(operations, _handoff(reply.get("handoff"), batch, self._blocklist), dropped)
 
     def _cost(self, turn: Turn) -> int:
@@ -213,22 +204,18 @@ def _memory_line(number: int, memory: Memory) -> str:
     return json.dumps(line, ensure_ascii=False)
 
 
-def _schema(is_small: bool) -> dict[str, Any]:
-    """A small model's reply is bounded, or it repeats itself until it is cut off. Its handoff is not wanted."""
+def _schema(is_local: bool) -> dict[str, Any]:
+    """Return the reply's JSON schema. A local model's is bounded, or it may repeat itself until it is cut off."""
 
     def strict(**properties: Any) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
     number = {"type": "integer"}
-    text = {"type": "string", "maxLength": 200} if is_small else {"type": "string"}
+    text = {"type": "string", **({"maxLength": 200} if is_local else {})}
+    array = {"type": "array", **({"maxItems": _MOST_SMALL_OPERATIONS} if is_local else {})}
     action, kind = ({"type": "string", "enum": list(choices)} for choices in ((ADD, REPLACE, CLOSE), _KINDS))
-    operations = {
-        "type": "array",
-        "items": strict(op=action, target=number, turn=number, quote=text, kind=kind, text=text),
-    }
-    if is_small:
-        return strict(operations={**operations, "maxItems": _MOST_SMALL_OPERATIONS})
-    lines = {"type": "array", "items": strict(turn=number, text=text)}
+    operations = {**array, "items": strict(op=action, target=number, turn=number, quote=text, kind=kind, text=text)}
+    lines = {**array, "items": strict(turn=number, text=text)}
     return strict(operations=operations, handoff=strict(request=lines, done=lines, open=lines))
 
 

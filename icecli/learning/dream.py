@@ -16,7 +16,8 @@ from icecli.conversations.requests import is_small_talk
 from icecli.index.index import Index
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
-from icecli.learning.curator import UnusableReply, ask_for_json, is_small
+from icecli.learning.curator import UnusableReply, ask_for_json
+from icecli.learning.model_check import is_trusted
 from icecli.learning.sentences import is_document, own_sentences
 from icecli.memory.editor import MemoryEditor, editing, may_replace, same_reach
 from icecli.memory.remember import is_users
@@ -119,7 +120,7 @@ def _groups(
     """The notes for one prompt, and those of them that are shown with all their neighbours."""
     if not unread:
         return
-    room = min(_SMALL_GROUP_TOKENS if is_small(model) else _GROUP_TOKENS, model.window // 2)
+    room = min(_SMALL_GROUP_TOKENS if model.is_local else _GROUP_TOKENS, model.window // 2)
     by_id = {memory.id: memory for memory in notes}
     cost = {memory.id: model.count(_line(memory)) + 1 for memory in notes}
     if sum(cost.values()) <= room:
@@ -144,11 +145,11 @@ def _ask(model: LanguageModel, group: list[Memory]) -> list[Conflict]:
     listing = "\n".join(map(_line, sorted(group, key=_age)))
     messages = [{"role": "system", "content": template("prompts/conflict.md")}, {"role": "user", "content": listing}]
     room = min(_REPLY_TOKENS, model.window // 4)
-    items = ask_for_json(model, messages, room, _schema(group, is_small(model)), "replace")["replace"]
+    items = ask_for_json(model, messages, room, _schema(group, model.is_local), "replace")["replace"]
     shown = {memory.id: memory for memory in group}
     named = [(str(i.get("old")), str(i.get("new")), i.get("sure")) for i in items if isinstance(i, dict)]
     return [
-        Conflict(shown[old], shown[new], sure is True and not is_small(model))
+        Conflict(shown[old], shown[new], sure is True and is_trusted(model))
         for old, new, sure in named
         if old in shown and new in shown and old != new
     ]

@@ -20,6 +20,7 @@ ADDRESSES = {
     "gemini": ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com/"),
 }
 _CHAT_FILE = "chat-model.json"
+_VERDICTS_FILE = "model-checks.json"
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,19 @@ def save_curator(vault: Path, choice: Choice) -> None:
 def turn_off_curators() -> None:
     for path in (ice_home() / "curators").glob("*.json"):
         _write(path, Choice("none"))
+
+
+def verdicts() -> dict[str, bool]:
+    """Return whether each model that `ice model check` has tested passed, by its name."""
+    path = ice_home() / _VERDICTS_FILE
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise IceError(f"{path} is damaged.", "Delete it, and run `ice model check`.") from error
+
+
+def save_verdict(name: str, passed: bool) -> None:
+    write_atomically(ice_home() / _VERDICTS_FILE, json.dumps({**verdicts(), name: passed}).encode())
 
 
 def _read(path: Path, command: str) -> Choice | None:

@@ -14,6 +14,8 @@ from icecli.base.report import Reporter
 
 T = TypeVar("T")
 _PROBE_SECONDS = 5.0
+# The default language model is a third party's, who could change `main` at any time.
+_REVISIONS = {"unsloth/Qwen3-4B-Instruct-2507-GGUF": "a06e946bb6b655725eafa393f4a9745d460374c9"}
 
 
 class DownloadFailed(IceError):
@@ -25,12 +27,12 @@ class DownloadFailed(IceError):
 def cached(repo: str, name: str) -> Path | None:
     """Return a downloaded file of a repository or folder, if present, without importing the slow hub client."""
     if Path(repo).expanduser().is_absolute():
-        path = Path(repo).expanduser() / name
+        folders = [Path(repo).expanduser()]
     else:
-        folder = _folder(repo)
-        head = folder / "refs" / "main"
-        path = folder / "snapshots" / (head.read_text().strip() if head.is_file() else "-") / name
-    return path if path.is_file() else None
+        head = _folder(repo) / "refs" / "main"
+        revisions = (_REVISIONS.get(repo), head.is_file() and head.read_text().strip())
+        folders = [_folder(repo) / "snapshots" / revision for revision in revisions if revision]
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
 
 def cached_files(pattern: str) -> list[tuple[str, str]]:
@@ -46,7 +48,7 @@ def remote_size(repo: str, name: str) -> int:
 
 
 def list_files(repo: str) -> list[str]:
-    return list(_promptly(repo, partial(_client().list_repo_files, repo)))
+    return list(_promptly(repo, partial(_client().list_repo_files, repo, revision=_REVISIONS.get(repo))))
 
 
 def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
@@ -56,7 +58,8 @@ def download(repo: str, name: str, reporter: Reporter | None = None) -> Path:
         raise IceError(f"{repo} has no file {name}.", "Correct the path in your settings.")
     remote_size(repo, name)
     try:
-        return Path(_client().hf_hub_download(repo, name, cache_dir=_cache_root(), tqdm_class=_bar(name, reporter)))
+        fetch = partial(_client().hf_hub_download, revision=_REVISIONS.get(repo), cache_dir=_cache_root())
+        return Path(fetch(repo, name, tqdm_class=_bar(name, reporter)))
     except Exception as error:  # The client's errors share no base.
         raise DownloadFailed(repo, error) from error
 
@@ -91,7 +94,7 @@ def _download_blob(repo: str, name: str, blob: Path, size: int, reporter: Report
         try:
             if done < size:
                 client.file_download.http_get(
-                    client.hf_hub_url(repo, name),
+                    client.hf_hub_url(repo, name, revision=_REVISIONS.get(repo)),
                     file,
                     resume_size=done,
                     headers=client.utils.build_hf_headers(),
@@ -112,7 +115,9 @@ def _download_blob(repo: str, name: str, blob: Path, size: int, reporter: Report
 
 def _metadata(repo: str, name: str) -> Any:
     client = _client()
-    return _promptly(repo, partial(client.get_hf_file_metadata, client.hf_hub_url(repo, name)))
+    return _promptly(
+        repo, partial(client.get_hf_file_metadata, client.hf_hub_url(repo, name, revision=_REVISIONS.get(repo)))
+    )
 
 
 def _client() -> Any:

@@ -20,6 +20,9 @@ _CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
 )
 _MAY_BE_SPECIAL = re.compile(r"<[^\s<>]{1,40}>|\[/?[A-Z_]{2,30}\]")
+# The samplers that a model's makers recommend, by its architecture. Requests may set `temperature` and `top_p`.
+_SAMPLING = {"qwen3": {"temperature": 0.7, "top_p": 0.8, "top_k": 20, "min_p": 0.0}}
+_OTHER_SAMPLING = {"temperature": 0.2, "top_p": 0.95}
 
 
 def is_installed() -> bool:
@@ -56,6 +59,7 @@ class LlamaModel:
         weakref.finalize(self, _close, llama, self._lock)
         self.name = path.stem
         self.window = min(window, llama_cpp.llama_model_n_ctx_train(llama.model) or window)
+        self._sampling = _SAMPLING.get(llama.metadata.get("general.architecture"), _OTHER_SAMPLING)
         template = llama.metadata.get("tokenizer.chat_template", _CHATML)
         self.knows_tools = "<tool_call>" in template and "<function=" not in template
         ends = (llama.token_eos(), llama.token_bos())
@@ -102,18 +106,18 @@ class LlamaModel:
             grammar = llama_tools.from_schema(options.schema, self._llama) if options.schema else None
         except ValueError as error:
             raise unsupported(self.name, f"that JSON schema ({error})") from error
-        room = self.window - len(prompt)
+        room, asked = self.window - len(prompt), {"temperature": options.temperature, "top_p": options.top_p}
+        sampling: dict[str, Any] = self._sampling | {name: value for name, value in asked.items() if value is not None}
         with self._lock:
             cached = Llama.longest_token_prefix(self._llama.input_ids[: self._llama.n_tokens].tolist(), prompt)
             reply, reason = "", None
             chunks: Any = self._llama.create_completion(
                 prompt,
                 max_tokens=min(options.max_tokens, room),
-                temperature=0.2 if options.temperature is None else options.temperature,
-                top_p=0.95 if options.top_p is None else options.top_p,
                 stop=list(filter(None, (self._eos, *options.stop))),
                 grammar=grammar,
                 stream=True,
+                **sampling,
             )
             try:
                 for chunk in chunks:

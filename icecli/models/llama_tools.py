@@ -23,7 +23,7 @@ from icecli.models.language import (
 _ANY_VALUE = {"anyOf": [{"type": kind} for kind in ("string", "number", "boolean", "null", "array", "object")]}
 _SHAPING = {"type", "const", "enum", "properties", "items", "prefixItems", "pattern", "anyOf", "oneOf", "allOf"}
 _COPIED = ("type", "const", "enum", "required", "pattern", "format", "minLength", "minItems")
-_LONGEST = 1000  # A bound is spelled out, one nested group a step, so a larger one is left to the reply's cap.
+_LONGEST = 250  # A bound takes one nested group a step, and llama.cpp allows 256. A larger one is not enforced.
 
 Generate = Callable[[Sequence[Message], Options], Iterator[Piece]]
 

@@ -9,6 +9,7 @@ from provider import Raw
 
 from icecli import IceError
 from icecli.models import usage
+from icecli.models.choices import save_verdict
 from icecli.sdk import Agent
 
 HALF, WHOLE = '{"folder":"/var/log","keep_days": 3', '{"folder":"/var/log","keep_days": 3}'
@@ -153,6 +154,7 @@ def test_the_curator_and_dream_apply_nothing_of_a_reply_that_did_not_end_well(
 ):
     old, new = vault.remember("The plumber is coming on Wednesday."), vault.remember("Our pipes get fixed Friday.")
     import_talk(vault, YARN, "Deleted.")
+    save_verdict(model, passed=True)
     reply = json.dumps({"operations": [RULE], "replace": [{"old": old.id, "new": new.id, "sure": True}]})
     provider.default = streamed(model, reason, reply)
     report = vault.compact(model=model)
@@ -176,6 +178,7 @@ def test_the_curator_and_dream_apply_nothing_of_a_reply_that_did_not_end_well(
 def test_thinking_does_not_starve_the_curator_or_dream(vault, provider, model, has_room):
     old, new = vault.remember("The plumber is coming on Wednesday."), vault.remember("Our pipes get fixed Friday.")
     import_talk(vault, YARN, "Deleted.")
+    save_verdict(model, passed=True)
     reply = json.dumps({"operations": [RULE], "replace": [{"old": old.id, "new": new.id, "sure": True}]})
     starved = streamed(model, CUT[model], thinking="Let me see. " * 50)
     provider.default = lambda request: reply if has_room(request) else starved

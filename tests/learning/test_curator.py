@@ -146,11 +146,3 @@ def test_a_hand_edit_during_a_slow_compaction_survives(vault, provider):
     provider.replies = [edit_meanwhile]
     vault.compact(model=MODEL)
     assert set(kinds(vault)) == {"Typed meanwhile.", "No lock is held.", "We're a yarn shop."}
-
-
-@pytest.mark.extra
-def test_a_small_models_proposals_wait_for_review(vault, gguf):
-    import_talk(vault, "Billing runs on port 8081. Search runs on port 9200.", "Understood.")
-    report = vault.compact(model=gguf)
-    assert (report.calls, report.unread) == (1, 0)
-    assert all(memory.kind == "inbox" for memory in report.kept if memory.meta["by"] != "extraction")

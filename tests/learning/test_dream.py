@@ -36,7 +36,7 @@ def test_these_only_raise_a_pair(vault, provider, monkeypatch, case):
         vault.remember(OLD, rule=case == "rule")
     (old,) = vault.memories()
     new = vault.remember(NEW, rule=case == "rule", by="codex" if case == "finding" else None)
-    monkeypatch.setattr(dream, "is_small", lambda _: case == "small")
+    monkeypatch.setattr(dream, "is_trusted", lambda _: case != "small")
     provider.replies = [replacing((new, old) if case == "backwards" else (old, new), sure=case != "unsure")]
     report = vault.dream(model=MODEL)
     assert (report.replaced, report.raised) == (0, 1) and not vault.memories(kind="archive")

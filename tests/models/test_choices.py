@@ -8,6 +8,7 @@ from provider import Provider
 
 from icecli import IceError, Vault
 from icecli.learning import background
+from icecli.models.choices import save_verdict
 from icecli.sdk import models
 
 VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST")
@@ -63,6 +64,7 @@ def test_none_turns_the_curator_off(vault, provider, flags):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_only_the_saved_address_is_called(vault, provider, other, monkeypatch, model):
+    save_verdict(model, passed=True)
     models.use(model)
     models.use(model, curator_for=vault)
     point_at(other, monkeypatch)

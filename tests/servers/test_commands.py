@@ -6,8 +6,9 @@ from helpers import PATIENCE, filler, ice, import_talk, ledger, texts, write
 from servers.running import MODEL, Ollama
 
 from icecli.base.report import Reporter
-from icecli.learning.curator import is_small
+from icecli.learning.model_check import is_trusted
 from icecli.models.catalog import open_model
+from icecli.models.choices import save_verdict
 from icecli.models.language import text_of
 from icecli.models.usage import metered
 
@@ -72,18 +73,18 @@ def test_chat_keeps_what_was_said_when_the_server_is_killed(route, vault, tripwi
 
 @pytest.mark.parametrize("window", [4096])  # The curator's instructions take a third.
 def test_compact_reads_what_a_killed_server_left_unread(route, vault, tripwire):
+    save_verdict(route.model, passed=True)
     import_talk(vault, "Billing runs on port 8081.", "Understood.")
     assert "broke off" in ice("compact", "--model", route.model, status=1).stderr
     tripwire.restart_target()
     report = vault.compact(model=route.model)
     assert (report.calls, report.unread) == (1, 0)
-    assert all(memory.kind == "inbox" for memory in report.kept if memory.meta["by"] != "extraction")
     assert vault.compact(model=route.model).calls == 0
 
 
-def test_a_model_on_either_server_is_not_trusted_to_keep_memories(route):
+def test_a_model_on_either_server_is_not_trusted_before_its_check(route):
     model = open_model(route.model, Reporter())
-    assert is_small(model) and is_small(metered(model, background=True))
+    assert not is_trusted(model) and not is_trusted(metered(model, background=True))
 
 
 def test_compact_says_when_the_servers_window_is_too_small(route, vault, window):
