@@ -11,6 +11,7 @@ from icecli.context.pinned import paths_named
 from icecli.context.seen import fingerprints, is_unchanged
 from icecli.conversations.sessions import session_header
 from icecli.hooks.mcp_server import Tools
+from icecli.sdk.operations import run_indexed
 from icecli.vault.scope import matches
 
 RULE = "Indent with tabs."
@@ -124,7 +125,7 @@ def test_a_chat_is_told_once_and_again_when_the_rule_has_left_the_window(shop):
     held, file = fingerprints([rule]), shop.path / "CONSTRAINTS.md"
     assert is_unchanged(shop._store, held)
     file.write_text(file.read_text().replace("web/**", "api/**"))
-    assert not is_unchanged(shop._store, held)
+    assert not run_indexed(shop._store, is_unchanged, shop._store, held)
 
 
 @pytest.mark.parametrize("asked", ["Create web/new.ts", "What does checkout_total do?"])

@@ -201,7 +201,7 @@ def test_a_task_expires_and_an_agents_memory_is_its_own(vault, monkeypatch):
     moment += timedelta(seconds=2.1)
     assert not vault.context("zebra").items and not vault.search("zebra")
     assert len(vault.context("zebra", agent="codex").items) == 2
-    assert "lifetime" in ice("remember", "x", "--ttl", "soon", status=2).stderr
+    assert "Invalid" in ice("remember", "x", "--ttl", "soon", status=2).stderr
 
 
 def test_the_projects_own_notes_win_over_global_ones(vault):
