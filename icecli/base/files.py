@@ -9,15 +9,16 @@ TEMPORARY_SUFFIX = ".ice-tmp"
 _CLOCK_TICK_NS = 20_000_000
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Write a file so that a reader, or the disk after a crash, has either all the old bytes or all the new."""
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Write a file so that a reader has all the old bytes or all the new. `durable` holds that through a crash."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
     try:
         with temporary.open("xb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         if path.exists():
             temporary.chmod(stat.S_IMODE(path.stat().st_mode))
         temporary.replace(path)

@@ -28,6 +28,7 @@ from icecli.workspace.files import Workspace
 
 _NOTE_KINDS = ("preference", "decision", "fact", "procedure", "note")
 _NOTES_PER_KIND = 60
+_MOST_SCOPES = 60
 _MAP_FOLDERS = 30
 _NAMES_PER_FOLDER = 6
 _MAP_DEFINITIONS = 50
@@ -46,7 +47,7 @@ def add_briefing(store: Store, request: Request, packer: Packer) -> None:
         packer.fill_in_order(conversation.tool_results(store, current, 2), share=0.25)
         packer.fill([Item("keeping", "", "guide", one_line(template("prompts/keeping.md")), "briefing")], share=0.3)
     folders = workspace_map(store)
-    packer.fill(pinned.scopes(store, request.agent), share=0.3)
+    packer.fill(pinned.scopes(store, request.agent)[:_MOST_SCOPES], share=0.3)
     packer.fill(awaiting_review(store.notes))
     if not (has_begun or has_handoff):
         packer.fill(left_off(store, current), share=0.5)

@@ -21,7 +21,6 @@ from icecli.conversations.handoff import (
     open_work,
 )
 from icecli.conversations.requests import gist
-from icecli.index.refresh import current_notes, sync_turns
 from icecli.index.store import Store
 from icecli.index.turns import ConversationRow, TurnRow, Turns
 from icecli.retrieval.outdated import mark_outdated
@@ -57,7 +56,6 @@ class _Conversation:
 
 def left_off(store: Store, other_than: str | None = None, topic: Sequence[str] = ()) -> list[Item]:
     """The latest conversation on the current branch, or else on any. One that is about `topic` comes before both."""
-    sync_turns(store)
     branch = current_branch(store.folder, store.workplace)
     recent = _recent(store, other_than, branch, _MOST_FOR_TOPIC if topic else _MOST_OTHERS + 1)
     if not recent:
@@ -179,7 +177,7 @@ def _as_curated(folder: Folder, conversation: str, turns: Sequence[Turn], own: H
 
 def _items(store: Store, row: ConversationRow, lines: Sequence[tuple[str, Line]]) -> list[Item]:
     """Each has the id of its turn, for `ice show` and `ice forget`."""
-    notes, items = current_notes(store).notes, []
+    notes, items = store.notes, []
     sources = {each.turn.id: each for each in store.index.turns.by_key([line.turn.id for _, line in lines])}
     for label, line in lines:
         source = sources.get(line.turn.id) or TurnRow(0, row.key, 0, 0, line.turn)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ from icecli.conversations.hook_state import HookState, changing_hook_state, hook
 from icecli.conversations.sessions import session_header
 from icecli.hooks.injections import muted, record_injections
 from icecli.index.store import Store
-from icecli.models.tokens import load_token_counter
+from icecli.models.tokens import TokenCounter, load_token_counter
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -204,12 +205,15 @@ def _request(event: Event, prompt: str, paths: Sequence[Path]) -> Request:
     # A user may name a path from the project's root, which the builder tries, or from where the agent runs.
     named = [event.folder / path for path in pinned.paths_named(prompt)]
     agent = event.agent
-    return Request(prompt, agent.context_tokens, HOOK, agent=agent.name, paths=[*paths, *named], count_tokens=_size)
+    return Request(
+        prompt, agent.context_tokens, HOOK, agent=agent.name, paths=[*paths, *named], count_tokens=_measure()
+    )
 
 
-def _size(text: str) -> int:
-    """Measure text by the stricter of two limits: some agents count tokens, and others count bytes of JSON."""
-    return max(load_token_counter()(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
+def _measure() -> TokenCounter:
+    """Return a measure by the stricter of two limits: some agents count tokens, and others count bytes of JSON."""
+    counter = cache(load_token_counter)  # Most tool hooks have nothing to count.
+    return lambda text: max(counter()(text), len(json.dumps(text, ensure_ascii=False).encode()) // _BYTES_PER_TOKEN + 1)
 
 
 def _reply(store: Store, event: Event, request: Request, window: str) -> Reply:

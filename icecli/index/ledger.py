@@ -24,6 +24,7 @@ _TURN_FIELDS = [field.name for field in fields(Turn)]
 
 FORMAT = 1
 _TURNS, _OUTPUTS, _STATES = "local/turns", "local/outputs", "local/state"
+_PASSING_STATES = ("hook", "injected")  # Written at every prompt. They describe windows, which a power cut ends too.
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,7 @@ class FileLedger(Ledger):
         if value is None:
             path.unlink(missing_ok=True)
         else:
-            write_atomically(path, json.dumps(value, ensure_ascii=False).encode())
+            write_atomically(path, json.dumps(value, ensure_ascii=False).encode(), durable=name not in _PASSING_STATES)
 
     def having(self, name: str) -> list[str]:
         return sorted(path.stem for path in self._folder.inside(f"{_STATES}/{name}").glob("*.json"))

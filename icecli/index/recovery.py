@@ -36,10 +36,11 @@ def _share_blocklist(store: Store) -> None:
         store.reporter.notice_once("The database is busy. Other machines learn what was forgotten at the next command.")
 
 
-def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_rebuild: bool = True) -> T:
+def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, is_hook: bool = False) -> T:
     """Refresh the index and run `work`, which must be safe to run twice.
 
-    `scan` indexes the ingested folders if the index is new.
+    `scan` indexes the ingested folders if the index is new. A hook has only seconds, so it leaves a rebuild to the
+    background job, and also the digests, of which there is one for each conversation.
     """
     stores = [*store.parents, store]
 
@@ -47,9 +48,9 @@ def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, may_
         each.reopen_if_replaced()
         _replace_if_outdated(each)
         _share_blocklist(each)
-        if may_rebuild or not _awaits_rebuild(each):
+        if not (is_hook and _awaits_rebuild(each)):
             _build_if_new(each, scan)
-        refresh(each)
+        refresh(each, digests=not is_hook)
 
     try:
         for each in stores:

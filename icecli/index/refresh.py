@@ -16,7 +16,7 @@ from icecli.index.store import Store
 from icecli.index.turns import ConversationRow, Turns
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
-from icecli.vault.layout import NOTES, NOTES_FOLDER, topic
+from icecli.vault.layout import DIGESTS_FOLDER, NOTES, NOTES_FOLDER, topic
 from icecli.vault.markdown import is_scaffolding, is_template, item_number, numbered_lists, page_names
 from icecli.vault.scrub import as_shown, shown_document
 
@@ -26,21 +26,21 @@ _BATCH_TURNS = 2000
 _INDEXED_CHARS = 1_000_000
 
 
-def refresh(store: Store) -> None:
+def refresh(store: Store, *, digests: bool = True) -> None:
     """Index what has changed in the notes and conversations. `with_index` calls this once, before each operation."""
-    current_notes(store)
+    current_notes(store, digests=digests)
     if not store.is_parent and store.index.get("built"):  # Whoever builds a new index adds its turns.
         sync_turns(store)
 
 
-def current_notes(store: Store) -> Index:
+def current_notes(store: Store, *, digests: bool = True) -> Index:
     """Index the changed notes, in memory if the real index is locked. Return the index that has them."""
     store.notes_stand_in = None
     try:
-        _sync(store.folder, store.reporter, store.index)
+        _sync(store.folder, store.reporter, store.index, digests)
     except IndexUnwritable:
         store.notes_stand_in = stand_in()
-        _sync(store.folder, store.reporter, store.notes_stand_in)
+        _sync(store.folder, store.reporter, store.notes_stand_in, digests)
     return store.notes_index
 
 
@@ -74,10 +74,10 @@ def to_memory(row: NoteRow) -> Memory:
     return Memory(row.key, row.kind, row.text, row.path, row.start_line, row.end_line, row.heading, meta)
 
 
-def _sync(folder: Folder, reporter: Reporter, index: Index) -> None:
-    known, stamps = index.notes.stamps(), folder.stamps()
+def _sync(folder: Folder, reporter: Reporter, index: Index, digests: bool) -> None:
+    known, stamps = index.notes.stamps(), folder.stamps(digests=digests)
     changed = [path for path, stamp in stamps.items() if not stamp or known.get(path) != stamp]
-    gone = known.keys() - stamps.keys()
+    gone = [path for path in known.keys() - stamps.keys() if digests or not path.startswith(f"{DIGESTS_FOLDER}/")]
     if not (changed or gone):
         return
     with index.writing(READER_WAIT_SECONDS):

@@ -31,7 +31,7 @@ def record_activity(vault: Path, agent: str, items: Sequence[Item]) -> None:
     if items := [item for item in items if item.kind != "guide"]:  # Our own advice is no memory.
         kinds = ", ".join(count(number, noun) for noun, number in Counter(map(_noun, items)).items())
         activity |= {"injected_at": activity["ran"], "injected": kinds}
-    write_atomically(_path(vault, agent), json.dumps(activity).encode())
+    write_atomically(_path(vault, agent), json.dumps(activity).encode(), durable=False)
 
 
 def connections(vault: Path, projects: Sequence[Path]) -> list[Connection]:

@@ -74,7 +74,7 @@ def run_without_rebuilding(store: Store, work: Callable[[], T]) -> T:
     """Run `work` for a hook, which has only seconds. An index that must be rebuilt is used as it is."""
     with exclusive(store):
         store.folder.config()
-        return with_index(store, work, _scan_workspace, may_rebuild=False)
+        return with_index(store, work, _scan_workspace, is_hook=True)
 
 
 def reads_files(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[S, P], T]:

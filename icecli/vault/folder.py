@@ -109,13 +109,13 @@ class Folder:
         for name in self.stamps():
             yield from self.document(name).memories(with_comments=with_comments)
 
-    def stamps(self) -> dict[str, int]:
+    def stamps(self, *, digests: bool = True) -> dict[str, int]:
         """Return each markdown file that holds memories, with a number that changes when it does."""
         found = {}
         for name in FILE_KINDS:
             if (path := self._real(name)) and os.path.isfile(path):
                 found[name] = stamp(os.stat(path))
-        for name in (NOTES_FOLDER, DIGESTS_FOLDER):
+        for name in (NOTES_FOLDER, DIGESTS_FOLDER) if digests else (NOTES_FOLDER,):
             if (self.root / name).is_dir() and not (self.root / name).is_symlink():
                 found.update(sorted(self._walk(name)))
         return found

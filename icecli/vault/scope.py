@@ -55,7 +55,10 @@ def validated_scope(given: Iterable[str], project: Path | None) -> str:
 
 def matches(scope: str, paths: Iterable[str]) -> bool:
     """As in a .gitignore: the last glob that matches a path decides, and one that starts with `!` excludes it."""
-    patterns = _patterns(scope)
+    # Compiling thousands of globs is slow, and few can match: a path must have the first word that one spells out.
+    spelt = [re.match(r"[*/.?]*([\w-]*)", glob) for glob in globs_of(scope) if not glob.startswith("!")]
+    paths = [path for path in paths if any(each and each[1] in path for each in spelt)]
+    patterns = _patterns(scope) if paths else []
     return any(next((wanted for regex, wanted in patterns if regex.search(path)), False) for path in paths)
 
 
