@@ -57,7 +57,7 @@ def build_context(store: Store, request: Request) -> Context:
 
 def missing_rules(store: Store, request: Request) -> list[Item]:
     """Return the rules and instructions that apply and that the window lacks. They come from files, not the index."""
-    current = pinned.rules_and_instructions(store, request.agent, request.conversation)
+    current = request.rules or pinned.rules_and_instructions(store, request.agent, request.conversation)
     # A file may still be in the window when the turn that brought its rules has left it.
     paths = [*pinned.paths_named(request.query), *request.paths, *request.seen.files()]
     return request.seen.missing_rules(current, pinned.in_scope(store.folder, current, paths))

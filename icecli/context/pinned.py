@@ -87,16 +87,14 @@ def rules_and_instructions(store: Store, agent: str | None, conversation: str | 
     if not store.folder.inside(RULES).exists():
         store.reporter.notice_once(f"{store.folder.root / RULES} is missing, so none of its rules is pinned.")
     own = instructions(store.ledger, conversation) if conversation else []
-    loaded = _loaded_by(store, agent)
-    wanted = [rule for rule in rules(store, agent) if rule.id not in loaded]
-    return [*wanted, *(from_memory(each, "instructions") for each in own if _applies(each, agent))]
+    return [*rules(store, agent), *(from_memory(each, "instructions") for each in own if _applies(each, agent))]
 
 
-def _loaded_by(store: Store, agent: str | None) -> set[str]:
+def _loaded_by(store: Store, agent: str | None, memories: Sequence[Memory]) -> set[str]:
     """Return the ids of the rules that came from a file which the agent reads itself, and which still has them."""
-    project, memories = store.folder.project, store.folder.memories(RULES) if agent in AGENTS else []
+    project = store.folder.project
     from_files = [rule for rule in memories if rule.meta.get("by", "").startswith("file:")]
-    if not (project and agent and from_files):
+    if not (project and agent and agent in AGENTS and from_files):
         return set()
     checkout = current_checkout(store.folder, store.workplace)
     root = checkout if checkout and enclosing_root(project) == project else project
@@ -148,7 +146,7 @@ def tasks(store: Store, agent: str | None) -> list[Item]:
 
 
 def rules(store: Store, agent: str | None) -> list[Item]:
-    """Return the rules of the vault and its parents, with a flag on each that is in doubt."""
+    """Return the rules of the vault and its parents, except those that the agent loads itself. Doubts are flagged."""
     found = []
     for vault in (*store.parents, store):
         document = shown_document(vault.folder, store.reporter, RULES)
@@ -161,7 +159,8 @@ def rules(store: Store, agent: str | None) -> list[Item]:
             memories.append(rule)
             flags[rule.id] = _DROPPED
             flags |= dict.fromkeys(rule.meta.get("replaces", "").split(","), f"may be replaced by {rule.id}")
-        for memory in memories:
+        loaded = _loaded_by(store, agent, memories) if vault is store else set()
+        for memory in (memory for memory in memories if memory.id not in loaded):
             section = "scoped rules" if memory.scope else "rules"
             if _applies(memory, agent) and not vault.withholds(memory.meta):
                 item = from_memory(memory, f"global {section}" if vault.is_global and vault is not store else section)

@@ -8,6 +8,7 @@ from pathlib import Path
 from icecli.base.errors import require_choice
 from icecli.context.budget import Packer
 from icecli.context.formats import FORMATS
+from icecli.context.item import Item
 from icecli.context.seen import Seen
 from icecli.conversations.requests import is_small_talk
 from icecli.index.store import Store
@@ -38,6 +39,7 @@ class Request:
     agent: str | None = None
     as_of: datetime | None = None
     seen: Seen = field(default_factory=Seen)
+    rules: Sequence[Item] = ()  # The current rules and instructions, if the caller has read them already.
     paths: Sequence[str | Path] = ()  # Files in play, besides those that the query names.
     new_files: Sequence[Path] = ()  # Those that an agent has just read or changed for the first time.
     recent: Sequence[str] = ()  # What was just said, newest first.

@@ -218,7 +218,7 @@ def _measure() -> TokenCounter:
 
 def _reply(store: Store, event: Event, request: Request, window: str) -> Reply:
     current = pinned.rules_and_instructions(store, request.agent, request.conversation)
-    items = build_context(store, request).items
+    items = build_context(store, replace(request, rules=current)).items
     sent = request.seen.rules_after(current, items)
     reply = Reply(_text(items), items, window, sent, files=request.new_files, notices=_notices(items))
     if not event.agent.holds_rules_apart:
