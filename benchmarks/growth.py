@@ -15,6 +15,8 @@ from functools import partial
 from common import import_messages, print_table, scratch_vault
 
 from icecli import Vault
+from icecli.hooks import capture
+from icecli.sdk.operations import run_changing
 
 Work = Callable[[], object]
 WORDS = [
@@ -119,7 +121,30 @@ def pasted_notes(vault: Vault, size: int) -> Work:
     return partial(vault.context, "Which port does svc42 listen on?")
 
 
+def one_more_turn(vault: Vault, megabytes: int) -> Work:
+    """The background job's work after one turn of a long Claude Code conversation, which is mostly tool output."""
+    path = vault.path.with_name("live.jsonl")
+
+    def add_turn(n: int) -> None:
+        output = {"type": "tool_result", "tool_use_id": f"t{n}", "content": "\n".join(map(sentence, range(n, n + 700)))}
+        call = {"type": "tool_use", "id": f"t{n}", "name": "Bash", "input": {"command": f"make {n}"}}
+        said = ("user", sentence(n)), ("assistant", [call]), ("user", [output]), ("assistant", sentence(-n))
+        with path.open("a") as file:
+            for at, (role, content) in enumerate(said, 4 * n):
+                record = {"type": role, "sessionId": "live", "uuid": str(at), "parentUuid": str(at - 1)}
+                file.write(json.dumps(record | {"message": {"role": role, "content": content}}) + "\n")
+
+    def job() -> None:
+        run_changing(vault._store, capture.record, vault._store, "live", "claude-code", path)
+
+    for n in range(turns := max(2, megabytes * 20)):
+        add_turn(n)
+    job()
+    return lambda: [(add_turn(turns + n), job()) for n in range(5)]
+
+
 CASES: list[tuple[str, Callable[[Vault, int], Work], int]] = [
+    ("The job after a turn, five times: megabytes of transcript", one_more_turn, 5),
     ("`import`: conversations of 20 turns", import_, 30),
     ("`compact`: conversations of 20 turns", compact, 10),
     ("`dream`: notes, and as many turns", dream, 200),

@@ -168,6 +168,7 @@ class HookedAgent(CodingAgent):
     names_subagents = True  # An event inside a subagent says so.
     shows_warnings = True  # It shows its user a hook's `systemMessage`.
     shares_transcript = False  # One file holds all of its conversations.
+    has_header_line = False  # A transcript's turns cannot be read without its first line.
     holds_rules_apart = False  # It keeps the rules in its system prompt, so a hook gives them whole each time.
     plugin_template = ""  # For an agent whose hooks file is a program, and not settings.
     context_tokens = 2400  # The most that one hook may give it.
@@ -262,6 +263,13 @@ class HookedAgent(CodingAgent):
         start, tail = self.transcript_tail(event, _SEARCHED_BYTES) if self.signs_of_loss else (0, b"")
         found = max(map(tail.rfind, self.signs_of_loss), default=-1)
         return start + found + 1 if found >= 0 else 0
+
+    def last_turn_start(self, tail: bytes) -> tuple[int | None, bool]:
+        """Find where the last turn starts in the end of a transcript, so that the next import can begin there.
+
+        Also return whether the turns in `tail` cannot be read without the earlier ones, as after a rewind.
+        """
+        return None, True
 
     def transcript_tail(self, event: Event, size: int) -> tuple[int, bytes]:
         """Return the last `size` bytes of the transcript, after their offset in it."""

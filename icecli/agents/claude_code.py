@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -234,6 +235,17 @@ class ClaudeCode(OneShotAgent):
             Setting(placement.mcp, (*placement.servers, "ice", "alwaysLoad"), True),  # It then waits for the tools.
             *([Setting(placement.hooks, ("enabledMcpjsonServers",), ["ice"])] if needs_enabling else []),
         ]
+
+    def last_turn_start(self, tail: bytes) -> tuple[int | None, bool]:
+        start, goes_back, offset, seen = None, False, 0, set[str]()
+        for line in tail.split(b"\n"):
+            with suppress(ValueError, LookupError, TypeError):  # Some records are not part of the tree.
+                record = json.loads(line)
+                if record["type"] == "user" and b'"tool_result"' not in line and not record.get("isMeta"):
+                    start, goes_back = offset, goes_back or (bool(seen) and record["parentUuid"] not in seen)
+                seen.add(record["uuid"])
+            offset += len(line) + 1
+        return start, goes_back
 
     def window_mark(self, event: Event) -> int:
         """Find the latest rewind. It leaves no record, but the next prompt does not descend from the last reply."""

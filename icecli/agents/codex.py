@@ -130,6 +130,7 @@ class Codex(OneShotAgent):
     notices = (*OneShotAgent.notices, *NOTICES)
     matchers: Mapping[Step, str] = {Step.BEFORE_TOOL: "^(Bash|apply_patch)$"}
     mcp_key = "mcp_servers"
+    has_header_line = True
     advice = "Codex skips new or changed hooks, in silence, until you trust them: run /hooks in it."
     program = "codex"
     signs_of_loss = (b'"type":"thread_rolled_back"',)
@@ -152,6 +153,10 @@ class Codex(OneShotAgent):
             # `required` would wait for the server too, but then a broken `ice` would stop Codex from starting.
             Setting(file, ("mcp_optional_startup_grace_ms",), 10_000),
         ]
+
+    def last_turn_start(self, tail: bytes) -> tuple[int | None, bool]:
+        at = tail.rfind(b'"type":"task_started"')
+        return None if at < 0 else tail.rfind(b"\n", 0, at) + 1, b'"thread_rolled_back"' in tail
 
     def histories(self, project: Path) -> Iterable[Path]:
         for folder in ("sessions", "archived_sessions"):

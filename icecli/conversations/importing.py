@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from heapq import merge
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 
@@ -305,16 +306,23 @@ class _Importer:
 
 
 def import_transcripts(
-    store: Store, paths: Sequence[Path], session: str | None, paused: bool = False, only: str | None = None
+    store: Store,
+    paths: Sequence[Path],
+    session: str | None,
+    paused: bool = False,
+    only: str | None = None,
+    part: bytes | None = None,
 ) -> ImportReport:
     """A file that was named must be a transcript; in a folder or a ZIP, others are left alone.
 
     If `paused`, what is new is only marked, so that no later import takes it. `only` names the one conversation
-    to take from a database, wherever it ran.
+    to take from a database, wherever it ran. `part` is read in place of the whole file.
     """
     store.require_index()
     sync_turns(store, wait=120)
     inputs = {path: list_inputs(path) for path in paths}
+    if part is not None:
+        inputs = {path: [replace(inputs[path][0], size=len(part), open=partial(BytesIO, part))] for path in paths}
     size = sum(source.size for sources in inputs.values() for source in sources)
     root = store.folder.root
     project = [Path(root.anchor)] if only else checkouts(store.folder.project or Path.cwd())

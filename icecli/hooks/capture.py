@@ -1,12 +1,14 @@
 """Records a conversation that another agent runs: from its transcript, or else from what its hooks heard."""
 
 import os
+from io import BytesIO
 from pathlib import Path
 
 from icecli.agents import AGENTS
 from icecli.agents.agent import Event, Step
 from icecli.base.clock import now, to_second
 from icecli.base.encoding import one_line
+from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.base.turn import ASSISTANT, USER
 from icecli.conversations.hook_state import Heard, Recording, changing_hook_state, hook_state
@@ -18,6 +20,8 @@ from icecli.vault.blocklist import Blocklist
 
 _MOST_HEARD = 50
 _MOST_PROMPTS = 3
+_BOOKMARK = "bookmark"
+_TAIL_BYTES = 2**22
 
 
 def hear(store: Store, event: Event) -> None:
@@ -55,8 +59,23 @@ def import_transcript(store: Store, session: str, agent: str, transcript: Path, 
     """Import a transcript, and return its conversations. With `paused`, its new turns are kept out for good."""
     from icecli.conversations.importing import import_transcripts
 
-    only = session if AGENTS[agent].shares_transcript else None
-    return import_transcripts(store, [transcript.resolve()], None, paused, only).sessions
+    own, path, id_ = AGENTS[agent], transcript.resolve(), session_header(store.ledger, session).id
+    if own.shares_transcript:
+        return import_transcripts(store, [path], None, paused, session).sessions
+    # Only what is new is read. A bookmark is the offset of the last turn that was read, and a hash of that line.
+    offset, mark = store.ledger.state(id_, _BOOKMARK) or (0, "")
+    with path.open("rb") as file:
+        header = file.readline() if own.has_header_line else b""
+        file.seek(offset)
+        is_unchanged = bool(offset) and make_id(ascii(file.readline())) == mark
+        offset = file.seek(offset if is_unchanged else max(0, path.stat().st_size - _TAIL_BYTES))
+        tail = file.read()
+    start, goes_back = own.last_turn_start(tail)
+    part = header + tail if is_unchanged and not goes_back else None
+    sessions = import_transcripts(store, [path], None, paused, part=part).sessions
+    bookmark = None if start is None else [offset + start, make_id(ascii(BytesIO(tail[start:]).readline()))]
+    store.ledger.set_state(id_, _BOOKMARK, bookmark)
+    return sessions
 
 
 def _record_heard(store: Store, header: Header, only_the_reply: bool) -> None:

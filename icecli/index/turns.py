@@ -194,6 +194,10 @@ class Turns:
     def known_keys(self, keys: Collection[str]) -> set[str]:
         return {key for (key,) in self._db.rows(f"SELECT key FROM turns WHERE key {IN_LIST}", (id_list(keys),))}
 
+    def keys_with_status(self, conversation: str, status: str) -> set[str]:
+        sql = "SELECT key FROM turns WHERE conversation = ? AND spoken > 0 AND status = ?"
+        return {key for (key,) in self._db.rows(sql, (conversation, status))}
+
     def by_key_prefix(self, prefix: str) -> list[TurnRow]:
         return self._turns("key BETWEEN ?1 AND ?1 || '~' LIMIT 5", prefix)
 

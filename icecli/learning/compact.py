@@ -78,10 +78,12 @@ class _Compactor:
     tokens: int = 0
 
     def extract(self, conversation: str) -> None:
-        turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_RULES)
+        index = self.store.index.turns
+        reached = _reached(index, self.store.ledger, conversation, _BY_RULES)
+        turns = [_unless_rewound(row.turn) for row in index.between(conversation, reached + 1, 2**31 - 1)]
         if not self.dry_run:
-            retract(self.store, conversation, {turn.id for turn in turns if turn.status == REWOUND})
-        for start in range(first, len(turns), _BATCH_TURNS):
+            retract(self.store, conversation, index.keys_with_status(conversation, REWOUND))
+        for start in range(0, len(turns), _BATCH_TURNS):
             batch = turns[start : start + _BATCH_TURNS]
             if self.dry_run:
                 self._mark(conversation, _BY_RULES, batch)
@@ -117,8 +119,9 @@ class _Compactor:
 
     def _read(self, model: LanguageModel, conversation: str) -> bool:
         """Have the model read a conversation's new turns. Return False if it failed; the next run tries again."""
-        turns, first = _turns_and_first_new(self.store.ledger, conversation, _BY_MODEL)
-        if first == len(turns):
+        turns = list(map(_unless_rewound, self.store.ledger.turns(conversation)))
+        first = _reached(self.store.index.turns, self.store.ledger, conversation, _BY_MODEL)
+        if first >= len(turns):
             return True
         curator, failures = Curator(model, Blocklist(self.store.folder)), self._failures(conversation)
         for batch in curator.batches(turns, first, failures):
@@ -234,8 +237,7 @@ def count_uncompacted(turns: Turns, ledger: Ledger, *, by_model: bool = False) -
     stage = _BY_MODEL if by_model else _BY_RULES
 
     def waits(conversation: str) -> bool:
-        marked = turns.by_key((ledger.state(conversation, _STATE) or {}).get(stage, ()))
-        reached = max((row.position for row in marked if row.conversation == conversation), default=0)
+        reached = _reached(turns, ledger, conversation, stage)
         return any(row.position > reached for row in turns.latest_spoken(conversation, 1))
 
     return sum(waits(row.key) for row in turns.conversations())
@@ -267,11 +269,15 @@ def _keep(store: Store, findings: Sequence[_Found], background: bool) -> list[Me
     return kept
 
 
-def _turns_and_first_new(ledger: Ledger, conversation: str, stage: str) -> tuple[list[Turn], int]:
-    marked = set((ledger.state(conversation, _STATE) or {}).get(stage, ()))
-    # A rewound turn teaches nothing, but its id still marks how far the work has got.
-    turns = [replace(t, role=RESULT, text="") if t.status == REWOUND else t for t in ledger.turns(conversation)]
-    return turns, max((at + 1 for at, turn in enumerate(turns) if turn.id in marked), default=0)
+def _reached(turns: Turns, ledger: Ledger, conversation: str, stage: str) -> int:
+    """Return how many of a conversation's turns this stage has read."""
+    marked = turns.by_key((ledger.state(conversation, _STATE) or {}).get(stage, ()))
+    return max((row.position for row in marked if row.conversation == conversation), default=0)
+
+
+def _unless_rewound(turn: Turn) -> Turn:
+    """A rewound turn teaches nothing, but its id still marks how far the work has got."""
+    return replace(turn, role=RESULT, text="") if turn.status == REWOUND else turn
 
 
 def _remembered(folder: Folder, batch: Batch) -> list[Memory]:

@@ -9,8 +9,9 @@ from helpers import ICE, PATIENCE, eventually, hear, ice, jsonl, ledger, record_
 from icecli.agents import AGENTS
 from icecli.base.settings import NO_HOOKS
 from icecli.conversations.live import History
-from icecli.hooks import job
+from icecli.hooks import capture, job
 from icecli.hooks.window import Window, mark_delivered
+from icecli.sdk.operations import run_changing
 
 RULE = "From now on, end every commit message with a ticket number."
 
@@ -291,3 +292,25 @@ def test_only_the_ends_of_a_huge_prompt_are_searched(vault, project):
     vault.remember("The billing webhook times out after 17 seconds.")
     prompt = f"Why does the billing webhook time out?\n{'0f' * 2_000_000}"
     assert "17 seconds" in Played("claude-code", "one", project, claude).fire("prompt", prompt=prompt)
+
+
+def test_the_job_reads_only_the_last_turn_again_unless_it_was_rewound(vault, project):
+    path = project / "live.jsonl"
+
+    def say(number, parent, prompt):
+        for role, text in (("user", prompt), ("assistant", f"Answer {number}.")):
+            record = {"type": role, "uuid": f"{role}{number}", "parentUuid": parent, "sessionId": "s"}
+            with path.open("a") as file:
+                file.write(jsonl([record | {"message": {"content": text}}]))
+            parent = record["uuid"]
+        run_changing(vault._store, capture.record, vault._store, "s", "claude-code", path)
+        return [turn.text for turn in ledger(vault)[0] if turn.role == "user" and not turn.status]
+
+    say(1, None, "First.")
+    say(2, "assistant1", "Second.")
+    path.write_text(path.read_text().replace("First.", "Other."))  # A read of the whole file would find this.
+    assert say(3, "assistant2", "Third.") == ["First.", "Second.", "Third."]
+    path.write_text(path.read_text().replace("Other.", "First."))
+    assert say(4, "assistant1", "Fourth.") == ["First.", "Fourth."]
+    path.write_text("")
+    assert say(5, None, "Fifth.")[-1] == "Fifth."
