@@ -3,6 +3,7 @@
     python benchmarks/startup.py cold FOLDER    `ice context` on its own, against importing typer
     python benchmarks/startup.py warm FOLDER    `ice context` and a prompt hook while `ice mcp` runs, against `pass`
     python benchmarks/startup.py mcp            `ice mcp` until it has listed its tools, against importing its SDK
+    python benchmarks/startup.py checks         the hook before a tool, cold and warm, against `pass`
     python benchmarks/startup.py all FOLDER
 
 FOLDER is ingested and embedded first, which takes minutes. With `--vault PATH` that is kept for the next run.
@@ -98,16 +99,46 @@ def cold(rounds: int) -> None:
     compare("Cold context", lambda n: context(n)[0], "import typer", 4.5, rounds)
 
 
+def wait_for_worker() -> None:
+    deadline = time.monotonic() + 60
+    while not list(Path(worker_client.socket_folder()).glob("*.sock")):
+        assert time.monotonic() < deadline, "No worker has started; see `ice status`."
+        time.sleep(0.05)
+
+
+def checks(scratch: str, rounds: int) -> None:
+    """Time the hook in a project of its own, first with no checks and then with one of each kind."""
+
+    def before_tool(tool: str, **given: str) -> Timed:
+        event = {"hook_event_name": "PreToolUse", "cwd": os.getcwd(), "tool_name": tool, "tool_input": given}
+        return lambda _: run(ICE, "hook", "claude-code", stdin=json.dumps(event))[0]
+
+    def cold_and_warm(rows: dict[str, Timed]) -> None:
+        for name, work in rows.items():
+            compare(f"Cold, before {name}", work, "pass", 8, rounds)
+        with listed_mcp():
+            wait_for_worker()
+            for name, work in rows.items():
+                compare(f"Warm, before {name}", work, "pass", 2.5, rounds)
+
+    del os.environ["ICE_VAULT"]
+    run("git", "init", project := f"{scratch}/checked")
+    os.chdir(project)
+    command = before_tool("Bash", command="git add . && git commit -m 'Fix it' 2>&1 | tail")
+    run(ICE, "remember", "--rule", "Be brief.")
+    cold_and_warm({"a tool, no checks": command})
+    denied = ("--deny-command", "git push -f", "--deny-path", "gen/**", "--deny-text", "TODO")
+    run(ICE, "remember", "--rule", *denied, "--require", "pytest", "--before", "git commit", "Take care.")
+    cold_and_warm({"a command": command, "an edit": before_tool("Write", file_path="a.py", content="x = 1")})
+
+
 def warm(rounds: int) -> None:
     def answers() -> list[bytes]:
         return [context(number)[1] for number in range(len(QUESTIONS))]
 
     expected = answers()
     with listed_mcp() as server:
-        deadline = time.monotonic() + 60
-        while not list(Path(worker_client.socket_folder()).glob("*.sock")):
-            assert time.monotonic() < deadline, "No worker has started; see `ice status`."
-            time.sleep(0.05)
+        wait_for_worker()
         assert answers() == expected, "A warm call printed other bytes than a cold one."
         compare("Warm context", lambda n: context(n)[0], "pass", 5, rounds)
         compare("Warm context, rules only", lambda n: context(n, "--depth", "pinned")[0], "pass", 5, rounds)
@@ -133,18 +164,18 @@ def report_idle(server: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("rows", choices=("cold", "warm", "mcp", "all"))
+    parser.add_argument("rows", choices=("cold", "warm", "mcp", "checks", "all"))
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--vault", type=Path, help="a vault to use and keep; the hook leaves its state there")
     parser.add_argument("--rounds", type=int, default=15)
     given = parser.parse_args()
-    if given.rows != "mcp" and not given.folder:
+    if given.rows not in ("mcp", "checks") and not given.folder:
         parser.error("these rows need a FOLDER")
     compileall.compile_dir(Path(icecli.__file__).parent, quiet=1)  # As an installer does.
     with tempfile.TemporaryDirectory() as scratch:
         vault = (given.vault or Path(scratch, "vault")).resolve()
         os.environ.update(ICE_HOME=f"{scratch}/home", ICE_VAULT=str(vault))
-        if given.rows != "mcp":
+        if given.rows not in ("mcp", "checks"):
             os.chdir(given.folder)
             run(ICE, "ingest", ".", "--embed", "all")
         if given.rows in ("cold", "all"):
@@ -153,6 +184,8 @@ def main() -> None:
             warm(given.rounds)
         if given.rows in ("mcp", "all"):
             compare("ice mcp, until tools are listed", list_tools, "import mcp.server", 1.3, given.rounds)
+        if given.rows in ("checks", "all"):
+            checks(scratch, given.rounds)
 
 
 if __name__ == "__main__":

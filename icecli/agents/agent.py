@@ -293,7 +293,7 @@ class HookedAgent(CodingAgent):
 
     def has_failed(self, event: Event) -> bool:
         """Return whether the tool that has just run is known to have failed."""
-        return False  # Claude Code has another event for that.
+        return event.name == "PostToolUseFailure"
 
 
 def read_tool_use(given: object, folder: Path) -> ToolUse:

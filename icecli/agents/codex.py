@@ -106,6 +106,7 @@ _INSTRUCTION_BYTES = 32 * 1024  # It reads no more of its instruction files.
 _MEMORY_FOLDERS = re.compile(r"(?m)^applies_to: *cwd=([^;\n]*)")
 _MEMORY_TASK = re.compile(r"(?ms)^## Task \d.*?(?=^## |\Z)| ?\[Task \d+\]")  # An index of rollouts, and its citations.
 
+_TAIL_BYTES = 2**21
 _FEATURES = (
     *("hooks", "shell_tool", "unified_exec", "multi_agent", "view_image", "goals", "apps", "plugins"),
     *("shell_snapshot", "model_catalog_lookup", "memories", "sleep_tool"),
@@ -143,7 +144,13 @@ class Codex(OneShotAgent):
         return _settings_folder(project) / "config.toml"
 
     def has_failed(self, event: Event) -> bool:
-        return bool(re.match(r"Exit code: [1-9]", str(event.payload.get("tool_response"))))
+        """Read a command's outcome from the end of the transcript, since the event has only its output."""
+        if not (transcript := event.transcript):
+            return False
+        with transcript.open("rb") as file:
+            file.seek(max(0, transcript.stat().st_size - _TAIL_BYTES))
+            _, found, rest = file.read().partition(f'"id":"{event.payload.get("tool_use_id")}"'.encode())
+        return bool(found) and b'"status":"failed"' in rest.partition(b"\n")[0]
 
     def tool_settings(self, placement: Placement) -> list[Setting]:
         file, approval = placement.mcp, (self.mcp_key, "ice", "tools", "remember", "approval_mode")

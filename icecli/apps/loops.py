@@ -136,7 +136,7 @@ def _take(toolbox: Toolbox, call: Call, number: int, done: dict[str, Step], guar
     if guard and (refusal := guard.refusal(None, arguments)):
         return Step(number, call.name, arguments, refusal.reason, "refused")
     result, worked = toolbox.run(call)
-    if guard and worked:
-        guard.follow(None, arguments)
+    if guard:
+        guard.follow(None, arguments, has_failed=not worked)
     done[key] = Step(number, call.name, arguments, result, "succeeded" if worked else "failed")
     return done[key]

@@ -83,11 +83,14 @@ class Judge:
                     problem = f"needs `{check.pattern}` to succeed since the last edit, by itself or before an &&"
                     yield Breach(rule, " ".join(action.words), problem)
 
-    def follow(self, actions: Sequence[Action]) -> None:
-        """Update `due` after a call has succeeded."""
+    def follow(self, actions: Sequence[Action], has_failed: bool = False) -> None:
+        """Update `due` after a call has run. A script that failed may still have made its edits."""
+        if has_failed and not any(isinstance(action, Command) for action in actions):
+            return
+        succeeded = frozenset(() if has_failed else range(len(actions)))
         for rule, check in self._checks:
             if check.kind == REQUIRE:
-                is_due = self._is_due(rule, check, actions, frozenset(range(len(actions))))
+                is_due = self._is_due(rule, check, actions, succeeded)
                 (self.due.add if is_due else self.due.discard)(_key(rule, check))
 
     def _is_due(self, rule: Rule, check: Check, actions: Sequence[Action], succeeded: frozenset[int]) -> bool:

@@ -38,8 +38,7 @@ def replay(store: Store, rules: Sequence[Rule], latest: int | None = None) -> Re
         for turn in (turn for turn in turns if turn.role == CALL):
             actions = read_call(turn.speaker, _arguments(store.ledger.whole_text(turn)), str(project))
             breaches += {each.rule.id: each for each in judge.breaches(actions)}.values()
-            if turn.call_id not in failed:
-                judge.follow(actions)
+            judge.follow(actions, turn.call_id in failed)
             calls += 1
     return Replay(calls, breaches)
 

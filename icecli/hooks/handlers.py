@@ -48,9 +48,8 @@ def on_prompt(event: Event, store: Store, window: Window) -> Reply:
 def after_tool(event: Event, store: Store, window: Window) -> Reply:
     """Return the rules and the history of the files that a tool touched. Most calls get nothing."""
     tool, payload = event.tool, event.payload
-    if not event.agent.has_failed(event):
-        guard = Guard(store.folder, event.session, event.agent.name, event.folder, store.reporter.notice)
-        guard.follow(str(payload.get("tool_name")), payload.get("tool_input"))
+    guard = Guard(store.folder, event.session, event.agent.name, event.folder, store.reporter.notice)
+    guard.follow(str(payload.get("tool_name")), payload.get("tool_input"), event.agent.has_failed(event))
     paths = [folder / path for folder in tool.folders() for path in ("", *tool.paths, *paths_named(tool.command))]
     prompt = None if Step.PROMPT in event.agent.takes_context_at else _waiting_prompt(store, window)
     files = window.new_files(_files_read(tool))

@@ -27,6 +27,7 @@ from icecli.learning.evidence import (
 from icecli.learning.sentences import own_sentences
 from icecli.models.language import Finish, LanguageModel, Message, Options, explain, read_json
 from icecli.vault.blocklist import Blocklist
+from icecli.vault.checks import Check, split_checks
 from icecli.vault.document import Memory
 
 ADD, REPLACE, CLOSE = "add", "replace", "close"
@@ -51,6 +52,7 @@ class ProposedOperation:
     turn: Turn
     ruling: Ruling
     target: Memory | None = None
+    checks: Sequence[Check] = ()
 
 
 @dataclass
@@ -238,7 +240,7 @@ def _operation(item: Any, batch: Batch, remembered: Sequence[Memory]) -> Propose
         if target.kind not in ("task", "rule") or not (may_close or typed_words(turn, quote)):
             return None
         return ProposedOperation(CLOSE, target.kind, one_line(quote), _sentence(turn, quote), turn, Ruling.NOTE, target)
-    text = one_line(text)
+    text, checks = split_checks(one_line(text))
     if action not in (ADD, REPLACE) or kind not in _KINDS or not 0 < len(text) <= _LONGEST_MEMORY or REDACTED in text:
         return None
     answered = answered_by([*batch.before, *batch.shown], len(batch.before) + at)
@@ -248,7 +250,7 @@ def _operation(item: Any, batch: Batch, remembered: Sequence[Memory]) -> Propose
         text, finding = finding.said, Finding(Ruling.PIN, said=finding.said)
     if finding.ruling == Ruling.DROP or (kind == "rule" and not finding.said):
         return None
-    return ProposedOperation(action, kind, text, _sentence(turn, quote), turn, finding.ruling, target)
+    return ProposedOperation(action, kind, text, _sentence(turn, quote), turn, finding.ruling, target, checks)
 
 
 def _sentences(turn: Turn) -> list[str]:

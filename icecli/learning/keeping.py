@@ -81,7 +81,7 @@ def apply_operations(
         meta = {**_meta(operation.turn, by), "said": operation.turn.role}
         carry_out = _close if operation.action == CLOSE else _add
         if not editor.is_forgotten("", id_) and (memory := carry_out(editor, operation, id_, meta)):
-            kept.append(memory)
+            kept.append(editor.offer_checks(memory, operation.checks) if operation.kind == "rule" else memory)
     return [memory for memory in kept if not editor.has_moved(memory)]
 
 

@@ -39,7 +39,9 @@ def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remem
     with store.folder.lock():
         pinned = store.folder.memories(RULES)
         if is_rule and (twin := _extracted_twin(pinned, evidence)) and not request.replaces:
-            return Remembered(twin, is_duplicate=True)
+            if not request.checks:
+                return Remembered(twin, is_duplicate=True)
+            request = replace(request, text=twin.text)
         result = remember(store, replace(request, evidence=evidence))
         memory = result.memory
         if evidence.said and memory.kind != "inbox":

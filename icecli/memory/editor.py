@@ -229,7 +229,7 @@ class MemoryEditor:
             meta |= {"weight": str(importance(text, kind, meta)), **fingerprints(self.store, text)}
         topic = next((old.topic for old in outdated if old.kind == kind and old.path in (NOTES, RULES)), "")
         memory = self.write(text, kind, id_, meta, topic)
-        self.propose_checks(memory, offered)
+        self.offer_checks(memory, offered)
         if doubted and self.raise_pair(doubted, memory):
             self.notices.append(f"This may replace {doubted.id} ({one_line(doubted.text, 80)}). See `ice review`.")
         return memory
@@ -267,6 +267,14 @@ class MemoryEditor:
         text = f"Do both hold? “{one_line(old.text, 300)}” and “{one_line(new.text, 300)}”"
         self.write(text, "inbox", id_, {"at": to_minute(now()), "between": f"{old.id},{new.id}"})
         return True
+
+    def offer_checks(self, rule: Memory, checks: Sequence[Check]) -> Memory:
+        """Leave a model's checks for the user to accept: with their rule if that waits too, or else by themselves."""
+        if rule.kind == "inbox" and checks:
+            return self.add_checks(rule, checks)
+        if rule.kind == "rule" and (proposal := self.propose_checks(rule, checks)):
+            self.notices.append(f"The checks wait as {proposal.id}, until the user accepts them in `ice review`.")
+        return rule
 
     def propose_checks(self, rule: Memory, checks: Sequence[Check]) -> Memory | None:
         """Ask in the inbox whether to enforce a rule with these checks. Return None if that was asked before."""

@@ -154,12 +154,12 @@ def remember(store: Store, request: RememberRequest) -> Remembered:
 
         # 4. Add it, unless it is there already. The editor archives what it replaces.
         protected = _protected(store, request, meta, replaced) if request.by and not request.needs_review else []
-        memory = _add_once(editor, request.text, kind, meta, replaced, protected)
+        memory = _rule_to_check(editor, request, meta) or _add_once(
+            editor, request.text, kind, meta, replaced, protected
+        )
         unsaved = [check for check in request.checks if check not in checks_in(memory.meta)]
-        if unsaved and (not request.by or memory.kind == "inbox"):
-            memory = editor.add_checks(memory, unsaved)
-        elif proposal := editor.propose_checks(memory, unsaved):
-            editor.notices.append(f"Its checks wait as {proposal.id}, until the user accepts them in `ice review`.")
+        if unsaved:
+            memory = editor.offer_checks(memory, unsaved) if request.by else editor.add_checks(memory, unsaved)
         editor.change.subject = memory.id
         edits, stamp = editor.change.edits(), store.folder.stamps().get(memory.path, 0)
 
@@ -236,6 +236,12 @@ def _protected(store: Store, request: RememberRequest, meta: dict[str, str], rep
     terms = content_terms(request.text) - content_terms("always never use")
     rules = [old for old in replaced if old.kind == "rule"]
     return [old for old in rules if CHECKS in old.meta or terms.isdisjoint(content_terms(old.text))]
+
+
+def _rule_to_check(editor: MemoryEditor, request: RememberRequest, meta: dict[str, str]) -> Memory | None:
+    """Return the rule that an agent repeats in order to propose checks for it. That needs no quote."""
+    similar = editor.similar(request.text, meta) if request.by and request.checks else []
+    return next((old for old in similar if _is_duplicate(old, request.text, "rule", meta)), None)
 
 
 def _add_once(

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from icecli.base import limits
 from icecli.base.encoding import repair
 from icecli.base.errors import IceError
 from icecli.base.files import stamp
 from icecli.base.settings import read_settings, validate_settings
-from icecli.vault.document import Document, Memory
 from icecli.vault.layout import (
     CONFIG,
     DIGESTS_FOLDER,
@@ -23,6 +23,9 @@ from icecli.vault.layout import (
     VAULT_NAME,
     VAULTS_FOLDER,
 )
+
+if TYPE_CHECKING:
+    from icecli.vault.document import Document, Memory
 
 _LOCK_SECONDS = 120
 
@@ -99,13 +102,15 @@ class Folder:
             )
         return path.read_bytes()
 
-    def document(self, name: str) -> Document:
+    def document(self, name: str) -> "Document":
+        from icecli.vault.document import Document  # With no checks, the hook before a tool parses no file.
+
         return Document(name, self.read(name))
 
-    def memories(self, name: str) -> list[Memory]:
+    def memories(self, name: str) -> list["Memory"]:
         return self.document(name).memories()
 
-    def all_memories(self, *, with_comments: bool = False) -> Iterator[Memory]:
+    def all_memories(self, *, with_comments: bool = False) -> Iterator["Memory"]:
         for name in self.stamps():
             yield from self.document(name).memories(with_comments=with_comments)
 
