@@ -179,7 +179,8 @@ def test_the_documented_settings_are_accepted(vault):
     for path, table in zip(files, section("vault.md", "Settings").split("| Setting |")[1:], strict=True):
         lines = []
         for names, default, _ in rows(table):
-            lines += [f"{name}: {1 if re.match(r' [0-9]', default) else 'none'}" for name in code_spans(names)]
+            value = 1 if re.match(r" [0-9]", default) else "off" if "`on`" in default else "none"
+            lines += [f"{name}: {value}" for name in code_spans(names)]
         assert lines
         path.write_text("\n".join(line for line in lines if not line.startswith("database_url")))
     vault.context(budget=500)

@@ -55,11 +55,12 @@ def user_number(name: str) -> int:
     return int(value)
 
 
-def is_switched_on(name: str) -> bool:
-    """Read a switch, which is on unless its variable or the user's settings say otherwise."""
-    value = user_setting(name) if name in _USER_DEFAULTS else os.environ.get(f"ICE_{name.upper()}") or "on"
+def is_switched_on(variable: str) -> bool:
+    """Read a switch, which is on unless this variable or the user's setting of that name says otherwise."""
+    name = variable.removeprefix("ICE_").lower()
+    value = user_setting(name) if name in _USER_DEFAULTS else os.environ.get(variable) or "on"
     if (is_on := _SWITCH.get(value.strip().lower())) is None:
-        raise IceError(f"ICE_{name.upper()} is {reprlib.repr(value)}.", "Set it to on or off.")
+        raise IceError(f"{variable} is {reprlib.repr(value)}.", "Set it to on or off.")
     return is_on
 
 

@@ -71,7 +71,7 @@ def recall_for_prompt(store: Store, request: Request, packer: Packer) -> None:
     """Add what bears on the prompt and is not in the agent's window."""
     prompt, has_begun = request.query.strip(), bool(request.recent)
     is_past = asks_about_the_past(prompt)
-    if not is_switched_on("recall") or (not is_past and (is_chore(prompt) or (has_begun and points_back(prompt)))):
+    if not is_switched_on("ICE_RECALL") or (not is_past and (is_chore(prompt) or (has_begun and points_back(prompt)))):
         return
     request = replace(request, query=subject_of(prompt), recent=request.recent if is_past else ())
     ranked = rank_conversations(store, request.query)

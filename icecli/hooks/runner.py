@@ -223,7 +223,7 @@ def _can_warn(event: Event) -> bool:
 
 def _is_capturing(store: "Store", warn: Callable[[str], None]) -> bool:
     try:
-        return is_switched_on("capture")
+        return is_switched_on("ICE_CAPTURE")
     except IceError as error:  # Whoever set it most likely wanted a pause.
         warn(text := f"{error} Until then, nothing is recorded.")
         log_fault(store.folder.root, text)
