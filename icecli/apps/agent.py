@@ -45,7 +45,7 @@ class Attempt:
 
 
 def _recall_procedures(store: Store, goal: str) -> list[Memory]:
-    """Those that have worked best come first."""
+    """Return the procedures for a goal, the most successful first."""
     hits = [hit for hit in search(store, goal, 10, SearchFilter(("procedure",))) if hit.score >= _SIMILAR]
     found = [to_memory(row) for row in store.notes.by_keys([hit.id for hit in hits[:6]])]
     return sorted(found, key=lambda memory: -_weight(memory))[:_RECALLED]
@@ -139,7 +139,7 @@ class Agent:
         return function
 
     def run(self, goal: str, *, session: str | None = None, check: Callable[[str], bool] | None = None) -> Outcome:
-        """`check` judges the answer. Without it, the model's own word is taken."""
+        """Work towards a goal. `check` judges the answer; without it, the model's own word is taken."""
         store, model, goal = self._store, self._model, validated_query(goal)
         if not goal:
             raise IceError("The goal is empty.", "Say what should be done.")

@@ -53,7 +53,7 @@ def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
 
 
 def as_resent(_body: Json, call: Call) -> Call:
-    """Its arguments go out as an object, so the model's own spelling of them does not come back."""
+    """Return a call as the client will send it back: as an object, without the model's own spelling of the JSON."""
     return _call({"id": call.id, "name": call.name, "input": arguments_of(call)})
 
 
@@ -62,7 +62,10 @@ def _call(block: Json) -> Call:
 
 
 def _chat_messages(message: Message) -> Iterator[Message]:
-    """Results come first, each as a message of its own. Thinking is left out: ours comes from the record."""
+    """Convert one message.
+
+    Each result becomes a message of its own, and thinking is dropped, since the ledger has ours.
+    """
     role = "system" if message["role"] in messages.SYSTEM else message["role"]
     if role not in ("system", "user", "assistant"):
         raise ValueError(f"unknown role {role!r}")
@@ -84,7 +87,7 @@ def _chat_messages(message: Message) -> Iterator[Message]:
 
 
 def _is_attribution(block: Json) -> bool:
-    """Claude Code's note for Anthropic, which drops any text that is joined to it."""
+    """Return whether a block is Claude Code's note for Anthropic, which drops any text that is joined to it."""
     return bool(block.get("text", "").startswith("x-anthropic-billing-header:"))
 
 
@@ -108,7 +111,7 @@ def _part(block: Json) -> Json:
 
 
 def _tool_options(body: Json, said: list[Message]) -> Json:
-    """A deferred tool is offered once a result has referred to it."""
+    """Return the tools to offer. A deferred tool is offered once a result has referred to it."""
     results = [block for each in said for block in _blocks(each.get("content")) if block["type"] == "tool_result"]
     loaded = {block.get("tool_name") for result in results for block in _blocks(result.get("content"))}
     tools = []
@@ -156,7 +159,7 @@ def _ending(finish: Finish) -> Json:
 
 
 def _usage(finish: Finish) -> Json:
-    """Unlike OpenAI's, its `input_tokens` leave out those that were cached."""
+    """Return the usage in Anthropic's form, whose `input_tokens` leave out those that were cached."""
     return {
         "input_tokens": max(0, finish.prompt_tokens - finish.cached_tokens),
         "cache_read_input_tokens": finish.cached_tokens,

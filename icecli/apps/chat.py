@@ -87,14 +87,14 @@ class Chat:
 
     @uses_index
     def history(self) -> list[str]:
-        """What the user said lately in this conversation, or else in the last chat; oldest first."""
+        """Return what the user said lately in this conversation, or else in the last chat; oldest first."""
         turns = self._store.index.turns
         chats = [row.key for row in turns.conversations(50) if row.agent == _AGENT]
         spoken = (turns.latest_spoken(id_, 200) for id_ in (self.session, *chats))
         return [row.turn.text for row in reversed(next(filter(None, spoken), [])) if row.turn.role == USER]
 
     def say(self, text: str, *, max_tokens: int = REPLY_TOKENS, whole: bool = False) -> Generator[str, None, None]:
-        """The reply, as it comes. Closing the iterator stops the model, and keeps what it has said.
+        """Yield the reply as it comes. Closing the iterator stops the model, and keeps what it has said.
 
         A refusal or an empty reply raises. Text that was cut off gets a notice, or with `whole` raises too.
         """
@@ -122,7 +122,7 @@ class Chat:
             raise explain(self.model, self.usage)
 
     def _take_prompt(self) -> None:
-        """Each step has a prompt of its own, which counts once."""
+        """Count the latest prompt's tokens, once. Each step has a prompt of its own."""
         prompt, self._loop.prompt = self._loop.prompt, None
         if prompt:
             self.prompt = list(self._loop.sent)

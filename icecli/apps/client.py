@@ -80,6 +80,6 @@ class Client:
 
 
 def _named(model: str) -> str:
-    """A bare name means Ollama."""
+    """Return the model's full name. A bare name means Ollama."""
     is_ours = model in ("none", "local") or model.endswith(".gguf") or model.partition(":")[0] in ("hf", *PROVIDERS)
     return model if is_ours or is_program(model) else f"ollama:{model}"

@@ -187,7 +187,10 @@ class Gateway:
     def _reply(
         self, ask: Callable[[Options], Generator[Piece, None, None]], options: Options
     ) -> Generator[Piece, None, None]:
-        """Clients send some hints to every model, so one that refuses a hint is asked again without it."""
+        """Ask the model.
+
+        Clients send some hints to every model, so one that refuses a hint is asked again without it.
+        """
         has_begun = False
         try:
             with closing(ask(options)) as pieces:
@@ -204,7 +207,7 @@ class Gateway:
         self.vault._store.reporter.notice_once(f"These options are not passed to the model: {', '.join(names)}.")
 
     def count_tokens(self, body: Json, api: Api, model_name: str | None) -> int:
-        """An estimate for the request as it came, with no memory."""
+        """Return an estimate for the request as it came, with no memory."""
         request = wire.read(_WIRES[api].as_chat(body), REPLY_TOKENS)
         count = self.model(model_name).count
         return sum(messages.tokens(each, count) for each in (*request.system, *request.said, *request.options.tools))
@@ -263,7 +266,7 @@ class Gateway:
         return sent, record
 
     def _held_conversation(self, body: Json, user: str | None) -> str:
-        """Our name for the conversation that the request goes on with. It may have begun without us."""
+        """Return our name for the conversation that the request goes on with. It may have begun without us."""
         previous = body.get("previous_response_id")
         known = previous and self.vault_for(user)._store.ledger.state(make_id(repair(previous)), _RESPONSES)
         return known or f"{self._name}:{previous or responses_items.conversation_id(body)}"

@@ -48,7 +48,7 @@ class TurnLoop:
     def reply(
         self, system: Sequence[Message], said: Sequence[Message], options: Options, continues: bool
     ) -> Generator[Piece, None, None]:
-        """What was said is saved before this returns; the model runs as the pieces are taken."""
+        """Save what was said, and return the reply's pieces. The model runs as they are taken."""
         fixed = [*system, *options.tools]
         prompt = self.prompt = self.guarded(self.builder.prepare, said, fixed, continues=continues, is_for_model=True)
         self.sent = [*messages.with_head(system, prompt.head), *prompt.messages]

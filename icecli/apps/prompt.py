@@ -44,7 +44,7 @@ _BOUND_TO_PROMPT = ("anthropic",)
 
 
 def save(store: Store, conversation: str, reply: Message, turns: Sequence[Turn], forgotten_before: str) -> None:
-    """`forgotten_before` is the blocklist's fingerprint from when the prompt was made."""
+    """Keep a reply's provider state, unless it has a secret or the blocklist has changed since `forgotten_before`."""
     state = reply[PROVIDER_STATE]
     by_field: dict[str, list[str]] = defaultdict(list)
     for name, text in _strings(state):
@@ -64,32 +64,32 @@ def save(store: Store, conversation: str, reply: Message, turns: Sequence[Turn],
 
 
 def load(ledger: Ledger, conversation: str, entries: Sequence[HistoryEntry]) -> dict[str, State]:
-    """By the key of the entry that each belongs to."""
+    """Return the saved provider states, by the key of the entry that each belongs to."""
     saved = dict(ledger.state(conversation, REPLY_STATES) or ())
     replies = [entry for entry in entries if saved and entry.message["role"] == "assistant" and entry.turns]
     return {entry.key: saved[key] for entry in replies if (key := _key(entry.message, entry.turns)) in saved}
 
 
 def _state_tokens(state: State, count: TokenCounter) -> int:
-    """Of its thinking. Signatures and ids have no spaces, and the model does not read them as text."""
+    """Count the tokens of a state's thinking. Signatures and ids have no spaces, and the model does not read them."""
     return sum(messages.text_tokens(text, count) for _, text in _strings(state) if " " in text)
 
 
 def for_changed_prompt(message: Message) -> Message:
-    """Less a state that is valid only after the very prompt that it answered."""
+    """Drop a message's provider state if it is valid only after the very prompt that it answered."""
     if message.get(PROVIDER_STATE, {}).get("provider") not in _BOUND_TO_PROMPT:
         return message
     return without_state(message)
 
 
 def _key(reply: Message, turns: Sequence[Turn]) -> str:
-    """A client may respell a call's JSON. A reply that has lost a call, for want of its result, gets another key."""
+    """Identify a reply, however a client respells its calls' JSON. A reply that has lost a call gets another key."""
     calls = [json.dumps([call.id, call.name, arguments_of(call)], sort_keys=True) for call in calls_of(reply)]
     return make_id(one_line(repair(text_of(reply))), *calls) if calls else turns[0].id
 
 
 def _strings(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each with the name of its field."""
+    """Yield every string in a JSON value, with the name of its field."""
     if isinstance(value, str):
         yield name, value
     elif isinstance(value, dict):
@@ -190,7 +190,7 @@ class PromptBuilder:
         return Prompt(head.strip(), shown, tokens, sources, tuple(pinned))
 
     def head(self, fixed: Any) -> Prompt:
-        """The prompt for a request that has no message."""
+        """Return the prompt for a request that has no message."""
         standing = self._standing(self._room(fixed), set() if self.is_anonymous else None)
         return Prompt(standing.strip(), [], self.count(standing) + messages.tokens(fixed, self.count), (), ())
 
@@ -203,13 +203,16 @@ class PromptBuilder:
             save(self.store, self.header.id, reply[0], turns, self._forgotten)
 
     def record_refusal(self) -> None:
-        """What was said stays in the ledger, but is not sent again as history."""
+        """Note that the provider refused the last message. It stays in the ledger, but is not sent again as history."""
         state = self._load()
         state.refused = [*state.refused, *self._unanswered]
         self.store.ledger.set_state(self.header.id, PROMPT_STATE, state.to_json())
 
     def _without_refused(self, entries: list[HistoryEntry], fresh: int, state: WindowState) -> list[HistoryEntry]:
-        """The last `fresh` entries were just sent. An exchange goes whole, so no call is parted from its result."""
+        """Drop the refused exchanges, each whole, so that no call loses its result.
+
+        The last `fresh` entries were just sent.
+        """
         start = len(entries) - fresh
         openings = [at for at, entry in enumerate(entries) if messages.is_opening(entry.message)]
         if any(messages.is_result(entry.message) for entry in entries[start:]):
@@ -222,7 +225,7 @@ class PromptBuilder:
         return [entry for entry in entries if entry.key not in refused]
 
     def _refused_ids(self, state: WindowState) -> set[str]:
-        """Of the refused turns, and of the digest's lines that quote them."""
+        """Return the ids of the refused turns, and of the digest's lines that quote them."""
         refused = set(state.refused)
         lines = self.store.folder.document(digest_path(self.header.id)).memories() if refused else ()
         return refused | {line.id for line in lines if line.meta.get("from") in refused}
@@ -317,7 +320,10 @@ class PromptBuilder:
 
 
 def _to_be_answered(entries: Sequence[HistoryEntry]) -> HistoryEntry:
-    """The last question or result. System messages, an agent's reminders and a prefill of the reply may follow it."""
+    """Return the last question or result.
+
+    System messages, an agent's reminders and a prefill of the reply may follow it.
+    """
     end = len(entries)
     while end > 1 and entries[end - 1].message["role"] in ("assistant", *messages.SYSTEM):
         end -= 1
@@ -333,7 +339,7 @@ def _frozen(context: Context) -> dict[str, Any]:
 
 
 def _with_valid_thinking(shown: list[Message], fixed: Any, state: WindowState) -> list[Message]:
-    """Thinking is signed together with all before it, so it stays only after a prompt that was really sent."""
+    """Drop thinking whose earlier prompt has changed, since it is signed together with all that came before it."""
     prefix = hashlib.blake2b(messages.canonical(fixed).encode(), digest_size=8)
     kept, sent = [], set(state.prompts)
     for message in shown:

@@ -60,7 +60,7 @@ def call(vault: Vault, route: str, body: dict[str, Any]) -> Any:
 
 
 def _is_a(kind: type | None, value: Any) -> bool:
-    """A list is one of strings."""
+    """Return whether a JSON value has this type. A list must hold only strings."""
     if kind is list and isinstance(value, list):
         return all(isinstance(each, str) for each in value)
     return type(value) is kind
@@ -161,7 +161,7 @@ class Proxy:
         return _json({**kind, "input_tokens": tokens})
 
     async def _models(self, request: Request) -> Response:
-        """Our own model answers to any name."""
+        """List the models. Our own model answers to any name."""
         asked = request.path_params.get("name", "")
         if ".." in re.split(r"[/\\]", asked):  # It would name some other route of the upstream's.
             return await _unknown(request)
@@ -209,7 +209,10 @@ def _caller(request: Request, body: Json) -> Caller:
 
 
 def _user(request: Request, body: Json) -> str | None:
-    """X-User-Id outranks the body. The end users of a token are its own, so the body cannot name another's vault."""
+    """Return the end user.
+
+    X-User-Id outranks the body, and a token's users are its own, so none can name another's vault.
+    """
     known: str | None = request.state.user
     if "x-user-id" in request.headers or (named := end_user(body)) in (None, known):
         return known
@@ -239,7 +242,7 @@ async def _body(request: Request) -> Json:
 
 
 def _inflated(data: bytes, encoding: str) -> bytes:
-    """It stops just past the limit, however much more the data would give."""
+    """Decompress a body, stopping just past the size limit."""
     if encoding not in ("gzip", "x-gzip"):
         raise Refused(415, f"A Content-Encoding of {encoding!r} is not served.", "Send the body plain, or as gzip.")
     try:

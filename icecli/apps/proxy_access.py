@@ -33,7 +33,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def read_tokens(path: Path) -> dict[str, str]:
-    """Each token's user."""
+    """Map each token to its user."""
     tokens = {}
     for number, line in enumerate((decode(path.read_bytes()) or "").split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
@@ -54,7 +54,10 @@ class Access:
         self._tokens = tokens
 
     def require_own_origin(self, request: Request) -> None:
-        """Any web page can reach loopback, by its own name if it controls that name's address."""
+        """Refuse a request from a web page.
+
+        Any page can reach loopback, by its own name if it controls that name's address.
+        """
         origin, host = request.headers.get("origin"), request.headers.get("host", "")
         if origin is not None and origin.partition("://")[2] != host:
             raise Refused(403, "Requests from web pages are refused.", "Call it from your server, not a browser.")
@@ -77,7 +80,7 @@ class Access:
         return user
 
     def token_headers(self, request: Request) -> list[str]:
-        """The headers for a provider's key that hold one of our tokens, which must not be passed on."""
+        """Return the headers for a provider's key that hold one of our tokens, which must not be passed on."""
         return [name for name in KEY_HEADERS if self._owner(request, name)]
 
     def _owner(self, request: Request, name: str) -> str | None:

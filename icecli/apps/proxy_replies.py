@@ -33,7 +33,7 @@ def whole_reply(data: bytes, api: Api) -> Json | None:
 
 
 def error_text(data: bytes) -> str:
-    """What an error's body says, in any provider's shape."""
+    """Return what an error's body says, in any provider's shape."""
     try:
         error = json.loads(data)["error"]
         return f"{error.get('code') or ''} {error['message']}"
@@ -85,7 +85,7 @@ class StreamedReply(ABC):
 
     @abstractmethod
     def so_far(self) -> Json:
-        """As `whole_reply`."""
+        """Return the reply so far, in the form that `whole_reply` gives."""
 
     @abstractmethod
     def _read(self, event: Json) -> None: ...

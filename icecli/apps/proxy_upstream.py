@@ -37,12 +37,12 @@ _WHOLE_EVENTS = re.compile(rb"(?s).*\n\r?\n")
 
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
-    """Outside the shared pool, which requests that queue for one busy vault would fill."""
+    """Run `work` in a thread of its own. Requests that queue for one busy vault would fill the shared pool."""
     return await anyio.to_thread.run_sync(work, *arguments, limiter=anyio.CapacityLimiter(1))
 
 
 async def while_connected(request: Request, answering: Coroutine[Any, Any, Response]) -> Response:
-    """Cancels `answering` if the client hangs up first. The request's body must have been read."""
+    """Await `answering`, and cancel it if the client hangs up first. The request's body must have been read."""
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
@@ -169,7 +169,7 @@ class Upstream:
 
 
 async def _stream(answer: httpx2.Response, api: Api, record: Record | None) -> AsyncGenerator[bytes, None]:
-    """Only whole events go out, so that an error of ours can follow wherever the upstream breaks off."""
+    """Pass on whole events only, so that an error of ours can follow wherever the upstream breaks off."""
     reply, held = StreamedResponse() if api == "responses" else StreamedMessage(), bytearray()
     try:
         async for data in answer.aiter_bytes():
@@ -203,7 +203,10 @@ def event(data: Json) -> bytes:
 
 
 def error_event(body: Json, api: Api, number: int = 0) -> bytes:
-    """The Responses API documents a flat event, but OpenAI's client raises only for one that has `error`."""
+    """Return an error as a stream's event.
+
+    OpenAI's client raises only for one that has `error`, whatever its docs say.
+    """
     if api == "responses":
         return event({**body["error"], **body, "type": "error", "sequence_number": number})
     return event(body)

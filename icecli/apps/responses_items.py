@@ -29,7 +29,10 @@ class BadInput(IceError):
 
 
 def read(body: Json) -> tuple[list[Message], list[Message]]:
-    """The messages that set the scene, and the rest. Either may be empty: the provider can hold a prompt itself."""
+    """Return the messages that set the scene, and the rest.
+
+    Either may be empty: the provider can hold a prompt itself.
+    """
     given = body.get("input")
     listed = [{"role": "user", "content": given}] if isinstance(given, str) else given
     if listed is None and any(body.get(name) for name in ("prompt", "previous_response_id", "conversation")):
@@ -80,7 +83,7 @@ def added_tools(every: Sequence[Message]) -> list[Message]:
 
 
 def conversation_id(body: Json) -> str:
-    """Of the conversation that the provider keeps, if the request names one."""
+    """Return the id of the conversation that the provider keeps, if the request names one."""
     named = body.get("conversation")
     return str((named.get("id") if isinstance(named, dict) else named) or "")
 
@@ -144,7 +147,7 @@ def _item(message: Message) -> Json:
 
 
 def _rebuilt(message: Message, custom_calls: set[str]) -> Iterator[Json]:
-    """The items for a message that came from the ledger."""
+    """Return the items for a message that came from the ledger."""
     if message["role"] == "tool":
         kind = "custom_tool_call_output" if message["tool_call_id"] in custom_calls else "function_call_output"
         yield {"type": kind, "call_id": message["tool_call_id"], "output": message["content"]}

@@ -44,7 +44,7 @@ class Tool:
 
 
 def offered(body: Json) -> dict[str, Tool]:
-    """By the name that the model knows. Those that the client has added or found on the way count too."""
+    """Return the tools by the names that the model knows, including those that the client added or found on the way."""
     system, said = responses_items.read(body)
     every = (message[ORIGINAL] for message in (*system, *said))
     added = [
@@ -54,7 +54,7 @@ def offered(body: Json) -> dict[str, Tool]:
 
 
 def _name_of(named: Json, namespace: str | None = None) -> str:
-    """For a tool, a call or a choice. A tool of which there is only one goes by its type."""
+    """Return the name of a tool, a call or a choice. A tool of which there is only one goes by its type."""
     name = named["name"] if named["type"].startswith(("function", "custom")) else named["type"].removesuffix("_call")
     namespace = namespace or named.get("namespace")
     return f"{namespace}__{name}" if namespace else str(name)
@@ -90,7 +90,7 @@ def _as_item(call: Call, tools: dict[str, Tool]) -> Json:
 
 
 def _found_text(result: Json) -> str:
-    """What the model is told of a search for tools."""
+    """Return what the model is told of a search for tools."""
     names = [_name_of(tool.given, tool.namespace) for tool in _flat(result["tools"])]
     return f"These tools can now be called: {', '.join(names)}." if names else "No tool was found."
 
@@ -104,7 +104,7 @@ def _flat(listed: list[Json]) -> Iterator[Tool]:
 
 
 def as_chat(body: Json) -> Json:
-    """Reasoning items are left out: the thinking of our own model comes from the record."""
+    """Convert a request to Chat Completions. Reasoning items are dropped, since the ledger has our model's thinking."""
     wire.refuse_unserved(body)
     system, said = responses_items.read(body)
     chat = {name: value for name, value in body.items() if name not in _TRANSLATED}
@@ -132,7 +132,7 @@ def whole(pieces: Iterable[Piece], model: str, body: Json) -> Json:
 
 
 def events(pieces: Iterable[Piece], model: str, body: Json) -> Iterator[Json]:
-    """The last one holds the whole response."""
+    """Yield the events of a streamed response. The last one holds the whole response."""
     for number, event in enumerate(_events(iter(pieces), model, body)):
         yield {**event, "sequence_number": number}
 
@@ -167,7 +167,7 @@ def _chat_messages(every: list[Message]) -> list[Message]:
 
 
 def _spoken_messages(message: Message) -> list[Message]:
-    """What an agent put in the user's message becomes a system message before it."""
+    """Split off what an agent put in the user's message, as a system message before it."""
     content = message["content"]
     parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
     values = [part["value"] if part["type"] == responses_items.OPAQUE else part for part in parts]

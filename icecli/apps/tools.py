@@ -49,7 +49,7 @@ class Toolbox:
         self.schemas.append({"type": "function", "function": about})
 
     def run(self, call: Call) -> tuple[str, bool]:
-        """The result as text, and whether the call worked. A failure is the model's to deal with."""
+        """Run a call, and return its result as text and whether it worked. A failure is the model's to deal with."""
         if call.name not in self._tools:
             return f"Error: there is no tool {call.name}. The tools are {', '.join(self._tools)}.", False
         try:
@@ -82,7 +82,7 @@ def _as_tool(name: str, function: Callable[..., Any]) -> _Tool:
 
 
 def _for_pydantic(hint: Any) -> Any:
-    """Before Python 3.12, pydantic takes only the `TypedDict` of typing_extensions."""
+    """Convert a `TypedDict` for pydantic, which before Python 3.12 takes only that of typing_extensions."""
     if sys.version_info >= (3, 12):
         return hint
     if is_typeddict(hint):
@@ -102,7 +102,7 @@ def _for_pydantic(hint: Any) -> Any:
 
 
 def _portable(root: Schema) -> Schema:
-    """Each parameter with its `type` in place: many servers and chat templates read neither `$ref` nor `anyOf`."""
+    """Inline each parameter's `type`, since many servers and chat templates read neither `$ref` nor `anyOf`."""
     definitions, recursive = root.pop("$defs", {}), list[str]()
 
     def plain(schema: Schema, within: tuple[str, ...]) -> Schema:

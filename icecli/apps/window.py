@@ -86,7 +86,7 @@ class Window:
                     return
 
     def squeeze(self, room: int) -> bool:
-        """The last resort, for a message too large for any window: cut the longest. False if it is not enough."""
+        """Cut the longest messages, as a last resort. Return False if that is not enough."""
         while (excess := self.size() - room) > 0:
             at = max(self._positions(), key=lambda at: self._form(at)[1] if self._can_cut(at) else 0)
             key, size = self.entries[at].key, self._form(at)[1]
@@ -102,7 +102,7 @@ class Window:
         self.state.cuts = {key: each for key, each in self.state.cuts.items() if key in keys}
 
     def _inside_steps(self) -> set[int]:
-        """Where a window that started would part a call from its reasoning, or from its result."""
+        """Return the positions at which a window would part a call from its reasoning or its result."""
         roles = [entry.message["role"] for entry in self.entries]
         inside = {at for at in range(1, len(roles)) if roles[at - 1] == roles[at] == "assistant"}
         called: dict[str, int] = {}
@@ -115,7 +115,10 @@ class Window:
         return inside
 
     def _after_reasoning(self) -> set[int]:
-        """Where a call may rest on earlier reasoning: some clients put each result straight after its call."""
+        """Return the positions where a call may rest on earlier reasoning.
+
+        Some clients put each result right after its call.
+        """
         places, has_reasoned = set(), False
         for at, entry in enumerate(self.entries):
             if messages.is_opening(entry.message):

@@ -80,7 +80,7 @@ def refuse_unserved(body: Json) -> None:
 
 
 def refused_hint(error: ModelFailed, options: Options) -> Json:
-    """The change to `options` that leaves out the hint which `error` names, if it names one."""
+    """Return the change to `options` that leaves out the hint which `error` names, if it names one."""
     for name, words in _HINTS.items():
         if (
             error.status == 400
@@ -93,7 +93,7 @@ def refused_hint(error: ModelFailed, options: Options) -> Json:
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """A request is any JSON, so a value of the wrong shape is the client's fault."""
+    """Report a value of the wrong shape as the client's fault, since a request may be any JSON."""
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -110,12 +110,15 @@ def image_part(url: str, **details: str) -> Json:
 
 
 def plainest(parts: list[Json]) -> str | list[Json]:
-    """Content as one text, which every server takes, unless it has images."""
+    """Return content as one text, which every server takes, unless it has images."""
     return text_of(parts) if all(part["type"] == "text" for part in parts) else parts
 
 
 def raising_failure(pieces: Iterable[Piece], model: str) -> Iterator[Piece]:
-    """No API has a finish reason for a reply that failed. An error is what their clients raise, and try again."""
+    """Raise an error for a reply that failed.
+
+    No API has a finish reason for that, and their clients retry on errors.
+    """
     for piece in pieces:
         if isinstance(piece, Finish) and piece.outcome == "failed":
             raise explain(model, piece)
@@ -157,7 +160,7 @@ def _options(body: Json, reply_tokens: int) -> Options:
 
 
 def _tools(body: Json) -> tuple[list[Json], str | Json | None]:
-    """Those on offer, and the choice among them if it is forced."""
+    """Return those on offer, and the choice among them if it is forced."""
     tools, choice = list(body.get("tools") or ()), body.get("tool_choice")
     if choice == "any":  # Mistral's word for it.
         choice = "required"
@@ -180,7 +183,7 @@ def _tools(body: Json) -> tuple[list[Json], str | Json | None]:
 
 
 def _with_images_after_results(said: list[Message]) -> Iterator[Message]:
-    """Most models take only text as a tool's result, so its images follow in a message of their own."""
+    """Move a tool result's images to a message of their own, since most models take only text as a result."""
     for is_results, run in groupby(said, key=lambda message: message["role"] == "tool"):
         images: list[Json] = []
         for message in run:

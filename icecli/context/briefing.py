@@ -59,7 +59,7 @@ def add_briefing(store: Store, request: Request, packer: Packer) -> None:
 
 
 def important_notes(store: Store, agent: str | None) -> list[Item]:
-    """The most important notes, taken from each kind in turn, so that no kind crowds out the others."""
+    """Return the most important notes, taken from each kind in turn, so that no kind crowds out the others."""
     columns, filters = [], SearchFilter(agent=agent)
     for vault in (store, *store.parents):
         notes, section = vault.notes, "global notes" if vault.is_global and vault.is_parent else "notes"
@@ -80,7 +80,7 @@ def awaiting_review(notes: Notes) -> list[Item]:
 
 
 def workspace_map(store: Store) -> list[Item]:
-    """The folders that matter most, each with its size, its chief files and their most used definitions.
+    """Return the folders that matter most, each with its size, its chief files and their most used definitions.
 
     It takes long to draw, so the index keeps it until a file changes.
     """
@@ -98,7 +98,7 @@ def workspace_map(store: Store) -> list[Item]:
 
 
 def _draw_map(indexed: Files, prefixes: dict[str, str]) -> list[tuple[str, str]]:
-    """Each folder and its line."""
+    """Return each folder and its line."""
     files = [
         (id_, prefixes[source] + path, role, size)
         for id_, source, path, role, size in indexed.sizes()
@@ -135,7 +135,7 @@ def _draw_map(indexed: Files, prefixes: dict[str, str]) -> list[tuple[str, str]]
 
 
 def _nearest_the_top(files: list[tuple[int, str, str, int]]) -> list[int]:
-    """As many source files as can be weighed quickly."""
+    """Return as many source files as can be weighed quickly."""
     source = sorted((path.count("/"), path, id_, size) for id_, path, role, size in files if role == roles.SOURCE)
     totals = accumulate(size for *_, size in source)
     return [id_ for (_, _, id_, _), total in zip(source, totals, strict=True) if total <= _WEIGHED_CHUNKS]

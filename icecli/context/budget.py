@@ -21,7 +21,7 @@ _MOST_RULES_TRIED = 400
 
 
 def arrange(chosen: Sequence[Item]) -> list[Item]:
-    """`chosen` is best first. Files keep that order, each in line order; turns go in the order spoken."""
+    """Put `chosen`, which is best first, in reading order: files by rank and line, and turns as they were spoken."""
     first_seen: dict[str, int] = {}
     started: dict[str, str] = {}
     for rank, item in enumerate(chosen):
@@ -54,7 +54,7 @@ def arrange(chosen: Sequence[Item]) -> list[Item]:
 
 
 def rules_brought(chosen: Sequence[Item]) -> list[Item]:
-    """The scoped rules of the chosen files, each once, but for those that were chosen themselves."""
+    """Return the scoped rules that the chosen files need and that were not chosen themselves."""
     brought = {(rule.section, rule.id): rule for item in chosen for rule in item.source.rules}
     present = {(item.section, item.id) for item in chosen}
     return [rule for key, rule in brought.items() if key not in present]
@@ -79,7 +79,7 @@ def _join(above: Item, below: Item) -> Item:
 
 
 def shorten(item: Item, request: str, keep: float) -> Item | None:
-    """The run of lines or sentences, `keep` of the whole, that has most of the request's words."""
+    """Return the run of lines or sentences, `keep` of the whole, that has most of the request's words."""
     if item.session:
         return _shorten_turn(item, request, keep)
     lines = item.text.split("\n")
@@ -133,7 +133,7 @@ class Packer:
     left_out: list[Item] = field(default_factory=list)
 
     def pin(self, rules: Sequence[Item], request: str) -> None:
-        """Rules go in whole or not at all. A request is cut only if it cannot fit beside them."""
+        """Add the rules whole, or raise. The request is cut only if it cannot fit beside them."""
         self.chosen += [replace(rule, tokens=self.count_tokens(rule.text) + 2) for rule in rules]
         self.request = request
         if self.used() <= self.budget:
@@ -169,7 +169,7 @@ class Packer:
         return self.budget - self.used()
 
     def fill_in_order(self, candidates: Sequence[Item], share: float) -> None:
-        """Like `fill`, but leaves no gap: it stops at the first that does not fit."""
+        """Add candidates as `fill` does, but stop at the first that does not fit."""
         room = self.room() * share
         fitting = []
         for item in candidates:
@@ -256,14 +256,14 @@ class Packer:
         return returned
 
     def _cost_of_rules(self, file: Item) -> int:
-        """What the rules that this file would be the first to bring add."""
+        """Return the tokens of the scoped rules that adding this file would bring."""
         shown = [item for item in self.chosen if item.paths] + rules_brought(self.chosen)
         if not (new := rules_brought([*shown, file])):
             return 0
         return self.count_tokens(self.render(shown + new, "")) - self.count_tokens(self.render(shown, ""))
 
     def _cost(self, item: Item) -> int:
-        """What one more item like this adds to a section that is already there."""
+        """Return what one more item like this adds to a section that is already there."""
         once = self.count_tokens(self.render([item], ""))
         return max(1, self.count_tokens(self.render([item, item], "")) - once)
 

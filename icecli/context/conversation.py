@@ -50,7 +50,7 @@ def showing(turn: Item, spans: Sequence[Span]) -> Item:
 
 
 def recent_turns(store: Store, conversation: str, request: str) -> list[Item]:
-    """Newest first."""
+    """Return the latest spoken turns, newest first, without the request itself."""
     items = turn_items(store, store.index.turns.latest_spoken(conversation, _RECENT_TURNS), "recent")
     return items[1:] if items and one_line(items[0].text) == one_line(request) else items
 
@@ -61,12 +61,12 @@ def just_said(store: Store, conversation: str, request: str) -> list[str]:
 
 
 def tool_results(store: Store, conversation: str, limit: int) -> list[Item]:
-    """Newest first."""
+    """Return the latest tool results, newest first."""
     return turn_items(store, store.index.turns.latest_results(conversation, limit), "results")
 
 
 def digest(store: Store, conversation: str) -> list[Item]:
-    """The goal first, then the newest lines of each heading in turn."""
+    """Return the digest's lines: the goal first, then the newest under each heading in turn."""
     notes = store.notes
     rows = [row for row in notes.in_file(digest_path(conversation)) if HANDOFF_UNTIL not in row.meta]
     hits = mark_outdated(notes, [note_hit(store, row, 0.0, "digest") for row in rows])

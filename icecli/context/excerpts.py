@@ -40,7 +40,7 @@ _TOKENS_PER_USE = 55
 
 
 def excerpts(store: Store, good: Sequence[Item], request: str, room: int, count: TokenCounter) -> list[Item]:
-    """`good` with its code cut to fit `room` beside the rest, best first."""
+    """Return `good` with its code cut to fit `room` beside the rest, best first."""
     uses = _uses(store, request, max(5, room // _TOKENS_PER_USE))
     good = [item for item in good if item.section != "code" or not is_unwanted(item.path, request)]
     files = _best_files(good, _FILES + max(0, room - 2000) // 500)
@@ -63,7 +63,7 @@ def excerpts(store: Store, good: Sequence[Item], request: str, room: int, count:
 
 
 def _best_files(good: Sequence[Item], limit: int) -> list[list[Item]]:
-    """The hits of each of the best files that have definitions."""
+    """Return the hits of each of the best files that have definitions."""
     by_file = defaultdict(list)
     for item in good:
         if item.source.lines:
@@ -83,7 +83,7 @@ def _best_files(good: Sequence[Item], limit: int) -> list[list[Item]]:
 
 
 def _uses(store: Store, request: str, limit: int) -> list[Item]:
-    """The answer to "who calls X?" or "where is X tested?", if that is the question."""
+    """Return the answer to "who calls X?" or "where is X tested?", if that is the question."""
     if not (asked := asks_for_uses(request)):
         return []
     name, tests_only = asked
@@ -102,7 +102,7 @@ def _uses(store: Store, request: str, limit: int) -> list[Item]:
 
 
 def _runs(lines: Sequence[str], wanted: set[int]) -> list[tuple[int, int]]:
-    """The first and last line of each run. Blank lines do not end one."""
+    """Return the first and last line of each run. Blank lines do not end one."""
     written = [n for n in range(min(wanted), max(wanted) + 1) if lines[n - 1].strip()] if wanted else []
     runs = [list(run) for is_wanted, run in groupby(written, key=wanted.__contains__) if is_wanted]
     return [(run[0], run[-1]) for run in runs]
@@ -117,7 +117,7 @@ class _Cutter:
         self._shown: dict[int, set[int]] = defaultdict(set)  # Lines, by file.
 
     def choose(self, ranked: list[Candidate], others: list[Item], room: int) -> tuple[list[Item], list[Item]]:
-        """What fits, best first, and the other files' hits that do not."""
+        """Return what fits, best first, and the other files' hits that do not."""
         chosen: list[Item] = []
         begun: list[Candidate] = []
         no_room, left = [], room
@@ -147,7 +147,7 @@ class _Cutter:
         return chosen, no_room
 
     def pointers(self, ranked: list[Candidate]) -> list[Item]:
-        """A line for each of the best definitions that are not shown."""
+        """Return a line for each of the best definitions that are not shown."""
         items = []
         for each in ranked:
             if each.definition and each.terms and (head := each.definition.head) not in self._shown[each.file]:
@@ -168,7 +168,7 @@ class _Cutter:
         return self._files[each.file][0].source.lines
 
     def _whole(self, each: Candidate) -> list[int]:
-        """With the definitions inside it, if it is the one asked for."""
+        """Return a definition's lines. If the query names it, those of its inner definitions count too."""
         if each.definition and each.named:
             return list(range(each.lines[0], each.definition.end + 1))
         return self._own(each)

@@ -148,7 +148,7 @@ def _code_lines(items: list[Item]) -> list[str]:
 
 
 def _with_gaps_marked(items: list[Item]) -> list[Item]:
-    """The runs of one file of code become one block."""
+    """Join the runs of each file into one block, with a mark for each gap."""
     blocks: list[Item] = []
     for item in items:
         if blocks and item.source.lines and blocks[-1].label == item.label:

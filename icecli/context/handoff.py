@@ -55,7 +55,7 @@ class _Conversation:
 
 
 def left_off(store: Store, other_than: str | None = None, topic: Sequence[str] = ()) -> list[Item]:
-    """The latest conversation on the current branch, or else on any. One that is about `topic` comes before both."""
+    """Return the handoff of the latest conversation about `topic`, or else on this branch, or else on any."""
     branch = current_branch(store.folder, store.workplace)
     recent = _recent(store, other_than, branch, _MOST_FOR_TOPIC if topic else _MOST_OTHERS + 1)
     if not recent:
@@ -156,7 +156,7 @@ def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> li
 
 
 def _as_curated(folder: Folder, conversation: str, turns: Sequence[Turn], own: Handoff) -> Handoff:
-    """A model's handoff takes the place of the conversation's own sentences, until the conversation goes on."""
+    """Return a model's handoff if there is one and the conversation has not gone on since, and else `own`."""
     written = [each for each in folder.memories(digest_path(conversation)) if HANDOFF_UNTIL in each.meta]
     place = {turn.id: at for at, turn in enumerate(turns)}
     until = place.get(written[-1].meta[HANDOFF_UNTIL]) if written else None
@@ -176,7 +176,7 @@ def _as_curated(folder: Folder, conversation: str, turns: Sequence[Turn], own: H
 
 
 def _items(store: Store, row: ConversationRow, lines: Sequence[tuple[str, Line]]) -> list[Item]:
-    """Each has the id of its turn, for `ice show` and `ice forget`."""
+    """Make an item of each line. Each has the id of its turn, for `ice show` and `ice forget`."""
     notes, items = store.notes, []
     sources = {each.turn.id: each for each in store.index.turns.by_key([line.turn.id for _, line in lines])}
     for label, line in lines:

@@ -54,7 +54,7 @@ def paths_named(text: str) -> list[str]:
 
 
 def in_project(project: Path | None, paths: Iterable[str | Path]) -> set[str]:
-    """Each path from the project's folder. With no project, from the repository that it is in, or else from here."""
+    """Make each path relative to the project. With no project, use its repository, or else the current folder."""
     here = Path(os.path.realpath(os.curdir))
     found = set()
     for given in paths:
@@ -70,7 +70,10 @@ def in_project(project: Path | None, paths: Iterable[str | Path]) -> set[str]:
 
 
 def _readings(project: Path | None, here: Path, path: str) -> list[tuple[str, Path]]:
-    """A relative path is taken from the project, and also from the working folder if it begins with what is there."""
+    """Return what a path may mean.
+
+    A relative one starts from the project, or from the working folder if it exists there.
+    """
     readings = [] if os.path.isabs(path) else [(os.path.normpath(path), (project or here) / path)]
     if os.path.isabs(path) or os.path.lexists(here / path.partition("/")[0]):
         for place in {Path(os.path.normpath(here / path)), Path(os.path.realpath(here / path))}:
@@ -179,7 +182,7 @@ def _in_conflict(document: Document, memories: list[Memory]) -> list[str]:
 
 
 def _doubts(folder: Folder, rules: set[str]) -> dict[str, str]:
-    """Flags by id, for the older of two rules that wait for review."""
+    """Return a flag, by id, for the older of two rules that wait for review."""
     waiting = folder.memories(INBOX) if len(rules) > 1 else []
     pairs = [item.meta["between"].split(",") for item in waiting if "between" in item.meta]
     return {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if rules.issuperset(pair)}

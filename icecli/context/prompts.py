@@ -155,7 +155,7 @@ def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranki
 
 
 def _is_a_decision(store: Store, candidate: Candidate, *, may_be_long: bool = True) -> bool:
-    """A long episode in which the user ruled on nothing is a log of work, which the code shows better."""
+    """Return whether an episode is short, or the user ruled on something in it. Any other is a mere log of work."""
     rows = stretch(store, candidate)
     return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS or (may_be_long and has_ruling(rows, candidate))
 

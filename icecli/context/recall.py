@@ -34,7 +34,10 @@ class Statements:
         self._gists = {without_filler(sentence) for text in texts for sentence in _sentences(text[:_COMPARED_CHARS])}
 
     def cover(self, text: str, asked: set[str] | None = None) -> bool:
-        """Whether each of its sentences is here. With `asked`, one that has none of those terms may be missing."""
+        """Return whether each of its sentences is here.
+
+        With `asked`, one that has none of those terms may be missing.
+        """
         if not self._gists or len(text) > _COMPARED_CHARS:
             return False
         sentences = _sentences(text)
@@ -78,7 +81,7 @@ def close_turns(items: Sequence[Item]) -> list[Item]:
 
 
 def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:
-    """The good matches, best first, and the weak or repeated ones."""
+    """Return the good matches, best first, and the weak or repeated ones."""
     best: dict[str, float] = {}
     good, left_out = [], []
     shapes: list[tuple[str, set[str]]] = []
@@ -107,7 +110,10 @@ def choose(store: Store, hits: Sequence[Hit], request: str, shown: Sequence[Item
 
 
 def _close_passages(items: list[Item]) -> tuple[list[Item], list[Item]]:
-    """In a chat of short turns an answer is spread over many weak matches. Among long turns, those are noise."""
+    """Split off the weak turns.
+
+    Among short turns an answer is spread over weak matches, but among long ones they are noise.
+    """
     turns = [item for item in items if item.session]
     among_long = 2 * sum(bool(item.source.spans) for item in turns) > len(turns)
     least = turns[0].score * (_SHARE_OF_BEST_PASSAGE if among_long else _SHARE_OF_BEST["turns"]) if turns else 0.0
@@ -118,7 +124,7 @@ def _close_passages(items: list[Item]) -> tuple[list[Item], list[Item]]:
 
 
 def _said_once(items: list[Item], request: str, shown: Sequence[Item]) -> tuple[list[Item], list[Item]]:
-    """A note stands for the turn and the digest line that say the same, in the place of the best of them."""
+    """Split off the repeats. A note replaces a turn or a digest line that says the same, and takes its rank."""
     in_view = Statements(item.text for item in shown)
     notes = [item for item in items if item.kind in ("note", "inbox") and not in_view.cover(item.text)]
     known, asked = Statements(item.text for item in (*shown, *notes)), content_terms(request)
@@ -143,14 +149,14 @@ def _said_once(items: list[Item], request: str, shown: Sequence[Item]) -> tuple[
 
 
 def vetted(store: Store, items: Sequence[Item]) -> list[Item]:
-    """Notes that no search chose, made like those that one did: each is said once, and a doubted one is flagged."""
+    """Deduplicate and flag notes that no search chose, as a search would have."""
     flags = {id_: flag for vault in (store, *store.parents) for id_, flag in doubts(vault.notes).items()}
     said: set[tuple[str, ...]] = set()
     return [replace(item, flag=flags.get(item.id) or item.flag) for item in items if not _is_said(item, said)]
 
 
 def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:
-    """Whether an earlier note under the same heading says the same. If not, this one is noted."""
+    """Return whether an earlier note under the same heading says the same. If not, this one is noted."""
     if note.kind not in ("note", "inbox"):
         return False
     key = (note.label, *without_filler(note.text))
@@ -160,7 +166,10 @@ def _is_said(note: Item, said: set[tuple[str, ...]]) -> bool:
 
 
 def _is_copy(hit: Hit, shapes: list[tuple[str, set[str]]]) -> bool:
-    """Nearly the words of a better hit in another file, as a build's output has. If not, its own are noted."""
+    """Return whether a hit nearly copies a better one in another file, as a build's output does.
+
+    If not, record its words.
+    """
     own = set(words(hit.text))
     others = [other for label, other in shapes if label != hit.label] if len(own) >= 15 else []
     most = 0.85 * len(own)

@@ -31,14 +31,17 @@ def current_branch(folder: Folder, workplace: Path | None = None) -> str:
 
 
 def branch_to_record(store: Store, conversation: str) -> str:
-    """The job that records for a hook runs in the vault, so the hook notes where the agent works."""
+    """Return the branch of the folder that the agent works in, which a hook noted for the background job."""
     workplace = hook_state(store.ledger, conversation).workplace
     branch = current_branch(store.folder, Path(workplace) if workplace else None)
     return "" if Blocklist(store.folder).blocks(branch) else branch
 
 
 def record_branch(store: Store, conversation: str, branch: str | None = None) -> None:
-    """For a conversation that has just gained turns. Work often begins on one branch and moves to its own."""
+    """Update the branch of a conversation that has gained turns.
+
+    Work often begins on one branch and moves to its own.
+    """
     branch = branch_to_record(store, conversation) if branch is None else branch
     if not branch or (store.ledger.header(conversation) or Header(conversation)).branch == branch:
         return

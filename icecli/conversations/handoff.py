@@ -26,7 +26,7 @@ _FILE_ENDING = re.compile(
 
 
 def paths_in(text: str) -> list[str]:
-    """Known by their endings: `os.path` is no file, nor is Node.js."""
+    """Return the paths in a text, known by their endings: `os.path` is no file, nor is Node.js."""
     words = (word for word in text.split() if len(word) < 300 and "." in word and "://" not in word)
     found = (path for word in words for path in PATH.findall(word.lstrip("@")))
     return [path for path in found if _FILE_ENDING.search(path) and not re.fullmatch(r"[A-Z][a-z]+\.js", path)]
@@ -43,7 +43,7 @@ def is_edit(call: Turn) -> bool:
 
 
 def in_project(path: str, checkouts: Sequence[Path]) -> str:
-    """Relative, if it is in a checkout or in a folder of the same name. Empty for an agent's scratch file."""
+    """Make a path relative if it is in a checkout, or in a folder of that name. An agent's scratch file gives ""."""
     path = posixpath.normpath(path)
     if not _ABSOLUTE.match(path):
         return "" if path == "." else path
@@ -178,7 +178,7 @@ def last_request(turns: Sequence[Turn]) -> Turn | None:
 
 
 def make_handoff(turns: Sequence[Turn], checkouts: Sequence[Path]) -> Handoff:
-    """Paths are given relative to whichever of the project's `checkouts` holds them."""
+    """Find what was asked, done and left open. Paths are relative to whichever of the `checkouts` holds them."""
     request, exchanges = last_request(turns), _exchanges(turns)
     start = next((at for at, each in enumerate(exchanges) if each.asked is request), 0)
     earlier, exchanges = exchanges[:start], exchanges[start:]
@@ -252,7 +252,7 @@ def _defers(sentence: str) -> bool:
 
 
 def has_gone_on(later: Sequence[Turn]) -> bool:
-    """Whether these turns, which follow a handoff, leave it out of date."""
+    """Return whether these turns, which follow a handoff, leave it out of date."""
     if later and later[0].role != USER:
         return True
     return any(
@@ -261,14 +261,14 @@ def has_gone_on(later: Sequence[Turn]) -> bool:
 
 
 def _background(earlier: Sequence[_Exchange]) -> Line | None:
-    """Of the last few requests, the latest that is long enough to name its subject."""
+    """Return of the last few requests, the latest that is long enough to name its subject."""
     requests = [each.asked for each in earlier if _sets_work(each.asked.text)][-4:]
     turn = max(reversed(requests), key=lambda turn: min(len(turn.text), _SHORT_REQUEST // 2), default=None)
     return Line(gist(turn.text, _SHORT_REQUEST), turn) if turn else None
 
 
 def _puts_off(text: str) -> bool:
-    """As in "that's all, tomorrow we'll do the migration": it names what is next, and asks for nothing now."""
+    """Return whether the text names what is next and asks for nothing now, as in "tomorrow we'll do the migration"."""
     is_planning = len(text) < _REQUEST_CHARS and (
         _DEFERS.match(text) or (_PUTS_OFF.search(text) and _STOPS.search(text))
     )
@@ -295,7 +295,7 @@ def _exchanges(turns: Sequence[Turn]) -> list[_Exchange]:
 
 
 def _sentences(turn: Turn) -> Iterator[_Sentence]:
-    """A reply's prose: no code, tables or headings."""
+    """Return a reply's prose: no code, tables or headings."""
     under_open_heading = False
     for raw in _FENCED.sub("\n", turn.text)[-_REPLY_CHARS:].split("\n"):
         line = _LINK.sub(r"\1", one_line(raw[:1000])).replace("’", "'")
@@ -317,13 +317,13 @@ def _sentences(turn: Turn) -> Iterator[_Sentence]:
 
 
 def _report(sentences: list[_Sentence]) -> list[_Sentence]:
-    """What follows the last "let me...": an agent narrates as it works, and reports at the end."""
+    """Return what follows the last "let me...": an agent narrates as it works, and reports at the end."""
     narrating = [at for at, each in enumerate(sentences) if each.narrates and not each.text.startswith(("If", "Once"))]
     return sentences[max(narrating, default=-1) + 1 :]
 
 
 def _outcomes(sentences: Sequence[_Sentence]) -> list[Line]:
-    """What was changed, then at most one word of the checks."""
+    """Return what was changed, then at most one word of the checks."""
     found: list[Line] = [each for each in sentences if each.informs and _DID.search(each.text)]
     checks = [each for each in found if _CHECKS_PASS.search(each.text) and len(each.text) < 80]
     changes = [each for each in found if each not in checks]
@@ -367,7 +367,7 @@ def _brief(lines: Sequence[Line]) -> tuple[Line, ...]:
 
 
 def _files(turns: Sequence[Turn], latest: Sequence[Turn], checkouts: Sequence[Path]) -> tuple[Line, ...]:
-    """Those that were edited, latest first. Failing that, those that were read or spoken of since the request."""
+    """Return the edited files, latest first, or else those that were read or spoken of since the request."""
     failed = {turn.call_id for turn in turns if turn.role == RESULT and turn.status == FAILED and turn.call_id}
     calls = [turn for turn in reversed(turns) if turn.role == CALL and turn.call_id not in failed]
     edited = ((path, turn) for turn in calls if is_edit(turn) for path in named_files(turn))

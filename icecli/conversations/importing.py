@@ -64,7 +64,7 @@ _CITATION = re.compile(
 
 
 def tidied(turns: Iterable[Turn]) -> Iterator[Turn]:
-    """A turn that was all a program's is dropped."""
+    """Remove what programs put in the turns. A turn that was all a program's is dropped."""
     for turn in turns:
         if turn.role == USER:
             text = _typed(turn.text)
@@ -183,7 +183,10 @@ class _SameOpening:
 
 
 def _prefixes(turns: Iterable[Turn]) -> Iterator[int]:
-    """A hash of none of the turns, of the first, of the first two, and so on. A long output counts by its size."""
+    """Return a hash of none of the turns, of the first, of the first two, and so on.
+
+    A long output counts by its size.
+    """
     prefix = 0
     yield prefix
     for turn in turns:
@@ -313,7 +316,7 @@ def import_transcripts(
     only: str | None = None,
     part: bytes | None = None,
 ) -> ImportReport:
-    """A file that was named must be a transcript; in a folder or a ZIP, others are left alone.
+    """Import transcripts. A file that was named must be one, but other files in a folder or a ZIP are left alone.
 
     If `paused`, what is new is only marked, so that no later import takes it. `only` names the one conversation
     to take from a database, wherever it ran. `part` is read in place of the whole file.
@@ -342,7 +345,7 @@ def import_transcripts(
 
 
 def has_turns(paths: Sequence[Path], project: Path) -> bool:
-    """Reads only as far as the first turn. With none, it raises why a path could not be read, as an import does."""
+    """Return whether any path holds a turn. If none does, raise why a path could not be read, as an import does."""
     folders, failures = checkouts(project), list[IceError]()
     for path in paths:
         is_read, errors = False, list[IceError]()
@@ -365,12 +368,15 @@ def has_turns(paths: Sequence[Path], project: Path) -> bool:
 
 
 def _is_worth_telling(error: Unreadable, source: Input, named: Path) -> bool:
-    """A folder or a ZIP may hold other files, but an export's main file must be a transcript."""
+    """Return whether to report a failure.
+
+    A folder or a ZIP may hold other files, but an export's main file must be readable.
+    """
     return not isinstance(error, UnknownFormat) or source.path == named or source.path.name.startswith("conversations")
 
 
 def _read_all(run: _Importer, path: Path, sources: list[Input]) -> Unreadable | None:
-    """Why nothing at `path` could be read, if so."""
+    """Return why nothing at `path` could be read, if so."""
     before = run.files.total()
     failures: list[Unreadable] = []
     for source in sources:

@@ -32,7 +32,7 @@ def defuse(text: str) -> str:
 
 
 def strip_contexts(text: str) -> str:
-    """`text` less any output of `ice context` in it; the request that followed stays."""
+    """Remove any output of `ice context` from the text. The request that followed it stays."""
     if TAG not in text:
         return text
     text = re.sub(_XML, lambda match: html.unescape(match[1] or ""), text)
@@ -57,7 +57,7 @@ class _Ambiguous(ValueError):
 
 @lru_cache(maxsize=256)
 def read_time(value: str) -> str:
-    """UTC, to the second; a time with no zone is taken as UTC. ValueError says what is wrong."""
+    """Parse a time to UTC seconds, taking one with no zone as UTC. Raise ValueError with what is wrong."""
     try:
         return to_second(_moment(value.strip()))
     except _Ambiguous:
@@ -104,7 +104,7 @@ ContentId = Callable[[str, str, str, str, str, str], str]
 
 
 def clean(role: str, text: str) -> str:
-    """Less what an agent injected, our own contexts, and secrets. A tool's output keeps its spacing."""
+    """Remove what an agent injected, our own contexts, and secrets. A tool's output keeps its spacing."""
     return redact(_without_injected(role, text))
 
 
@@ -120,7 +120,7 @@ def _without_injected(role: str, text: str) -> str:
 
 
 def _unless_mentioned(found: re.Match[str]) -> str:
-    """A tag that opens inside a line and is never closed is one that somebody is talking about."""
+    """Remove a tagged block, unless its tag opens inside a line and is never closed, as when somebody mentions it."""
     is_mentioned = found[1] and not found[2] and found.start() > 0 and found.string[found.start() - 1] not in "\n>"
     return found[0] if is_mentioned else ""
 
@@ -135,7 +135,7 @@ def timed(
     complain: Callable[[str], None],
     texts_of: Callable[[str, str], tuple[str, str]] = before_and_after_redaction,
 ) -> Iterator[ParsedMessage]:
-    """Cleaned, with each time in one spelling or empty. What has nothing left to say is dropped."""
+    """Yield the messages cleaned, with each time in one spelling or empty. Empty messages are dropped."""
     tools: dict[str, str] = {}
     for each in parsed:
         each.unredacted, each.text = texts_of(each.role, each.text)
@@ -164,7 +164,10 @@ def fingerprint(parsed: ParsedMessage, id_of: ContentId = content_id) -> str:
 def numbered(
     conversation: str, parsed: Iterable[ParsedMessage], fallback_time: str, id_of: ContentId = content_id
 ) -> Iterator[Turn]:
-    """Ids come from content, not from position or path, so they survive a move and a rewind."""
+    """Give each message an id.
+
+    Ids come from content, not from position or path, so they survive a move and a rewind.
+    """
     repeats: dict[int, int] = {}
     time = fallback_time
     for each in parsed:

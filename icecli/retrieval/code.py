@@ -68,7 +68,7 @@ class _Ranked:
 def code_hits(
     workspace: Workspace, files: Files, query: Query, signals: FileSignals, limit: int, within: list[FileRow] | None
 ) -> Iterator[Hit]:
-    """Best first. Files are read only as hits are taken."""
+    """Yield the matching chunks, best first. Files are read only as hits are taken."""
     is_huge = files.words.is_mostly_packed()
     ranked = _spread(_rank(files, query, signals, limit, within, is_huge), is_huge)
     confidence = max((entry.confidence for entry in ranked[:20]), default=0.0)
@@ -167,7 +167,7 @@ def _rank(
 
 
 def is_unwanted(path: str, question: str) -> bool:
-    """A licence or the like, when the question is about something else."""
+    """Return whether the file is a licence or the like, and the question is about something else."""
     return roles.is_boilerplate(path) and not asks_for_boilerplate(question)
 
 
@@ -176,7 +176,7 @@ def asks_for_boilerplate(question: str) -> bool:
 
 
 def _few_of_each_name(files: Files, by_file: WordMatch, within: set[int] | None) -> list[int]:
-    """The best files. A huge tree has hundreds of one name, such as its makefiles, and they share their wording."""
+    """Return the best files, with only a few of each name. A huge tree has hundreds of makefiles that read alike."""
     for looked_at in _FILES_IF_HUGE:
         best = by_file.extend(looked_at, within)
         rows, seen, kept = files.by_id(best), Counter[str](), []
@@ -196,7 +196,7 @@ def _name(file: FileRow) -> str:
 def _likely_files(
     rows: dict[int, FileRow], query: Query, signals: FileSignals, by_file: WordMatch, is_huge: bool
 ) -> dict[int, float]:
-    """What speaks for each file as a whole: its history, its path, and how much of the query it holds."""
+    """Score each file as a whole, by its history, its path, and how much of the query it holds."""
     activity = signals.activity(rows)
     likely = {}
     for id_, file in rows.items():
@@ -234,7 +234,7 @@ def _lift_changed_together(ranked: list[_Ranked], signals: FileSignals) -> None:
 def _lift_named(
     ranked: list[_Ranked], definitions: dict[int, tuple[float, str]], paths: dict[int, tuple[float, list[int]]]
 ) -> None:
-    """A question that names a file or a constant gets it, however many other files share its words."""
+    """Raise the rank of a file or a constant that the question names, however many others share its words."""
     top = max((entry.score for entry in ranked), default=0.0)
     best: dict[str, _Ranked] = {}
     for entry in sorted(ranked, key=lambda entry: -entry.score):
@@ -264,7 +264,7 @@ def _card_scores(cosines: dict[int, float]) -> dict[int, float]:
 
 
 def _confidence(coverage: float, cosine: float | None, named: float) -> float:
-    """On the scale of notes and turns, but capped, so that a note which answers comes first."""
+    """Return a score on the scale of notes and turns. It is capped, so that a note which answers comes first."""
     held = min(coverage, 1.0)
     by_words = 0.75 * held**1.7  # In a large tree, some chunk has half of any question's words.
     blended = by_words if cosine is None else max(0.8 * by_words, 0.4 * held + 0.75 * (cosine - 0.05))
@@ -281,7 +281,7 @@ def _why(name: str, names_line: bool, names_path: bool, coverage: float, cosine:
 
 
 def _spread(ranked: list[_Ranked], is_huge: bool) -> list[_Ranked]:
-    """Each further chunk of a file counts for less, so that one file does not fill the list.
+    """Lower the score of each further chunk of a file, so that one file does not fill the list.
 
     In a huge tree that has no floor, and files of one name count as one.
     """

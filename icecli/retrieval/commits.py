@@ -67,7 +67,7 @@ _NAMED_PATHS = 3
 
 
 def named_definitions(files: Files, query: Query) -> dict[int, tuple[float, str]]:
-    """Chunk -> how surely it is meant, and the name that it defines."""
+    """Map each chunk that defines a name in the query to how surely it is meant, and to that name."""
     found: dict[int, tuple[float, str]] = {}
     for name, sureness in query.symbols.items():
         ids = files.words.holding([symbol_term(name)], _MOST_DEFINITIONS * (8 if name.isupper() else 1))
@@ -83,7 +83,10 @@ def named_definitions(files: Files, query: Query) -> dict[int, tuple[float, str]
 
 
 def named_files(files: Files, query: Query) -> dict[int, tuple[float, list[int]]]:
-    """File -> how surely it is meant, and at which lines. Paths match from the end: a traceback has another root."""
+    """Map each named file to how surely it is meant, and its lines.
+
+    Paths match from the end, since roots may differ.
+    """
     found: dict[int, tuple[float, list[int]]] = {}
     for parts, lines in query.paths.items():
         matches = _by_path(files, parts) or _by_module(files, parts)
@@ -109,7 +112,7 @@ def _by_path(files: Files, parts: tuple[str, ...]) -> list[tuple[int, FileRow]]:
 
 
 def _by_module(files: Files, parts: tuple[str, ...]) -> list[tuple[int, FileRow]]:
-    """`pkg.db.query.QuerySet` or `pkg/db/query`: the longest beginning that is a file."""
+    """Find the file that `pkg.db.query.QuerySet` or `pkg/db/query` means, by the longest prefix that is a file."""
     names = parts if len(parts) > 1 else tuple(parts[0].split("."))
     for end in range(min(len(names), 8), 1, -1):
         matches = [
@@ -139,7 +142,7 @@ class FileSignals:
             self.mentioned |= {id_: share * named[id_][0] / (1 + age / 2) for id_, share in _shared_out(named).items()}
 
     def _by_subjects(self, query: Query) -> dict[int, float]:
-        """Files that were touched by commits which read like the query."""
+        """Return files that were touched by commits which read like the query."""
         match = match_words(self._commits.words, query.weights)
         scores: dict[int, float] = defaultdict(float)
         for touch in self._commits.touches_by(match.best(_LIKE_COMMITS)):
@@ -165,7 +168,7 @@ class FileSignals:
         return {id_: score / total for id_, score in scores.items() if score}
 
     def activity(self, files: Collection[int]) -> dict[int, float]:
-        """How much each of `files` is worked on, beside the busiest of them."""
+        """Return how much each of `files` is worked on, beside the busiest of them."""
         if not self._has_history:
             return {}
         counts = self._commits.counts(files, _SWEEPING)
@@ -213,7 +216,7 @@ def whole_commits(store: Store, rows: Sequence[CommitRow], why: str) -> list[Hit
 
 
 def show_commit(store: Store, reference: str) -> Hit | None:
-    """The whole message and the files of the commit whose hash begins with `reference`."""
+    """Return the whole message and the files of the commit whose hash begins with `reference`."""
     prefix = reference.lower()
     if not _HASH.fullmatch(prefix):
         return None
@@ -244,7 +247,7 @@ def _alike(index: Index, query: Query) -> list[_Found]:
 def _answers(
     index: Index, query: Query, under: list[int] | None, wanted: int, encoder: Encoder | None, filters: SearchFilter
 ) -> list[_Found]:
-    """A file that the question names, or a period, narrows the commits. Its other words rank them."""
+    """Rank the commits that answer a question. A file or a period that it names narrows them."""
     commits, period = index.commits, find_period(query.text, now().date())
     files = [id_ for id_, (sureness, _) in named_files(index.files, query).items() if sureness >= 0.4]
     aside = _ASKING_TERMS | content_terms(period.phrase if period else "")
@@ -268,7 +271,7 @@ def _answers(
 def _ranked(
     rows: list[CommitRow], match: WordMatch, encoder: Encoder | None, vector: bytes | None, is_lifted: bool
 ) -> list[_Found]:
-    """By their words, and the best of them by their meaning too."""
+    """Rank commits by their words, and the best of them by their meaning too."""
     held = {row.id: min(match.held(row.id), 1.0) for row in rows}
     by_words = {row.id: 0.8 * held[row.id] + 0.2 * min(match.coverage(row.id) / 1.5, 1.0) for row in rows}
     rows = sorted(rows, key=lambda row: (by_words[row.id], row.time), reverse=True)
@@ -284,7 +287,7 @@ def _ranked(
 
 
 def _cosines(encoder: Encoder, asked: bytes, rows: Sequence[CommitRow]) -> dict[int, float]:
-    """Of each commit's subject or its whole message, whichever is nearer.
+    """Return the cosine of each commit's subject or whole message, whichever is nearer.
 
     Commits have no stored vectors: few are ever asked for, and an ingest would wait for thousands.
     """
@@ -298,7 +301,7 @@ def _cosines(encoder: Encoder, asked: bytes, rows: Sequence[CommitRow]) -> dict[
 
 
 def _hits(store: Store, found: Sequence[_Found], query: Query, chars: int = _EXCERPT_CHARS) -> list[Hit]:
-    """What was forgotten on this machine may have been indexed by another, or before a sync."""
+    """Make hits of the commits, except forgotten ones, which another machine may have indexed."""
     if not found:
         return []
     workspace, blocklist = Workspace(store), Blocklist(store.folder)
@@ -315,7 +318,7 @@ def _hits(store: Store, found: Sequence[_Found], query: Query, chars: int = _EXC
 
 
 def _excerpt(message: str, query: Query, room: int) -> str:
-    """The subject, and the sentences of the body that bear on the query or follow one that does."""
+    """Return the subject, and the sentences of the body that bear on the query or follow one that does."""
     subject, _, body = message.partition("\n")
     paragraphs = re.split(r"\n\s*\n|\n(?=\s*[-*] )", body)
     sentences = [each for part in paragraphs for each in split_sentences(one_line(part))]

@@ -13,7 +13,7 @@ from itertools import pairwise, takewhile
 
 from icecli.base.encoding import one_line
 from icecli.base.prose import PATH, Span, is_narration, split_passages, split_sentences, stands_in
-from icecli.base.turn import ASSISTANT, USER
+from icecli.base.turn import ASSISTANT, REWOUND, USER
 from icecli.conversations.requests import is_chore, is_small_talk, points_back
 from icecli.conversations.tool_output import has_trouble
 from icecli.index.embedding import embed_for_reading
@@ -120,6 +120,8 @@ def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
     best = candidate.best
     exchanges: list[Exchange] = []
     for row in store.index.turns.spoken_between(best.conversation, best.spoken - _REACH, best.spoken + _REACH):
+        if row.turn.status == REWOUND:
+            continue
         if not exchanges or row.turn.role != ASSISTANT:
             exchanges.append([])
         exchanges[-1].append(row)
@@ -173,7 +175,7 @@ def _match_passages(store: Store, query: Query) -> list[Match]:
     idf = {term: value / query.weights[term] for term, value in evidence.words.values.items()}
     likely = heapq.nlargest(_TURNS_READ, evidence.candidates, key=evidence.score)
     rows = turns.by_id({*likely, *(turns.passages.nearest_turns(query.vector, _NEAR_PASSAGES) if query.vector else ())})
-    rows = [row for row in rows if row.turn.role in (USER, ASSISTANT)]
+    rows = [row for row in rows if row.turn.role in (USER, ASSISTANT) and row.turn.status != REWOUND]
     of_turns = turns.vectors.similarities(query.vector, [row.id for row in rows]) if query.vector else {}
     of_passages = turns.passages.similarities(query.vector, [row.id for row in rows]) if query.vector else {}
     matches = []

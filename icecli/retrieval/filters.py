@@ -29,7 +29,7 @@ class SearchFilter:
     as_of: datetime | None = None
 
     def shows(self, kind: str, meta: dict[str, str]) -> bool:
-        """Whether a memory is among those asked for, is this agent's to see, and held at the time."""
+        """Return whether a memory is of a wanted kind, is visible to this agent, and held at the time."""
         if meta.get("agent", self.agent) != self.agent or asked_about(meta):
             return False
         if meta.get("by") == f"{AGENT_MEMORY}{self.agent}":  # The agent has the original.
@@ -49,7 +49,7 @@ def kinds_named(kind: str | None) -> Collection[str]:
 
 
 def read_moment(text: str | None) -> datetime | None:
-    """A day, or a longer period, means its end."""
+    """Parse the time for `--as-of`. A day, or a longer period, means its end."""
     if text is None:
         return None
     if "T" in text.upper().replace(" ", "T", 1)[10:11] and (moment := from_iso(text)):

@@ -59,7 +59,7 @@ def describe_match(coverage: float, cosine: float | None) -> str:
 
 
 def merged(first: Sequence[Hit], second: Sequence[Hit]) -> list[Hit]:
-    """Each hit once, with its better score."""
+    """Return each hit once, with its better score."""
     best: dict[tuple[str, str], Hit] = {}
     for hit in sorted([*first, *second], key=lambda hit: -hit.score):
         best.setdefault((hit.path, hit.id), hit)
@@ -83,7 +83,7 @@ class Evidence:
 
 
 def freshness(time: str) -> float:
-    """Episodes fade with age, down to a floor; facts and rules never do. It moves by whole days."""
+    """Return a weight that falls with a turn's age in whole days, down to a floor. Facts and rules never fade."""
     return _freshness_on(now().date(), time)
 
 

@@ -21,7 +21,7 @@ _PASSED_ON = 0.9
 
 
 def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit], filters: SearchFilter) -> list[Hit]:
-    """For each of the best hits, the notes that hold one of its rare terms and answer the rest of the query."""
+    """Return the notes that share a rare term with one of the best hits and answer the rest of the query."""
     linked = []
     for seed in _seeds(query, found):
         own = content_terms(f"{seed.label} {seed.text[:1000]}" if seed.kind == "note" else seed.text[:1000])
@@ -47,7 +47,7 @@ def linked_notes(store: Store, index: Index, query: Query, found: Sequence[Hit],
 
 
 def _seeds(query: Query, found: Sequence[Hit]) -> list[Hit]:
-    """The best hits, and the best for each name: "Mara" must be followed even if "cluster" fills the top."""
+    """Return the best hits, and the best for each name, so that a common word cannot crowd out a named person."""
     memories = [hit for hit in found if hit.kind not in ("code", "doc", "tool") and hit.score > 0.25]
     seeds = memories[: _SEEDS // 2]
     for name in list(query.symbols)[: _SEEDS // 2]:

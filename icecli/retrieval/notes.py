@@ -37,7 +37,7 @@ _PER_WEIGHT = 0.01  # Importance breaks ties; it never outweighs relevance.
 
 
 def fingerprints(store: Store, text: str) -> dict[str, str]:
-    """For a new note's mark: `code=path@hash,path#symbol@hash`."""
+    """Return the metadata by which a new note is later found stale: `code=path@hash,path#symbol@hash`."""
     if not len(store.index.files.words):
         return {}
     workspace = Workspace(store)
@@ -55,7 +55,7 @@ def stale_notes(store: Store) -> dict[str, str]:
 
 
 def _staleness(store: Store, text: str, meta: dict[str, str]) -> str:
-    """What has gone or changed since the note was written, or nothing."""
+    """Return what has gone or changed since the note was written, or nothing."""
     if "code" not in meta and not ("/" in text and _PATH.search(text)):
         return ""
     workspace = Workspace(store)
@@ -69,7 +69,7 @@ def _staleness(store: Store, text: str, meta: dict[str, str]) -> str:
 
 
 def _unmarked(files: Files, workspace: Workspace, text: str, meta: dict[str, str]) -> Iterator[str]:
-    """A note typed by hand has no fingerprints, but a path into the workspace can still be looked for."""
+    """Yield what is stale in a note typed by hand. It has no fingerprints, but its paths can still be looked for."""
     written = from_iso(meta.get("at", ""))
     for path in [path for path in _PATH.findall(text) if "/" in path and ".." not in path][:_MOST]:
         roots = [s.root for s in workspace.sources.values() if (s.root / path.partition("/")[0]).is_dir()]
@@ -94,7 +94,7 @@ def _defining(files: Files, name: str) -> list[FileRow]:
 
 
 def _state(workspace: Workspace, place: str) -> str:
-    """A hash of the file, or of one definition in it, as it is now; empty if it has gone."""
+    """Return a hash of the file, or of one definition in it, as it is now; empty if it has gone."""
     path, _, name = place.partition("#")
     if ".." in path or path.startswith("/"):
         return ""
@@ -188,14 +188,17 @@ def _is_later(row: NoteRow, was_added_later: bool, than: NoteRow) -> bool:
 
 
 def doubts(notes: Notes) -> dict[str, str]:
-    """Flags by id. Until a pair is reviewed, its older half is not offered as simply true."""
+    """Return a flag, by id, for the older of two notes that wait for review."""
     pairs = [row.meta["between"].split(",") for row in notes.awaiting_a_choice()]
     live = {row.key for row in notes.by_keys([pair[-1] for pair in pairs]) if row.kind != "archive"} if pairs else set()
     return {pair[0]: f"may be replaced by {pair[-1]}" for pair in pairs if pair[-1] in live}
 
 
 def visible(store: Store, row: NoteRow, filters: SearchFilter) -> bool:
-    """Of a vault that only joins another, the inbox, tasks and digests are its own business."""
+    """Return whether a search may show a row.
+
+    A parent vault lends its rules and notes, but no inbox, tasks or digests.
+    """
     kind = row.meta.get("kind", "note") if row.kind == "archive" else row.kind
     is_lent = kind in ("rule", *NOTE_KINDS) and not store.withholds(row.meta)
     return filters.shows(row.kind, row.meta) and (not store.is_parent or is_lent)
@@ -225,7 +228,7 @@ def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
 
 
 def _weight_of(row: NoteRow) -> int:
-    """A note typed by hand has none written down, and counts as a deliberate one."""
+    """Return a note's importance. One typed by hand has none recorded, and counts as important."""
     weight = row.meta.get("weight", "")
     return int(weight) if weight in tuple("123456789") else 6
 

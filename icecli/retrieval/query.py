@@ -165,7 +165,7 @@ def read_query(text: str) -> Query:
 
 
 def readings(text: str, recent: Sequence[str]) -> list[Query]:
-    """What the text may mean, likeliest first. A short question may follow up or change the subject."""
+    """Return what the text may mean, likeliest first. A short question may follow up or change the subject."""
     query = read_query(text)
     if not recent or (len(query.weights) > _SELF_CONTAINED and not _REFERS_BACK.search(text)):
         return [query]
@@ -176,7 +176,7 @@ def readings(text: str, recent: Sequence[str]) -> list[Query]:
 
 
 def changes_subject(text: str, recent: Sequence[str], best_score: float) -> bool:
-    """Whether it shares no word with what was just said, and finds a good answer without it."""
+    """Return whether it shares no word with what was just said, and finds a good answer without it."""
     if not recent or best_score < _ANSWERS_ALONE or _REFERS_BACK.search(text) or _GOES_ON.match(text):
         return False
     terms = content_terms(text)
@@ -197,7 +197,7 @@ def _with_background(query: Query, recent: Sequence[str]) -> Query:
 
 
 def is_only_a_request(text: str) -> bool:
-    """One sentence that asks, and so tells nothing."""
+    """Return whether the text is a single question or request, which tells nothing."""
     return "\n" not in text.strip() and len(split_sentences(text)) == 1 and bool(_REQUEST.search(text.strip()))
 
 
@@ -234,7 +234,7 @@ def _sureness(name: str, marked: bool, at_start: bool) -> float:
 
 
 def _paths(text: str) -> dict[tuple[str, ...], list[int]]:
-    """File names, paths and dotted modules, as lower-case parts."""
+    """Return file names, paths and dotted modules, as lower-case parts."""
     found: dict[tuple[str, ...], list[int]] = {}
     whole = text.strip().lower()
     for match in _PATH.finditer(text):

@@ -61,7 +61,7 @@ def entity(store: Store, name: str, agent: str | None) -> Hit | None:
 
 
 def _code(store: Store, name: str) -> list[str]:
-    """The whole of what is defined by this name, and who calls it."""
+    """Return the definitions of a name, and its callers."""
     workspace, files = Workspace(store), store.index.files
     defined = find_definitions(workspace, files, name)
     if not defined:
@@ -136,7 +136,7 @@ def _transcript(turns: list[Turn], marked: str = "") -> str:
 
 
 def _show_named(store: Store, reference: str, agent: str | None) -> Hit:
-    """A file if there is one; else what is known about the name. A folder's name may be a service's too."""
+    """Show a file, or else what is known about the name, since a folder's name may be a service's too."""
     try:
         return _show_lines(store, reference)
     except IceError as error:

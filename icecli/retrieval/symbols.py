@@ -71,7 +71,7 @@ class Use(NamedTuple):
 
 
 def asks_for_uses(question: str) -> tuple[str, bool] | None:
-    """The name in "who calls X?" or "where is X tested?", and whether only tests are wanted."""
+    """Return the name in "who calls X?" or "where is X tested?", and whether only tests are wanted."""
     for pattern in (_ASKS_FOR_TESTS, _ASKS_FOR_USES):
         if found := pattern.search(question[:300]):
             return found[found.lastindex or 0].rstrip(".:"), pattern is _ASKS_FOR_TESTS
@@ -79,7 +79,7 @@ def asks_for_uses(question: str) -> tuple[str, bool] | None:
 
 
 def find_definitions(workspace: Workspace, files: Files, name: str) -> list[Defined]:
-    """Source before tests. A module may stand in front of the name, as in `pay.refund`."""
+    """Return a name's definitions, source before tests. A module may stand before the name, as in `pay.refund`."""
     parts = _name_parts(name)
     if found := _defined(workspace, files, ".".join(parts[-2:])):
         return found
@@ -89,7 +89,7 @@ def find_definitions(workspace: Workspace, files: Files, name: str) -> list[Defi
 
 
 def find_uses(workspace: Workspace, files: Files, defined: Sequence[Defined], tests_only: bool) -> Iterator[Use]:
-    """One use for each definition that has any, likeliest files first. They are matched by name, not by type."""
+    """Yield one use from each calling definition, likeliest files first. Uses are matched by name, not by type."""
     *owner, name = defined[0].definition.name.rstrip("?!").split(".")
     terms = index_terms(name).split()[-1:]
     if not terms:
@@ -155,7 +155,7 @@ def _uses_in(file: FileRow, lines: list[str], name: str, is_member: bool) -> Ite
 
 
 def most_used(files: Files, among: Collection[int]) -> dict[int, list[tuple[float, str]]]:
-    """For each of these files, the weight and name of what it defines and others use, heaviest first."""
+    """Return, for each of these files, the weight and name of each definition that others use, heaviest first."""
     listed = {(chunk.file, name) for chunk in files.chunks(files.chunk_ids(among)) for name in _names(chunk.card)}
     distinctness = {name: _distinctness(name) for name in {name for _, name in listed}}
     defined = [(file, name) for file, name in listed if distinctness[name]]
@@ -177,7 +177,7 @@ def _names(card: str) -> list[str]:
 
 
 def _distinctness(qualified: str) -> float:
-    """How far a file that has this name's term can be taken to use the definition."""
+    """Estimate how surely a file that has this name's term uses the definition."""
     owner, _, name = qualified.rpartition(".")
     if len(name) < 3 or name == owner or name.startswith("_") or not name.isidentifier():
         return 0.0
@@ -207,7 +207,7 @@ class Candidate:
 
 
 def rank_definitions(files: Sequence[FoundFile], query: Query) -> tuple[list[Candidate], dict[str, float]]:
-    """Best first, and how well each of the query's terms tells them apart."""
+    """Return the definitions, best first, and how well each of the query's terms tells them apart."""
     with_licence = asks_for_boilerplate(query.text)
     found, sizes = [], []
     for at, file in enumerate(files):
@@ -237,7 +237,7 @@ def rank_definitions(files: Sequence[FoundFile], query: Query) -> tuple[list[Can
 
 
 def _match(found: list[Candidate], sizes: list[int], query: Query) -> tuple[list[float], dict[str, float]]:
-    """BM25 among these alone: a word that found the file says little if all of the file has it."""
+    """Score definitions by BM25 among themselves. A word that found the file says little if the whole file has it."""
     holders = Counter(term for each in found for term in each.terms)
     values = {term: query.weights[term] * math.log(1 + len(found) / times) for term, times in holders.items()}
     usual = sum(sizes) / max(1, len(sizes)) or 1
@@ -250,7 +250,10 @@ def _match(found: list[Candidate], sizes: list[int], query: Query) -> tuple[list
 
 @lru_cache(maxsize=64)
 def _parts(path: str, lines: tuple[str, ...], with_licence: bool) -> list[tuple[_Part, Counter[str]]]:
-    """Each with its terms. A process that stays is often asked about the same files."""
+    """Return a file's parts, each with its terms.
+
+    They are cached, since a worker is often asked about the same files.
+    """
     return [
         (part, Counter(index_terms("\n".join([lines[n - 1] for n in part[1]])).split()))
         for part in _take_apart(path, lines, with_licence)
@@ -275,7 +278,7 @@ def _take_apart(path: str, lines: Sequence[str], with_licence: bool) -> list[_Pa
 
 
 def _licence_end(lines: Sequence[str]) -> int:
-    """The last line of the licence in the comments that open a file, or 0."""
+    """Return the last line of the licence in the comments that open a file, or 0."""
     end, in_block, in_licence = 0, False, False
     for number, line in enumerate(lines[:80], 1):
         text = line.strip()

@@ -50,7 +50,7 @@ _ABOUT_TALKING = content_terms("discuss talk say said happen work conversation c
 def _rank_passages(
     index: Passages, rows: Collection[TurnRow], vector: bytes | None, evidence: Evidence, word_weight: float
 ) -> dict[int, list[Passage]]:
-    """For each long turn, best first. From here on, `evidence` scores such a turn as its best passage."""
+    """Rank each long turn's passages. From here on, `evidence` scores such a turn as its best passage."""
     texts = {row.id: row.turn.text for row in rows if row.spoken and len(row.turn.text) > WHOLE_UP_TO}
     cosines = index.similarities(vector, texts) if vector and texts else {}
     ranked = {}
@@ -69,7 +69,7 @@ def _rank_passages(
 
 
 def _evidence(turn: int, texts: dict[int, str], cosines: dict[tuple[int, int], float], whole: Evidence) -> Evidence:
-    """For one turn's passages, by where each starts."""
+    """Return the evidence for one turn's passages, keyed by where each starts."""
     own = Evidence(WordMatch(full_score=whole.words.full_score), {}, set(texts))
     values = whole.words.values
     for start, text in texts.items():
@@ -85,7 +85,7 @@ def _evidence(turn: int, texts: dict[int, str], cosines: dict[tuple[int, int], f
 
 @lru_cache(maxsize=1024)
 def passage_terms(passage: str) -> Counter[str]:
-    """The same long turns are read closely for one request after another."""
+    """Count a passage's terms. They are cached, since one request after another reads the same long turns."""
     return Counter(index_terms(passage).split())
 
 
@@ -153,7 +153,7 @@ def _best(scores: dict[int, float], places: dict[int, TurnPosition], limit: int)
 
 
 def _as_shares(passages: Sequence[Passage], turn_score: float) -> tuple[Passage, ...]:
-    """Each has what its turn got from its surroundings, and falls behind the best by its own match."""
+    """Restate each passage's score as a share of its turn's, which includes what the turn got from its neighbours."""
     return tuple(each._replace(score=1 - (passages[0].score - each.score) / turn_score) for each in passages)
 
 
@@ -207,14 +207,14 @@ def _trust(place: TurnPosition) -> float:
 
 
 def _named_speakers(turns: Turns, query: Query) -> set[str]:
-    """A name must be capitalised, or be no common word, to count: Will is not in "will it work?"."""
+    """Return the speakers that the query names. A name must be capitalised or uncommon: "will it work?" has no Will."""
     said = set(words(query.text[:500]))
     said |= {word.capitalize() for word in said if content_terms(word)} - {"User", "Assistant"}
     return {name for name in turns.speakers() if (parts := words(name)) and parts[0] in said}
 
 
 def _span(period: Period) -> tuple[str, str, str]:
-    """Its start, its end, and the end of the days in which it may still be told of."""
+    """Return a period's start, its end, and the end of the days after it in which people may still talk about it."""
 
     def midnight(day: date) -> str:
         return to_second(datetime.combine(day, time()))  # In the user's time zone.
@@ -238,7 +238,7 @@ def _why(evidence: Evidence, id_: int, lifts: dict[int, tuple[float, str]]) -> s
 
 
 def _excerpted(ledger: Ledger, hit: Hit, row: TurnRow, query: Query) -> Hit:
-    """Of a long output, the lines that match, where its stored excerpt lacks them."""
+    """Add to a long output's hit the matching lines that its stored excerpt lacks."""
     missing = query.weights.keys() - content_terms(hit.text) if row.turn.size else set()
     if not missing:
         return hit

@@ -41,17 +41,17 @@ class WordMatch:
             self.present |= present
 
     def extend(self, limit: int, within: Collection[int] | None) -> list[int]:
-        """The best rows, even if they are more than were asked for at first."""
+        """Return the best rows, even if they are more than were asked for at first."""
         if self.packed and limit > len(self.scores):
             self.include(self.packed.best(self.values, limit, within))
         return self.best(limit)
 
     def coverage(self, id_: int) -> float:
-        """How much of the query a row holds, rare words counting most. Comparable between collections."""
+        """Return how much of the query a row holds, rare words counting most. Comparable between collections."""
         return self.scores.get(id_, 0.0) / self.full_score
 
     def held(self, id_: int) -> float:
-        """Like `coverage`, but repeating one word cannot stand in for the others."""
+        """Return the coverage with each word counted once, so that repeating one cannot stand in for the others."""
         return self.present.get(id_, 0.0) / self.full_score
 
     def best(self, limit: int) -> list[int]:
@@ -65,7 +65,7 @@ def match_words(
     also: Sequence[int] = (),
     limit: int = 300,
 ) -> WordMatch:
-    """The rows that match best, and `also` these. Of packed rows, no more than the best `limit`."""
+    """Return the rows that match best, and `also` these. Of packed rows, no more than the best `limit`."""
     size = len(words)
     if not size or not weights or (within is not None and not within):
         return WordMatch()
@@ -87,7 +87,10 @@ def match_words(
 def _match_loose(
     match: WordMatch, words: Words, frequency: Mapping[str, int], within: Collection[int] | None, also: Sequence[int]
 ) -> None:
-    """Rare terms choose the rows. Common ones, which would be slow, only score the best of those, and `also` these."""
+    """Score the rows in FTS5.
+
+    Rare terms choose them; common ones, which are slow, only score the best and those in `also`.
+    """
     size, value = len(words), match.values
     share = 1.0 if within is None else max(len(within) / size, 0.05)
     is_huge = size > _HUGE

@@ -58,7 +58,7 @@ class _Described(NamedTuple):
 
 
 def analyse(job: FileJob) -> NewFile | None:
-    """None if the file's bytes are the ones already indexed."""
+    """Read and analyse a file. Return None if its bytes are the ones already indexed."""
     is_converted = roles.extension(job.path) in roles.CONVERTED
     try:
         if is_converted and job.known_checksum and document_checksum(job.root, job.path) == job.known_checksum:
@@ -102,7 +102,10 @@ def _add_codes(file: NewFile, titles: list[str], described: list[_Described]) ->
 
 
 def _thinned(terms: str) -> str:
-    """A huge tree's index would be as large as its text, and BM25 gains little from a term's later repeats."""
+    """Drop most repeats of each term.
+
+    BM25 gains little from them, and a huge tree's index would be as large as its text.
+    """
     return "".join([f"{term} " * times.bit_length() for term, times in Counter(terms.split()).items()])
 
 
@@ -133,7 +136,7 @@ Results = list[tuple[FileJob, NewFile | None]]
 
 
 def analyse_all(batches: Sequence[list[FileJob]]) -> Iterator[Results]:
-    """Results in the order given. Stopping early ends the workers."""
+    """Yield the results in the order given. Stopping early ends the workers."""
     if len(batches) < 3:
         yield from ([(job, analyse(job)) for job in batch] for batch in batches)
         return

@@ -49,7 +49,7 @@ def split_into_chunks(lines: list[str], outline: list[OutlineEntry], coarse: boo
 
 
 def _split(piece: Chunk, lines: list[str], offsets: list[int]) -> list[Chunk]:
-    """Parts of about equal size, cut at a blank line where one is near."""
+    """Split a piece into parts of about equal size, at a blank line where one is near."""
     parts: list[Chunk] = []
     start = piece.start
     while start < piece.end:
@@ -75,7 +75,7 @@ def _trim(chunk: Chunk, lines: list[str]) -> bool:
 
 
 def document_chunks(path: str, content: Content, coarse: bool) -> list[Chunk]:
-    """Empty if the file is not one of these documents."""
+    """Return the chunks of a table, PDF or Word file, or none for any other file."""
     ending, lines = roles.extension(path), content.lines
     if ending in roles.TABLES:
         return _table_chunks(content)
@@ -95,7 +95,7 @@ def document_chunks(path: str, content: Content, coarse: bool) -> list[Chunk]:
 
 
 def other_names(path: str, content: Content) -> str:
-    """What finds a markdown page besides its path: its title, aliases and tags."""
+    """Return what finds a markdown page besides its path: its title, aliases and tags."""
     return page_names(content.lines)[1] if roles.extension(path) in roles.MARKDOWN else ""
 
 
@@ -112,7 +112,7 @@ def _table_chunks(content: Content) -> list[Chunk]:
 
 
 def _with_whole_lists(chunks: list[Chunk], lines: list[str]) -> list[Chunk]:
-    """A cut that falls within a list moves to the list's end."""
+    """Move each cut that falls within a list to the list's end."""
     list_ends = {
         at: steps[-1].end
         for steps in numbered_lists(parse(lines)[0], lines)

@@ -95,7 +95,7 @@ def _follow(store: Store, source: Source, repository: Path, head: str) -> None:
 
 
 def _fingerprint(source: Source, repository: Path, blocklist: Blocklist, folders: set[str]) -> str:
-    """Of all that decides what is indexed, apart from HEAD. When it changes, the history is read again."""
+    """Hash all that decides which commits are indexed, apart from HEAD. When it changes, the history is read again."""
     above = [str(parent) for parent in source.root.parents if parent.is_relative_to(repository)]
     places = [*above, *(f"{source.root}/{folder}" for folder in sorted(folders))]
     files = [f"{place}/{name}" for place in places for name in IGNORE_FILES]
@@ -106,7 +106,7 @@ def _fingerprint(source: Source, repository: Path, blocklist: Blocklist, folders
 
 
 def _status(folder: Path) -> tuple[str, list[str]]:
-    """HEAD, which is empty before the first commit, and the paths that differ from it."""
+    """Return hEAD, which is empty before the first commit, and the paths that differ from it."""
     options = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=all"]
     output = read_git(["status", *options, "--untracked-files=all", "--", "."], folder, settings=filters_off(folder))
     above = len(folder.relative_to(enclosing_root(folder) or folder).parts)
@@ -120,13 +120,13 @@ def _status(folder: Path) -> tuple[str, list[str]]:
 
 
 def _ancestry(folder: Path, head: str, limit: int) -> dict[str, list[str]]:
-    """The latest commits, newest first, each with its parents."""
+    """Return the latest commits, newest first, each with its parents."""
     lines = read_git(["rev-list", "--parents", f"--max-count={limit}", head, "--"], folder).decode().splitlines()
     return {sha: parents for sha, *parents in map(str.split, lines)}
 
 
 def _read(folder: Path, parents: dict[str, list[str]]) -> Iterator[tuple[str, int, str, list[str]]]:
-    """Each commit's hash, time, message, and the paths in `folder` that differ from its first parent."""
+    """Yield each commit's hash, time and message, and the paths in `folder` that differ from its first parent."""
     asked = "".join(" ".join([sha, *its[:1]]) + "\n" for sha, its in parents.items())
     options = ["--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames", "--relative", "--encoding=UTF-8"]
     output = read_git(["diff-tree", *options, "--format=%H %at %B", "--", "."], folder, stdin=asked.encode())
@@ -176,7 +176,7 @@ class _Scope:
         return self._verdicts[path]
 
     def _judge(self, part: str, path: str, *, is_folder: bool) -> IgnoreRules | None:
-        """The rules to go on with beneath `path`, or None if it is ignored."""
+        """Return the ignore rules that apply beneath `path`, or None if it is ignored."""
         rules = self._rules_inside(part, dirname(path))
         verdict = rules and rules.judge(f"{self._source.root.as_posix()}/{path}", basename(path), is_folder)
         return None if isinstance(verdict, IgnoreRule) else verdict

@@ -112,7 +112,7 @@ _CLOSER = re.compile(r"(end|\})[\s;,)]*$")
 
 
 def parsed_outline(path: str, lines: list[str]) -> list[OutlineEntry] | None:
-    """None if there is no grammar for this file, or if the file defeats it."""
+    """Return a file's outline by tree-sitter, or None if it has no grammar or does not parse."""
     grammar = _GRAMMARS.get(roles.extension(path))
     if grammar is None:
         return None
@@ -134,7 +134,7 @@ def _parse(grammar: tuple[str, str], source: str) -> Node:
 
 
 def _python_skeleton(source: str) -> str:
-    """The source without the insides of functions and long values. Each keeps its name, first line and last line.
+    """Blank the insides of functions and long values. Each keeps its name, first line and last line.
 
     Those are most of a file, and a pattern passes over them several times faster than the parser.
     Brackets are not counted, so a line that is outdented within them leaves a syntax error: parse the source then.
@@ -163,7 +163,7 @@ def _parser(package: str, function: str) -> Parser:
 
 
 def _defining_nodes(parent: Node, scope: str, depth: int) -> Iterator[tuple[Node, str, int]]:
-    """Each with its qualified name, and the line that the name is on."""
+    """Yield each node that defines something, with its qualified name and the line that the name is on."""
     if depth >= _DEEPEST:
         return
     for node in parent.named_children:
@@ -205,19 +205,19 @@ def _name(node: Node) -> tuple[str, int]:
 
 
 def _is_attribute(node: Node) -> bool:
-    """An assignment in a class, unless it is to one of Ruby's constants."""
+    """Return whether a node is an assignment in a class, other than to one of Ruby's constants."""
     left = node.child_by_field_name("left") if node.type == "assignment" else None
     return left is not None and left.type != "constant"
 
 
 def _extends(node: Node) -> bool:
-    """Rust's `impl` and Swift's `extension` add to a type that is defined elsewhere."""
+    """Return whether a node adds to a type that is defined elsewhere, as Rust's `impl` and Swift's `extension` do."""
     keyword = node.child_by_field_name("declaration_kind") if node.type == "class_declaration" else None
     return node.type == "impl_item" or (keyword is not None and keyword.type == "extension")
 
 
 def _receiver(node: Node) -> str:
-    """`Server.` for Go's `func (s *Server) Close()`."""
+    """Return the prefix of a Go method, such as `Server.` for `func (s *Server) Close()`."""
     receiver = node.child_by_field_name("receiver")
     found = receiver and re.search(r"\b(\w+)(\[[^\[\]]*\])?\s*\)$", _text(receiver))
     return f"{found[1]}." if found else ""
@@ -256,7 +256,7 @@ def outline(path: str, lines: list[str], parse: bool = True) -> list[OutlineEntr
 
 
 def definitions(path: str, lines: Sequence[str]) -> list[Definition]:
-    """In the file's order, so a class comes before its methods."""
+    """Return a file's definitions in order, so that a class comes before its methods."""
     return _definitions(path, tuple(lines))
 
 
@@ -275,7 +275,7 @@ def innermost(found: Sequence[Definition], line: int) -> Definition | None:
 
 
 def signature_end(definition: Definition, lines: Sequence[str]) -> int:
-    """The line on which the parameters close."""
+    """Return the line on which the parameters close."""
     still_open = 0
     for line in range(definition.head, min(definition.head + _SIGNATURE_LINES, definition.end + 1)):
         still_open += lines[line - 1].count("(") - lines[line - 1].count(")")
@@ -285,7 +285,7 @@ def signature_end(definition: Definition, lines: Sequence[str]) -> int:
 
 
 def _end(entries: list[OutlineEntry], at: int, lines: Sequence[str]) -> int:
-    """With no grammar, a definition lasts until a line closes it, or the next one that is indented no deeper."""
+    """Guess where a definition ends: at a line that closes it, or before the next one that is indented no deeper."""
     head = entries[at].head
     later = (entries[n] for n in range(at + 1, len(entries)))
     end = next((each.line for each in later if _indent(lines[each.head]) <= _indent(lines[head])), len(lines))

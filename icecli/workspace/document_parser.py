@@ -118,7 +118,7 @@ class _WordText(HTMLParser):
 
 
 def _answer(ending: str, data: bytes) -> Parsed | str:
-    """The reason, if the file cannot be read. Any other failure ends the process, which says as much."""
+    """Parse a document, or return why it cannot be read. Any other failure ends the process."""
     try:
         lines, captions = _pdf(data) if ending == "pdf" else _word(data)
     except _Refused as refusal:

@@ -30,7 +30,7 @@ _OLD = timedelta(days=1)
 
 
 def drop_documents(files: Files, phrase: Phrase) -> None:
-    """The caller has a write transaction open."""
+    """Remove the documents that hold a forgotten phrase. The caller has a write transaction open."""
     for file in files.with_text():
         if extension(file.path) in CONVERTED and phrase.search(files.text(file.id) or ""):
             files.remove(file.source, [file.path])
@@ -46,7 +46,7 @@ class NotIndexed(NotFound):
 
 
 def _shared_sources(index: Index, own: Collection[str]) -> dict[str, Source]:
-    """The folders that only other machines have ingested."""
+    """Return the folders that only other machines have ingested."""
     keys = [key for key in index.files.sources() if key not in own] if index.is_shared else []
     return {key: Source(key, Path(index.get(f"root:{key}", key))) for key in keys}
 
@@ -80,13 +80,16 @@ class Workspace:
         self._refreshed = store.index.get(_REFRESHED)
 
     def content(self, file: FileRow) -> Content | None:
-        """None if the file is no longer what was indexed; it is then listed in `stale`."""
+        """Return a file's content, or None if it is no longer what was indexed. It is then listed in `stale`."""
         if file.id not in self._contents:
             self._contents[file.id] = self._read(file)
         return self._contents[file.id]
 
     def current(self, file: FileRow) -> Content:
-        """As it is now, even if that is not what was indexed. Raises Skipped."""
+        """Return a file's content as it is now, even if that is not what was indexed.
+
+        Raise Skipped if it is unreadable.
+        """
         return self.content(file) or read_file(self.sources[file.source].root, file.path)
 
     def refresh_stale(self) -> bool:
@@ -105,7 +108,7 @@ class Workspace:
         return True
 
     def label(self, file: FileRow) -> str:
-        """The path from the project's folder, or else from the ingested one."""
+        """Return the path from the project's folder, or else from the ingested one."""
         source = self.sources[file.source]
         return self.prefix(source) + file.path
 
@@ -115,7 +118,7 @@ class Workspace:
         return "" if source.key == "." else f"{source.key}/"
 
     def under(self, path: str | Path) -> list[FileRow]:
-        """The indexed files at or beneath a path, taken from the working folder or as `label` gives it."""
+        """Return the indexed files at or beneath a path, taken from the working folder or as `label` gives it."""
         absolute = Path(path).expanduser().resolve()
         given = Path(path).as_posix()
         for reading in ("absolute", "label", "in source"):
@@ -194,7 +197,7 @@ def _is_watched(folder: Folder) -> bool:
 
 
 def old_scans(folder: Folder, index: Index) -> list[str]:
-    """A line of advice for each folder that nothing has looked at for a day."""
+    """Return a line of advice for each folder that nothing has looked at for a day."""
     times = {source.root: from_iso(index.get(f"scanned:{source.key}", "")) for source in load_sources(folder)}
     old = {root: time for root, time in times.items() if time and now() - time > _OLD and root.is_dir()}
     if not old or _is_watched(folder):
@@ -206,7 +209,7 @@ def old_scans(folder: Folder, index: Index) -> list[str]:
 
 
 def unfinished_scans(folder: Folder, index: Index) -> list[str]:
-    """A line of advice for each folder whose first scan into this index is under way, cut off or not begun."""
+    """Return a line of advice for each folder whose first scan into this index is under way, cut off or not begun."""
     sources = [] if index.is_stand_in else load_sources(folder)
     return [
         f"{source.root} is not fully indexed, so some of its files are missing. `ice ingest` finishes it."

@@ -44,7 +44,7 @@ def _require_readable(paths: Sequence[Path]) -> None:
 
 
 def ingest(store: Store, paths: Sequence[Path], embed: str, ignore: bool | None) -> IngestReport:
-    """With no paths, every ingested folder is scanned again."""
+    """Index the folders at `paths`. With none, scan every ingested folder again."""
     require_choice("embed mode", embed, EMBED_MODES)
     _require_readable(paths)
     store.require_index()
@@ -93,7 +93,7 @@ def scan_all(store: Store) -> list[Scan]:
 
 
 def _scan(store: Store, sources: Sequence[Source]) -> list[Scan]:
-    """Files come first, so that they are searchable while the commits are read."""
+    """Index the files first, so that they are searchable while the commits are read."""
     scans = [scan_source(store, in_own_checkout(store, source)) for source in sources]
     for source in sources:
         sync_commits(store, source)
@@ -105,7 +105,7 @@ def _keys(folder: Folder) -> set[str]:
 
 
 def _drop_unlisted(folder: Folder, index: Index, before: set[str]) -> int:
-    """A shared index also has other machines' folders."""
+    """Drop the folders that are no longer listed. A shared index also has other machines' folders, which stay."""
     files, commits, dropped = index.files, index.commits, 0
     with index.writing():
         for key in (before if index.is_shared else {*files.sources(), *commits.sources()}) - _keys(folder):

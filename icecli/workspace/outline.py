@@ -66,7 +66,7 @@ def quick_outline(path: str, lines: list[str]) -> list[OutlineEntry]:
 
 
 def lead_in(lines: list[str], line: int) -> int:
-    """Where the comments and decorators right above `line` begin."""
+    """Return where the comments and decorators right above `line` begin."""
     start = line
     while start and line - start < 60:
         above = lines[start - 1]

@@ -65,7 +65,7 @@ class Content:
         return json.dumps([self.lines, self.checksum, self.is_converted, self.captions], ensure_ascii=False)
 
     def text(self, start_line: int, end_line: int) -> str:
-        """The lines, under their caption if they do not open with it."""
+        """Return the lines, under their caption if they do not open with it."""
         text = "\n".join([*self.caption(start_line), *self.lines[start_line - 1 : end_line]])
         return re.sub(r"\n{3,}", "\n\n", text) if self.is_converted else text
 
@@ -77,18 +77,21 @@ class Content:
         return self.lines[start : min(end, line - 1)]
 
     def place(self, line: int) -> str:
-        """The page of a PDF, or the heading of a Word file, that a line stands under."""
+        """Return the page of a PDF, or the heading of a Word file, that a line stands under."""
         return "".join(self.caption(line + 1)).strip("[]# ")[:100] if self.is_converted else ""
 
     def next_line(self, after: int) -> int:
-        """The first line past `after` that is not blank. 0 if there is none, or if it would come under a caption."""
+        """Return the first line past `after` that is not blank.
+
+        0 if there is none, or if it would come under a caption.
+        """
         if self.captions:
             return 0
         return next((at + 1 for at in range(after, len(self.lines)) if self.lines[at].strip()), 0)
 
 
 def header(lines: list[str]) -> list[Caption]:
-    """The first row that fills most columns. A title, comments or empty rows may stand above it."""
+    """Return the first row that fills most columns. A title, comments or empty rows may stand above it."""
     sample = _sample(lines, _separator(lines))
     counts = Counter(_filled(cells) for _, cells in sample)
     usual = max(counts, key=lambda count: (counts[count], count), default=0)
@@ -97,7 +100,7 @@ def header(lines: list[str]) -> list[Caption]:
 
 
 def rows(lines: list[str]) -> list[tuple[int, int]]:
-    """The lines of each row, from 0 and with the end exclusive. A quoted cell may have several."""
+    """Return the lines of each row, from 0 and with the end exclusive. A quoted cell may have several."""
     return [span for span, _ in _read(lines, _separator(lines))]
 
 
@@ -112,7 +115,7 @@ class RowFinder:
         self._found: list[set[str]] = []
 
     def narrow(self, start_line: int, end_line: int) -> tuple[int, int] | None:
-        """None if rows already found hold all that these do, and more."""
+        """Narrow a range to its best row. Return None if rows already found hold all that these do, and more."""
         first = max(start_line - 1, self._header_end)
         spans = [(first + a, first + b) for (a, b), _ in _read(self._lines[first:end_line], self._separator)]
         held = {span: self._terms & self._terms_in(*span) for span in spans}
@@ -131,7 +134,10 @@ def _filled(cells: list[str]) -> int:
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that gives most rows the same number of cells. `csv.Sniffer` gives up on a title, and can be slow."""
+    """Return the one that gives most rows the same number of cells.
+
+    `csv.Sniffer` gives up on a title, and can be slow.
+    """
     if hint := _EXCEL_HINT.match(lines[0]):
         return hint[1] if hint[1] != '"' else ","
 
@@ -217,7 +223,7 @@ _kept_content = lru_cache(maxsize=200)(_content)
 
 
 def document_checksum(root: Path, path: str) -> str:
-    """Tells whether a PDF or Word file has changed, without parsing it."""
+    """Return a checksum that tells whether a PDF or Word file has changed, without parsing it."""
     return _checksum(_read_bytes(root / path, limits.DOCUMENT_BYTES))
 
 
@@ -261,7 +267,10 @@ def _cut_long_lines(lines: list[str], prose: bool) -> list[str]:
 
 
 def _is_page(text: str) -> bool:
-    """A template is code, and its tags matter. Of a finished page, only the words do."""
+    """Return whether HTML is a finished page, of which only the words matter.
+
+    A template is code, and keeps its tags.
+    """
     return bool(re.search(r"(?i)<(html|body)\b", text)) and not re.search(r"\{%|\{\{|<%|<\?php", text)
 
 
@@ -277,7 +286,7 @@ def _page_text(text: str) -> str:
 
 
 def _notebook_lines(text: str) -> list[str]:
-    """The cells' sources, each on the line where the JSON has it. Outputs are left out."""
+    """Return the cells' sources, each on the line where the JSON has it. Outputs are left out."""
     lines = [""] * (text.count("\n") + 1)
     decoder, line, counted = json.JSONDecoder(strict=False), 0, 0
     try:

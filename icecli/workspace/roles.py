@@ -76,14 +76,14 @@ def role(path: str) -> str:
 
 
 def is_boilerplate(path: str) -> bool:
-    """A licence, a code of conduct, a list of authors or a form, but not code such as `license.py`."""
+    """Return whether a file is a licence, a code of conduct, a list of authors or a form. `license.py` is not."""
     ending = extension(path)
     is_text = not ending or ending in PROSE or not path.endswith(ending) or not ending.isalpha()
     return bool(_BOILERPLATE.search(path)) and (is_text or "ISSUE_TEMPLATE/" in path or "LICENSE" in path)
 
 
 def kind(role: str) -> str:
-    """What a hit in a file of this role is called."""
+    """Return what a hit in a file of this role is called."""
     return "doc" if role in (DOC, HISTORY) else "code"
 
 

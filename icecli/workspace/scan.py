@@ -108,7 +108,10 @@ def _warn_if_mostly_ignored(reporter: Reporter, listing: Listing) -> None:
 
 
 def _warn_if_another_project(index: Index, reporter: Reporter, source: Source, scan: Scan) -> None:
-    """In a shared index the last scan wins, which suits two checkouts of one project."""
+    """Warn if a scan replaces another project's files.
+
+    In a shared index the last scan wins, which suits two checkouts.
+    """
     earlier = index.get(f"root:{source.key}", str(source.root))
     if index.is_shared and earlier != str(source.root) and scan.removed > scan.unchanged:
         reporter.notice(
@@ -118,7 +121,7 @@ def _warn_if_another_project(index: Index, reporter: Reporter, source: Source, s
 
 
 def _index(store: Store, source: Source, jobs: list[FileJob], sizes: dict[str, int], scan: Scan) -> None:
-    """Commits as it goes, so that an interrupted pass resumes."""
+    """Index the files, committing on the way so that an interrupted pass resumes."""
     index, reporter = store.index, store.reporter
     waiting: Results = []
     batches = list(_batches(jobs, sizes))

@@ -86,7 +86,7 @@ class IgnoreRules:
 
     @classmethod
     def above(cls, folder: Path, source: Path) -> "IgnoreRules":
-        """The rules that `folder` inherits from its repository, or else from its source folder."""
+        """Return the rules that `folder` inherits from its repository, or else from its source folder."""
         repository = enclosing_root(source)
         if repository == Path.home() != source:
             repository = None  # A repository of dotfiles ignores all else in the home folder.
@@ -115,7 +115,7 @@ class IgnoreRules:
         return IgnoreRules(tuple(sorted(files, key=lambda file: file.is_own)), tracked, only_tracked, ignores_case)
 
     def judge(self, path: str, name: str, is_folder: bool) -> "IgnoreRule | IgnoreRules":
-        """The rule that ignores `path`, or else the rules to go on with beneath it."""
+        """Return the rule that ignores `path`, or else the rules to go on with beneath it."""
         rule = None
         for file in reversed(self.files):
             if rule := file.match(path, name, is_folder):

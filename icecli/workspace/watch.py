@@ -45,7 +45,7 @@ _MOST_REVISITS = 100
 
 
 def cover(folders: Iterable[str], avoided: Iterable[str]) -> dict[str, bool]:
-    """The fewest watches that see `folders` and nothing in `avoided`, each with whether it is recursive."""
+    """Return the fewest watches that see `folders` and nothing in `avoided`, each with whether it is recursive."""
     wanted, mixed = set(folders), set()
     for path in avoided:
         while (parent := os.path.dirname(path)) not in mixed and parent != path:
@@ -70,7 +70,7 @@ class Events(events.FileSystemEventHandler):
         self._arrived.set()
 
     def watch(self, plan: Mapping[str, bool], renewed: Iterable[str] = ()) -> list[str]:
-        """Returns the folders that were not watched before. Raises OSError at the system's limit."""
+        """Start these watches, and return the folders that are new. Raise OSError at the system's limit."""
         if len(plan) > _MOST_WATCHES:
             raise OSError(errno.ENOSPC, "too many folders")
         again = set(renewed)
@@ -84,7 +84,7 @@ class Events(events.FileSystemEventHandler):
         return [folder for folder, _ in new]
 
     def take(self, timeout: float) -> set[str]:
-        """The changed paths, once a burst has ended or has gone on for long enough."""
+        """Return the changed paths, once a burst has ended or has gone on for long enough."""
         if self._arrived.wait(timeout):
             deadline = time.monotonic() + _BURST_SECONDS
             self._arrived.clear()
@@ -153,7 +153,7 @@ class _Watcher:
             embedder.join()
 
     def _try(self, changed: set[str]) -> float:
-        """Returns how long to wait before scanning everything, or 0 if events will do."""
+        """Index the changes. Return how long to wait before scanning everything, or 0 if events will do."""
         started = time.monotonic()
         try:
             with_index(self._store, partial(self._update, changed), scan_all)
@@ -230,20 +230,20 @@ class Tree:
         self._avoided: set[str] = set()
 
     def plan(self) -> dict[str, bool]:
-        """What to watch. The parent of a named file, or of a folder that is missing, will tell when it comes."""
+        """Return what to watch. The parent of a named file, or of a missing folder, will tell when it appears."""
         named = [self.source.root / part for part in self.source.parts]
         beside = [path.parent for path in named if not path.is_dir()] + [self.source.root / ".git" / "info"]
         beside += self._git_folders()
         return {path.as_posix(): False for path in beside if path.is_dir()} | cover(self._folders, self._avoided)
 
     def may_have_moved(self, paths: Collection[str]) -> bool:
-        """Whether changes at `paths` can mean another HEAD, or other uncommitted files."""
+        """Return whether changes at `paths` can mean another HEAD, or other uncommitted files."""
         places = tuple(f"{place.as_posix().rstrip('/')}/" for place in (self.source.root, *self._git_folders()))
         vault = f"{self._store.folder.root.as_posix()}/"
         return any(f"{path}/".startswith(places) and not f"{path}/".startswith(vault) for path in paths)
 
     def _git_folders(self) -> list[Path]:
-        """Git writes in one of these whenever HEAD moves."""
+        """Return the folders in which git writes whenever HEAD moves."""
         repository = repository_of(self.source)
         return [(git_dir(repository) / name).resolve() for name in ("", "logs", "reftable")] if repository else []
 
