@@ -15,7 +15,7 @@ _EDITORS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium", "Cursor", "Wind
 
 
 def ran_in(path: Path, project: Path) -> bool:
-    """Whether the first working directory that the file records is inside the project."""
+    """Return whether the first working directory that the file records is inside the project."""
     for line in first_lines(path, 50):
         if found := _CWD.search(line):
             return is_inside(json.loads(found[1].decode("utf-8", "replace")), project)

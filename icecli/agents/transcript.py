@@ -83,18 +83,18 @@ def form_answers(questions: Iterable[Any], answers: Iterable[Any]) -> ParsedMess
 
 
 def first_of(record: dict[str, Any], *keys: str) -> Any:
-    """The first value that is not empty, as exports differ in what they call a thing."""
+    """Return the first value that is not empty, as exports differ in what they call a thing."""
     return next(filter(None, map(record.get, keys)), None)
 
 
 def list_in(record: dict[str, Any], fits: Callable[[dict[str, Any]], bool]) -> list[Any]:
-    """The record's list of objects of some shape, under whatever key."""
+    """Return the record's list of objects of some shape, under whatever key."""
     lists = (value for value in record.values() if isinstance(value, list))
     return next((items for items in lists if any(isinstance(item, dict) and fits(item) for item in items[:5])), [])
 
 
 def text_of(content: Any) -> str:
-    """The text in a string, a part, or a list of parts. Images and thinking have none."""
+    """Return the text in a string, a part, or a list of parts. Images and thinking have none."""
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list):
@@ -105,7 +105,7 @@ def text_of(content: Any) -> str:
 
 
 def data_text(value: Any) -> str:
-    """A tool's arguments or output, which may be text or any JSON."""
+    """Return a tool's arguments or output, which may be text or any JSON."""
     parts = value if isinstance(value, list) else [value]
     is_parts = all(isinstance(p, dict) and str(p.get("type")).endswith(("text", "image", "content")) for p in parts)
     return (

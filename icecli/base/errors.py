@@ -71,7 +71,7 @@ def unknown_choice(name: str, value: str, choices: tuple[str, ...]) -> BadArgume
 
 
 def nearest(word: str, choices: tuple[str, ...]) -> str | None:
-    """The one choice that starts with `word`, or else the closest in spelling, if any is close."""
+    """Return the one choice that starts with `word`, or else the closest in spelling, if any is close."""
     from difflib import get_close_matches
 
     word = word[:100].lower()

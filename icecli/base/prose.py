@@ -50,7 +50,7 @@ _NARRATION = re.compile(
 
 
 def split_sentences(line: str) -> list[str]:
-    """A full stop inside quotes ends nothing."""
+    """Split a line into sentences. A full stop inside quotes ends nothing."""
     quoted = {at for found in QUOTED.finditer(line) for at in range(found.start() + 1, found.end())}
     sentences, start = [], 0
     for end in _END.finditer(line):
@@ -77,7 +77,7 @@ def sentence_ids(text: str) -> list[str]:
 
 
 def split_passages(text: str) -> list[Span]:
-    """A short text is one passage. Only white space lies between passages."""
+    """Split a text into passages, between which lies only white space. A short text is one passage."""
     if len(text) <= WHOLE_UP_TO:
         return [(0, len(text))]
     spans: list[Span] = []
@@ -94,7 +94,10 @@ def split_passages(text: str) -> list[Span]:
 
 
 def _continues(passage: Span, end: int, is_heading: bool, leads_in: bool) -> bool:
-    """A heading, or a line that ends in a colon, stays with what it introduces."""
+    """Return whether a piece joins the passage.
+
+    A heading, or a line ending in a colon, stays with what it introduces.
+    """
     size, grown = passage[1] - passage[0], end - passage[0]
     if size < _LEAST or leads_in:
         return grown <= _MOST + _LEAST
@@ -102,7 +105,7 @@ def _continues(passage: Span, end: int, is_heading: bool, leads_in: bool) -> boo
 
 
 def _pieces(text: str) -> Iterator[Span]:
-    """Lines, and the sentences of long lines."""
+    """Yield the lines, and the sentences of long lines."""
     for line in _LINE.finditer(text):
         found = [line] if len(line[0]) <= _MOST else _SENTENCE.finditer(text, *line.span())
         yield from (piece.span() for piece in found if piece[0].strip())
@@ -120,18 +123,18 @@ def literals(text: str) -> list[str]:
 
 
 def names(text: str) -> list[str]:
-    """Capitalised words that do not merely start a sentence."""
+    """Return capitalised words that do not merely start a sentence."""
     return [found[0] for found in _NAME.finditer(text) if text[: found.start()].rstrip()[-1:] not in ("", *".!?:\n")]
 
 
 def stands_in(value: str, text: str) -> bool:
-    """Whether `text` contains `value` as a whole: 543 is not in 5432, nor 3.1 in 3.11."""
+    """Return whether `text` contains `value` as a whole: 543 is not in 5432, nor 3.1 in 3.11."""
     return bool(re.search(rf"(?<!\w)(?<!\d\.){re.escape(value)}(?!\w|\.\d)", text, re.I))
 
 
 @lru_cache(maxsize=8192)
 def without_filler(text: str) -> tuple[str, ...]:
-    """Order, negation, signs and the case of identifiers all count."""
+    """Return a text's words without filler. Order, negation, signs and the case of identifiers all count."""
     plain = _DO_NOT.sub("never", _FRAME.sub("", _DECIDED.sub("decided", text)).strip(" ,"))
     words = [word.lstrip(_PUNCTUATION).rstrip(f".{_PUNCTUATION}") for word in plain.split()]
     return tuple(

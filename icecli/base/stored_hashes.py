@@ -78,7 +78,7 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _assigned_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Values given to a name such as `password` or `api_key`."""
+    """Return values given to a name such as `password` or `api_key`."""
     lowered = text.replace("İ", "I").lower()  # The one letter whose lower case is longer.
     for name in _KEY_NAMES:
         at = lowered.find(name)
@@ -98,7 +98,7 @@ def _is_credential(value: str, quoted: bool, password: bool) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    """Identifiers switch between letters and digits once or twice; keys do it all the time."""
+    """Return whether a value keeps switching between letters and digits, which identifiers do once or twice."""
     return len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]{2}", value)) >= 3
 
 

@@ -39,14 +39,14 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 
 
 def split_word(word: str) -> list[str]:
-    """The lower-case parts of an identifier."""
+    """Return the lower-case parts of an identifier."""
     if not word.isascii() or word.islower() or word.isupper():
         return list(filter(None, word.casefold().split("_")))
     return " ".join(_PART.findall(word.replace("_", " "))).lower().split()
 
 
 def word_parts(word: str) -> list[str]:
-    """The parts that become terms: an endless word is cut short."""
+    """Return the parts that become terms: an endless word is cut short."""
     return split_word(word[:_LONGEST])
 
 
@@ -59,7 +59,7 @@ def stem(part: str) -> str:
 
 
 def word_terms(word: str) -> str:
-    """The terms of one word, separated by spaces."""
+    """Return the terms of one word, separated by spaces."""
     if not word.isascii():
         if re.match(_UNSPACED_RUN, word):
             return " ".join([*word, *_pairs(word)])
@@ -93,12 +93,12 @@ def words(text: str) -> list[str]:
 
 
 def index_terms(text: str) -> str:
-    """All the terms of `text`, separated by spaces."""
+    """Return all the terms of `text`, separated by spaces."""
     return " ".join([*map(_expansions.__getitem__, words(text)), *ordered_terms(text)])
 
 
 def ordered_terms(text: str) -> list[str]:
-    """Terms for versions, addresses, dates and tickets, whose parts mean something else in another order."""
+    """Return terms for versions, addresses, dates and tickets, whose parts mean something else in another order."""
     shape = text.encode("ascii", "replace").translate(_SHAPES)  # Far quicker to search, and most code has neither.
     if b".0" not in shape:
         return []
@@ -113,14 +113,14 @@ def ordered_terms(text: str) -> list[str]:
 
 
 def query_terms(word: str) -> list[str]:
-    """The terms to look up for one word of a query."""
+    """Return the terms to look up for one word of a query."""
     if not word.isascii() and re.match(_UNSPACED_RUN, word):
         return _pairs(word) or [word]
     return _expansions[word].split()
 
 
 def content_terms(text: str) -> set[str]:
-    """The terms that say what `text` is about."""
+    """Return the terms that say what `text` is about."""
     return {term for word in words(text) if word.lower() not in STOP_WORDS for term in query_terms(word)}
 
 
@@ -130,6 +130,6 @@ def is_latin(text: str) -> bool:
 
 
 def symbol_term(name: str) -> str:
-    """The term that only a definition of `name` has."""
+    """Return the term that only a definition of `name` has."""
     dotted = name if name.isascii() and name.isidentifier() else ".".join(words(name))
     return "_" + dotted.lower().replace("_", "")[: 2 * _LONGEST]

@@ -126,7 +126,7 @@ class _SameOpening:
         return make_id(self._fingerprint, str(number))
 
     def find(self, opening: list[ParsedMessage], origin: str, met: Container[str], is_paused: bool) -> str:
-        """The id of the first that agrees with `opening` as far as both go, or that its file rewound; or a new one."""
+        """Return the id of the conversation that agrees with `opening`, or that its file rewound, or else a new id."""
         if self.unread is not None:
             self._read(self.unread)
             self.unread = None
@@ -281,7 +281,10 @@ class _Importer:
             mark_rewound(self.store, header, rewound, prompts - rewound)
 
     def _has_original(self, transcript: Transcript) -> bool:
-        """Whether the conversation was imported from its own agent's file. Hooks alone may have heard only a part."""
+        """Return whether the conversation was imported from its own agent's file.
+
+        Hooks alone may have heard only a part.
+        """
         if not transcript.copy_of:
             return False
         id_ = session_id(transcript.copy_of)

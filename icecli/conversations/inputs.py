@@ -29,7 +29,7 @@ _decoder = json.JSONDecoder(strict=False, parse_int=lambda text: int(text) if le
 
 
 def read_records(text: TextIO, head: str, complain: Complain) -> Iterator[tuple[int, dict[str, Any]]]:
-    """`head` is the start of `text`, which is still unread."""
+    """Yield each JSON object with its line number. `head` is the start of `text`, which is still unread."""
     values = _lines(text, complain) if _is_json_lines(head) else _Document(text).values(complain)
     for line, value in values:
         if isinstance(value, dict):
@@ -90,7 +90,7 @@ class _Document:
         self._advance(self._at + 1)
 
     def _object(self) -> Numbered:
-        """The elements of a wrapped array, then what else the object holds."""
+        """Yield the elements of a wrapped array, and then what else the object holds."""
         line, rest = self._line, {}
         if self._peek() != "{":
             raise json.JSONDecodeError("Expecting an object", self._buffer, self._at)
@@ -175,7 +175,7 @@ def list_inputs(path: Path) -> list[Input]:
 
 @contextmanager
 def unpacked(source: Input) -> Iterator[IO[bytes]]:
-    """Its bytes, decompressed if need be."""
+    """Open a source's bytes, decompressed if need be."""
     with _damage_explained(source.path), source.open() as file:
         # A reader that reaches the end closes the file, while its last turns are still being imported.
         source.position = lambda: source.size if file.closed else file.tell()
@@ -193,13 +193,13 @@ def _files_under(folder: Path) -> Iterator[Path]:
 
 
 def _may_be_transcript(path: Path) -> bool:
-    """Other markdown may quote a transcript, so it is read only when it is named."""
+    """Return whether to read a file found in a folder. Other markdown may quote a transcript, so it must be named."""
     is_saved_chat = _DATED_MARKDOWN.fullmatch(path.name) or path.match(".specstory/history/*.md")
     return bool(is_saved_chat) or path.name.lower().endswith(_ENDINGS)
 
 
 def _without_second_copies(sources: list[Input]) -> list[Input]:
-    """Cline keeps each task twice: as it was shown, and as it was sent to the model."""
+    """Drop Cline's second copy of each task, which is the task as it was sent to the model."""
     shown = (source.path for source in sources if source.path.name == "ui_messages.json")
     sent = {path.with_name("api_conversation_history.json") for path in shown}
     return [source for source in sources if source.path not in sent]

@@ -45,13 +45,13 @@ class History:
     is_delegated: bool = False  # The user's role is played by an agent.
 
     def resent(self, sent: Sequence[Message]) -> tuple[list[HistoryEntry], list[Turn]]:
-        """The entries, and the turns that are new."""
+        """Return the entries, and the turns that are new."""
         sync_turns(self.store, wait=10)
         turns = self._turns(sent, appended=False)
         return _entries(list(zip(sent, turns, strict=True))), self._save([turn for each in turns for turn in each])
 
     def continued(self, sent: Sequence[Message], since: Sequence[str]) -> tuple[list[HistoryEntry], list[Turn]]:
-        """As `resent`, when only the new messages came. Turns before the earliest of `since` are not read."""
+        """Do as `resent` does, when only the new messages came. Turns before the earliest of `since` are not read."""
         sync_turns(self.store, wait=10)
         earlier = self._earlier(since)
         turns = self._turns(sent, appended=True)
@@ -72,7 +72,7 @@ class History:
         return turns
 
     def whole(self) -> list[Message]:
-        """With the calls at its end that still wait for their results."""
+        """Return the whole conversation, including any last calls that still wait for their results."""
         turns = [replace(t, text=self.store.ledger.whole_text(t)) for t in self.store.ledger.turns(self.header.id)]
         rebuilt = messages.rebuild([*turns, *_awaited_results(turns)], anthropic=False)
         return [message for message, its_turns in rebuilt if its_turns[0].id]
@@ -117,7 +117,7 @@ class History:
 
 
 def _awaited_results(turns: Sequence[Turn]) -> list[Turn]:
-    """A stand-in, with no id, for each result that the last calls lack."""
+    """Return a placeholder, with no id, for each result that the last calls lack."""
     results = list(takewhile(lambda turn: turn.role == RESULT, reversed(turns)))
     calls = takewhile(lambda turn: turn.role == CALL, reversed(turns[: len(turns) - len(results)]))
     answered = {turn.call_id for turn in results}
@@ -125,7 +125,7 @@ def _awaited_results(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def _as_it_will_be(message: Message, turns: list[Turn]) -> Message:
-    """Next time it is rebuilt from the ledger, and the prefix should not change for the sake of some spaces."""
+    """Return a message as the ledger will rebuild it next time, so that spaces alone do not change the prefix."""
     content = message.get("content")
     is_same = len(turns) == 1 and isinstance(content, str) and content.split() == turns[0].text.split()
     return {**message, "content": turns[0].text} if is_same else message

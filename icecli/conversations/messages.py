@@ -57,7 +57,7 @@ class BadMessages(IceError):
 
 
 def checked(messages: Any) -> tuple[list[Message], list[Message]]:
-    """The leading system messages, and the rest. One of the two may be empty."""
+    """Return the leading system messages, and the rest. One of the two may be empty."""
     if not isinstance(messages, list | tuple) or not all(isinstance(message, dict) for message in messages):
         raise BadMessages("they are not a list of objects")
     for number, message in enumerate(messages):
@@ -87,13 +87,13 @@ def is_reasoning(message: Message) -> bool:
 
 
 def is_whole_history(sent: Sequence[Message]) -> bool:
-    """Whether it holds an earlier reply. One that nothing follows is a prefill: the start of the next reply."""
+    """Return whether it holds an earlier reply. One that nothing follows is a prefill: the start of the next reply."""
     roles = [message["role"] for message in sent if message["role"] not in SYSTEM]
     return is_opening(sent[0]) and any(role == "assistant" != following for role, following in pairwise(roles))
 
 
 def is_opening(message: Message) -> bool:
-    """Whether the message opens an exchange, so that the context window may start at it."""
+    """Return whether the message opens an exchange, so that the context window may start at it."""
     return message["role"] == "user" and not is_result(message)
 
 
@@ -112,13 +112,13 @@ def with_text(content: Any, text: str, first: bool = False) -> Any:
 
 
 def with_head(system: Sequence[Message], head: str) -> list[Message]:
-    """Some chat templates take only one system message, so ours joins the client's."""
+    """Add our text to the client's system message, since some chat templates take only one."""
     *others, last = system or [{"role": "system", "content": ""}]
     return [*others, {**last, "content": with_text(last["content"], head)}] if head else list(system)
 
 
 def edited(message: Message, edit: Callable[[str], str], results_only: bool) -> Message:
-    """With `edit` applied to its tool results, or else to all its texts, documents and calls' arguments."""
+    """Apply `edit` to a message's tool results, or else to all its texts, documents and calls' arguments."""
 
     def content(value: Any, applies: bool) -> Any:
         if isinstance(value, list):
@@ -147,7 +147,7 @@ def edited(message: Message, edit: Callable[[str], str], results_only: bool) -> 
 
 
 def longest_text(message: Message) -> int:
-    """The length of the longest text that `edited` reaches."""
+    """Return the length of the longest text that `edited` reaches."""
     lengths = [0]
 
     def measure(text: str) -> str:
@@ -159,7 +159,7 @@ def longest_text(message: Message) -> int:
 
 
 def _edited_call(call: dict[str, Any], edit: Callable[[str], str]) -> dict[str, Any]:
-    """Arguments that were a JSON object stay one, as servers parse them."""
+    """Apply `edit` to a call's arguments. A JSON object stays one, since servers parse it."""
     kind, field = ("custom", "input") if "custom" in call else ("function", "arguments")
     arguments = call[kind].get(field) if isinstance(call.get(kind), dict) else None
     if not isinstance(arguments, str):
@@ -192,7 +192,7 @@ def without_thinking(message: Message) -> Message:
 
 
 def canonical(value: Any) -> str:
-    """A form for comparing prompts. It ignores cache markers, which clients move on every call."""
+    """Return a form for comparing prompts. It ignores cache markers, which clients move on every call."""
 
     def bare(each: Any, key: str = "") -> Any:
         if isinstance(each, dict):
@@ -205,7 +205,7 @@ def canonical(value: Any) -> str:
 
 
 def rebuild(turns: Sequence[Turn], anthropic: bool) -> Iterator[tuple[Message, list[Turn]]]:
-    """Messages from the ledger's turns, each with those that it holds. A call goes only with its result."""
+    """Rebuild messages from the ledger, each with the turns that it holds. A call goes only with its result."""
     for is_model, group in groupby(turns, key=lambda turn: turn.role in (ASSISTANT, CALL, RESULT)):
         if is_model:
             yield from (pair for step in _steps(list(group)) for pair in _step_messages(step, anthropic))

@@ -67,7 +67,7 @@ def mark_rewound(store: Store, header: Header, rewound: Container[str], live: Co
 
 
 def pass_over(ledger: Ledger, conversation: str, ids: Iterable[str]) -> None:
-    """These turns, by id or by `text_id`, are never to be imported. The caller holds the lock."""
+    """Keep these turns, named by id or by `text_id`, from ever being imported. The caller holds the lock."""
     known = ledger.state(conversation, PASSED_OVER) or []
     ledger.set_state(conversation, PASSED_OVER, sorted({*known, *ids}))
 
@@ -86,7 +86,7 @@ _STATES = ("instructions", "compacted", PASSED_OVER)  # The others only save wor
 
 
 def copy_ledger(store: Store, inward: bool) -> int:
-    """For this vault, and for each of its users. Returns the number of turns."""
+    """Copy the ledger of this vault and of each of its users, and return the number of turns."""
     if isinstance(store.ledger, FileLedger):
         raise IceError("No database is set.", "Set ICE_DATABASE_URL to the URL that `ice db setup` printed.")
     copied = _copy(store, inward)

@@ -58,7 +58,7 @@ def asks_where_we_left_off(text: str) -> bool:
 
 
 def topic_words(question: str) -> list[str]:
-    """What else "where did we leave off with the parser?" names."""
+    """Return what else "where did we leave off with the parser?" names."""
     rest = _WHERE_WE_LEFT_OFF.sub(" ", one_line(question).replace("’", "'"))
     return [word for word in _words(rest) if word not in _NO_TOPIC]
 
@@ -101,7 +101,7 @@ def asks_for_a_fact(text: str) -> bool:
 
 
 def is_request(text: str) -> bool:
-    """Whether the turn says what the work is, to someone who has not read the turns before it."""
+    """Return whether the turn says what the work is, to someone who has not read the turns before it."""
     if len(text) > _LONGEST_ASIDE:
         return True
     if asks_where_we_left_off(text):
@@ -113,14 +113,14 @@ def is_request(text: str) -> bool:
 
 
 def is_pleasantry(text: str) -> bool:
-    """It sets nothing going."""
+    """Return whether the text is a greeting or thanks that asks for nothing."""
     words = set(_words(text[:_LONGEST_ASIDE]))
     is_brief = len(text) <= _LONGEST_ASIDE and len(_own_words(text)) <= 1
     return is_brief and bool(words & _PLEASANT) and not (words & (_GOES_ON | _CHORE) or _ASKS.search(text))
 
 
 def is_chore(text: str) -> bool:
-    """Committing or pushing what was done."""
+    """Return whether the text only asks to commit or push what was done."""
     words = _words(text[:_LONGEST_ASIDE])
     others = set(_own_words(text[:_LONGEST_ASIDE])) - _CHORE - set(_OF_CHORES.split())
     names_other_work = others and re.search(r"(?i)\b(?:fix|add|why|how|what|review|revert|undo|fail\w*)\b", text)
@@ -129,7 +129,7 @@ def is_chore(text: str) -> bool:
 
 
 def gist(text: str, width: int) -> str:
-    """A request in one line. Of a long one, the opening and the last thing that it asks."""
+    """Shorten a request to one line. A long one keeps its opening and the last thing that it asks."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", " […] ", text[:20_000])
     prose = re.sub(
         r"(?m)^</?[\w-]{1,40}>|</[\w-]{1,40}>$|[-_=~]{4,}|^#{1,6} |\*\*|\\$|\[Image[^\]\n]{0,200}\]", "", prose
@@ -147,7 +147,7 @@ def gist(text: str, width: int) -> str:
 
 
 def cut(line: str, width: int) -> str:
-    """At the end of a word, if there is one near."""
+    """Cut a line to `width`, at the end of a word if one is near."""
     if len(line) <= width:
         return line
     space = line.rfind(" ", width * 3 // 4, width)

@@ -30,13 +30,13 @@ def list_sessions(store: Store) -> list[Session]:
 
 
 def session_header(ledger: Ledger, name: str, agent: str = "") -> Header:
-    """The conversation with exactly this name or id; else a new one of that name."""
+    """Return the conversation with exactly this name or id; else a new one of that name."""
     by_id = ledger.header(name) if name.isascii() and name.isalnum() and len(name) == 10 else None
     return by_id or ledger.header(session_id(name)) or Header(session_id(name), name, agent=agent)
 
 
 def find_session(store: Store, name: str) -> str | None:
-    """The id of the conversation with this name or id, or with one that starts so."""
+    """Return the id of the conversation with this name or id, or with one that starts so."""
     if store.ledger.extent(id_ := session_header(store.ledger, name).id):
         return id_
     sync_turns(store)
@@ -47,7 +47,7 @@ def find_session(store: Store, name: str) -> str | None:
 
 
 def conversation_id(store: Store, name: str) -> str:
-    """As `find_session`, but a conversation that has not begun has an id too."""
+    """Return the id that `find_session` finds, or else the one that a new conversation of this name will have."""
     return find_session(store, name) or session_id(name)
 
 
@@ -67,7 +67,7 @@ def all_instructions(ledger: Ledger) -> list[Memory]:
 
 
 def add_instruction(ledger: Ledger, conversation: str, id_: str, text: str, meta: dict[str, str]) -> Memory | None:
-    """None if the conversation has it already. The caller holds the lock."""
+    """Add an instruction, or return None if the conversation has it already. The caller holds the lock."""
     entries = ledger.state(conversation, _STATE) or []
     if any(entry["text"] == text for entry in entries):
         return None

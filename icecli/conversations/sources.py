@@ -65,7 +65,7 @@ class UnknownFormat(Unreadable):
 
 @contextmanager
 def reading(source: Input, complain: Complain, project: Sequence[Path]) -> Iterator[Reading]:
-    """`project` is the folders whose conversations are taken from a database that an agent shares among projects."""
+    """Open a source with the reader that knows it. From a shared database, only conversations in `project` are read."""
     with unpacked(source) as file:
         start = file.read(_HEAD_BYTES)
         if not start.startswith(_SQLITE):
@@ -157,7 +157,7 @@ def _not_empty(transcripts: Iterator[Transcript], path: Path) -> Iterator[Transc
 
 
 def _unwrapped(reader: Any, value: Any, depth: int = _WRAPPER_DEPTH) -> Iterator[dict[str, Any]]:
-    """The conversations inside a wrapper such as `{"data": {"items": [...]}}`, whatever its keys."""
+    """Return the conversations inside a wrapper such as `{"data": {"items": [...]}}`, whatever its keys."""
     if isinstance(value, dict) and reader.is_conversation(value):
         yield value
     elif isinstance(value, dict | list) and depth:
@@ -202,7 +202,7 @@ def find_histories(project: Path) -> dict[str, list[Path]]:
 
 
 def checkouts(project: Path) -> list[Path]:
-    """The project's folder in each of its repository's worktrees."""
+    """Return the project's folder in each of its repository's worktrees."""
     root = enclosing_root(project)
     if root is None:
         return [project]

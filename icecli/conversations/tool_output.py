@@ -63,7 +63,7 @@ class _Error:
 
 
 def summarise_output(text: str, tokens: int, count: Callable[[str], int]) -> str:
-    """The text itself if it fits in `tokens`; else an excerpt that does."""
+    """Return the text itself if it fits in `tokens`; else an excerpt that does."""
     if len(text) <= 8 * tokens and count(text) <= tokens:
         return text
     chars = 3 * tokens
@@ -85,7 +85,10 @@ def error_messages(text: str) -> list[str]:
 
 
 def excerpt(text: str, chars: int) -> str:
-    """JSON keeps its shape. Of other text: errors, then the end, then figures, then the beginning."""
+    """Cut an output to `chars`.
+
+    JSON keeps its shape; other text keeps its errors, end, figures and start, in that order.
+    """
     if shape := _json_shape(text, chars):
         return shape
     lines = [line.rstrip().rpartition("\r")[2] for line in without_escapes(text).split("\n")]
@@ -118,7 +121,7 @@ def excerpt(text: str, chars: int) -> str:
 
 
 def _errors(lines: list[str], filled: list[int]) -> list[_Error]:
-    """Each distinct error with its places. Those that differ from an earlier one only in numbers come last."""
+    """Return each distinct error with its places. Those that differ from an earlier one only in numbers come last."""
     by_message: dict[str, _Error] = {}
     by_shape: dict[tuple[str, str], _Error] = {}
     first_of_shape: dict[str, _Error] = {}
@@ -145,13 +148,13 @@ def _errors(lines: list[str], filled: list[int]) -> list[_Error]:
 
 
 def _message(line: str) -> str:
-    """What a line says, without the place that it opens with."""
+    """Return what a line says, without the place that it opens with."""
     line = line[:2000].removeprefix("E  ").strip()
     return line[place.end() :] if (place := _PLACE.match(line)) else line
 
 
 def _place(lines: list[str], since: int, at: int, end: int) -> str:
-    """The file and line of an error: on its own line, or where Python, Rust, Java and Node put them."""
+    """Return the file and line of an error: on its own line, or where Python, Rust, Java and Node put them."""
     below = [line for line in lines[end : end + _NEAR] if _PLACE_BELOW.match(line[:300])]
     frames = [n for n in range(at - 1, since - 1, -1) if _PLACE_ABOVE.match(lines[n][:300].removeprefix("E "))]
     above = [lines[n] for n in frames if n >= at - _NEAR]
@@ -167,7 +170,7 @@ def _place(lines: list[str], since: int, at: int, end: int) -> str:
 
 
 def _details(error: _Error, lines: list[str]) -> list[int]:
-    """The error's later lines, or else the remark that a compiler wrote under the source."""
+    """Return the error's later lines, or else the remark that a compiler wrote under the source."""
     later = [at for at in range(error.at + 1, min(error.end, error.at + 20)) if lines[at].strip("E ")]
     remarks = [at for at in range(error.end, min(error.end + _NEAR, len(lines))) if _MARGIN.match(lines[at])]
     # pytest's `and:` lines list all that a pattern failed to match.
@@ -175,7 +178,7 @@ def _details(error: _Error, lines: list[str]) -> list[int]:
 
 
 def _told(error: _Error, lines: list[str], width: int) -> str:
-    """As in `E KeyError: 'price' [a.py:7, :31]`."""
+    """Write an error on one line with its places, as in `E KeyError: 'price' [a.py:7, :31]`."""
     line = re.sub(r"^E +", "E ", lines[error.at])
     places = [place for place in error.places if place]
     own = _PLACE.match(line.lstrip())
@@ -194,14 +197,14 @@ def _told(error: _Error, lines: list[str], width: int) -> str:
 
 
 def _adds_to(line: str, said: set[str]) -> bool:
-    """False for quoted source code, and for what is told with an error already. A test's name is new."""
+    """Return whether a line adds anything. Quoted source code and repeated errors do not, but a test's name does."""
     if line.startswith("FAILED "):
         return True
     return not (_ECHO.match(line) or _EXPLAINED.match(line) or _PLACE_BELOW.match(line[:300]) or _message(line) in said)
 
 
 def _distinct(lines: list[str], filled: list[int], pattern: re.Pattern[str]) -> Iterator[int]:
-    """A line that differs from an earlier one only in its numbers says little that is new."""
+    """Yield the lines that match, except those that differ from an earlier one only in their numbers."""
     seen = set()
     for at in filled:
         if pattern.search(lines[at], 0, 2000) and (shape := re.sub(r"\d+", "", lines[at][:200]).strip()) not in seen:
@@ -323,7 +326,7 @@ def whole_output(store: Store, handle: str) -> bytes:
 
 
 def _status(turn: Turn) -> str:
-    """A call whose process was killed never reported its end."""
+    """Return a call's status, allowing for a process that was killed before it reported its end."""
     if turn.status != RUNNING or os.name != "posix":
         return turn.status or SUCCEEDED
     try:
@@ -345,7 +348,7 @@ def _find(store: Store, handle: str) -> TurnRow:
 
 
 def _earlier(turn_index: Turns, ledger: Ledger, row: TurnRow, data: bytes) -> tuple[str | None, bool]:
-    """The last call with the same arguments, and whether its output was the same too.
+    """Return the last call with the same arguments, and whether its output was the same too.
 
     A call without arguments counts as a repeat only if its output is the same.
     """

@@ -27,7 +27,7 @@ _LOOKALIKE = re.compile(rf"(?i)<(?=\s*+/?\s*{TAG})")
 
 
 def defuse(text: str) -> str:
-    """Quoted text can neither close the marker nor open another."""
+    """Alter our own marker in quoted text, so that it can neither close the context nor open another."""
     return _LOOKALIKE.sub("&lt;", text)
 
 

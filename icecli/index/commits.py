@@ -54,7 +54,7 @@ class Commits:
         self.words = db.words("commits", title_weight=2.0)
 
     def is_available(self) -> bool:
-        """False in a shared database that `ice db setup` has not brought up to date."""
+        """Return False for a shared database that `ice db setup` has not brought up to date."""
         return self._db.has_table("commits")
 
     def hashes(self, source: str) -> set[str]:
@@ -80,7 +80,7 @@ class Commits:
             self.words.remove(ids)
 
     def drop(self, source: str) -> None:
-        """All that is known of a folder's history."""
+        """Delete all that is known of a folder's history."""
         self.remove(source, self.hashes(source))
         self.set_uncommitted(source, ())
         self._db.rows("DELETE FROM meta WHERE key = ?", (f"history:{source}",))
@@ -104,7 +104,7 @@ class Commits:
         return [CommitRow(*row) for row in self._db.rows(sql, (prefix, f"{prefix}g"))]
 
     def paths(self, ids: Collection[int]) -> dict[int, list[str]]:
-        """What each commit touched, whether or not it is still there."""
+        """Return what each commit touched, whether or not it is still there."""
         found: dict[int, list[str]] = {id_: [] for id_ in ids}
         sql = f"SELECT commit_id, path FROM commit_files WHERE commit_id {IN_LIST} ORDER BY path"
         for id_, path in self._db.rows(sql, (id_list(ids),)):
@@ -121,19 +121,19 @@ class Commits:
         return [Touch(*row) for row in self._db.rows(sql, (id_list(files),))]
 
     def counts(self, files: Collection[int], most_changed: int) -> dict[int, int]:
-        """How many commits touched each file, of those that changed at most `most_changed`."""
+        """Return how many commits touched each file, of those that changed at most `most_changed`."""
         sql = (
             f"SELECT files.id, count(*) FROM {_FROM_FILES} WHERE files.id {IN_LIST} AND changed <= ? GROUP BY files.id"
         )
         return dict(self._db.rows(sql, (id_list(files), most_changed)))
 
     def set_uncommitted(self, source: str, paths: Collection[str]) -> None:
-        """Of `paths`, only indexed files are kept."""
+        """Record which of `paths` are uncommitted. Only indexed files are kept."""
         self._db.rows("DELETE FROM uncommitted WHERE source = ?", (source,))
         sql = f"SELECT source, path FROM files WHERE source = ? AND path {IN_LIST} AND skipped = ''"
         self._db.many("INSERT INTO uncommitted VALUES (?, ?)", self._db.rows(sql, (source, id_list(paths))))
 
     def uncommitted(self) -> list[int]:
-        """The files that differed from HEAD when their folder was last scanned."""
+        """Return the files that differed from HEAD when their folder was last scanned."""
         same = "files.source = uncommitted.source AND files.path = uncommitted.path"
         return [id_ for (id_,) in self._db.rows(f"SELECT id FROM uncommitted CROSS JOIN files ON {same}")]

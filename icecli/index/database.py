@@ -56,20 +56,20 @@ class Words(Protocol):
     def __len__(self) -> int: ...
 
     def add(self, rows: Sequence[tuple[int, str, str]]) -> None:
-        """Each row is an id, its title's terms and its body's terms."""
+        """Add rows, each of an id, its title's terms and its body's terms."""
 
     def remove(self, ids: Sequence[int]) -> None: ...
 
     def frequencies(self, terms: Collection[str], cap: int) -> dict[str, int]:
-        """How many rows hold each term. Past `cap` it may be an estimate."""
+        """Return how many rows hold each term. Past `cap` it may be an estimate."""
 
     def holding(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
     ) -> list[int]:
-        """Rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
+        """Return rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
 
     def strengths(self, terms: Sequence[str], within: Collection[int] | None = None) -> dict[str, Strengths]:
-        """BM25's term-frequency part for each term and row: 1 for one mention in a row of average length."""
+        """Return bM25's term-frequency part for each term and row: 1 for one mention in a row of average length."""
 
     def ids_query(self) -> str: ...
 
@@ -89,7 +89,7 @@ class Vectors(ABC):
         return self._db.size(self._table)
 
     def add(self, vectors: Sequence[tuple[int, bytes]]) -> None:
-        """Rows that were deleted or embedded meanwhile are passed over."""
+        """Add vectors, except for rows that were deleted or embedded meanwhile."""
         known = dict(vectors)
         sql = f"SELECT id FROM {self._collection} WHERE id {IN_LIST} AND {self.lacks_one()}"
         if rows := [(id_, known[id_]) for (id_,) in self._db.rows(sql, (id_list(known),))] if known else []:
@@ -97,7 +97,7 @@ class Vectors(ABC):
             self._db.resize(self._table, len(rows))
 
     def lacks_one(self) -> str:
-        """A condition on the collection's rows."""
+        """Return a condition on the collection's rows."""
         return f"NOT EXISTS (SELECT 1 FROM {self._table} AS own WHERE own.id = {self._collection}.id)"
 
     def remove(self, ids: Sequence[int]) -> list[int]:
@@ -127,7 +127,7 @@ class Vectors(ABC):
 
     @abstractmethod
     def similarities(self, query: bytes, ids: Collection[int] | None) -> dict[int, float]:
-        """The cosine for each of `ids` that has a vector; with None, for all."""
+        """Return the cosine for each of `ids` that has a vector; with None, for all."""
 
     @abstractmethod
     def by_id(self, ids: Collection[int]) -> dict[int, bytes]: ...
@@ -137,7 +137,7 @@ class Vectors(ABC):
 
     @abstractmethod
     def _near_by_bits(self, query: bytes, limit: int) -> list[int] | None:
-        """None if all must be scored."""
+        """Return the rows that are nearest by their sign bits, or None if all must be scored."""
 
 
 class Database(ABC):
@@ -152,7 +152,7 @@ class Database(ABC):
 
     @abstractmethod
     def writing(self, wait: float = WRITE_WAIT_SECONDS) -> AbstractContextManager[None]:
-        """One transaction, and one writer at a time. It may be nested."""
+        """Open a write transaction, one writer at a time. It may be nested."""
 
     @abstractmethod
     def resize(self, name: str, by: int) -> None: ...
@@ -177,7 +177,7 @@ class Database(ABC):
     def close(self) -> None: ...
 
     def has_table(self, name: str) -> bool:
-        """A shared database lacks the newer tables until its administrator runs `ice db setup` again."""
+        """Return whether a table exists. A shared database lacks the newer ones until `ice db setup` is run again."""
         return True
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
@@ -194,11 +194,11 @@ class Database(ABC):
             self.rows("INSERT INTO meta VALUES (?, ?)", (key, json.dumps(value)))
 
     def size(self, name: str) -> int:
-        """A table's row count. Kept by hand, since count(*) reads the whole table."""
+        """Return a table's row count. Kept by hand, since count(*) reads the whole table."""
         return int(self.value("SELECT size FROM sizes WHERE name = ?", (name,)) or 0)
 
     def first_new_id(self, table: str, count: int) -> int:
-        """Ids are never reused, so a vector computed for a deleted row cannot land on a new one."""
+        """Reserve ids. They are never reused, so a vector computed for a deleted row cannot land on a new one."""
         self.resize(f"last {table}", count)
         return self.size(f"last {table}") - count + 1
 
@@ -208,7 +208,7 @@ def strength(mentions: float, length: float, average_length: float) -> float:
 
 
 def fts5_strength(row: Any, title_weight: Any) -> float:
-    """For a query of one term, on a table of a title and a body."""
+    """Return BM25's term-frequency part for a query of one term, on a table of a title and a body."""
     if (average_length := row.aux_data) is None:  # It is kept for the query's later rows.
         average_length = row.aux_data = row.column_total_size(-1) / row.row_count
     in_title, in_body = row.phrase_locations(0)

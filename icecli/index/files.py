@@ -59,7 +59,10 @@ class TieredWords:
     def holding(
         self, terms: Sequence[str], limit: int, within: Collection[int] | None = None, *, titled: bool = False
     ) -> list[int]:
-        """In a packed row, a term that is repeated until it weighs as much counts as being in the title."""
+        """Return the rows that hold all the terms.
+
+        In a packed row, a much repeated term counts as being in the title.
+        """
         found = self.loose.holding(terms, limit, within, titled=titled)
         if packed := self.look_up_packed(terms):
             found += packed.holding_all(limit - len(found), within, self._title_weight if titled else 0)
@@ -145,7 +148,7 @@ class Files:
         return {row[0]: row[1:] for row in self._db.rows(sql, (source, under))}
 
     def version(self) -> list[int]:
-        """Changes whenever a file is added, replaced or removed."""
+        """Return a value that changes whenever a file is added, replaced or removed."""
         return [self._db.size("last files"), len(self.file_words)]
 
     def sources(self) -> list[str]:
@@ -212,7 +215,7 @@ class Files:
         return [FileRow(*row) for row in self._db.rows(f"{_FILE} AND {_UNDER} ORDER BY path", (source, path))]
 
     def sizes(self) -> list[tuple[int, str, str, str, int]]:
-        """Each file's id, source, path, role and number of chunks."""
+        """Return each file's id, source, path, role and number of chunks."""
         return self._db.rows("SELECT id, source, path, role, chunks FROM files WHERE chunks > 0")
 
     def chunks(self, ids: Collection[int]) -> list[ChunkRow]:
@@ -222,7 +225,7 @@ class Files:
         return [id_ for (id_,) in self._db.rows(f"SELECT id FROM chunks WHERE file {IN_LIST}", (id_list(files),))]
 
     def unembedded(self, source: str, role: str, after: int, limit: int) -> list[tuple[int, str, str]]:
-        """The id, path and card of the next chunks that have no vector."""
+        """Return the id, path and card of the next chunks that have no vector."""
         return self._db.rows(
             "SELECT chunks.id, path, card FROM chunks CROSS JOIN files ON files.id = file "
             "WHERE chunks.id > ? AND source = ? AND role = ? "

@@ -38,7 +38,7 @@ class Header:
 
 
 def session_id(name: str) -> str:
-    """A name is any text, so it never becomes a path."""
+    """Return the id for a conversation's name. A name is any text, so it never becomes a path."""
     return make_id("session", name)
 
 
@@ -51,7 +51,7 @@ class Ledger(ABC):
 
     @abstractmethod
     def extents(self) -> dict[str, tuple[int, int]]:
-        """Each conversation's generation, which changes when it is rewritten, and the offset of its end."""
+        """Return each conversation's generation, which changes when it is rewritten, and the offset of its end."""
 
     @abstractmethod
     def extent(self, id_: str) -> tuple[int, int] | None: ...
@@ -61,14 +61,14 @@ class Ledger(ABC):
 
     @abstractmethod
     def read(self, id_: str, offset: int = 0) -> Iterator[tuple[Turn | None, int]]:
-        """Each whole record from `offset`, as its turn if it holds one, and the offset after it."""
+        """Yield each whole record from `offset`, as its turn if it holds one, with the offset after it."""
 
     @abstractmethod
     def append(self, header: Header, turns: Sequence[Turn], *, durable: bool = True) -> None: ...
 
     @abstractmethod
     def rewrite(self, header: Header, turns: Sequence[Turn]) -> None:
-        """With no turns, the conversation goes."""
+        """Replace a conversation's turns. With none, the conversation is deleted."""
 
     @abstractmethod
     def save_output(self, turn_id: str, data: bytes) -> None: ...
@@ -81,17 +81,17 @@ class Ledger(ABC):
 
     @abstractmethod
     def state(self, id_: str, name: str) -> Any:
-        """What some feature keeps for a conversation, as JSON; None if nothing."""
+        """Return what some feature keeps for a conversation, as JSON; None if nothing."""
 
     @abstractmethod
     def set_state(self, id_: str, name: str, value: Any) -> None: ...
 
     @abstractmethod
     def having(self, name: str) -> list[str]:
-        """The conversations that have a state of this name."""
+        """Return the conversations that have a state of this name."""
 
     def turns(self, id_: str) -> list[Turn]:
-        """A whole conversation, each turn in its latest revision."""
+        """Return a whole conversation, each turn in its latest revision."""
         return list({turn.id: turn for turn, _ in self.read(id_) if turn}.values()) if self.header(id_) else []
 
     def whole_text(self, turn: Turn) -> str:
@@ -220,7 +220,7 @@ def _header_line(header: Header) -> bytes:
 
 
 def _drop_partial_line(file: BinaryIO) -> None:
-    """What a crash cut off was never confirmed."""
+    """Drop a last line that a crash cut off, and that was therefore never confirmed."""
     end = size = file.seek(0, os.SEEK_END)
     while end:
         start = file.seek(max(0, end - 4096))

@@ -63,7 +63,7 @@ class Notes:
         self.words.add([(row[0], index_terms(t), index_terms(str(row[3]))) for row, t in zip(new, titles, strict=True)])
 
     def insert(self, note: NoteRow, shift: int, stamp: int) -> None:
-        """One memory was put into a file, and `shift` lines with it."""
+        """Index one memory that was put into a file along with `shift` lines."""
         sql = "UPDATE notes SET start_line = start_line + ?1, end_line = end_line + ?1"
         self._db.rows(f"{sql} WHERE path = ?2 AND start_line > ?3", (shift, note.path, note.end_line - shift))
         id_ = self._db.first_new_id("notes", 1)
@@ -94,12 +94,12 @@ class Notes:
         return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE kind = 'inbox' AND meta ->> 'between' IS NOT NULL")]
 
     def naming_code(self) -> list[NoteRow]:
-        """Those that may name a file or a symbol."""
+        """Return the notes that may name a file or a symbol."""
         sql = f"{_NOTE} WHERE meta ->> 'code' IS NOT NULL OR text LIKE ? ORDER BY path, start_line"
         return [_note(row) for row in self._db.rows(sql, ("%/%.%",))]
 
     def with_meta(self, name: str, value: str) -> list[NoteRow]:
-        """`name` is one of ours, never a user's."""
+        """Return the notes whose metadata has this value. `name` is one of ours, never a user's."""
         return [_note(row) for row in self._db.rows(f"{_NOTE} WHERE meta ->> '{name}' = ?", (value,))]
 
     def ids_of_kinds(self, kinds: Collection[str]) -> set[int]:
@@ -111,7 +111,7 @@ class Notes:
         return list(self.with_whole_lists({row[0]: _note(row) for row in self._db.rows(sql, (kind, limit))}).values())
 
     def with_whole_lists(self, rows: dict[int, NoteRow]) -> dict[int, NoteRow]:
-        """The first of `rows` from each numbered list is given the whole list's text, and the others are left out."""
+        """Give the first row of each numbered list the whole list's text, and leave out its other rows."""
         lists = defaultdict(list)
         for path in {row.path for row in rows.values() if LIST in row.meta}:
             sql = f"{_NOTE} WHERE path = ? AND meta ->> '{LIST}' IS NOT NULL ORDER BY start_line"

@@ -43,7 +43,7 @@ def term_codes(terms: Iterable[str]) -> bytes:
 
 
 def text_codes(text: str) -> bytes:
-    """The codes of `index_terms(text)`."""
+    """Return the codes of `index_terms(text)`."""
     codes = b"".join(map(_of_word.__getitem__, words(text)))
     return codes + term_codes(ordered) if (ordered := ordered_terms(text)) else codes
 
@@ -103,7 +103,7 @@ class _Lengths(NamedTuple):
     is_merged: bool  # Then no page has a removed row.
 
     def places(self, ids: Collection[int]) -> Array:
-        """Those of the rows that are here, in order."""
+        """Return the places of those rows that are here, in order."""
         places = np.sort(np.fromiter(ids, np.intp, len(ids))) - self.first
         return places[self.alive.take(places, mode="clip")]
 
@@ -116,7 +116,10 @@ class PackedWords:
         self._loaded: tuple[str, _Lengths] | None = None
 
     def add(self, rows: Sequence[tuple[int, bytes, bytes]]) -> None:
-        """Each row is an id, its title's codes and its body's. Ids rise, and are above any that was added before."""
+        """Add rows, each of an id, its title's codes and its body's.
+
+        Ids rise, and are above any that was added before.
+        """
         self._db.rows(
             f"CREATE TABLE IF NOT EXISTS {self._lengths} (first INTEGER PRIMARY KEY, lengths BLOB NOT NULL);"
             f"CREATE TABLE IF NOT EXISTS {self._pages} (bucket INTEGER NOT NULL, codes, ends, ids, mentions);"
@@ -127,7 +130,7 @@ class PackedWords:
         self._note_change(is_merged=False)
 
     def remove(self, ids: Collection[int]) -> set[int]:
-        """Returns those that were here."""
+        """Remove rows, and return those that were here."""
         lengths = self._load()
         gone = lengths.places(ids) + lengths.first
         if len(gone) == np.count_nonzero(lengths.alive):
@@ -188,7 +191,7 @@ class PackedWords:
         self._db.rows(f"INSERT INTO {self._lengths} VALUES (?, ?)", (int(ids[0]), lengths.tobytes()))
 
     def _write(self, codes: Array, ids: Array, mentions: Array, bits: int, first_bucket: int) -> None:
-        """One entry for each posting, ordered by code and then by id."""
+        """Write the postings, which are ordered by code and then by id."""
         bounds = _run_bounds(codes)
         codes = codes[bounds[:-1]]
         buckets = codes >> np.uint64(64 - bits)
@@ -207,7 +210,7 @@ class PackedWords:
         self._db.many(f"INSERT INTO {self._pages} VALUES (?, ?, ?, ?, ?)", pages())
 
     def _read(self, which: str, buckets: Sequence[int]) -> list[_Page]:
-        """Oldest first, so that a term's ids rise from page to page."""
+        """Read pages, oldest first, so that a term's ids rise from page to page."""
         sql = f"SELECT bucket, rowid, codes, ends, ids, mentions FROM {self._pages} WHERE {which}"
         pages = []
         for _, _, codes, ends, ids, mentions in sorted(self._db.rows(sql, buckets)):
@@ -279,7 +282,7 @@ class Lookup:
         return len(self._postings[term].places)
 
     def holding_all(self, limit: int, within: Collection[int] | None, mentions: int = 0) -> list[int]:
-        """With at least `mentions` of one of the terms."""
+        """Return the rows that hold all the terms, and at least `mentions` of one."""
         rarest = min(self._postings.values(), key=lambda postings: len(postings.places))
         places = rarest.places if within is None else self._lengths.places(within)
         counts = np.array([_mentions_at(postings, places) for postings in self._postings.values()])
@@ -291,7 +294,7 @@ class Lookup:
         return [(id_, each) for id_, each in zip(self._ids(places), strengths.tolist(), strict=True) if each]
 
     def best(self, values: Mapping[str, float], limit: int, within: Collection[int] | None) -> list[int]:
-        """The rows that score highest, in no order."""
+        """Return the rows that score highest, in no order."""
         scores = np.zeros(len(self._lengths.alive), np.float32)
         scope = None if within is None else self._lengths.places(within)
         allowance, found = _SCORED_IN_FULL, 0
@@ -311,7 +314,7 @@ class Lookup:
         return self._ids(_highest(places, self._scores(values, places)[0], limit))
 
     def scores(self, values: Mapping[str, float], ids: Collection[int]) -> tuple[dict[int, float], dict[int, float]]:
-        """For those of `ids` that hold a term: their BM25, and the summed values of the terms that they hold."""
+        """Return the BM25 of those `ids` that hold a term, and the summed values of the terms that they hold."""
         places = self._lengths.places(ids)
         scores, present = self._scores(values, places)
         holds = scores > 0
@@ -343,12 +346,12 @@ def _mentions_at(postings: Postings, places: Array) -> Array:
 
 
 def _highest(places: Array, scores: Array, limit: int) -> Array:
-    """They stay in order."""
+    """Return the places with the highest scores, in their own order."""
     return places if len(places) <= limit else places[np.sort(np.argpartition(scores, -limit)[-limit:])]
 
 
 def _run_bounds(values: Array) -> Array:
-    """Where each run of equal values starts, and then where the last one ends."""
+    """Return where each run of equal values starts, and then where the last one ends."""
     is_bound = np.ones(len(values) + 1, bool)
     is_bound[1:-1] = values[1:] != values[:-1]
     return np.flatnonzero(is_bound)

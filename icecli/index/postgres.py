@@ -61,7 +61,7 @@ class PostgresVectors(Vectors):
         self._db.many(f"INSERT INTO {self._table} VALUES (?, ?)", [(id_, _literal(vector)) for id_, vector in rows])
 
     def _near_by_bits(self, query: bytes, limit: int) -> list[int] | None:
-        """The graph is everyone's. If others crowd this tenant out of it, its own vectors are scanned."""
+        """Search the shared graph. If other tenants crowd this one out of it, scan its own vectors."""
         if len(query) != WIDTH:
             return None
         order = f"{BITS} <~> binary_quantize(?::halfvec)"
@@ -128,7 +128,7 @@ class PostgresWords:
         return f"SELECT id FROM {self._table}"
 
     def merge(self) -> None:
-        """Autovacuum does it."""
+        """Do nothing, since autovacuum merges the index."""
 
     def _terms(self, title: list[str], body: list[str]) -> tuple[str, int]:
         in_title, mentions = Counter(title), Counter(body)
@@ -186,7 +186,7 @@ class PostgresDatabase(Database):
         return self._run(self._bound(sql, parameters))
 
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        """COPY is not allowed under row-level security."""
+        """Insert many rows. COPY is not allowed under row-level security."""
         waiting, insert = iter(rows), re.fullmatch(r"(INSERT .* VALUES )(\([?, ]+\))(.*)", sql)
         while batch := list(islice(waiting, _ROWS_PER_STATEMENT)):
             if insert:
@@ -232,14 +232,14 @@ class PostgresDatabase(Database):
         return True  # Its pages are the server's business.
 
     def shrink(self) -> None:
-        """A planner that still takes the tables for empty ones reads them whole."""
+        """Update the statistics, since a planner that takes the tables for empty ones reads them whole."""
         self.rows("SELECT refresh_statistics()")
 
     def scrub(self) -> list[str]:
         return ["deleted rows in PostgreSQL's files, log and backups, and other clones' rows until they sync"]
 
     def empty_index(self) -> None:
-        """The ledger stays, and so do other clones' notes."""
+        """Delete the index. The ledger stays, and so do other clones' notes."""
         kept = {"sizes": " WHERE name !~ '^(last |ledger )|@' OR name LIKE ?"}
         with self.writing():
             for table in filter(self.has_table, postgres_setup.INDEX_TABLES):
@@ -321,7 +321,7 @@ def _translated(sql: str) -> str:
 
 
 def _adapted(value: Any) -> Any:
-    """PostgreSQL's text holds no NUL. The ledger's lines are JSON, so they keep theirs."""
+    """Adapt a value to PostgreSQL, whose text holds no NUL. The ledger's lines are JSON, so they keep theirs."""
     if isinstance(value, IdList):
         items = (str(item).replace("\\", "\\\\").replace('"', '\\"') for item in json.loads(value))
         value = "{" + ",".join(f'"{item}"' for item in items) + "}"

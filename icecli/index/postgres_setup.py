@@ -63,7 +63,7 @@ _VERSION = f"SELECT coalesce(obj_description(to_regnamespace('{SCHEMA}'), 'pg_na
 
 
 def is_per_clone(table: str) -> bool:
-    """Markdown is the truth for notes, and each clone has its own."""
+    """Return whether each clone has its own rows in a table, as for notes, whose truth is each clone's markdown."""
     return table.startswith("note")
 
 
@@ -128,7 +128,7 @@ def connect(url: str, remedy: str = "Check ICE_DATABASE_URL.") -> psycopg.Connec
 
 
 def require_ready(connection: psycopg.Connection[Any]) -> None:
-    """Row-level security is all that parts one tenant from another."""
+    """Refuse a database without row-level security, which is all that parts one tenant from another."""
     try:
         bypass = "SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user"
         ((bypasses, version),) = connection.execute(f"SELECT ({bypass}), ({_VERSION})").fetchall()
@@ -145,7 +145,10 @@ def require_ready(connection: psycopg.Connection[Any]) -> None:
 
 
 def set_up(url: str, role: str, password: str, reset_password: bool) -> tuple[bool, list[str]]:
-    """Returns whether the password was set, and any warnings. It is one transaction, and safe to repeat."""
+    """Create the tables and the role in one repeatable transaction.
+
+    Return whether a password was set, and any warnings.
+    """
     try:
         with (
             connect(url, "Check the URL. The database must exist: `createdb` makes one.") as connection,

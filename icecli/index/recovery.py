@@ -69,7 +69,7 @@ def with_index(store: Store, work: Callable[[], T], scan: ScanWorkspace, *, is_h
 
 
 def awaits_rebuild(store: Store) -> bool:
-    """Whether its index, or a parent's, has been emptied and is not yet filled again."""
+    """Return whether its index, or a parent's, has been emptied and is not yet filled again."""
     return any(map(_awaits_rebuild, (*store.parents, store)))
 
 

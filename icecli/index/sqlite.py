@@ -147,7 +147,10 @@ class SqliteVectors(Vectors):
         return None if limit > _MOST_NEIGHBOURS else self._scan_bits(query, limit)
 
     def _scan_bits(self, query: bytes, limit: int) -> list[int]:
-        """The rows that `bits MATCH ? AND k = ?` gives. That passes over all rows `k` times, so its blocks are read."""
+        """Return the rows that `bits MATCH ? AND k = ?` gives.
+
+        That passes over all rows `k` times, so its blocks are read.
+        """
         import numpy as np
 
         table = f"{self._collection}_bits"
@@ -192,7 +195,7 @@ class SqliteWords:
         return {term: self._frequency(term, cap) for term in terms}
 
     def _frequency(self, term: str, cap: int) -> int:
-        """Past `cap` it is estimated from how soon that many were found."""
+        """Count the rows that hold a term. Past `cap`, estimate from how soon that many were found."""
         found, last = self._db.rows(
             f"SELECT count(*), max(rowid) FROM (SELECT rowid FROM {self._table}(?) LIMIT ?)",
             (_phrase(term), cap),
@@ -256,7 +259,7 @@ class SqliteWords:
 
 
 def _runs(ids: Collection[int]) -> list[list[int]]:
-    """The first and last id of each group."""
+    """Return the first and last id of each group."""
     runs: list[list[int]] = []
     for id_ in sorted(ids):
         if runs and id_ - runs[-1][1] < _WORTH_A_LEAP:
@@ -272,7 +275,7 @@ def _phrase(term: str) -> str:
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
-        """With no path, the database is in memory."""
+        """Open the database. With no path, it is in memory."""
         self.path = path
         try:
             self._connection = _connect(path, read_only)

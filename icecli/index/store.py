@@ -105,7 +105,7 @@ class Store:
         is_served: bool = False,
         workplace: Path | None = None,
     ) -> None:
-        """`parent` is a vault whose rules and notes are added to this one's.
+        """Open a vault. `parent` is another whose rules and notes are added to this one's.
 
         It defaults to the global vault; for a served user's vault, it is the one that is served.
         """
@@ -127,7 +127,7 @@ class Store:
 
     @property
     def parents(self) -> list["Store"]:
-        """The vaults whose rules and notes join this one's, widest first."""
+        """Return the vaults whose rules and notes join this one's, widest first."""
         if not (self._parents or self.is_parent or self.is_global) and is_adopted(self._parent_root):
             self._parents = [Store(self._parent_root, self.reporter, is_parent=True, is_served=self._has_served_parent)]
         return self._parents
@@ -151,7 +151,7 @@ class Store:
 
     @property
     def notes_index(self) -> Index:
-        """The index that has the notes as of the last refresh."""
+        """Return the index that has the notes as of the last refresh."""
         return self.notes_stand_in or self.index
 
     @property

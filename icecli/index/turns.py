@@ -37,7 +37,7 @@ class Passages:
             self._db.resize("passages", len(rows))
 
     def add_missing(self) -> None:
-        """Once, for a shared database whose turns were indexed before there were passages."""
+        """Add the passages once, for a shared database whose turns were indexed before there were any."""
         if not self._db.is_shared or self._db.get(_ALL_CUT) or not self._db.has_table("passages"):
             return
         sql = (
@@ -67,7 +67,7 @@ class Passages:
         return not len(self) or (self._db.value(sql) == len(self) and self.vectors.is_sound())
 
     def nearest_turns(self, query: bytes, limit: int) -> set[int]:
-        """The turns that hold the `limit` nearest passages."""
+        """Return the turns that hold the `limit` nearest passages."""
         if not len(self.vectors):
             return set()
         near = self.vectors.nearest(query, 4 * limit)
@@ -75,7 +75,7 @@ class Passages:
         return {turn for (turn,) in self._db.rows(f"SELECT turn FROM passages WHERE id {IN_LIST}", (id_list(best),))}
 
     def similarities(self, query: bytes, turns: Collection[int]) -> dict[tuple[int, int], float]:
-        """The cosine of each of their passages that has a vector, by its turn and its start."""
+        """Return the cosine of each of their passages that has a vector, by its turn and its start."""
         if not len(self.vectors):
             return {}
         rows = self._db.rows(f"SELECT id, turn, start FROM passages WHERE turn {IN_LIST}", (id_list(turns),))
@@ -83,7 +83,7 @@ class Passages:
         return {(turn, start): cosines[id_] for id_, turn, start in rows if id_ in cosines}
 
     def unembedded(self, before: int, limit: int) -> list[tuple[int, str]]:
-        """The newest first; with `before` 0, from the very newest."""
+        """Return the passages that have no vector, newest first. With `before` 0, start from the very newest."""
         if len(self) == len(self.vectors):
             return []
         rows = self._db.rows(
@@ -134,7 +134,7 @@ class Turns:
         return self._db.size("spoken")
 
     def conversations(self, limit: int = 2**31) -> list[ConversationRow]:
-        """The latest first."""
+        """Return the conversations, latest first."""
         rows = self._db.rows(f"{_CONVERSATION} ORDER BY updated DESC, key LIMIT ?", (limit,))
         return [ConversationRow(*row) for row in rows]
 
@@ -209,11 +209,11 @@ class Turns:
         return self._turns(condition, conversation, max(first, 1), last)
 
     def latest_spoken(self, conversation: str, limit: int) -> list[TurnRow]:
-        """The newest first."""
+        """Return a conversation's latest spoken turns, newest first."""
         return self._turns("conversation = ? AND spoken > 0 ORDER BY spoken DESC LIMIT ?", conversation, limit)
 
     def latest_results(self, conversation: str, limit: int) -> list[TurnRow]:
-        """The newest first."""
+        """Return a conversation's latest tool results, newest first."""
         condition = "conversation = ? AND spoken = 0 AND role = ? ORDER BY position DESC LIMIT ?"
         return self._turns(condition, conversation, RESULT, limit)
 
@@ -243,7 +243,7 @@ class Turns:
         return [name for (name,) in self._db.rows("SELECT name FROM speakers")]
 
     def unembedded(self, before: int, limit: int) -> list[tuple[int, str, str]]:
-        """The newest spoken turns that have no vector, each with the turn before it."""
+        """Return the newest spoken turns that have no vector, each with the turn before it."""
         return self._db.rows(
             "SELECT id, substr(text, 1, 3000), coalesce((SELECT substr(text, CASE WHEN length(text) > 200 "
             "THEN length(text) - 199 ELSE 1 END) FROM turns AS earlier WHERE conversation = turns.conversation "

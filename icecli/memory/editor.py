@@ -79,7 +79,7 @@ class _Difference:
 
     @property
     def shape(self) -> str:
-        """The kind of exact value (time, number or address) that both sides are, or an empty string."""
+        """Return the kind of exact value (time, number or address) that both sides are, or an empty string."""
         if len(self.was) == len(self.now) == 1:
             for name, pattern in _SHAPES.items():
                 fits = [bool(pattern.fullmatch(word)) for word in (*self.was, *self.now)]

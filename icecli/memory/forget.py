@@ -76,7 +76,7 @@ def forget(
 
 
 def finish_purge(store: Store) -> None:
-    """Of one that was cut off. If that fails too, other work goes on."""
+    """Finish a purge that was interrupted. If that fails too, other work goes on."""
     with store.folder.lock():
         if not (stored := store.folder.read(PURGING)):
             return  # It was still running.
@@ -104,7 +104,7 @@ def _remove_and_purge(store: Store, removal: Removal) -> tuple[list[str], list[s
 
 
 def _remove(store: Store, removals: Sequence[Removal], *, purging: bool) -> set[str]:
-    """In one operation. Returns the ids that it recorded."""
+    """Carry out the removals in one operation, and return the ids that it recorded."""
     with store.changing("forget") as change:
         ids = {id_ for removal in removals for id_ in _take_out(store, change, removal, purging)}
         change.record_forgotten(ids)
@@ -114,7 +114,7 @@ def _remove(store: Store, removals: Sequence[Removal], *, purging: bool) -> set[
 
 
 def _take_out(store: Store, change: Change, removal: Removal, purging: bool) -> set[str]:
-    """Of the files, the ledger and the index. Returns the ids to record."""
+    """Take a removal out of the files, the ledger and the index, and return the ids to record."""
     phrase, ids = removal.phrase if purging or removal.is_blocked else None, set(removal.ids)
     if phrase:
         ids.add(phrase_id := make_id("phrase", phrase.checksum))

@@ -25,7 +25,7 @@ class Leak:
 
 
 def find_leaks(folder: Folder, ledger: Ledger) -> list[Leak]:
-    """A secret that a note holds with `--allow-secret` is no leak, wherever else it is."""
+    """Find the secrets that the vault holds, except those that a note keeps with `--allow-secret`."""
     documents = [folder.document(name) for name in sorted(folder.stamps())]
     allowed = "\n".join(block.text for each in documents for block in each.blocks() if allows_secret(block))
     found = [(f"{each.path}:{line}", *secret) for each in documents for line, *secret in _in_document(each)]
@@ -56,7 +56,7 @@ def _in_document(document: Document) -> list[tuple[int, str, str]]:
 
 
 def _in_text(text: str) -> Iterator[tuple[int, str, str]]:
-    """Each secret's line, its value, and a phrase that finds it. A private key counts line by line."""
+    """Return each secret's line, its value, and a phrase that finds it. A private key counts line by line."""
     line, position = 1, 0
     for start, end in sorted(set(secret_spans(text))):
         line, position = line + text.count("\n", position, start), start
@@ -72,7 +72,7 @@ def _in_text(text: str) -> Iterator[tuple[int, str, str]]:
 
 
 def _past_versions(repository: Repository) -> Iterator[tuple[str, bytes]]:
-    """Every version of every page that git has."""
+    """Return every version of every page that git has."""
     listing = repository.git("rev-list", "--objects", "--all", "--reflog").decode("utf-8", "replace").split("\n")
     pages = [line.split(" ", 1) for line in listing if line.lower().endswith(".md")]
     with repository.start("cat-file", "--batch") as git:

@@ -64,7 +64,7 @@ def with_own_changes(theirs: bytes, seen: Document, ours: Document) -> bytes:
 
 
 def _merge_lines(base: bytes, ours: bytes, theirs: bytes) -> bytes:
-    """By git, for all that is no memory. Where both changed a line, theirs is taken."""
+    """Merge the lines that are not memories, with git. Where both sides changed a line, theirs is taken."""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in (("ours", ours), ("base", base), ("theirs", theirs)):
             Path(folder, name).write_bytes(data)
@@ -103,7 +103,7 @@ def _choose(
 def _unmarked_rivals(
     was: dict[str, _Version], mine: dict[str, _Version], other: dict[str, _Version]
 ) -> list[tuple[str, str]]:
-    """An unmarked memory's id changes with its text, so an edit of one is known by its likeness."""
+    """Pair each side's edit of a memory that has no mark. Its id changes with its text, so likeness identifies it."""
 
     def edit_of(text: str, side: dict[str, _Version]) -> str:
         likeness = {id_: SequenceMatcher(None, text, side[id_].text).ratio() for id_ in side.keys() - was.keys()}
@@ -179,7 +179,7 @@ def _memories(files: dict[str, bytes]) -> dict[str, Memory]:
 
 
 def _forget(editor: MemoryEditor, versions: Versions, ours: dict[str, Memory], theirs: dict[str, Memory]) -> None:
-    """What one side has forgotten goes, wherever the other has put it. A purge is never taken back."""
+    """Remove what either side has forgotten, wherever the other has put it. A purge is never taken back."""
     was, mine, other = map(Forgotten.parse, versions)
     purged = mine.purged | other.purged
     ids = (mine.ids & other.ids) | ((mine.ids | other.ids) - was.ids) | purged
@@ -207,7 +207,7 @@ def _keep_out(editor: MemoryEditor, pages: dict[str, Versions], ours: dict[str, 
 
 
 def _without_forgotten(editor: MemoryEditor, edits: dict[str, str], was: dict[str, Memory]) -> Iterator[str]:
-    """An edit of a forgotten memory is someone's work, so it is kept less the old words. A purge takes it whole."""
+    """Keep a teammate's edit of a forgotten memory, without the old words. After a purge, drop it whole."""
     record = editor.change.forgotten()
     for id_, text in edits.items():
         if id_ not in record.purged and not editor.is_forgotten(text):
@@ -216,7 +216,7 @@ def _without_forgotten(editor: MemoryEditor, edits: dict[str, str], was: dict[st
 
 
 def _contradicting(arrived: list[Memory], own: list[Memory]) -> list[tuple[Memory, Memory]]:
-    """Two people gave one thing different new values."""
+    """Return the pairs in which two people gave one thing different new values."""
     pairs = (
         product(filter(_is_live, arrived), filter(_is_live, own)) if len(arrived) * len(own) <= _MOST_COMPARED else ()
     )

@@ -72,7 +72,7 @@ class Rewrite:
         drop_leftovers(repository)
 
     def objects_left(self) -> list[str]:
-        """Those that still hold any of it, whether or not a commit leads to them."""
+        """Return the git objects that still hold any of the text, whether or not a commit leads to them."""
         names = self._names()
         return [sha for sha, kind, data in self._objects() if self._holds(kind, names.get(sha, ""), data)]
 
@@ -164,7 +164,7 @@ def drop_leftovers(repository: Repository) -> None:
 
 
 def purge(store: Store, ids: set[str], phrase: Phrase | None) -> tuple[list[str], list[str]]:
-    """Returns where in the vault it is left, and what else is out of reach.
+    """Purge the vault. Return the places in it that still hold the text, and those that are out of reach.
 
     The caller holds the lock, and has removed it from the files.
     """
@@ -194,7 +194,7 @@ def purge(store: Store, ids: set[str], phrase: Phrase | None) -> tuple[list[str]
 
 
 def _files_holding(root: Path, phrase: Phrase) -> Iterator[Path]:
-    """Git's objects and the index are searched as what they are, and not as files."""
+    """Yield the files that hold the phrase, apart from git's objects and the index, which are searched separately."""
     for path in sorted(root.rglob("*")):
         name = path.relative_to(root).as_posix()
         inner = re.sub(f"^{USERS_FOLDER}/[^/]+/", "", name)
@@ -213,7 +213,7 @@ def _files_holding(root: Path, phrase: Phrase) -> Iterator[Path]:
 
 
 def _texts(name: str, data: bytes) -> Iterator[str]:
-    """What a user may have written in a file, without ice's own keys, ids and comments."""
+    """Return what a user may have written in a file, without ice's own keys, ids and comments."""
     if name in SETTINGS_FILES:
         shipped = template(f"vault/{name.lstrip('.')}").encode().splitlines()
         data = b"\n".join(line for line in data.splitlines() if line not in shipped)

@@ -63,7 +63,10 @@ class Remote:
         self._repository.git("config", "--local", name, value)
 
     def fetch(self) -> str | None:
-        """Its latest commit, or None if it is empty. A remote is remembered once it has answered."""
+        """Fetch the remote, and return its latest commit, or None if it is empty.
+
+        It is remembered once it has answered.
+        """
         has_branch = self._online("ls-remote", "--", self.url, _BRANCH)
         if self.is_new:
             self.set("remote.origin.url", self.url)
@@ -76,7 +79,7 @@ class Remote:
         return self.commit_at(FETCHED)
 
     def push(self, commit: str, expected: str | None) -> bool:
-        """False if someone else has pushed since `expected`."""
+        """Push a commit. Return False if someone else has pushed since `expected`."""
         self.point(PUSHING, commit)
         try:
             lease = f"--force-with-lease={_BRANCH}:{expected or ''}"
@@ -90,7 +93,7 @@ class Remote:
         return True
 
     def base(self, theirs: str | None) -> str | None:
-        """The last snapshot that both sides had, also if a crash hid that its push went through."""
+        """Return the last snapshot that both sides had, even if a crash hid that its push went through."""
         pushing = self.commit_at(PUSHING)
         if pushing and theirs and self.descends(theirs, pushing) and not self.descends(self.commit_at(BASE), pushing):
             return pushing
@@ -110,7 +113,7 @@ class Remote:
         self._repository.git("update-ref", *((ref, commit) if commit else ("-d", ref)))
 
     def blobs(self, commit: str | None) -> dict[str, str]:
-        """Each plain file's object. Links, and files past the limit, are not ours."""
+        """Return the object of each plain file in a commit. Links, and files over the size limit, are skipped."""
         listing = self._repository.git("ls-tree", "-r", "-z", "-l", commit) if commit else b""
         entries = [os.fsdecode(entry).split("\t", 1) for entry in listing.split(b"\0") if entry]
         plain = [(about.split(), name) for about, name in entries if about.startswith("100")]
@@ -137,7 +140,7 @@ class Remote:
         )
 
     def _online(self, *arguments: str) -> bytes:
-        """With the user's own git settings, which hold their credentials."""
+        """Run git with the user's own settings, which hold their credentials."""
         env = {name: value for name, value in os.environ.items() if name.startswith(_ACCESS_VARIABLES)}
         env = {"GIT_TERMINAL_PROMPT": str(int(os.isatty(0))), **env, "GIT_DIR": str(self._repository.git_dir)}
         settings = [

@@ -44,7 +44,7 @@ class Removal:
 
 
 def plan(store: Store, ids: Sequence[str], match: str | None, session: str | None) -> list[Removal]:
-    """One removal for each id, or else one for the phrase or the conversation."""
+    """Plan one removal for each id, or else one for the phrase or the conversation."""
     if [bool(ids), match is not None, session is not None].count(True) != 1:
         raise BadArgument(
             "Say what to forget.",
@@ -68,7 +68,7 @@ def plan(store: Store, ids: Sequence[str], match: str | None, session: str | Non
 
 
 def _trim_shared_turns(removals: list[Removal]) -> None:
-    """A turn that states several of the memories loses them all: no removal may write back what another took out."""
+    """Make removals that share a turn agree, so that none writes back what another took out."""
     holders: dict[str, list[tuple[Turn, Removal]]] = {}
     for removal in removals:
         for id_, turn in {turn.id: turn for turn in removal.all_turns}.items():
@@ -105,7 +105,7 @@ def _by_phrase(ledger: Ledger, memories: list[Memory], phrase: str) -> Removal:
 
 
 def plan_rest(store: Store, ids: set[str], phrase: Phrase | None, session: str | None) -> Removal:
-    """What a purge that was cut off has yet to remove."""
+    """Plan what an interrupted purge has yet to remove."""
 
     def is_left(turn: Turn) -> bool:
         is_holding = phrase and phrase.search(f"{turn.speaker}\0{store.ledger.whole_text(turn)}")
@@ -171,7 +171,7 @@ def _commits_holding(commits: Commits, phrase: Phrase) -> list[CommitRow]:
 
 
 def _source_and_echo(turn_index: Turns, memory: Memory) -> Iterator[tuple[str, Turn]]:
-    """The turn that the memory came from, and the reply to it, which often repeats it."""
+    """Return the turn that the memory came from, and the reply to it, which often repeats it."""
     for source in turn_index.by_key([memory.meta.get("from", "")]):
         yield source.conversation, source.turn
         for row in turn_index.between(source.conversation, source.position + 1, source.position + 1):
@@ -192,7 +192,7 @@ def _states(sentence: str, memory: Memory) -> bool:
 
 
 def _without(turn: Turn, *memories: Memory) -> str:
-    """The turn's text without the sentences that state the memories. Empty if the rest is not worth keeping."""
+    """Return the turn's text without the sentences that state the memories. Empty if the rest is not worth keeping."""
     text = turn.text
     stating = [sentence for sentence in _sentences(text) if any(_states(sentence, each) for each in memories)]
     for sentence in stating:
@@ -209,7 +209,7 @@ def _is_derived(memory: Memory, removal: Removal, turns: set[str]) -> bool:
 
 
 def _turns_where(ledger: Ledger, test: Callable[[Turn], bool]) -> dict[str, list[Turn]]:
-    """The turns that pass `test`, by conversation. Earlier revisions of a turn count too."""
+    """Return the turns that pass `test`, by conversation. Earlier revisions of a turn count too."""
     found: dict[str, list[Turn]] = {}
     for id_ in ledger.extents():
         matching = {turn.id: turn for turn, _ in ledger.read(id_) if turn and test(turn)}

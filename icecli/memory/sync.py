@@ -118,7 +118,7 @@ class _Sync:
         )
 
     def attempt(self) -> bool | None:
-        """Whether it pushed; None if it must start again."""
+        """Try to sync once. Return whether it pushed, or None if it must start again."""
         remote = self._remote
         self._store.reporter.progress("Syncing", 0, 0)
         theirs = remote.fetch()
@@ -157,7 +157,7 @@ class _Sync:
         return True
 
     def _differing(self, blobs: dict[str, str], others: dict[str, str]) -> set[tuple[str, str]]:
-        """The path and text of each live memory in those files of a snapshot that the other has otherwise."""
+        """Return the path and text of each live memory in those files of a snapshot that the other has otherwise."""
         names = [name for name in blobs if blobs[name] != others.get(name) and name not in (CONFIG, FORGOTTEN)]
         memories = (memory for name in names for memory in Document(name, self._remote.read(blobs[name])).memories())
         return {(memory.path, memory.text) for memory in memories if memory.kind != "archive"}
@@ -236,7 +236,10 @@ class _Sync:
         return {name: blob for name, blob in self._remote.blobs("HEAD").items() if self._is_synced(name)}
 
     def _base_blobs(self, base: str | None, theirs: str | None, their_blobs: dict[str, str]) -> dict[str, str]:
-        """If the remote was reset, and not by a purge, what it lacks was never deleted."""
+        """Return the files of the merge base.
+
+        If the remote was reset, and not by a purge, what it lacks was never deleted.
+        """
         blobs = self._remote.blobs(base)
         purges = {frozenset(self.record(each).purges) for each in (blobs, their_blobs, None)}
         if not theirs or not (len(purges) > 1 or self._remote.descends(theirs, base)):
@@ -278,7 +281,7 @@ class _Sync:
 
 
 def _validate_config(data: bytes) -> None:
-    """Settings that this ice cannot read must not lock the user out of their vault."""
+    """Refuse settings that this version cannot read, which would lock the user out of their vault."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, CONFIG)).write_bytes(data)
         try:

@@ -42,7 +42,7 @@ class ModelMissing(IceError):
 
 
 def resolve(name: str | None) -> str:
-    """The full name, checked. None means the one in use."""
+    """Return the full name, checked. None means the one in use."""
     setting = ""
     if not name:
         name = user_setting(setting := "model")
@@ -191,7 +191,7 @@ def _is_local(name: str) -> bool:
 
 
 def _file(name: str) -> Path | None:
-    """The file to load, if the whole model is on this machine."""
+    """Return the file to load, if the whole model is on this machine."""
     if not (found := _HUB_NAME.fullmatch(name)):
         return Path(name) if name.lower().endswith(".gguf") and not _missing_shard(name) else None
     repo, file = found.groups()
@@ -269,7 +269,7 @@ def _download(name: str, reporter: Reporter) -> Path:
 
 
 def _fetch(repo: str, files: list[str], reporter: Reporter) -> Path:
-    """The path of the first file, which has the others beside it."""
+    """Return the path of the first file, which has the others beside it."""
     if size := sum(hub.remote_size(repo, file) for file in files if not hub.cached(repo, file)):
         reporter.notice(f"Downloading {size / 1e6:,.0f} MB from {repo}.")
     for file in files:

@@ -16,7 +16,7 @@ _TYPES = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 
 
 def require_convertible(repo: str, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    """Before the weights are downloaded."""
+    """Refuse a model that cannot be converted, before its weights are downloaded."""
     problem = ""
     if config.get("model_type") != "llama":
         problem = f"its architecture is {config.get('model_type')}, not llama"
@@ -82,7 +82,7 @@ def _scales_positions(config: dict[str, Any]) -> bool:
 
 
 def _pre_tokenizer(tokenizer: dict[str, Any]) -> str:
-    """llama.cpp's name for the way that text is split before merging."""
+    """Return llama.cpp's name for the way that text is split before merging."""
     steps = json.dumps(tokenizer.get("pre_tokenizer"))
     if "ByteLevel" not in steps or tokenizer.get("model", {}).get("type", "BPE") != "BPE":
         return ""
@@ -108,7 +108,7 @@ def _add_vocabulary(writer: Any, folder: Path, size: int) -> None:
 
 
 def _tensors(folder: Path) -> Iterator[tuple[str, Any]]:
-    """A safetensors file is a length, a JSON table of contents, and raw arrays."""
+    """Yield the tensors. A safetensors file is a length, a JSON table of contents, and raw arrays."""
     for path in sorted(folder.glob("*.safetensors")):
         data = np.memmap(path, np.uint8, "r")
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")

@@ -72,16 +72,19 @@ class LanguageModel(Protocol):
 
     @property
     def window(self) -> int:
-        """Tokens of prompt and reply together."""
+        """Return tokens of prompt and reply together."""
 
     @property
     def is_local(self) -> bool:
-        """Whether llama.cpp or Ollama runs it, whatever its name."""
+        """Return whether llama.cpp or Ollama runs it, whatever its name."""
 
     def count(self, text: str) -> int: ...
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        """Text, then whole calls if the outcome is "wants_tools", then one `Finish`. Or it raises `ModelFailed`."""
+        """Yield text, then whole calls if the outcome is "wants_tools", then one `Finish`.
+
+        Raise `ModelFailed` on failure.
+        """
 
 
 class ModelFailed(IceError):
@@ -99,7 +102,7 @@ def unsupported(name: str, what: str) -> ModelFailed:
 
 
 def explain(name: str, finish: Finish) -> ModelFailed:
-    """The sentence and the remedy for a reply that did not succeed, to be shown or raised."""
+    """Return the sentence and the remedy for a reply that did not succeed, to be shown or raised."""
     reason = " ".join(finish.reason.split())[:300].rstrip(".")
     detail = f" ({reason})" if reason else ""
     if finish.outcome == "refused":
@@ -142,7 +145,7 @@ def calls_of(message: Message) -> list[Call]:
 
 
 def arguments_of(call: Call) -> dict[str, Any]:
-    """For APIs that take an object. What is no object is passed on as one field."""
+    """Return a call's arguments as an object. What is no object is passed on as one field."""
     try:
         value = json.loads(call.arguments or "{}")
     except ValueError:
@@ -165,14 +168,14 @@ def without_state(message: Message) -> Message:
 
 
 def split_system(messages: Sequence[Message]) -> tuple[str, list[Message]]:
-    """A system message counts wherever it stands."""
+    """Split off the system messages, wherever they stand."""
     roles = ("system", "developer")
     system = [text_of(message) for message in messages if message["role"] in roles]
     return "\n\n".join(system), [message for message in messages if message["role"] not in roles]
 
 
 def read_json(reply: str) -> Any:
-    """The JSON object in a reply, whatever prose or fence is around it. Raises ValueError."""
+    """Return the JSON object in a reply, whatever prose or fence is around it. Raises ValueError."""
     reply = re.sub(r"(?s)\A\s*<think>.*?(?:</think>|\Z)", "", reply)
     try:
         return json.JSONDecoder(strict=False).raw_decode(reply, reply.index("{"))[0]

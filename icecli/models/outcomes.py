@@ -25,7 +25,7 @@ _Stream = Callable[[_Model, Sequence[Message], Options], Iterator[Piece]]
 
 
 def without_thinking(pieces: Iterable[Piece], model: LanguageModel, options: Options) -> Iterator[Piece]:
-    """Text is held back for as long as it may be thinking."""
+    """Drop thinking from a stream. Text is held back for as long as it may be thinking."""
     text, thought, is_held = "", "", True
     may_lack_tag = not options.is_streamed or model in _opens_no_tag
     for piece in pieces:
@@ -62,7 +62,7 @@ def after_thinking(reply: str) -> str:
 
 
 def _end_of_thought(text: str) -> int:
-    """Just past its closing tag, or 0."""
+    """Return the position just past a thought's closing tag, or 0."""
     if _CLOSE not in text or _is_data(text):
         return 0
     if _has_opening_tag(text):
@@ -115,7 +115,7 @@ def checked(stream: _Stream[_Model]) -> _Stream[_Model]:
 
 
 def _judged(finish: Finish, has_text: bool, calls: Sequence[Call], options: Options) -> Finish:
-    """Servers say "stop" after calls, and "tool_calls" after half of one, so the reply itself decides."""
+    """Decide a reply's outcome from the reply. Servers say "stop" after calls, and "tool_calls" after half of one."""
     if finish.succeeded:
         broken = next((call for call in calls if not (call.name and is_json(call.arguments))), None)
         if not broken and (has_text or calls or options.stop):  # A stop sequence may come before any text.

@@ -66,7 +66,7 @@ class _Metered:
 
 
 def metered(model: LanguageModel, *, background: bool) -> LanguageModel:
-    """The same model, with its calls counted. In the background, one beyond the cap raises `CapReached`."""
+    """Wrap a model so that its calls are counted. In the background, one beyond the cap raises `CapReached`."""
     return _Metered(model, background)
 
 
@@ -79,12 +79,12 @@ def daily_cap() -> int:
 
 
 def calls_left() -> int:
-    """For background runs, today."""
+    """Return how many calls background runs may still make today."""
     return max(0, daily_cap() - today().background_calls)
 
 
 def record_failure(error: IceError) -> None:
-    """`ice status` shows it until a call succeeds."""
+    """Record a failure, which `ice status` shows until a call succeeds."""
     with _changing() as (saved, _):
         saved["failure"] = f"{to_second(now())} {redact(str(error))}"
 
@@ -94,14 +94,14 @@ def last_failure() -> str | None:
 
 
 def erase_failure(holds: Callable[[str], bool]) -> None:
-    """A failure may quote what is being purged."""
+    """Erase the recorded failure if it quotes what is being purged."""
     if holds(last_failure() or ""):
         with _changing() as (saved, _):
             saved.pop("failure", None)
 
 
 def _take_call(background: bool) -> None:
-    """Counted before it is made, so that runs side by side cannot pass the cap."""
+    """Count a call before it is made, so that runs side by side cannot pass the cap."""
     with _changing() as (_, day):
         if background and day.background_calls >= daily_cap():
             raise CapReached(

@@ -47,7 +47,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on use: most calls need little of this."""
+    """Import a public name on use, since most calls need few of them."""
     if name not in _HOMES:
         raise AttributeError(f"module 'icecli.sdk' has no attribute {name!r}")
     return getattr(import_module(f"icecli.{_HOMES[name]}"), name)

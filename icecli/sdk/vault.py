@@ -143,7 +143,7 @@ class Vault:
 
     @property
     def project(self) -> Path | None:
-        """The project's folder, or None for the global vault and for a vault opened outside any project."""
+        """Return the project's folder, or None for the global vault and for a vault opened outside any project."""
         return self._store.folder.project
 
     def __enter__(self) -> Self:

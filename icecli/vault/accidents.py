@@ -29,7 +29,7 @@ _REWORDED = 0.85  # How alike two texts are, at least, if one is an edit of the 
 
 
 def warnings(folder: Folder, names: Iterable[str], *, once: bool = False) -> list[str]:
-    """All that waits for the user: in the repository, in the files `names`, and from saves of the last days.
+    """Return all that waits for the user: in the repository, in the files `names`, and from saves of the last days.
 
     With `once`, what a save dropped is not told again.
     """
@@ -76,7 +76,7 @@ def conflict_warning(folder: Folder, document: Document) -> str | None:
 
 
 def dropped_memories(folder: Folder, before: Sequence[Document], after: Sequence[Document]) -> list[Memory]:
-    """All that `ice` had confirmed, and those typed by hand that went because an old copy was saved."""
+    """Return all that `ice` had confirmed, and those typed by hand that went because an old copy was saved."""
     saved = {document.path: document for document in after}
     left = {id_ for document in after for id_ in _ids(document)} | Forgotten.parse(folder.read(FORGOTTEN)).ids
     dropped = []
@@ -120,7 +120,7 @@ def dropped_rules(folder: Folder, rules: Sequence[Memory]) -> list[Memory]:
 
 
 def _lost_to_old_copy(folder: Folder, committed: Document, saved: Document) -> set[str]:
-    """An old copy lacks all that was added since it was made.
+    """Return the ids that were lost because an old copy was saved, which lacks all that was added since it was made.
 
     So does a file whose newest line was deleted on purpose. It takes a second sign: several commits are undone, or a
     confirmed memory went too, or something that had been removed is back.
@@ -148,7 +148,7 @@ def _lost_to_old_copy(folder: Folder, committed: Document, saved: Document) -> s
 
 
 def _earlier_versions(folder: Folder, name: str) -> Iterator[Document]:
-    """Newest first, without the one that is committed now."""
+    """Yield a file's earlier versions, newest first, without the one that is committed now."""
     from icecli.vault.repository import Repository
 
     repository = Repository(folder.root)
@@ -175,7 +175,10 @@ def uncommitted_rules(folder: Folder) -> list[Memory]:
 
 
 def _uncommitted(folder: Folder) -> tuple[str, list[Memory]]:
-    """The answer is cached, so git runs only once after each save."""
+    """Return the warning about an uncommitted save, and the rules that it dropped.
+
+    Git runs only once after each save.
+    """
     try:
         state = _uncommitted_state(folder)
         if not state:
@@ -190,7 +193,7 @@ def _uncommitted(folder: Folder) -> tuple[str, list[Memory]]:
 
 
 def _uncommitted_state(folder: Folder) -> str:
-    """Empty if rules, notes and tasks are as committed. Git's index holds each one's hash, so no clock is trusted."""
+    """Hash the uncommitted rules, notes and tasks, or return "" if there are none. No clock is trusted."""
     path = folder.root / ".git" / "index"
     if not (path.is_file() and os.access(folder.root, os.W_OK)):
         return ""
@@ -241,14 +244,14 @@ def _unless_told(folder: Folder, notice: str) -> str | None:
 
 
 def clear_uncommitted(folder: Folder) -> None:
-    """The caller holds the lock, and is about to commit the hand edits."""
+    """Clear the cached warning. The caller holds the lock, and is about to commit the hand edits."""
     for name in (_UNCOMMITTED, _UNCOMMITTED_TOLD):
         if folder.inside(name).is_file():
             folder.inside(name).unlink()
 
 
 def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
-    """`data` with those of the dropped memories that `old` had, and without the values that they had replaced."""
+    """Put the dropped memories that `old` had back into `data`, and remove the values that they had replaced."""
     document = Document(old.path, data)
     document.remove({id_ for memory in dropped for id_ in memory.meta.get("replaces", "").split(",") if id_})
     for memory in dropped:
@@ -259,7 +262,7 @@ def put_back(dropped: Sequence[Memory], old: Document, data: bytes) -> bytes:
 
 
 def announce_dropped(folder: Folder, dropped: Sequence[Memory], rules: Sequence[Memory], operation: str) -> str:
-    """Returns the notice, and keeps it, less the memories' words, for `ice status` and the next hook."""
+    """Return the notice of dropped memories, and keep it without their words for `ice status` and the next hook."""
     kept = [*_recent_drops(folder)[-_MOST_NAMED:], _notice(dropped, rules, operation, with_words=False)]
     write_atomically(folder.inside(_UNTOLD), "\n".join(kept).encode())
     return _notice(dropped, rules, operation, with_words=True)

@@ -20,7 +20,7 @@ _TARGET = "local/agents-md"
 
 
 def with_block(folder: Folder, data: bytes, remove: bool) -> bytes:
-    """Every byte outside the block stays."""
+    """Return the file with our block of rules added, updated or removed. Every byte outside the block stays."""
     document = Document("AGENTS.md", data)
     start, end = block_lines(document)
     if remove:
@@ -66,7 +66,7 @@ def block_lines(document: Document) -> tuple[int, int]:
 
 
 def keep_current(folder: Folder, path: Path | None) -> None:
-    """From now on, or with None no longer."""
+    """Keep the block in this file current from now on, or with None stop doing so."""
     if path is None:
         folder.inside(_TARGET).unlink(missing_ok=True)
     else:
@@ -75,7 +75,7 @@ def keep_current(folder: Folder, path: Path | None) -> None:
 
 
 def refresh(folder: Folder) -> str | None:
-    """Returns a notice if it could not be done."""
+    """Update the block of rules. Return a notice if that could not be done."""
     if not (target := folder.read(_TARGET)):
         return None
     path = ((folder.project or folder.root.parent) / target.decode("utf-8", "surrogateescape")).resolve()

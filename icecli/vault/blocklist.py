@@ -47,7 +47,7 @@ class Blocklist:
     """An entry counts while its id is in the versioned record, so `undo` lifts it too."""
 
     def __init__(self, folder: Folder, ids: set[str] | None = None) -> None:
-        """`ids` stand in for that record."""
+        """Load the blocklist. `ids`, if given, replace the vault's record of forgotten ids."""
         self._folder = folder
         if ids is None:
             ids = Forgotten.parse(folder.read(FORGOTTEN)).ids
@@ -71,29 +71,29 @@ class Blocklist:
         self._phrases = [phrase for phrase in phrases if phrase.checksum not in lifted]
 
     def blocks(self, text: str) -> bool:
-        """Whether it holds a blocked phrase."""
+        """Return whether it holds a blocked phrase."""
         read = readings(text) if self._phrases else []
         return any(phrase.is_in(read) for phrase in self._phrases) or self._word_hashes.blocks(text)
 
     def fingerprint(self) -> str:
-        """It changes whenever what is blocked does."""
+        """Return a hash that changes whenever what is blocked does."""
         old = (checksum for id_, _, _, checksum in self._word_hashes.entries if id_ in self.ids)
         return make_id(*sorted(self.ids), *old, *sorted(phrase.checksum for phrase in self._phrases))
 
     def add(self, id_: str, phrase: Phrase) -> None:
-        """`id_` is what it is forgotten under. The caller holds the lock."""
+        """Block a phrase, which is forgotten under `id_`. The caller holds the lock."""
         self._own[phrase] = id_
         self._save()
 
     def lift(self, text: str) -> None:
-        """The user has asked to remember exactly this again. The caller holds the lock."""
+        """Unblock a phrase that the user has asked to remember again. The caller holds the lock."""
         lifted = {phrase.checksum for phrase in self._phrases if phrase.is_exactly(text)}
         self._lifted |= lifted
         if self._word_hashes.lift(text) or lifted:
             self._save()
 
     def merged_into(self, shared: Shared) -> Shared:
-        """With what was forgotten, undone and lifted on this machine."""
+        """Return the shared blocklist with what was forgotten, undone and lifted on this machine."""
         merged = dict(shared)
         for phrase, id_ in self._own.items():
             if id_ in self.ids:

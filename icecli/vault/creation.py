@@ -42,7 +42,7 @@ def create_project_vault(project: Path, reporter: Reporter) -> Path:
 
 
 def create_vault(root: Path, reporter: Reporter) -> None:
-    """Safe when several processes do it at once."""
+    """Create a vault. Several processes may do so at once."""
     if root.exists():
         _create_in_place(root, reporter)
     else:
@@ -86,7 +86,7 @@ def came_with_project(root: Path) -> bool:
 
 
 def _create_beside(root: Path, reporter: Reporter, project: Path | None = None) -> None:
-    """Built under another name, so that nobody finds half a vault."""
+    """Build a vault under another name and rename it, so that nobody finds half of one."""
     root.parent.mkdir(parents=True, exist_ok=True)
     draft = root.with_name(f"{VAULT_NAME}-{os.urandom(4).hex()}")
     draft.mkdir()

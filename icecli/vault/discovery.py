@@ -22,12 +22,12 @@ _ID = "local/id"
 
 
 def has_repository(root: Path) -> bool:
-    """Git never checks out a `.git` folder, so a vault that came inside a clone has none."""
+    """Return whether a vault has its own `.git`. Git never checks one out, so a vault inside a clone has none."""
     return (root / ".git").is_dir() and not (root / ".git").is_symlink()
 
 
 def is_trusted(root: Path) -> bool:
-    """A vault that has no record, but shows that it was made here, gets one."""
+    """Return whether a vault is the user's own. One that has no record, but shows that it was made here, gets one."""
     if not has_repository(root):
         return False
     if _needs_no_record(root) or _recorded_path(root) == root:
@@ -53,7 +53,7 @@ def record_trust(root: Path, *, is_new: bool = False, draft: Path | None = None)
 
 
 def has_id(root: Path) -> bool:
-    """Version 0.2 and earlier gave their vaults none."""
+    """Return whether a vault has an id. Version 0.2 and earlier gave their vaults none."""
     return bool(_id(root))
 
 
@@ -68,7 +68,7 @@ def _records() -> Path:
 
 
 def _needs_no_record(root: Path) -> bool:
-    """A served user's vault is trusted with the vault that holds it."""
+    """Return whether this is a served user's vault, which is trusted with the vault that holds it."""
     is_served = root.parent.match(USERS_FOLDER)
     return is_served or root.parent == vaults_folder() or root == (ice_home() / "vault").resolve()
 
@@ -84,7 +84,7 @@ def _recorded_path(root: Path) -> Path | None:
 
 
 def _worked_here(root: Path) -> bool:
-    """Whether hooks of an earlier release recorded a conversation in this very project."""
+    """Return whether hooks of an earlier release recorded a conversation in this very project."""
     if root.name != VAULT_NAME or _id(root):
         return False
     for state in root.glob("local/state/hook/*.json"):
@@ -95,7 +95,7 @@ def _worked_here(root: Path) -> bool:
 
 
 def _was_written_here(root: Path) -> bool:
-    """Git's index holds each file's inode and change time. A rename keeps both, and no archive or copy can.
+    """Return whether git's index has these files' inodes and change times. A rename keeps both, and no copy can.
 
     The index is read from an empty repository, so that git does not load the vault's own settings.
     """
@@ -123,7 +123,7 @@ def named_vault() -> Path | None:
 
 
 def looks_like_vault(root: Path) -> bool:
-    """Keeps `--vault some/project` from being taken for one, and committed to."""
+    """Return whether a folder is a vault, so that `--vault some/project` does not commit to a project."""
     if root.name == VAULT_NAME or (root / "local" / "lock").exists():
         return root.is_dir()
     return all((root / name).exists() for name in (RULES, CONFIG))

@@ -123,14 +123,14 @@ class Memory:
 
     @property
     def topic(self) -> str:
-        """The heading, if it is not one of the standard ones. It can change what the text means."""
+        """Return the heading, if it is not one of the standard ones. It can change what the text means."""
         if self.kind == "rule":
             return "" if says_nothing_of_rules(self.heading) else self.heading
         return topic(self.heading)
 
     @property
     def scope(self) -> str:
-        """The globs of the paths that a rule is for, joined by commas. Empty if it holds everywhere."""
+        """Return the globs of the paths that a rule is for, joined by commas. Empty if it holds everywhere."""
         return self.meta.get(SCOPE, "")
 
     @property

@@ -55,7 +55,10 @@ class Folder:
 
     @cached_property
     def project(self) -> Path | None:
-        """The project's folder, where scopes and ingested paths start. The global vault, or a named one, has none."""
+        """Return the project's folder, where scopes and ingested paths start.
+
+        The global vault, or a named one, has none.
+        """
         for each in (self.root, *self.root.parents):
             if each.name == VAULT_NAME:
                 return each.parent

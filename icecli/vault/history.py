@@ -55,7 +55,7 @@ def find_operation(folder: Folder, prefix: str) -> Operation | None:
 
 
 def operations_on(folder: Folder, memory: Memory) -> list[Operation]:
-    """Those that added, moved or removed it, newest first."""
+    """Return the operations that added, moved or removed a memory, newest first."""
     repository = Repository(folder.root)
     sign = f"id={memory.id}" if memory.meta else memory.text.partition("\n")[0].replace("\0", "")[:200]
     return [Operation(c.id, c.name, c.time, (), ()) for c in _commits(repository, f"-S{sign}", "--no-textconv")]
@@ -86,7 +86,7 @@ def undo(change: Change, wanted: str | None) -> Operation:
 
 
 def _revert_record(change: Change, before: Forgotten, after: Forgotten) -> None:
-    """It is a set, so the order of its lines means nothing. A purge is never taken back."""
+    """Revert a change to the record of forgotten ids, which is a set. A purge is never taken back."""
     record = change.forgotten()
     ids = (record.ids - (after.ids - before.ids)) | (before.ids - after.ids) | record.purged
     if ids != record.ids:
@@ -94,7 +94,7 @@ def _revert_record(change: Change, before: Forgotten, after: Forgotten) -> None:
 
 
 def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit) -> None:
-    """Only the undoing of a forget brings back what it removed, and not what was forgotten again since."""
+    """Remove what an undo would bring back though it is forgotten. Only undoing that forget itself restores it."""
     lifted = Forgotten.parse(change.folder.read(FORGOTTEN)).ids - change.forgotten().ids
     since = _forgotten_since(repository, commit) if lifted or commit.name == "forget" else set()
     if again := lifted & since:
@@ -116,7 +116,7 @@ def _keep_forgotten_out(change: Change, repository: Repository, commit: _Commit)
 
 
 def _forgotten_since(repository: Repository, commit: _Commit) -> set[str]:
-    """The ids that later operations recorded. An undo only repeats an earlier one, so it does not count."""
+    """Return the ids that later operations forgot. An undo only repeats an earlier one, so it does not count."""
     later = (f"{commit.id}..HEAD", "--invert-grep", "--grep=^undo:")
     log = repository.git("log", *later, "--format=%x00", "--patch", "--no-color", "--no-textconv", "--", FORGOTTEN)
     # A line that only moved is both added and removed.
@@ -195,7 +195,7 @@ def _lines(name: str, data: bytes) -> list[str]:
 
 
 def _revert_lines(document: Document, before: list[str], after: list[str]) -> None:
-    """Unlike `git revert`, this is not stopped by later additions right beside the change."""
+    """Revert a change line by line. Unlike `git revert`, this is not stopped by later additions beside it."""
     current = [line.rstrip("\r\n") for line in document.lines]
     blocks = SequenceMatcher(None, after, current).get_matching_blocks()
     place = {a + n: b + n for a, b, size in blocks for n in range(size)}

@@ -48,5 +48,5 @@ def says_nothing_of_rules(heading: str) -> bool:
 
 
 def topic(heading: str) -> str:
-    """The heading, if it says something about what is under it."""
+    """Return the heading, if it says something about what is under it."""
     return "" if heading.lower() in _STANDARD_HEADINGS or heading.lower() in _SECTION_KINDS else heading

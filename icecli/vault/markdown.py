@@ -62,7 +62,7 @@ class _Lines(list[str]):
         self._unclosed: set[str] = set()
 
     def end_of(self, opening: str, start: int, closes: Callable[[str], object]) -> int:
-        """The line after the first from `start` that closes it, or 0."""
+        """Return the line after the first from `start` that closes it, or 0."""
         if opening not in self._unclosed:
             if end := next((at + 1 for at in range(start, len(self)) if closes(self[at])), 0):
                 return end
@@ -71,7 +71,7 @@ class _Lines(list[str]):
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines with their ends. `str.splitlines` would also split at form feeds and the like."""
+    """Return lines with their ends. `str.splitlines` would also split at form feeds and the like."""
     if any(character in text for character in "\v\f\x1c\x1d\x1e\x85\u2028\u2029"):
         return _LINE.findall(text)
     return text.splitlines(keepends=True)
@@ -107,13 +107,16 @@ def parse(raw_lines: list[str]) -> tuple[list[Block], list[Heading]]:
 
 
 def conflict_markers(lines: list[str]) -> list[int]:
-    """The lines that someone's own `git pull` left, also if they have deleted some. `=======` alone is markdown."""
+    """Return the lines that someone's own `git pull` left, also if they have deleted some.
+
+    `=======` alone is markdown.
+    """
     found = [at for at, line in enumerate(lines) if line[:1] in "<=>|" and _CONFLICT_MARKER.match(line.rstrip("\r\n"))]
     return found if any(lines[at][0] in "<>" for at in found) else []
 
 
 def skeleton(lines: list[str]) -> tuple[list[Block], list[Heading]]:
-    """As `parse`, but far quicker on long lists, of which it gives only the first and last items."""
+    """Parse as `parse` does, but give only the first and last items of a long list, which is far quicker."""
     plain = bytes([line[:2] == "- " and line.count("-->") == ("<!-- ice " in line) for line in lines])
     kept, done = list[int](), 0
     for run in re.finditer(b"\1{3,}", plain):
@@ -133,7 +136,7 @@ def item_number(line: str) -> int | None:
 
 
 def numbered_lists(blocks: list[Block], lines: list[str]) -> list[list[Block]]:
-    """Each list's steps, with what stands between them, and the line before them if that ends in a colon."""
+    """Return each list's steps, with what stands between them, and the line before them if that ends in a colon."""
     spans: list[list[int]] = []  # The first and last block of each.
     last = size = 0
     for at, block in enumerate(blocks):
@@ -152,7 +155,7 @@ def numbered_lists(blocks: list[Block], lines: list[str]) -> list[list[Block]]:
 
 
 def render_item(text: str, mark: dict[str, str]) -> list[str]:
-    """The lines of a list item that `parse` reads back as exactly `text`."""
+    """Return the lines of a list item that `parse` reads back as exactly `text`."""
     first, *rest = _NEEDS_ESCAPE.sub(lambda match: f"&#{ord(match[0])};", text).split("\n")
     comment = _render_mark(mark)
     if not rest:
@@ -161,7 +164,7 @@ def render_item(text: str, mark: dict[str, str]) -> list[str]:
 
 
 def _render_mark(mark: dict[str, str]) -> str:
-    """A value is any text: what would end it, or the comment, is percent-encoded."""
+    """Write a memory's metadata as a comment. Whatever would end a value, or the comment, is percent-encoded."""
     values = {key: _UNSAFE_IN_MARK.sub(lambda match: quote(match[0]), value) for key, value in mark.items()}
     return f"<!-- ice {' '.join(f'{key}={value}' if value else key for key, value in values.items())} -->"
 
@@ -226,7 +229,7 @@ def _strip_comments(text: str) -> str:
 
 
 def _fence_end(lines: _Lines, start: int) -> int:
-    """0 if no code block starts here. One that is never closed must not swallow the file."""
+    """Return where a code block that starts here ends, or 0. One that is never closed must not swallow the file."""
     if fence := _FENCE.match(lines[start]):
         closing = re.compile(rf" {{0,{fence.start(1) + 1}}}{fence[1]}+[ \t]*$")
         return lines.end_of(closing.pattern, start + 1, closing.match)
@@ -271,14 +274,14 @@ def _indent(line: str) -> int:
 
 
 def obsidian_comments(text: str) -> list[tuple[int, int]]:
-    """Where each `%%` comment starts and ends. There are none in code."""
+    """Return where each `%%` comment starts and ends. There are none in code."""
     return (
         [found.span() for found in _CODE_OR_OBSIDIAN_COMMENT.finditer(text) if found["comment"]] if "%%" in text else []
     )
 
 
 def without_obsidian_comments(text: str) -> str:
-    """Every other line keeps its number."""
+    """Blank Obsidian's `%%` comments. Every other line keeps its number."""
     kept, at = [], 0
     for start, end in obsidian_comments(text):
         kept += [text[at:start], "\n" * text.count("\n", start, end)]
@@ -287,7 +290,7 @@ def without_obsidian_comments(text: str) -> str:
 
 
 def page_names(lines: list[str]) -> tuple[str, str]:
-    """The title in the front matter; and all that the page goes by there, aliases and tags too."""
+    """Return the title in the front matter; and all that the page goes by there, aliases and tags too."""
     source = "\n".join(lines[1 : max(1, _front_matter_end(lines) - 1)])
     if len(source) > _LONGEST_FRONT_MATTER or not any(key in source.lower() for key in _NAMING_KEYS):
         return "", ""
@@ -309,6 +312,6 @@ def is_template(path: str) -> bool:
 
 
 def is_scaffolding(block: Block) -> bool:
-    """A query, a template's placeholder or a ticked task: it says nothing of how things stand."""
+    """Return whether a block is a query, a template's placeholder or a ticked task, none of which states a fact."""
     is_ticked = block.is_item and _TICKED.match(block.text) and "[ ]" not in block.text
     return bool(is_ticked or _QUERY.search(block.text) or _PLACEHOLDER.search(re.sub(r"`[^`\n]+`", "", block.text)))

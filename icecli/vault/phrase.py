@@ -33,7 +33,7 @@ _NO_BREAKS = "[\u0e00-\u109f\u1100-\u11ff\u1780-\u17ff\u3005-\ud7af\uf900-\ufaff
 
 
 def fold(text: str) -> str:
-    """The same for every case, Unicode form and spacing."""
+    """Normalise text, so that it is the same for every case, Unicode form and spacing."""
     if text.isascii():
         return " ".join(text.lower().split())
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", repair(text)).casefold()).translate(_ALIKE)
@@ -41,7 +41,7 @@ def fold(text: str) -> str:
 
 
 def readings(text: str) -> list[tuple[bytes, bytes]]:
-    """As written, without its wrapping, and without its punctuation too. Each is folded, and comes with its shape."""
+    """Return the text as written, without its wrapping, and without its punctuation, each folded and with its shape."""
     text = text.replace(GONE, "\0")
     decoded = _ESCAPES.sub(_unescaped, unquote(html.unescape(re.sub(r"&#\d{9,}", " ", text))))
     decoded = without_escapes(decoded)
@@ -73,7 +73,7 @@ class Phrase:
         return cls(len(data), data[:_SHAPE_BYTES].translate(_FOUR_CLASSES).decode(), salt, _hash(data, salt))
 
     def is_exactly(self, text: str) -> bool:
-        """Whether `text` is this phrase, give or take a full stop."""
+        """Return whether `text` is this phrase, give or take a full stop."""
         return any(
             _hash(fold(each).encode(), self.salt) == self.checksum for each in (text, text.strip().rstrip(".!?"))
         )
@@ -123,7 +123,7 @@ def _hash(data: bytes, salt: str) -> str:
 
 
 def blank(text: str, holds: Callable[[str], bool]) -> str:
-    """With `GONE` for each stretch that `holds` a phrase. Its lines stay, and so does what opens them."""
+    """Put `GONE` in place of each stretch that `holds` a phrase. Lines stay, and so do their list markers."""
     if not holds(text):
         return text
     parts, done = [], 0
@@ -135,7 +135,7 @@ def blank(text: str, holds: Callable[[str], bool]) -> str:
 
 
 def _stretches(text: str, holds: Callable[[str], bool]) -> Iterator[tuple[int, int]]:
-    """Folding loses positions, so each is found by halving. The window starts small, which keeps many of them cheap."""
+    """Find the stretches that hold the phrase by bisection, since folding loses positions."""
     done, width = 0, 64
     while True:
         window = text[done : _next_break(text, done + width)]
@@ -150,7 +150,7 @@ def _stretches(text: str, holds: Callable[[str], bool]) -> Iterator[tuple[int, i
 
 
 def _first_stretch(text: str, holds: Callable[[str], bool]) -> tuple[int, int]:
-    """Cuts fall only between words, since half of a longer word could pass for the phrase."""
+    """Find the first stretch that holds the phrase, cutting only between words, since half a word could pass for it."""
     cuts = [at for at in range(len(text) + 1) if not _splits_word(text, at)]
     last = bisect_left(cuts, True, 1, len(cuts) - 1, key=lambda at: holds(text[:at]))
     first = bisect_left(cuts, True, 1, last, key=lambda at: not holds(text[at : cuts[last]])) - 1

@@ -107,13 +107,13 @@ def follow(root: Path, project: Path, *, is_writing: bool) -> None:
 
 
 def has_project(root: Path) -> bool:
-    """Whether the project that owns the vault is still where it was last seen."""
+    """Return whether the project that owns the vault is still where it was last seen."""
     place = place_of(root)
     return bool(place and (_owner(root) if place.is_repository else os.path.isdir(place.folder)))
 
 
 def _is_repository(folder: Path) -> bool:
-    """A bare repository counts too: it is the project of its worktrees."""
+    """Return whether a folder is a git repository. A bare one counts, as the project of its worktrees."""
     return (folder / ".git").exists() or ((folder / "HEAD").is_file() and (folder / "worktrees").is_dir())
 
 
@@ -123,7 +123,10 @@ def _owner(root: Path) -> Path | None:
 
 
 def _is_same_repository(root: Path, place: Place, project: Path) -> bool:
-    """Projects made from one template share their first commit, so that alone is never enough."""
+    """Return whether a project is the one that a vault was made for.
+
+    A first commit is not enough: templates share it.
+    """
     if not place.is_repository:
         # The folder may have been put under git since, or deleted to make room for a clone.
         is_same_inode = all(each.startswith(f"{project.stat().st_ino}:") for each in place.landmarks[:1])

@@ -58,6 +58,6 @@ def hidden_ids(folder: Folder) -> set[str]:
 
 
 def save_hidden_ids(folder: Folder, ids: set[str]) -> None:
-    """The caller holds the lock."""
+    """Save the ids that are hidden on this machine. The caller holds the lock."""
     if ids != hidden_ids(folder):
         write_atomically(folder.inside(_HIDDEN), "\n".join(sorted(ids)).encode())

@@ -158,7 +158,7 @@ class Repository:
         )
 
     def _clear_stale_locks(self) -> None:
-        """A git that was killed leaves its lock; a live one frees it within moments."""
+        """Delete the locks that a killed git left. A live one frees its lock within moments."""
         for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/*/*.lock")):
             deadline = time.monotonic() + _STALE_LOCK_SECONDS
             while lock.exists() and time.monotonic() < deadline:

@@ -17,7 +17,7 @@ _MOST_ALTERNATIVES = 256
 
 
 def split_scope(text: str) -> tuple[str, str]:
-    """The scope and the rule. What cannot be read as a scope stays in the text, so the rule holds everywhere."""
+    """Return the scope and the rule. What cannot be read as a scope stays in the text, so the rule holds everywhere."""
     if found := _WRITTEN.match(text):
         scope = ", ".join(globs_of(re.sub(r"\s--in\s", ",", found[1])))
         if scope and not scope_fault(scope):
@@ -30,7 +30,7 @@ def with_scope(scope: str, text: str) -> str:
 
 
 def quoted(scope: str) -> str:
-    """As code, or markdown would take the stars for emphasis."""
+    """Write a scope as code, since markdown would take its stars for emphasis."""
     return ", ".join(f"`{glob}`" for glob in globs_of(scope))
 
 
@@ -43,7 +43,10 @@ def same_scope(one: dict[str, str], other: dict[str, str]) -> bool:
 
 
 def validated_scope(given: Iterable[str], project: Path | None) -> str:
-    """A whole path into the project is made relative, since the vault is shared between machines."""
+    """Validate a scope.
+
+    An absolute path into the project is made relative, since the vault is shared between machines.
+    """
     globs = [glob for each in given for glob in globs_of(each) or [""]]
     if project:
         globs = [glob.removeprefix(str(project)) if glob.startswith(f"{project}/") else glob for glob in globs]
@@ -54,7 +57,7 @@ def validated_scope(given: Iterable[str], project: Path | None) -> str:
 
 
 def matches(scope: str, paths: Iterable[str]) -> bool:
-    """As in a .gitignore: the last glob that matches a path decides, and one that starts with `!` excludes it."""
+    """Return whether a scope covers any path. As in a .gitignore, the last matching glob decides, and `!` excludes."""
     # Compiling thousands of globs is slow, and few can match: a path must have the first word that one spells out.
     spelt = [re.match(r"[*/.?]*([\w-]*)", glob) for glob in globs_of(scope) if not glob.startswith("!")]
     paths = [path for path in paths if any(each and each[1] in path for each in spelt)]
@@ -91,7 +94,7 @@ def _alternatives(glob: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _patterns(scope: str) -> list[tuple[re.Pattern[str], bool]]:
-    """The last glob first."""
+    """Compile a scope's globs, the last one first."""
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
     patterns = []

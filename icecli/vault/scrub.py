@@ -28,7 +28,7 @@ def wording(memory: Memory) -> str:
 
 
 def decodings(data: bytes) -> Iterator[str]:
-    """Each text that these bytes may be, since a short file's encoding can be misjudged. Marks are left out."""
+    """Yield each text that these bytes may be, without marks, since a short file's encoding can be misjudged."""
     texts = {repair(data.decode("utf-8", "surrogateescape"))}
     if b"\0" in data:
         texts |= {data.decode(codec, "replace") for codec in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")}
@@ -38,7 +38,10 @@ def decodings(data: bytes) -> Iterator[str]:
 
 
 def scrub(document: Document, ids: set[str], phrase: Phrase | None) -> set[str]:
-    """Returns the ids that it removed. In headings and comments, and across memories, only the phrase itself goes."""
+    """Remove memories and a phrase from a document, and return the ids.
+
+    Elsewhere in it, only the phrase itself goes.
+    """
     found = {
         memory.id
         for memory in document.memories(with_comments=True)
@@ -61,7 +64,7 @@ def _blank_lines(document: Document, start: int, end: int, is_in: Callable[[str]
 def keep_out(
     document: Document, before: Document, blocklist: Blocklist, living: Collection[str], *, is_typed: bool = False
 ) -> bool:
-    """Takes out what is forgotten and has come in since `before`. Returns whether there was any.
+    """Remove what is forgotten and has come in since `before`. Return whether there was any.
 
     `living` are the ids that the vault had then: the user may have remembered something again. Of a memory that
     `is_typed`, and so may be in no history, only the phrase goes.
@@ -80,7 +83,7 @@ def keep_out(
 
 
 def restored_record(folder: Folder, reporter: Reporter) -> bytes | None:
-    """The record of what is forgotten with its purges put back, if it was saved without them."""
+    """Return the record of forgotten ids with its purges put back, if it was saved without them."""
     from icecli.vault.repository import Repository
 
     committed = Forgotten.parse(Repository(folder.root).file_at("HEAD", FORGOTTEN) or b"")
@@ -92,7 +95,7 @@ def restored_record(folder: Folder, reporter: Reporter) -> bytes | None:
 
 
 def as_shown(folder: Folder, reporter: Reporter, name: str, data: bytes) -> bytes:
-    """`without_forgotten` for readers, who leave the file as it is. No fault may cost them a rule."""
+    """Do as `without_forgotten` does, for readers, who leave the file alone. No fault may cost them a rule."""
     try:
         return without_forgotten(folder, reporter, name, data)
     except IceError as error:
@@ -109,7 +112,10 @@ def shown_document(folder: Folder, reporter: Reporter, name: str) -> Document:
 
 
 def without_forgotten(folder: Folder, reporter: Reporter, name: str, data: bytes) -> bytes:
-    """A markdown file as it was saved by hand, less what an old copy has brought back. Git runs only if some has."""
+    """Return a file saved by hand without the forgotten text that an old copy brought back.
+
+    Git runs only if some did.
+    """
     if not folder.read(FORGOTTEN):
         return data
     blocklist = Blocklist(folder)

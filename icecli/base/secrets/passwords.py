@@ -60,7 +60,7 @@ _NAMES_A_SECRET = r"(?i)^(?=.*(?:pass|pwd|secret|token|key))(?:[a-z ._-]+\W?|[a-
 
 
 def spans(text: str, lowered: str) -> Iterator[Span]:
-    """`lowered` is `text` in lower case, at the same offsets."""
+    """Yield the secrets. `lowered` is `text` in lower case, at the same offsets."""
     yield from _in_commands(text, lowered)
     for keyword, pattern in (("://", _IN_URL), ("@tcp(", _IN_GO_DSN), ("@unix(", _IN_GO_DSN)):
         if keyword in text:
@@ -89,7 +89,7 @@ def _in_commands(text: str, lowered: str) -> Iterator[Span]:
 
 
 def _assigned(text: str, name_end: int, is_password: bool) -> Iterator[Span]:
-    """The value given to the name that ends there, if it is a secret."""
+    """Return the value given to the name that ends there, if it is a secret."""
     match = re.compile(_GIVEN + _VALUE).match(text, name_end)
     if not match or (not is_password and len(match["quoted"] or match["bare"]) < 10):
         return

@@ -24,7 +24,7 @@ _TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\dT\d\d")
 
 
 def is_random(value: str, shortest: int) -> bool:
-    """Whether a value looks generated: it often switches between cases and digits, and is not made of words."""
+    """Return whether a value looks generated: it often switches between cases and digits, and is not made of words."""
     value = value[:200]
     if len(value) < shortest or " " in value or PLACEHOLDER.search(value) or _TIMESTAMP.match(value):
         return False
@@ -38,14 +38,14 @@ def is_random(value: str, shortest: int) -> bool:
 
 
 def is_key(value: str, shortest: int) -> bool:
-    """A looser test than `is_random`, for a value that is directly assigned to a credential's name."""
+    """Test more loosely than `is_random`, for a value that is directly assigned to a credential's name."""
     if len(value) < shortest or " " in value or PLACEHOLDER.search(value):
         return False
     return _switches(value) >= 3 and not _is_camel_case(value)
 
 
 def is_unlike_a_word(value: str) -> bool:
-    """Whether a value could be a password that a person made up."""
+    """Return whether a value could be a password that a person made up."""
     has_digit_or_sign = re.search(r"\d|[!@#$%^&*+].", value) and re.search(r"[A-Za-z]", value)
     has_inner_capitals = len(re.findall(r"[a-z][A-Z]", value)) >= 2
     return bool(has_digit_or_sign or has_inner_capitals or _switches(value) >= 2) and not _is_camel_case(value)
@@ -57,6 +57,6 @@ def _switches(value: str) -> int:
 
 
 def _is_camel_case(value: str) -> bool:
-    """Whether a value looks like the name of a type. A password made of words has its digits last."""
+    """Return whether a value looks like the name of a type. A password made of words has its digits last."""
     words = [word for word in re.findall(r"(?:^|[A-Z])[a-z]{2,}", value) if re.search("(?i)[aeiouy]", word)]
     return value.isalnum() and not value[-1].isdigit() and len(words) > 1 and len("".join(words)) > 0.7 * len(value)

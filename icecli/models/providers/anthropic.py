@@ -96,7 +96,7 @@ class Model(ProviderModel):
             yield from self._read(event.to_dict(warnings=False) for event in events)
 
     def _read(self, events: Iterable[Any]) -> Iterator[Piece]:
-        """From the raw events, since the SDK's own reader makes a whole input of half a call."""
+        """Read the raw events, since the SDK's own reader makes a whole input of half a call."""
         blocks: dict[int, _Block] = {}
         usage: dict[str, Any] = {}
         end: dict[str, Any] = {}

@@ -53,7 +53,7 @@ class Request:
 
     @property
     def thinking(self) -> bool | None:
-        """What to ask for. A model that cannot stop thinking is left to it."""
+        """Return whether to ask for thinking, or None for a model that cannot stop thinking."""
         return self.options.thinking or None if KEEP_THINKING in self.workarounds else self.options.thinking
 
 
@@ -87,7 +87,7 @@ class ProviderModel:
         return self._count_tokens(text)
 
     def stream(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        """Not every server says that its model thinks. If thinking starves the answer, it is asked again with room."""
+        """Stream a reply. If unannounced thinking starves the answer, ask again with more room."""
         if self._is_lookup_due:
             self._known_facts = None
         had_room, is_shown = self._expects_thinking(options), False
@@ -130,7 +130,7 @@ class ProviderModel:
         return isinstance(error, self._errors) and self._failure(error).status >= 500
 
     def _answer(self, messages: Sequence[Message], options: Options) -> Iterator[Piece]:
-        """The room is for thinking alone, so an answer that runs on into it is cut here."""
+        """Stream the answer, and cut one that runs on into the room that is meant for thinking."""
         has_room, tokens = self._expects_thinking(options), 0
         for piece in self._ask(messages, options):
             yield piece
@@ -152,7 +152,7 @@ class ProviderModel:
                 yield self._held_against_window(piece, cap) if isinstance(piece, Finish) else piece
 
     def _held_against_window(self, finish: Finish, cap: int) -> Finish:
-        """Few servers say that the window was the limit, but their counts show it."""
+        """Report a full window if the counts show one, since few servers say that it was the limit."""
         if finish.prompt_tokens == self._facts.window:
             return replace(finish, outcome="cut_off", is_window_full=True, reason="the server cut the prompt")
         is_full = finish.prompt_tokens + finish.reply_tokens >= self.window - 2
@@ -221,7 +221,7 @@ class ProviderModel:
         return {"provider": self._provider, "model": self._model, **kept} if kept else None
 
     def _state_in(self, message: Message) -> dict[str, Any]:
-        """Only this model's own: to another, a signature is invalid."""
+        """Return a message's provider state if it is this model's own. To another model, a signature is invalid."""
         state = message.get(PROVIDER_STATE)
         is_own = isinstance(state, dict) and (state.get("provider"), state.get("model")) == (
             self._provider,

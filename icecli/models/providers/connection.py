@@ -80,13 +80,13 @@ _current: ContextVar[Cancellation | None] = ContextVar("cancellation", default=N
 
 
 def raise_if_cancelled() -> None:
-    """A closed socket looks like a passing fault, which would be tried again."""
+    """Raise if the call was cancelled. Its closed socket would look like a passing fault, and be tried again."""
     if (cancellation := _current.get()) and cancellation.is_cancelled():
         raise IceError("The call was cancelled.", "Ask again.")
 
 
 def make_cancellable(request: Any) -> None:
-    """A request hook."""
+    """Register a request, as httpx's hook, so that another thread can cancel it."""
     raise_if_cancelled()
     if cancellation := _current.get():
         request.headers["Connection"] = "close"  # Only a new connection is traced, so none is kept for the next call.

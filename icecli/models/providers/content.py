@@ -19,7 +19,7 @@ class Image:
 
 
 def parts_of(name: str, message: Message) -> list[str | Image]:
-    """`name` is the model's, for the refusal of any other kind of part."""
+    """Return a message's texts and images. `name` is the model's, for the refusal of any other kind of part."""
     content = message.get("content") or ""
     parts: list[str | Image] = []
     for part in [{"type": "text", "text": content}] if isinstance(content, str) else content:
@@ -34,7 +34,7 @@ def parts_of(name: str, message: Message) -> list[str | Image]:
 
 
 def system_and_turns(name: str, messages: Sequence[Message]) -> tuple[str, list[Message]]:
-    """For APIs with one system prompt. A later system message stays in place, as the user's, so the cache holds."""
+    """Split off the first system prompt. A later system message stays in place, as the user's, so the cache holds."""
     system: list[str] = []
     turns: list[Message] = []
     waiting: list[Message] = []  # Nothing may come between a call and its results.
@@ -60,7 +60,7 @@ def functions_of(name: str, options: Options) -> list[dict[str, Any]]:
 
 
 def choice_of(name: str, options: Options) -> tuple[str, str | None]:
-    """The mode, which is "auto", "none" or "required", and the one tool that is required, if any."""
+    """Return the mode, which is "auto", "none" or "required", and the one tool that is required, if any."""
     match options.tool_choice:
         case None | "auto":
             return "auto", None

@@ -91,7 +91,7 @@ def translate(error: Exception, name: str, key_variable: str, seconds: int) -> M
 
 
 def blames_message(status: int, detail: str) -> bool:
-    """Whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too.
+    """Return whether a provider's error faults what was said. Its status alone cannot tell: low credit is a 400 too.
 
     A refusal that names no other cause counts, since the message would make every later request fail.
     """
@@ -108,14 +108,17 @@ def refuses_tools(detail: str) -> bool:
 
 
 def refuses_cap(error: Exception, cap: int) -> bool:
-    """Whether it finds the limit on the reply too large. Coding agents ask for more than most models can give."""
+    """Return whether it finds the limit on the reply too large.
+
+    Coding agents ask for more than most models can give.
+    """
     quoted = rf"(?=.*\b{cap}\b).*(max_\w*tokens|in the completion|output tokens)"
     bounded = r".*max_\w*tokens.{0,40}(valid range|less than or equal)"
     return _status(error) in REFUSALS and bool(re.match(f"{quoted}|{bounded}", detail_of(error), re.DOTALL))
 
 
 def wait(error: Exception, delay: float | None) -> float | None:
-    """Seconds until the next try, or None if there should be none. `delay` holds unless the server names one."""
+    """Return seconds until the next try, or None if there should be none. `delay` holds unless the server names one."""
     status, words = _status(error), _words(error)
     is_passing = status is None or status in (408, 409, 429) or (status >= 500 and not TOO_LONG.search(words))
     if delay is None or not is_passing or _is_timeout(error) or _NO_CREDIT.search(words):
