@@ -69,7 +69,7 @@ class Words(Protocol):
         """Return rows that hold all of `terms`, unranked. If `titled`, one of them must be in the title."""
 
     def strengths(self, terms: Sequence[str], within: Collection[int] | None = None) -> dict[str, Strengths]:
-        """Return bM25's term-frequency part for each term and row: 1 for one mention in a row of average length."""
+        """Return BM25's term-frequency part for each term and row: 1 for one mention in a row of average length."""
 
     def ids_query(self) -> str: ...
 
