@@ -112,7 +112,7 @@ def test_the_commands_and_flags_exist(monkeypatch):
         name = re.match(r"ice ((?:model|db) [a-z-]+|[a-z]*)", call)[1]
         if name not in helps:
             helps[name] = ice(*name.split(), "--help").stdout
-        own_words = re.split(r" -- | #", call)[0]
+        own_words = re.split(r" -- | #", re.sub(r"'[^']*'", "", call))[0]
         for flag in re.findall(r"--[a-z][a-z-]+", own_words):
             assert re.search(rf"{flag}(?![\w-])", helps[name] + " --vault"), call
     every_flag = set(re.findall(r"--[a-z][a-z-]+", "".join(helps.values())))

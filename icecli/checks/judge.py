@@ -105,7 +105,8 @@ class Judge:
     def _edit_problem(self, rule: Rule, check: Check, edit: Edit) -> str:
         if check.kind == DENY_PATH and (name := self._name(edit)):
             holds_some = any(glob.removeprefix("/").startswith(f"{name}/") for glob in globs_of(check.pattern))
-            takes_some = edit.removes_folder and (holds_some or matches(check.pattern, [f"{name}/{_ANY_FILE}"]))
+            is_folder = edit.removes_folder and not os.path.isfile(edit.path)
+            takes_some = is_folder and (holds_some or matches(check.pattern, [f"{name}/{_ANY_FILE}"]))
             return "may not be changed" if takes_some or matches(check.pattern, [name]) else ""
         if check.kind == DENY_TEXT and edit.new and self._covers(check.paths or rule.scope, self._name(edit)):
             try:
@@ -134,8 +135,12 @@ class Judge:
 
     def _name(self, edit: Edit) -> str:
         """Return the file's path in the project, or in the worktree that it is in. A file elsewhere has none."""
-        for place in map(Path, (os.path.realpath(edit.path), os.path.normpath(edit.path))):
-            checkout = enclosing_root(place)
+        path = edit.path.replace("\0", "")
+        for place in map(Path, (os.path.realpath(path), os.path.normpath(path))):
+            try:
+                checkout = enclosing_root(place)
+            except OSError:
+                continue  # The name is too long, or in a folder that may not be read.
             for each in (main_checkout(checkout) / place.relative_to(checkout) if checkout else place, place):
                 if each.is_relative_to(self._project):
                     return each.relative_to(self._project).as_posix()

@@ -6,6 +6,7 @@ What cannot be told from the text is left out, since a false refusal is worse th
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 
 import tree_sitter_bash
@@ -36,7 +37,8 @@ _MOST_ROUNDS = 8  # Of a loop.
 
 def read_script(script: str, folder: str) -> list[Action]:
     reader = _Reader(folder)
-    reader.script(script, frozenset())
+    with suppress(RecursionError):  # A chain of a thousand commands is judged as far as it was read.
+        reader.script(script.replace("\0", ""), frozenset())
     return reader.actions
 
 
@@ -287,7 +289,8 @@ def _edits(program: str, arguments: list[str], stdin: str, folder: str) -> Itera
         for path in _operands(arguments, () if program == "rm" else ("-s", "-r", "-d", "-t")):
             yield Edit(path, is_authored=False, removes_folder=is_recursive)
     elif program in ("cp", "mv") and len(paths := _operands(arguments)) > 1:
-        target = paths.pop(paths.index(arguments[arguments.index("-t") + 1]) if "-t" in arguments[:-1] else -1)
+        target = next((each for previous, each in pairwise(arguments) if previous == "-t" and each in paths), paths[-1])
+        paths.remove(target)
         is_folder = (
             "-t" in arguments or target.endswith("/") or paths[1:] or os.path.isdir(os.path.join(folder, target))
         )

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from icecli.base.errors import IceError, VaultNotFound
 from icecli.base.report import Reporter
 from icecli.vault import discovery, places
-from icecli.vault.document import Memory
 from icecli.vault.folder import Folder
 from icecli.vault.layout import MOVING_FILE, RELEASED_FILE, RULES, STAYS_FILE, VAULT_NAME
+
+if TYPE_CHECKING:
+    from icecli.vault.document import Memory
 
 
 def open_root(path: Path, create: bool, reporter: Reporter) -> Path:
@@ -60,7 +63,7 @@ def move_out_of_project(start: Path, reporter: Reporter, *, at_once: bool = Fals
         move_out(old, reporter, at_once=at_once)
 
 
-def init_root(path: Path | None, approve: Callable[[Sequence[Memory]], bool] | None, reporter: Reporter) -> Path:
+def init_root(path: Path | None, approve: Callable[[Sequence["Memory"]], bool] | None, reporter: Reporter) -> Path:
     from icecli.vault.creation import adopt_vault, create_project_vault, create_vault
 
     here = Path.cwd().resolve()

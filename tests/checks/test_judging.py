@@ -115,6 +115,7 @@ def test_paths(project):
         "sed -i '' -e s/a/b/ src/*/a.py",
         "perl -pi -e 's/a/b/' src/gen/a.py",
         "cp src/b.py src/gen",
+        "cp -t src/gen src/b.py",
         "git mv src/gen/a.py src/c.py",
         "rm -rf src",
         'for f in src/gen/*.py; do rm "$f"; done',
@@ -129,6 +130,7 @@ def test_paths(project):
         "cd /tmp && rm -r src/gen",
         'cd "$SOMEWHERE" && rm -r src/gen',
         "(cd src); rm gen/a.py",
+        f"rm {'a' * 5000} b\0c",
         "git rm --cached src/gen/a.py",
         "protoc --python_out=src/gen a.proto",
     ]
