@@ -101,7 +101,7 @@ def cold(rounds: int) -> None:
 
 def wait_for_worker() -> None:
     deadline = time.monotonic() + 60
-    while not list(Path(worker_client.socket_folder()).glob("*.sock")):
+    while not list(Path(worker_client.address_folder()).glob("*.worker")):
         assert time.monotonic() < deadline, "No worker has started; see `ice status`."
         time.sleep(0.05)
 

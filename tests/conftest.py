@@ -54,6 +54,8 @@ def isolated(tmp_path, monkeypatch, real_models):
         monkeypatch.delenv(name)
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name, folder in {"USERPROFILE": "", "APPDATA": "AppData/Roaming"}.items():  # The same, on Windows.
+        monkeypatch.setenv(name, str(tmp_path / "home" / folder))
     monkeypatch.setenv("ICE_HOME", str(tmp_path / "home" / "ice"))
     monkeypatch.chdir(tmp_path)
 

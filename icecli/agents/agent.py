@@ -12,6 +12,7 @@ from typing import Any
 from icecli.base.encoding import repair
 from icecli.base.files import ice_home
 from icecli.base.limits import FILE_BYTES, QUERY_CHARS, both_ends
+from icecli.base.system import never_failing
 
 Payload = dict[str, Any]  # The JSON object that an agent gives a hook.
 
@@ -211,12 +212,23 @@ class HookedAgent(CodingAgent):
         """Return whether the project's settings, or with no project the user's, run our hooks unconditionally."""
         path = self.hooks_file(project)
         settings = path.read_bytes() if path.is_file() else b""
-        return f"hook {self.name}".encode() in settings and IF_CONNECTED.encode() not in settings
+        return self.has_hooks(settings.decode(errors="replace")) and IF_CONNECTED.encode() not in settings
 
-    def hook_entry(self, command: str, step: Step) -> dict[str, Any]:
+    def has_hooks(self, settings: str) -> bool:
+        """Return whether the text of a settings file runs our hooks, by a command line or a list of arguments."""
+        return bool(re.search(rf'hook(?: |",\s*"){self.name}', settings))
+
+    def hook_call(self, command: list[str]) -> dict[str, Any]:
+        """Return the settings that run a command. An `ice` that is gone or broken must not block the user's prompts."""
+        return {"command": never_failing(command)}
+
+    def hook_entry(self, command: list[str], step: Step) -> dict[str, Any]:
         """What goes in the settings' list for one event."""
         matcher = {"matcher": self.matchers[step]} if step in self.matchers else {}
-        return {**matcher, "hooks": [{"type": "command", "command": command, "timeout": self.hook_timeout(step)}]}
+        return {
+            **matcher,
+            "hooks": [{"type": "command", **self.hook_call(command), "timeout": self.hook_timeout(step)}],
+        }
 
     def server_entry(self, command: list[str], variables: dict[str, str]) -> dict[str, Any]:
         return {"command": command[0], "args": command[1:], **({"env": variables} if variables else {})}

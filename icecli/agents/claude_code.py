@@ -15,6 +15,7 @@ from icecli.agents.history_files import json_in, ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.plain import blocks
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, form_answers, text_of
+from icecli.base import system
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER
 
@@ -226,6 +227,10 @@ class ClaudeCode(OneShotAgent):
         """Where .mcp.json is the team's, the server goes in the user's file, under this project."""
         personal = [Placement(self.hooks_file(project), self.mcp_file(None), ("projects", str(project), self.mcp_key))]
         return super().placements(project) + (personal if project else [])
+
+    def hook_call(self, command: list[str]) -> dict[str, Any]:
+        """Use no shell on Windows, where it would be Git Bash or PowerShell, depending on what is installed."""
+        return {"command": command[0], "args": command[1:]} if system.IS_WINDOWS else super().hook_call(command)
 
     def tool_settings(self, placement: Placement) -> list[Setting]:
         allowed = [f"mcp__ice__{tool}" for tool in ALLOWED_TOOLS]

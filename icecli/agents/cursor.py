@@ -37,8 +37,8 @@ class Cursor(HookedAgent):
     def loaded_files(self, project: Path) -> list[Path]:
         return [project / ".cursorrules"]  # Whether it reads one of the others is up to its model.
 
-    def hook_entry(self, command: str, step: Step) -> dict[str, Any]:
-        return {"command": command, "timeout": self.hook_timeout(step)}
+    def hook_entry(self, command: list[str], step: Step) -> dict[str, Any]:
+        return {**self.hook_call(command), "timeout": self.hook_timeout(step)}
 
     def required_settings(self) -> dict[str, Any]:
         return {"version": 1}

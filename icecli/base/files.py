@@ -5,6 +5,8 @@ import stat
 import time
 from pathlib import Path
 
+from icecli.base.system import flush_to_disk, replace_file
+
 TEMPORARY_SUFFIX = ".ice-tmp"
 _CLOCK_TICK_NS = 20_000_000
 
@@ -18,10 +20,10 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
             file.write(data)
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                flush_to_disk(file.fileno())
         if path.exists():
             temporary.chmod(stat.S_IMODE(path.stat().st_mode))
-        temporary.replace(path)
+        replace_file(temporary, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
@@ -34,7 +36,8 @@ def stamp(status: os.stat_result) -> int:
 
     A file written just now could be written again within the same tick of the clock.
     """
-    if 0 <= time.time_ns() - status.st_ctime_ns < _CLOCK_TICK_NS:
+    now = time.time_ns()  # Both times are compared with it, since on Windows `st_ctime` is the time of creation.
+    if 0 <= now - status.st_ctime_ns < _CLOCK_TICK_NS or 0 <= now - status.st_mtime_ns < _CLOCK_TICK_NS:
         return 0
     return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns)) or 1
 

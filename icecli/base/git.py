@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,8 +13,6 @@ from icecli.base.errors import IceError
 
 if TYPE_CHECKING:
     from subprocess import Popen
-
-    from git import Git
 
 # Importing GitPython runs `git version`, and fails if the user's git settings do not parse.
 _WHILE_IMPORTING = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_PYTHON_REFRESH": "quiet"}
@@ -62,15 +60,11 @@ def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> Iterato
     if not shutil.which("git"):
         raise IceError("git is not installed, or not on PATH.", "Install git and try again.")
     with _IMPORT_LOCK:
-        wrapper = _git_wrapper()
-    # GitPython can add to the environment but not take from it, so env(1) does that.
-    unset = [f"-u{name}" for name in os.environ if name.startswith("GIT_") and name not in env]
-    program = ["env", *unset, "git"] if unset else ["git"]
-    # Given a folder that is gone, GitPython would run in the current one; with -C, git refuses.
-    command = [*program, "-C", str(cwd), "-c", "core.fsmonitor=false", *arguments]
-    running = wrapper().execute(command, istream=PIPE, as_process=True, env=env)
-    assert running.proc
-    with running.proc as process:
+        start = _git_starter()
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    variables = inherited | {"LANGUAGE": "C", "LC_ALL": "C"} | env  # Some of git's messages are parsed.
+    command = ["git", "-C", str(cwd), "-c", "core.fsmonitor=false", *arguments]
+    with start(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=variables) as process:
         try:
             yield process
         except BaseException:
@@ -79,17 +73,20 @@ def git_process(arguments: list[str], cwd: Path, env: dict[str, str]) -> Iterato
 
 
 @cache
-def _git_wrapper() -> "type[Git]":
-    """Import GitPython on first use. It is slow to load, and commands that only read run no git."""
+def _git_starter() -> "Callable[..., Popen[bytes]]":
+    """Import GitPython on first use, and return its `Popen`, which on Windows runs no git.exe of a project's.
+
+    `Git.execute` is built on it, but cannot leave variables out of the environment.
+    """
     before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
     os.environ.update(_WHILE_IMPORTING)
     try:
-        from git import Git
+        from git.cmd import safer_popen
     finally:
         for name in _WHILE_IMPORTING.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
-    return Git
+    return safer_popen
 
 
 def enclosing_root(start: Path) -> Path | None:

@@ -1,13 +1,12 @@
 """Runs another program to its end, with text on its stdin and no shell."""
 
 import os
-import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from icecli.base.settings import NO_HOOKS
+from icecli.base.system import detached, kill_tree, runnable
 
 Finished = subprocess.CompletedProcess[str]
 
@@ -26,15 +25,14 @@ def run_program(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode("utf-8", "replace"))
         given.seek(0)
-        environment = {**os.environ, **(variables or {}), NO_HOOKS: "1"}
+        environment = {**os.environ, NO_HOOKS: "1", **(variables or {})}
         process = subprocess.Popen(
-            command, stdin=given, stdout=out, stderr=err, cwd=folder, env=environment, start_new_session=True
+            runnable(command), stdin=given, stdout=out, stderr=err, cwd=folder, env=environment, **detached()
         )
         try:
             status = process.wait(seconds)
         except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_tree(process)
             process.wait()
             raise
         out.seek(0)

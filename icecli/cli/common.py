@@ -1,7 +1,6 @@
 """What the commands share: options, opening the vault, reading input and asking questions."""
 
 import os
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from icecli.base.encoding import decode, one_line
 from icecli.base.errors import IceError
 from icecli.base.limits import QUERY_CHARS
 from icecli.base.report import OnNotice, OnProgress
+from icecli.base.system import quote
 from icecli.cli import completion, terminal
 from icecli.vault.checks import CHECKS
 
@@ -70,7 +70,7 @@ def ice_command(words: str, use_global: bool = False) -> str:
     """Write a command to suggest to the user, with the flag that selects the vault now in use."""
     name, _, rest = words.partition(" ")
     is_named = any(argument.partition("=")[0] == "--vault" for argument in sys.argv) and os.environ.get("ICE_VAULT")
-    vault = "--global" if use_global else f"--vault {shlex.quote(os.environ['ICE_VAULT'])}" if is_named else ""
+    vault = "--global" if use_global else f"--vault {quote(os.environ['ICE_VAULT'])}" if is_named else ""
     return " ".join(filter(None, ("ice", name, vault, rest)))
 
 

@@ -16,8 +16,10 @@ from icecli.base.errors import IceError, NotFound
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
 from icecli.cli import app, completion, terminal
-from icecli.cli.common import Json, Yes, ask, open_vault
+from icecli.cli.common import Json, Yes, ask, interruptible, open_vault
+from icecli.cli.workspace import ingest_progress
 from icecli.hooks.worker_keeper import Keeper
+from icecli.vault import discovery
 
 if TYPE_CHECKING:
     _Target = str
@@ -28,7 +30,7 @@ _LISTING_SECONDS = 0.5  # An MCP client first lists the tools. The worker starts
 
 
 def connect_command(
-    agent: Annotated[_Target | None, typer.Argument(help="With none, you choose among those installed.")] = None,
+    agent: Annotated[_Target | None, typer.Argument(help="With none, all that are installed.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Take ice out of the agent's settings.")] = False,
     for_user: Annotated[
@@ -38,12 +40,13 @@ def connect_command(
 ) -> None:
     """Give a coding agent this memory.
 
-    This adds the hooks and the MCP server to the agent's settings. For an agent that has neither, `agents-md` keeps
-    the rules in the project's AGENTS.md.
+    After one question, this adds the hooks and the MCP server to the agent's settings, indexes the project, and
+    imports your agents' history of it. For an agent that has neither hooks nor MCP, `agents-md` keeps the rules in the
+    project's AGENTS.md.
 
     \b
     Examples:
-      ice connect  # Choose among the agents that are installed
+      ice connect  # Every agent that is installed
       ice connect claude-code --dry-run
       ice connect codex --remove
     """
@@ -52,11 +55,74 @@ def connect_command(
     if agent == "agents-md":
         _agents_md(dry_run, remove)
         return
-    chosen = [AGENTS[agent]] if agent else _chosen_agents(remove, for_user, asks=not (yes or dry_run))
-    for each in chosen:
-        _connect(each, dry_run, remove, for_user)
+    chosen = [AGENTS[agent]] if agent else _found_agents(remove, for_user)
+    titles = ", ".join(each.title for each in chosen)
+    sets_up = not (dry_run or remove or for_user)
+    if chosen and not (agent or yes or dry_run):
+        if not terminal.is_interactive():
+            remedy = f"Pass --yes, or name one: {', '.join(each.name for each in chosen)}."
+            raise IceError("There is no terminal to ask on, so nothing was changed.", remedy)
+        terminal.say(f"This will {'disconnect' if remove else 'connect'} {titles}. To choose one, name it.")
+        if not (yes := _ask_to_fill() if sets_up else ask("Go ahead?", default=True)):
+            terminal.note("Nothing was changed.")
+            raise typer.Exit(1)
+    elif sets_up and not yes and terminal.is_interactive():
+        terminal.say(f"This connects {titles}, whatever you answer.")
+        yes = _ask_to_fill()
+    if sets_up:
+        _set_up(chosen, fills=yes)
+    else:
+        for each in chosen:
+            _print_advice(each, _connect(each, dry_run, remove, for_user))
     if not (dry_run or remove):
         _offer_curator(chosen)
+
+
+def _ask_to_fill() -> bool:
+    """Say what would be recorded, indexed and imported, and ask."""
+    from icecli.conversations.sources import find_histories
+
+    project = discovery.new_project(_places()[0])
+    found = ", ".join(f"{count(len(files), 'file')} of {name}" for name, files in find_histories(project).items())
+    terminal.say("Hooks record your conversations in this project, tool output included, on this machine only.")
+    return ask(f"Index {project}, and import your agents' memories{found and f' and history ({found})'}?", default=True)
+
+
+def _set_up(agents: list[HookedAgent], fills: bool) -> None:
+    """Connect the agents first, which is quick, and then fill the vault. End with what the user must do."""
+    project, kept = _places()[0], "What is done is kept. Run it again to finish."
+    with interruptible(kept), open_vault(create=True, on_progress=ingest_progress) as vault:
+        are_new = [_connect(agent, dry_run=False, remove=False, for_user=False) for agent in agents]
+        if fills:
+            _fill(vault, vault.project or project)
+        _offer(vault, project)
+    if not fills:
+        terminal.note("`ice connect` with --yes also indexes the project, and imports your agents' history of it.")
+    for agent, is_new in zip(agents, are_new, strict=True):
+        _print_advice(agent, is_new)
+
+
+def _fill(vault: Vault, project: Path) -> None:
+    """Index the project, import its history, and show some of what the vault now holds."""
+    histories = [path for files in vault.find_transcripts().values() for path in files]
+    if histories:
+        vault.import_transcripts(*histories)
+    notes = vault.import_agent_memories()
+    indexed = vault.ingest() if vault.status().sources else vault.ingest(project)  # Keep to the user's own choice.
+    sessions = vault.sessions()
+    known = {"file": indexed.indexed + indexed.unchanged, "commit": indexed.commits, "conversation": len(sessions)}
+    if any(known.values()):
+        terminal.say(f"ice now knows {', '.join(count(number, noun) for noun, number in known.items() if number)}.")
+    if notes:
+        terminal.say(f"Copied {count(len(notes), 'note')} from your agents, such as: {one_line(notes[0].text, 100)}")
+    for latest in sessions[:1]:
+        terminal.say(f"Your last conversation ({terminal.local_time(latest.updated)}): {one_line(latest.title, 100)}")
+    terminal.note('`ice context "a question about this project"` shows what it can recall.')
+
+
+def _print_advice(agent: HookedAgent, is_new: bool) -> None:
+    if is_new:
+        terminal.note(f"Next: {agent.advice}", "")
 
 
 def _offer_curator(agents: list[HookedAgent]) -> None:
@@ -67,7 +133,7 @@ def _offer_curator(agents: list[HookedAgent]) -> None:
         terminal.say(f"To learn more from this project's conversations, at a few calls of your quota: `{command}`")
 
 
-def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent]:
+def _found_agents(remove: bool, for_user: bool) -> list[HookedAgent]:
     project, vault = (None, None) if for_user else _places()
     connected = [each for each in AGENTS.values() if each.is_connected(project) or str(vault) in each.listed_vaults()]
     found = connected if remove else [agent for agent in AGENTS.values() if agent.is_installed()]
@@ -75,23 +141,14 @@ def _chosen_agents(remove: bool, for_user: bool, asks: bool) -> list[HookedAgent
         terminal.out("No agent is connected.")
     elif not found:
         raise IceError("No coding agent was found on this machine.", f"Name one: {', '.join(AGENTS)}.")
-    if not (found and asks):
-        return found
-    terminal.say(f"Found {', '.join(agent.title for agent in found)}.")
-    if not terminal.is_interactive():
-        names = ", ".join(agent.name for agent in found)
-        raise IceError("There is no terminal to ask on, so nothing was changed.", f"Pass --yes, or name one: {names}.")
-    verb = "Disconnect" if remove else "Connect"
-    return [agent for agent in found if ask(f"{verb} {agent.title}?", default=True)]
+    return found
 
 
-def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) -> None:
+def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) -> bool:
+    """Edit the agent's settings, and return whether that gave it new hooks."""
     from icecli.hooks.connect import plan_for_project, plan_for_user
 
     project = Path.home() if for_user else _places()[0]
-    if not (dry_run or remove or for_user):
-        with open_vault(create=True) as vault:
-            _offer(vault, project)
     if for_user:
         plan = plan_for_user(agent, remove)
     else:
@@ -99,14 +156,16 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
     if dry_run:
         for edit in plan.edits:
             _print_diff(edit.path, edit.old, edit.new)
-        return None if plan.edits else terminal.out("Nothing would change.")
+        if not plan.edits:
+            terminal.out("Nothing would change.")
+        return False
     for edit in plan.edits:
         edit.apply(project)
         terminal.out(f"{'Updated' if edit.new else 'Removed'} {edit.path}")
     if not plan.edits:
-        return terminal.out(f"{agent.name} is {'not' if remove else 'already'} connected.")
-    if remove:
-        return None
+        terminal.out(f"{agent.name} is {'not' if remove else 'already'} connected.")
+    if remove or not plan.edits:
+        return False
     if plan.uses_own_settings:
         terminal.say(
             f"This project's {agent.title} settings are shared through git, so ice went in your own. "
@@ -114,7 +173,7 @@ def _connect(agent: HookedAgent, dry_run: bool, remove: bool, for_user: bool) ->
         )
     if plan.allowed:
         terminal.say(f"These settings let ice's {', '.join(plan.allowed)} run without approval, but not forget.")
-    return terminal.note(agent.advice)
+    return True
 
 
 def injected_command(

@@ -11,6 +11,7 @@ from icecli.base.clock import local_date
 from icecli.base.encoding import one_line, printable, without_escapes
 from icecli.base.report import count
 from icecli.base.secrets import redact
+from icecli.base.system import shortest_path
 from icecli.base.terms import WORD, content_terms, index_terms, query_terms
 from icecli.cli import terminal
 
@@ -109,7 +110,7 @@ def _path_from_here(hit: Hit) -> str:
     file = Path(hit.source, hit.path)
     if not os.path.exists(file):
         return hit.id
-    path = min(os.path.relpath(file), str(file), key=len)
+    path = shortest_path(file)
     return f"{'./' if path.startswith(('-', '~')) else ''}{path}:{hit.start_line}-{hit.end_line}"
 
 

@@ -88,7 +88,7 @@ def _hook(arguments: list[str]) -> "NoReturn":
     """Answer a hook without typer, whose exit status for wrong usage, 2, would block the agent's user."""
     call = WorkerCall()
     try:
-        if call.sockets:
+        if call.workers:
             call.read_event()
             if call.ask("hook", arguments) is not None:
                 os._exit(0)

@@ -1,7 +1,6 @@
 """`ice remember`, `ice list`, `ice edit` and `ice forget`."""
 
 import os
-import shlex
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from icecli.base.errors import IceError
 from icecli.base.ids import resolve_prefix
 from icecli.base.limits import NOTE_CHARS
 from icecli.base.report import count
+from icecli.base.system import IS_WINDOWS, quote, runnable, split_command
 from icecli.cli import completion, terminal
 from icecli.cli.common import (
     Global,
@@ -186,9 +186,7 @@ def _pinning_command(memory: Memory, use_global: bool) -> str:
     if memory.text.startswith("-"):
         words.append("--")
     is_plain = set(memory.text).isdisjoint('"$`\\!')  # Then double quotes do, which keep "don't" readable.
-    return ice_command(shlex.join(words), use_global) + (
-        f' "{memory.text}"' if is_plain else f" {shlex.quote(memory.text)}"
-    )
+    return ice_command(quote(*words), use_global) + (f' "{memory.text}"' if is_plain else f" {quote(memory.text)}")
 
 
 def list_command(
@@ -294,11 +292,11 @@ def chosen_editor() -> str:
     editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()
     if not editor and not terminal.is_interactive():
         raise IceError("There is no terminal, and no editor is set.", "Set EDITOR, or edit the file directly.")
-    return editor or "vi"
+    return editor or ("notepad" if IS_WINDOWS else "vi")
 
 
 def editor_command(editor: str, file: Path, line: int | None) -> list[str]:
-    words = shlex.split(editor)
+    words = split_command(editor)
     name = Path(words[0]).name.lower().partition(".")[0]  # Such as vim.basic and idea.sh.
     form = next((form for form, names in _EDITORS.items() if name in names.split()), None)
     if not (form and line) or (":" in str(file) and "{file}:{line}" in form):  # That colon could be read as a line's.
@@ -308,7 +306,7 @@ def editor_command(editor: str, file: Path, line: int | None) -> list[str]:
 
 def open_in_editor(editor: str, file: Path, line: int | None) -> None:
     try:
-        done = subprocess.run(editor_command(editor, file, line))
+        done = subprocess.run(runnable(editor_command(editor, file, line)))
     except (OSError, ValueError) as error:
         raise IceError(f"The editor {editor!r} did not start: {error}.", "Set EDITOR.") from error
     if done.returncode:

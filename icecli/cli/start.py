@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _PLURALS = {"inbox": "in the inbox", "archive": "archived", "digest": "digest lines"}
 _STYLES = {"Next": "bold cyan", "Stale": "bold yellow", "Hook": "bold yellow"}
+_TRIALS = {True: "its hook command works; ", False: "its hook command FAILS; ", None: ""}
 _STEPS_AFTER_A_SUMMARY = 2
 
 
@@ -91,12 +93,15 @@ def status_command(
       ice status
       ice status --check  # Repair the index, and look for stored secrets
     """
+    from icecli.hooks.connect import tried
+
     with open_vault(use_global=use_global) as vault:
         purged, unreachable = _purge_secrets(vault, yes) if purge_secrets else (True, ())
         check = check or purge_secrets
         repairs = vault.check() if check else []
         secrets = vault.find_secrets() if check else []
         status = vault.status()
+    status = replace(status, agents=tuple(tried(each, status.path) for each in status.agents))
     if as_json:
         checked = {"repairs": repairs, "secrets": secrets} if check else {}
         outcome = {"purged": purged, "unreachable": unreachable} if purge_secrets else {}
@@ -128,7 +133,7 @@ def status_command(
     for each in status.agents:
         ran = f"a hook last ran {when(each.last_ran)}" if each.last_ran else "no hook has run yet"
         injected = f"; injected {each.injected} at {when(each.last_injected)}" if each.injected else ""
-        rows.append(("Agent", f"{each.agent}: {ran}{injected}"))
+        rows.append(("Agent", f"{each.agent}: {_TRIALS[each.works]}{ran}{injected}"))
         rows += [("", each.remedy)] if each.remedy else []
     rows += [("Curator", line) for line in _curator_lines(status.curator, when)] if status.curator else []
     rows += [("Hook", _timed(fault, when)) for fault in status.faults]

@@ -20,6 +20,7 @@ from icecli import IceError
 from icecli.base.encoding import one_line, printable, without_escapes
 from icecli.base.limits import OUTPUT_BYTES
 from icecli.base.secrets import redact
+from icecli.base.system import IS_WINDOWS, runnable
 from icecli.cli import completion, terminal
 from icecli.cli.common import Json, interruptible, open_vault
 
@@ -84,7 +85,7 @@ def _run(command: list[str], signals: list[int]) -> tuple[bytes, int]:
     """
     terminal.end_progress()
     try:
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        process = subprocess.Popen(runnable(command), stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     except OSError as error:
         return f"{command[0]}: {error.strerror}\n".encode(errors="replace"), 127 if error.errno == 2 else 126
 
@@ -92,7 +93,8 @@ def _run(command: list[str], signals: list[int]) -> tuple[bytes, int]:
         """Forward the signal, so that the command ends and its output so far is kept."""
         if process.returncode is None:
             signals.append(received)
-            process.send_signal(received)
+            if not IS_WINDOWS:  # There, the console itself gives Ctrl-C to the command.
+                process.send_signal(received)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, pass_on)
@@ -231,7 +233,7 @@ def elapsed(seconds: float) -> str:
 
 def _is_free() -> bool:
     """Tell whether we may draw: not in a background job, nor while the command reads keys and draws for itself."""
-    if os.name != "posix":
+    if sys.platform == "win32":
         return True
     import termios
 

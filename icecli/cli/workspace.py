@@ -45,7 +45,7 @@ def ingest_command(
         raise IceError(f"{missing[0]} does not exist.", "Check the path. To drop a lost folder, pass --remove.")
     started = time.monotonic()
     kept = "Run it again to finish." if remove else "What was indexed is kept. Run it again to go on from there."
-    with interruptible(kept), open_vault(create=bool(paths) and not remove, on_progress=_ingest_progress) as vault:
+    with interruptible(kept), open_vault(create=bool(paths) and not remove, on_progress=ingest_progress) as vault:
         if not paths and not ((status := vault.status()).sources or status.turns or status.memories):
             raise IceError("Nothing has been ingested yet.", "Name a folder: `ice ingest .`")
         report = vault.remove_source(*paths) if remove else vault.ingest(*paths, embed=embed, ignore=ignore)
@@ -70,7 +70,7 @@ def ingest_command(
         terminal.note(f"Try `{search}`. `{watch}` keeps the index current as you save.")
 
 
-def _ingest_progress(stage: str, done: int, total: int) -> None:
+def ingest_progress(stage: str, done: int, total: int) -> None:
     if stage != SEARCHABLE:
         terminal.progress(stage, done, total)
     elif total >= _NOTICEABLE_WAIT_CHUNKS:

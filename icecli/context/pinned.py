@@ -14,6 +14,7 @@ from icecli.base.clock import has_expired
 from icecli.base.encoding import one_line
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count
+from icecli.base.system import with_slashes
 from icecli.context.item import Item, from_memory
 from icecli.context.seen import Seen
 from icecli.conversations.branch import current_checkout
@@ -60,7 +61,7 @@ def in_project(project: Path | None, paths: Iterable[str | Path]) -> set[str]:
     for given in paths:
         path = os.path.expanduser(given)
         try:
-            readings = _readings(project, here, path)
+            readings = _readings(project, here, path := with_slashes(path))
         except (OSError, ValueError):
             continue  # No file has such a name, or it is in a folder that may not be read.
         for name, place in readings:
@@ -74,7 +75,7 @@ def _readings(project: Path | None, here: Path, path: str) -> list[tuple[str, Pa
 
     A relative one starts from the project, or from the working folder if it exists there.
     """
-    readings = [] if os.path.isabs(path) else [(os.path.normpath(path), (project or here) / path)]
+    readings = [] if os.path.isabs(path) else [(with_slashes(os.path.normpath(path)), (project or here) / path)]
     if os.path.isabs(path) or os.path.lexists(here / path.partition("/")[0]):
         for place in {Path(os.path.normpath(here / path)), Path(os.path.realpath(here / path))}:
             checkout = enclosing_root(place)

@@ -1,4 +1,4 @@
-"""Adds our hooks and MCP server to an agent's settings, and takes them out again.
+"""Adds our hooks and MCP server to an agent's settings, tries them, and takes them out again.
 
 The entries hold this machine's paths, so they go only in files that git will not stage: a project's file that is
 not the team's, which is then hidden from git, or else the user's own settings.
@@ -7,24 +7,32 @@ not the team's, which is then hidden from git, or else the user's own settings.
 import json
 import os
 import re
-import shlex
+import shutil
+import subprocess
 import sys
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
+from icecli.agents import AGENTS
 from icecli.agents.agent import ALLOWED_TOOLS, IF_CONNECTED, HookedAgent, Placement, Setting
-from icecli.base import json_edit
+from icecli.base import json_edit, system
+from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home, template, write_atomically
 from icecli.base.git import common_dir, enclosing_root, git_dir, run_git
+from icecli.base.programs import run_program
+from icecli.base.settings import NO_HOOKS
+from icecli.sdk.connections import Connection, reconnect_command
 
 _PROGRAM = re.compile(r"""(?:^|[/\\ ])ice(?:cli|\.exe)?['"]? """)
-_HOOK_CALL = re.compile(rf" hook [\w-]+(?: {IF_CONNECTED})?(?: \|\| true)?$")
+_HOOK_CALL = re.compile(rf" hook [\w-]+(?: {IF_CONNECTED})?(?: \|\| true|; exit 0)?$")
+_TRIAL_SECONDS = 60
 
 Table = MutableMapping[str, Any]
 
@@ -133,6 +141,42 @@ def plan_for_project(agent: HookedAgent, project: Path, vault: Path | None, is_n
     return Plan(files.edits(), allowed, uses_own_settings)
 
 
+def tried(connection: Connection, vault: str) -> Connection:
+    """Run the agent's installed hook command on an empty event, which records nothing, and add the outcome."""
+    agent, file = AGENTS[connection.agent], Path(connection.settings)
+    reconnect = reconnect_command(agent, file)
+    try:
+        if not (command := _installed_command(agent, file, vault)):
+            remedy = f"Its hooks were set for another copy or version of ice. {reconnect} sets them for this one."
+            return replace(connection, remedy=remedy)
+        done = run_program(command, '{"hook_event_name": "trial"}', _TRIAL_SECONDS, variables={NO_HOOKS: ""})
+    except IceError:
+        return replace(connection, works=False, remedy=f"{file} cannot be read. Correct it, and run {reconnect}.")
+    except (OSError, subprocess.TimeoutExpired) as error:
+        reason = str(error)
+    else:
+        if done.stdout.startswith("{"):
+            return replace(connection, works=True)
+        reason = done.stderr.strip().rpartition("\n")[2] or f"it printed {done.stdout!r}"
+    return replace(connection, works=False, remedy=f"{one_line(reason, 200)}. Reinstall ice, and run {reconnect}.")
+
+
+def _installed_command(agent: HookedAgent, file: Path, vault: str) -> list[str] | None:
+    """Return the hook command as the agent runs it, if we would write it so. A cloned project's must not be run."""
+    files = _Files()
+    options = product(_programs(), ([], ["--vault", vault]), ([], [IF_CONNECTED]))
+    commands = [[*program, *named, "hook", agent.name, *gate] for program, named, gate in options]
+    if agent.plugin_template:
+        return next((command for command in commands if json.dumps(command) in files[file]), None)
+    with files.settings(file) as table:
+        entries = [entry for entries in table.get("hooks", {}).values() for entry in entries]
+        hooks = [hook.items() for entry in entries for hook in entry.get("hooks", [entry])]
+    for command in commands:
+        if any((call := agent.hook_call(command)).items() <= hook for hook in hooks):
+            return command if "args" in call else system.in_shell(call["command"])
+    return None
+
+
 def _is_private(agent: HookedAgent, project: Path, placement: Placement) -> bool:
     """Return whether we can write this placement's files and keep them out of git, without hiding the team's."""
     others = _Files()
@@ -168,13 +212,12 @@ def _connect(
     files: _Files, agent: HookedAgent, placement: Placement, vault: Path | None, is_gated: bool = False
 ) -> tuple[str, ...]:
     """Put our entries in, and return the tools that they allow."""
-    program = [*_program(), *(["--vault", str(vault)] if vault else [])]
+    program = [*_programs()[0], *(["--vault", str(vault)] if vault else [])]
     command = [*program, "hook", agent.name, *([IF_CONNECTED] if is_gated else [])]
     if not agent.plugin_template:
         with files.settings(placement.hooks) as table:
-            # An `ice` that is gone, or too broken to exit 0, would otherwise block the user's prompts.
-            _set_hooks(table, agent, f"{shlex.join(command)} || true")
-    elif files[placement.hooks] and f"hook {agent.name}" not in files[placement.hooks]:
+            _set_hooks(table, agent, command)
+    elif files[placement.hooks] and not agent.has_hooks(files[placement.hooks]):
         raise IceError(f"{placement.hooks} is not ice's own, so nothing was changed.", "Rename that file.")
     else:
         files[placement.hooks] = template(agent.plugin_template).replace("ICE_HOOK_COMMAND", json.dumps(command))
@@ -199,7 +242,7 @@ def _disconnect(
 ) -> None:
     """Take our entries out, except from the files of `keep`. `only_paths` spares a team's own portable entry."""
     kept = (keep.hooks, keep.mcp) if keep else ()
-    if placement.hooks not in kept and f"hook {agent.name}" in files[placement.hooks]:
+    if placement.hooks not in kept and agent.has_hooks(files[placement.hooks]):
         if agent.plugin_template:
             files[placement.hooks] = ""
         else:
@@ -218,17 +261,22 @@ def _disconnect(
                 table.clear()
 
 
-def _program() -> list[str]:
-    """Agents do not start hooks with the shell's PATH, so this is a full path."""
-    script = Path(sys.executable).with_name("ice")
-    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "icecli"]
+def _programs() -> list[list[str]]:
+    """List the ways to start this installation, best first. Agents lack the shell's PATH, so these are full paths.
+
+    An installer's link, such as ~/.local/bin/ice, stays in place when an upgrade moves the environment behind it.
+    """
+    script = Path(sys.executable).with_name("ice.exe" if system.IS_WINDOWS else "ice")
+    paths = [Path.home() / ".local/bin" / script.name, Path(shutil.which("ice") or script).absolute(), script]
+    scripts = [[str(path)] for path in paths if path.is_file() and path.resolve() == script.resolve()]
+    return [*scripts, [sys.executable, "-P", "-m", "icecli"]]
 
 
 def _unreadable(path: object, cause: object) -> IceError:
     return IceError(f"{path} cannot be read ({cause}), so nothing was changed.", "Correct it, and run this again.")
 
 
-def _set_hooks(table: Table, agent: HookedAgent, command: str | None) -> None:
+def _set_hooks(table: Table, agent: HookedAgent, command: list[str] | None) -> None:
     hooks = table.setdefault("hooks", {})
     for event, step in agent.events.items():
         entries = hooks.get(event, [])
@@ -288,6 +336,6 @@ def _is_ours(command: str) -> bool:
 
 def _without_ours(entry: dict[str, Any]) -> dict[str, Any] | None:
     if not entry.get("hooks"):
-        return None if _is_ours(str(entry.get("command", ""))) else entry
+        return None if _is_ours(" ".join(map(str, [entry.get("command", ""), *entry.get("args", ())]))) else entry
     others = list(filter(_without_ours, entry["hooks"]))
     return {**entry, "hooks": others} if others else None

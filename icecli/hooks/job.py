@@ -15,6 +15,7 @@ from icecli.base.files import ice_home, write_atomically
 from icecli.base.ids import make_id
 from icecli.base.report import Reporter, log_fault
 from icecli.base.settings import NO_HOOKS
+from icecli.base.system import detached
 from icecli.hooks import capture
 from icecli.index.store import Store
 from icecli.learning import background
@@ -49,10 +50,10 @@ def start(vault: Path) -> None:
             [sys.executable, "-P", "-m", "icecli.hooks.job", str(vault)],
             env=os.environ | {NO_HOOKS: "1"},  # A hook that the job itself sets off does nothing.
             cwd=vault,
-            start_new_session=True,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
+            **detached(),
         )
 
 

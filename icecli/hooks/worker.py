@@ -5,6 +5,7 @@ It opens the vault for each call, so it never serves what has since been edited,
 
 import gc
 import io
+import marshal
 import os
 import pickle
 import socket
@@ -17,6 +18,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
 
+from icecli.base.files import write_atomically
+from icecli.base.system import is_private
 from icecli.hooks import worker_client as wire
 
 if TYPE_CHECKING:
@@ -186,7 +189,8 @@ def _become(request: dict[str, Any]) -> bool:
     except (OSError, ValueError):
         return False
     os.umask(request["umask"])
-    time.tzset()
+    if sys.platform != "win32":
+        time.tzset()
     return True
 
 
@@ -194,7 +198,9 @@ _PATIENCE_SECONDS = 5.0  # How long to wait for a caller, which may have been su
 
 
 def _main(path: str, commands: str) -> NoReturn:
-    threading.Thread(target=_end_with_keeper, args=(path,), daemon=True).start()
+    keeper = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # On Windows, loading a library hangs while a thread reads stdin.
+    threading.Thread(target=_end_with_keeper, args=(keeper, path), daemon=True).start()
     try:
         _serve(path, commands)
     except Exception as error:  # noqa: BLE001 - logged; the caller does the work itself.
@@ -205,9 +211,9 @@ def _main(path: str, commands: str) -> NoReturn:
         os._exit(0)
 
 
-def _end_with_keeper(path: str) -> None:
-    os.read(0, 1)
-    wire.remove_socket(path)
+def _end_with_keeper(keeper: int, path: str) -> None:
+    os.read(keeper, 1)
+    wire.remove_address(path)
     os._exit(0)
 
 
@@ -221,7 +227,8 @@ def _serve(path: str, module: str) -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     os.chdir("/")  # A folder that is in use cannot be unmounted.
-    listener = _listen(path)
+    caller_key, worker_key = os.urandom(wire.KEY_BYTES), os.urandom(wire.KEY_BYTES)
+    listener = _listen(path, caller_key, worker_key)
     os.write(1, b"listening")
     os.dup2(2, 1)
     while True:
@@ -229,42 +236,37 @@ def _serve(path: str, module: str) -> None:
             if _stamps(code) != loaded:
                 return
             connection.settimeout(_PATIENCE_SECONDS)
-            channel = wire.Channel(connection)
             try:
-                channel.peer()
+                channel = wire.Channel(connection)
                 channel.send_bytes(wire.GREETING)
+                channel.expect(caller_key)
+                channel.send_bytes(worker_key)
                 request = channel.receive()[1]
             except OSError:
-                continue  # The caller has stopped waiting, or runs other code.
+                continue  # The caller has stopped waiting, runs other code, or lacks the key.
             if not _Answer(channel, request, commands).give():
                 return
         os.chdir("/")
 
 
-def _listen(path: str) -> socket.socket:
+def _listen(path: str, caller_key: bytes, worker_key: bytes) -> socket.socket:
+    """Listen on a free port, and write the address file."""
     folder = os.path.dirname(path)
     with suppress(FileExistsError):
         os.mkdir(folder, 0o700)
-    if not wire.is_private(folder):
+    if not is_private(folder):
         raise PermissionError(f"Others can open {folder}, so every call loads for itself. Delete that folder.")
-    for other in wire.socket_paths(folder):
+    for other in wire.address_files(folder):
         _remove_if_stale(other)
-    listener = socket.socket(socket.AF_UNIX)
-    unready = f"{folder}/{os.urandom(6).hex()}.new"  # Until it listens, it would look stale.
-    listener.bind(unready)
-    os.chmod(unready, 0o600)
-    listener.listen()
-    os.replace(unready, path)
+    listener = socket.create_server((wire.HOST, 0))
+    write_atomically(Path(path), marshal.dumps((listener.getsockname()[1], os.getpid(), caller_key, worker_key)))
     return listener
 
 
 def _remove_if_stale(path: str) -> None:
-    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
-        probe.setblocking(False)
-        try:
-            probe.connect(path)
-        except ConnectionRefusedError:
-            os.unlink(path)
+    """Remove the address of a worker that was killed, which shows in its port being free."""
+    with suppress(OSError), socket.create_server((wire.HOST, wire.read_address(path)[0])):
+        os.unlink(path)
 
 
 def _code_files() -> list[str]:

@@ -1,14 +1,18 @@
 """Asks a worker to answer a hook or `ice context`, and defines the messages between them.
 
+A worker listens on a loopback port, since Python has no Unix sockets on Windows. It writes its address and two random
+keys to a file that only its user can read. Each end shows its key before any request or answer is sent.
+
 Every such call imports this module, so it imports almost nothing.
 """
 
 import _socket  # `socket` would take as long to import as Python takes to start.
 import marshal
 import os
-import stat
 import sys
 import time
+
+from icecli.base import system
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,8 +20,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-# A worker sends this first. A caller whose own greeting differs runs other code, so it sends no request.
-GREETING = ascii((PACKAGE, os.path.realpath(sys.prefix), sys.version, sys.getfilesystemencoding())).encode()
+HOST = "127.0.0.1"
+KEY_BYTES = 32
+# A worker sends this first. A caller whose own greeting differs runs other code, so it sends nothing.
+GREETING = ascii(
+    (PACKAGE, os.path.realpath(sys.prefix), sys.version, sys.getfilesystemencoding(), system.process_namespace())
+).encode()
 
 # A message is one of these kinds, and a value. The caller sends only REQUEST and PRINTED.
 REQUEST = "request"
@@ -29,39 +37,38 @@ OUTPUT = "output"  # A hook's output, and the receipt that records it as sent.
 PRINTED = "printed"
 DONE = "done"  # The exit status, and the rest to print, as (1 or 2, bytes).
 
-_SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2  # macOS's sys/un.h
-
 
 def is_wanted() -> bool:
-    is_off = os.environ.get("ICE_WARM", "").strip().lower() in ("off", "0", "no", "false")
-    return sys.platform in ("linux", "darwin") and not is_off
+    return os.environ.get("ICE_WARM", "").strip().lower() not in ("off", "0", "no", "false")
 
 
-def socket_folder() -> str:
-    """Return the folder of the sockets of this user and home.
-
-    It is in /tmp because a socket's path must be short, and an agent gives its MCP servers fewer variables than hooks.
-    """
+def address_folder() -> str:
+    """Return the folder that holds the addresses of the workers of this user and home."""
     home = os.path.abspath(os.path.expanduser(os.environ.get("ICE_HOME") or "~"))
     digest = int.from_bytes(os.fsencode(home)) % 0xFFFFFFFFFFFFFFC5  # A prime. `hashlib` is slow to import.
-    return f"/tmp/ice-{os.geteuid()}-{digest:016x}"
+    return system.runtime_folder(f"{digest:016x}")
 
 
-def is_private(folder: str) -> bool:
-    status = os.lstat(folder)
-    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
+def address_files(folder: str) -> list[str]:
+    return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".worker")]
 
 
-def socket_paths(folder: str) -> list[str]:
-    return [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".sock")]
+def read_address(path: str) -> tuple[int, int, bytes, bytes]:
+    """Return a worker's port, its process id, the key that callers show, and the key that it shows."""
+    with open(path, "rb") as file:
+        try:
+            port, pid, caller_key, worker_key = marshal.load(file)
+        except (EOFError, TypeError, ValueError) as error:
+            raise OSError(f"{path} is damaged.") from error
+    return port, pid, caller_key, worker_key
 
 
-def remove_socket(path: str) -> None:
-    """Remove a socket, and its folder unless another worker listens there."""
+def remove_address(path: str) -> None:
+    """Remove a worker's address, and its folder unless that holds another's."""
     from contextlib import suppress
 
     with suppress(OSError):
-        if is_private(os.path.dirname(path)):
+        if system.is_private(os.path.dirname(path)):
             with suppress(FileNotFoundError):
                 os.unlink(path)
             os.rmdir(os.path.dirname(path))
@@ -78,18 +85,15 @@ class Channel:
 
     def __init__(self, connection: _socket.socket) -> None:
         self.connection = connection
+        connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
 
-    def peer(self) -> int:
-        """Return the other end's process id, or 0 if it is hidden. Raise if the process is another user's."""
-        option = self.connection.getsockopt
-        if sys.platform == "linux":
-            pid, uid, _ = memoryview(option(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)).cast("I")
-        else:
-            pid = option(_SOL_LOCAL, _LOCAL_PEERPID)
-            uid = memoryview(option(_SOL_LOCAL, _LOCAL_PEERCRED, 76)).cast("I")[1]
-        if uid != os.geteuid():
-            raise PermissionError("Another user is at the other end.")
-        return pid
+    def expect(self, expected: bytes) -> None:
+        """Raise unless the next message is this one. The other end is not trusted yet, so no more is read."""
+        from _operator import _compare_digest  # `hmac` is slow to import.
+
+        size = len(expected)
+        if self._read(4) != size.to_bytes(4) or not _compare_digest(self._read(size), expected):
+            raise PermissionError("The other end is not the one expected.")
 
     def send(self, kind: str, value: "Any" = None) -> None:
         self.send_bytes(marshal.dumps((kind, value)))
@@ -131,39 +135,35 @@ class WorkerCall:
         self.notices: list[str] = []
         self.receipt: bytes | None = None  # Set once a hook's output is printed.
         self.started = time.monotonic()
-        self.sockets = _sockets()
+        self.workers = _workers()
 
     def read_event(self) -> None:
         """Read a hook's event, up to what looks like the end of a JSON object. An agent may never close stdin."""
-        from select import select
-
         self.stdin = b""
         while len(self.stdin) < _MOST_EVENT_BYTES and not self.stdin.rstrip().endswith(b"}"):
             left = self.started + _EVENT_SECONDS - time.monotonic()
-            if left <= 0 or not select([0], [], [], left)[0] or not (chunk := os.read(0, 2**16)):
+            if left <= 0 or not system.wait_for_stdin(left) or not (chunk := os.read(0, 2**16)):
                 return
             self.stdin += chunk
 
     def ask(self, kind: str, arguments: list[str]) -> int | None:
         """Have a worker run a "hook" or a "command". Return the exit status, or None if no worker finished it."""
-        if not self.sockets:
+        if not self.workers:
             return None
         try:
             request = self._request(kind, arguments)
         except OSError:
             return None  # The current folder is gone. A cold call says so.
         waits = 0
-        for path in self.sockets:
-            channel = Channel(_socket.socket(_socket.AF_UNIX))
+        for path in self.workers:
             try:
-                try:
-                    worker = _greeted(channel, path)
-                except OSError as error:
-                    if isinstance(error, TimeoutError):
-                        waits += 1
-                    if waits == _MOST_WAITS:
-                        break
-                    continue
+                channel, worker = connect(path)
+            except OSError as error:
+                waits += isinstance(error, TimeoutError)
+                if waits == _MOST_WAITS:
+                    break
+                continue
+            try:
                 return self._converse(channel, worker, request)
             finally:
                 channel.connection.close()
@@ -218,23 +218,30 @@ class WorkerCall:
         }
 
 
-def _sockets() -> list[str]:
+def _workers() -> list[str]:
     if not (is_wanted() and sys.stdin and sys.stdout and sys.stderr):
         return []
     try:
-        folder = socket_folder()
-        return socket_paths(folder) if is_private(folder) else []
+        folder = address_folder()
+        return address_files(folder) if system.is_private(folder) else []
     except OSError:
         return []  # Usually, nothing is running.
 
 
-def _greeted(channel: Channel, path: str) -> int:
-    """Connect, and return the worker's process id."""
-    channel.connection.settimeout(_GREETING_SECONDS)
-    channel.connection.connect(path)
-    if channel.receive_bytes() != GREETING:
-        raise ConnectionRefusedError("It runs other code.")
-    return channel.peer()
+def connect(path: str) -> tuple[Channel, int]:
+    """Connect to the worker of an address file, and return its process id too. Another program may have its port."""
+    port, pid, caller_key, worker_key = read_address(path)
+    channel = Channel(_socket.socket(_socket.AF_INET))
+    try:
+        channel.connection.settimeout(_GREETING_SECONDS)
+        channel.connection.connect((HOST, port))
+        channel.expect(GREETING)
+        channel.send_bytes(caller_key)
+        channel.expect(worker_key)
+    except OSError:
+        channel.connection.close()
+        raise
+    return channel, pid
 
 
 def _end(channel: Channel, worker: int) -> None:
@@ -243,10 +250,9 @@ def _end(channel: Channel, worker: int) -> None:
     Every write is safe to cut off, and its keeper starts another.
     """
     try:
-        if worker:
-            os.kill(worker, _SIGKILL)
-            while channel.connection.recv(2**16):  # The connection closes as its locks are freed.
-                pass
+        os.kill(worker, _SIGKILL)
+        while channel.connection.recv(2**16):  # The connection closes as its locks are freed.
+            pass
     except OSError:
         return  # If it lives on, it ends itself as soon as it finds its caller gone.
 

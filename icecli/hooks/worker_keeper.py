@@ -10,6 +10,7 @@ import sys
 import threading
 from typing import Self
 
+from icecli.base.system import detached
 from icecli.hooks import worker_client
 
 _MOST_FAILED_STARTS = 3
@@ -27,7 +28,7 @@ class Keeper:
 
     def __enter__(self) -> Self:
         if worker_client.is_wanted():
-            self._path = f"{worker_client.socket_folder()}/{os.getpid()}-{os.urandom(3).hex()}.sock"
+            self._path = f"{worker_client.address_folder()}/{os.getpid()}-{os.urandom(3).hex()}.worker"
             threading.Thread(target=self._keep, daemon=True).start()
         return self
 
@@ -40,7 +41,7 @@ class Keeper:
             if self._worker:
                 self._worker.kill()
                 self._worker.wait()
-                worker_client.remove_socket(self._path)
+                worker_client.remove_address(self._path)
 
     def _keep(self) -> None:
         failures, pause = 0, self._after_seconds
@@ -65,7 +66,7 @@ class Keeper:
                 stdin=subprocess.PIPE,  # It ends when this closes, however we end.
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,  # Ctrl-Z in the server's terminal must not stop it while it holds a lock.
+                **detached(),  # Ctrl-Z in the server's terminal must not stop it while it holds a lock.
             )
         assert worker.stdin and worker.stdout
         with worker.stdin, worker.stdout:

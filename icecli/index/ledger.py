@@ -17,6 +17,7 @@ from icecli.base.errors import IceError
 from icecli.base.files import stamp, write_atomically
 from icecli.base.ids import make_id
 from icecli.base.report import Reporter
+from icecli.base.system import flush_to_disk
 from icecli.base.turn import Turn
 from icecli.vault.folder import Folder
 
@@ -168,7 +169,7 @@ class FileLedger(Ledger):
             file.write((b"" if file.tell() else _header_line(header)) + b"".join(map(turn_line, turns)))
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                flush_to_disk(file.fileno())
         os.utime(path.parent)
 
     def rewrite(self, header: Header, turns: Sequence[Turn]) -> None:

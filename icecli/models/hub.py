@@ -78,7 +78,10 @@ def download_weights(repo: str, name: str, reporter: Reporter) -> Path:
         with FileLock(_cache_root() / ".locks" / _folder(repo).name / f"{about.etag}.lock"):  # The client's own lock.
             if not blob.exists():
                 _download_blob(repo, name, blob, about.size, reporter)
-    return download(repo, name, reporter)  # The client finds the blob, and only links it.
+        if not (path := download(repo, name, reporter)).is_symlink():  # The client finds the blob, and links it.
+            blob.unlink(missing_ok=True)  # It had to copy it, as is usual on Windows.
+        return path
+    return download(repo, name, reporter)
 
 
 def _download_blob(repo: str, name: str, blob: Path, size: int, reporter: Reporter) -> None:

@@ -20,6 +20,7 @@ from icecli.base.files import ice_home
 from icecli.base.programs import run_program
 from icecli.base.secrets import redact
 from icecli.base.settings import user_number
+from icecli.base.system import split_command, with_slashes
 from icecli.models.language import Finish, Message, ModelFailed, Options, Piece, split_system, text_of, unsupported
 from icecli.models.outcomes import checked
 from icecli.models.tokens import load_token_counter
@@ -117,7 +118,7 @@ class _Program:
 class _Command(_Program):
     def __init__(self, name: str, window: int | None) -> None:
         try:
-            words = shlex.split(name.removeprefix("command:"))
+            words = split_command(name.removeprefix("command:"))
         except ValueError as error:
             raise BadArgument(f"{name!r} cannot be split into words ({error}).", "Close its quotes.") from error
         if not words:
@@ -167,7 +168,7 @@ def for_any_folder(name: str) -> str:
     if name.startswith("agent:"):
         return name
     program, *arguments = _Command(name, None).words
-    words = [str(Path(program).absolute()) if "/" in program else program]
+    words = [str(Path(program).absolute()) if "/" in with_slashes(program) else program]
     words += [str(Path(word).absolute()) if _is_path(word) else word for word in arguments]
     return f"command:{shlex.join(words)}"
 

@@ -16,13 +16,18 @@ from icecli.context.item import TURN_SECTIONS, Item
 
 @dataclass(frozen=True)
 class Connection:
-    """`injected` counts what a hook last gave the agent, and `remedy` is there if the user must do something."""
+    """`injected` counts what a hook last gave the agent, and `remedy` is there if the user must do something.
+
+    `settings` is the file with the hooks. `works` is None unless `ice status` has run the command in that file.
+    """
 
     agent: str
     last_ran: str | None
     last_injected: str | None
     injected: str | None
     remedy: str | None
+    settings: str = ""
+    works: bool | None = None
 
 
 def record_activity(vault: Path, agent: str, items: Sequence[Item]) -> None:
@@ -40,22 +45,23 @@ def connections(vault: Path, projects: Sequence[Path]) -> list[Connection]:
         places = [place for place in (*projects, None) if agent.is_connected(place)]
         if places or str(vault) in agent.listed_vaults():
             activity = _activity(vault, agent.name)
-            remedy = _remedy(agent, places, has_run="ran" in activity)
-            found.append(
-                Connection(
-                    agent.name, activity.get("ran"), activity.get("injected_at"), activity.get("injected"), remedy
-                )
-            )
+            file = agent.hooks_file(places[0] if places else None)
+            times = activity.get("ran"), activity.get("injected_at")
+            remedy = _remedy(agent, file, has_run="ran" in activity)
+            found.append(Connection(agent.name, *times, activity.get("injected"), remedy, str(file)))
     return found
 
 
-def _remedy(agent: HookedAgent, places: Sequence[Path | None], has_run: bool) -> str | None:
-    command = f"`ice connect {agent.name}{' --global' if places == [None] else ''}`"
-    file = agent.hooks_file(places[0] if places else None)
+def reconnect_command(agent: HookedAgent, file: Path) -> str:
+    is_global = file == agent.hooks_file(None) and agent.is_connected(None)
+    return f"`ice connect {agent.name}{' --global' if is_global else ''}`"
+
+
+def _remedy(agent: HookedAgent, file: Path, has_run: bool) -> str | None:
     settings = file.read_bytes() if file.is_file() else b""
     if not all(f'"{name}"'.encode() in settings for name in (*agent.events, *agent.matchers.values())):
-        return f"Some of {agent.title}'s hooks are not set. {command} adds them."
-    return None if has_run else f"{agent.advice} If ice has moved since, run {command} again."
+        return f"Some of {agent.title}'s hooks are not set. {reconnect_command(agent, file)} adds them."
+    return None if has_run else agent.advice
 
 
 def _noun(item: Item) -> str:

@@ -1,7 +1,5 @@
 """`ice status`: counts, health and what to do next; and `--check`, which trusts no stamp and reads everything again."""
 
-import os
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from icecli.base.errors import IceError
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.report import count, recent_faults
+from icecli.base.system import quote, shortest_path
 from icecli.checks.guard import checked_rules, count_refusals
 from icecli.index.recovery import rebuild
 from icecli.index.refresh import rows_of, sync_conversation, sync_turns
@@ -134,8 +133,8 @@ def _next_steps(store: Store, found: Status, sources: list[Source]) -> Iterator[
 def _embedding_command(sources: list[Source]) -> str:
     """A folder that was ingested with no vectors gets none until it is named again."""
     paths = [source.root / next(iter(source.parts)) for source in sources if source.embed == "none" and source.parts]
-    named = [min(os.path.relpath(path), str(path), key=len) for path in paths if path.exists()]
-    return shlex.join(["ice", "ingest", *(f"./{n}" if n.startswith("-") else n for n in named), "--embed", "all"])
+    named = [shortest_path(path) for path in paths if path.exists()]
+    return quote("ice", "ingest", *(f"./{n}" if n.startswith("-") else n for n in named), "--embed", "all")
 
 
 def _curator_use(vault: Path) -> CuratorUse:

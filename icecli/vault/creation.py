@@ -12,6 +12,7 @@ from icecli.base.errors import IceError
 from icecli.base.files import template, write_atomically
 from icecli.base.git import common_dir, enclosing_root, run_git
 from icecli.base.report import Reporter
+from icecli.base.system import flush_to_disk
 from icecli.vault import discovery, places
 from icecli.vault.change import commit_hand_edits
 from icecli.vault.discovery import copied_to, is_adopted, is_trusted, looks_like_vault
@@ -198,8 +199,11 @@ def _copy(old: Path, new: Path) -> None:
 
 
 def _copy_to_disk(source: str, target: str) -> None:
-    with open(shutil.copy2(source, target), "rb") as file:
-        os.fsync(file.fileno())
+    with open(source, "rb") as old, open(target, "wb") as new:  # Windows flushes only a file that is open to write.
+        shutil.copyfileobj(old, new)
+        new.flush()
+        flush_to_disk(new.fileno())
+    shutil.copystat(source, target)
 
 
 def _remove(old: Path) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from icecli.base.errors import IceError, VaultNotFound
 from icecli.base.files import ice_home, write_atomically
 from icecli.base.git import enclosing_root, main_checkout, run_git, superproject
+from icecli.base.system import quote
 from icecli.vault import places
 from icecli.vault.folder import Folder
 from icecli.vault.layout import CONFIG, FILE_KINDS, MOVING_FILE, RELEASED_FILE, RULES, USERS_FOLDER, VAULT_NAME
@@ -134,11 +135,9 @@ def is_adopted(root: Path) -> bool:
 
 
 def not_adopted(root: Path) -> IceError:
-    import shlex
-
     return IceError(
         f"{root} came from elsewhere, or was copied here, so it is not used yet.",
-        f"Run `ice init --vault {shlex.quote(str(root))}` to see its rules and adopt it.",
+        f"Run `ice init --vault {quote(str(root))}` to see its rules and adopt it.",
     )
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -11,11 +10,12 @@ from subprocess import Popen
 from icecli.base.errors import IceError
 from icecli.base.files import TEMPORARY_SUFFIX
 from icecli.base.git import git_process, run_git
+from icecli.base.system import quote
 from icecli.vault.folder import Folder
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
-    f"core.excludesFile={os.devnull}",
+    "core.excludesFile=",
     "core.autocrlf=false",
     "core.fsync=committed",
     "core.quotePath=false",
@@ -85,7 +85,7 @@ class Repository:
 
     def obstacle(self) -> IceError | None:
         """Return the reason why a commit made now could be lost, if any. It runs git only if HEAD is detached."""
-        git = f"git -C {shlex.quote(str(self.root))}"
+        git = f"git -C {quote(str(self.root))}"
         if command := next((name for sign, name in _UNFINISHED.items() if (self.git_dir / sign).exists()), None):
             return IceError(
                 f"A git {command} is unfinished in {self.root}, so no memory can be saved.",

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from icecli.base.errors import BadArgument
+from icecli.base.system import with_slashes
 
 SCOPE = "paths"  # Its name in a memory's `meta`, where the globs are joined by commas.
 
@@ -47,9 +48,10 @@ def validated_scope(given: Iterable[str], project: Path | None) -> str:
 
     An absolute path into the project is made relative, since the vault is shared between machines.
     """
-    globs = [glob for each in given for glob in globs_of(each) or [""]]
+    globs = [glob for each in given for glob in globs_of(with_slashes(each)) or [""]]
     if project:
-        globs = [glob.removeprefix(str(project)) if glob.startswith(f"{project}/") else glob for glob in globs]
+        root = project.as_posix()
+        globs = [glob.removeprefix(root) if glob.startswith(f"{root}/") else glob for glob in globs]
     scope = ", ".join(dict.fromkeys(globs))
     if fault := "has an empty glob" if "" in globs else scope_fault(scope):
         raise BadArgument(f"The scope {scope!r} {fault}.", "Give a glob from the project's folder, such as 'web/**'.")

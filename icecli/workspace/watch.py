@@ -19,6 +19,7 @@ from watchdog.observers.api import ObservedWatch
 from icecli.base.errors import IceError, from_os_error
 from icecli.base.git import git_dir
 from icecli.base.report import Reporter, count
+from icecli.base.system import with_slashes
 from icecli.index.embedding import embed_missing, fetch_models
 from icecli.index.recovery import with_index
 from icecli.index.refresh import current_notes, sync_turns
@@ -66,7 +67,7 @@ class Events(events.FileSystemEventHandler):
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         paths = [LOST] if isinstance(event, events.EventsLostEvent) else filter(None, (event.src_path, event.dest_path))
         with self._lock:
-            self._paths.update(map(os.fsdecode, paths))
+            self._paths.update(with_slashes(os.fsdecode(path)) for path in paths)
         self._arrived.set()
 
     def watch(self, plan: Mapping[str, bool], renewed: Iterable[str] = ()) -> list[str]:

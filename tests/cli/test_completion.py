@@ -12,7 +12,7 @@ from helpers import PATIENCE, ROOT, ice, import_talk, write
 from icecli import Vault
 from icecli.learning.announcements import announce_later
 
-HOW = "Get it with: micromamba create -y -p .venv/shells -c conda-forge zsh fish"
+HOW = "Get it with: micromamba create -y -p .venv/shells -c conda-forge zsh fish powershell actionlint"
 AWKWARD = "Run $(touch a) `touch b` (touch c) \\$(touch d) [/b] * %s \\n x:y 'z"
 SHELLS = {
     "bash": (["--norc"], 'eval "$(ice completion bash)"'),

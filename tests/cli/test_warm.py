@@ -1,6 +1,7 @@
 """The warm path, with real workers and real callers."""
 
 import json
+import marshal
 import os
 import pty
 import shutil
@@ -52,18 +53,21 @@ def cold(*arguments, **options):
     return call("", *arguments, ICE_WARM="off", **options)
 
 
-def sockets():
-    return sorted(Path(worker_client.socket_folder()).glob("*.sock"))
+def addresses():
+    return sorted(Path(worker_client.address_folder()).glob("*.worker"))
 
 
 def worker_pid():
     """Waits for a worker that greets."""
 
     def greeting():
-        with suppress(OSError, IndexError), socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(sockets()[0]))
-            channel = worker_client.Channel(connection)
-            return channel.receive_bytes() and channel.peer()
+        with suppress(OSError, IndexError):
+            path = str(addresses()[0])
+            port, pid, caller_key, _ = worker_client.read_address(path)
+            with socket.create_connection((worker_client.HOST, port)) as connection:
+                channel = worker_client.Channel(connection)
+                channel.receive_bytes(), channel.send_bytes(caller_key), channel.receive_bytes()
+                return pid
         return None
 
     return eventually(greeting)
@@ -97,13 +101,13 @@ def stocked(vault, project):
 def worker():
     with Keeper("icecli.cli.app"):
         yield worker_pid()
-    assert not Path(worker_client.socket_folder()).exists()
+    assert not Path(worker_client.address_folder()).exists()
 
 
 @contextmanager
 def failing_worker(fault):
     """A real worker, with `fault` patched in. Nothing starts it again."""
-    path = f"{worker_client.socket_folder()}/failing.sock"
+    path = f"{worker_client.address_folder()}/failing.worker"
     code = f"""
 import os, signal
 from icecli.hooks import worker
@@ -122,7 +126,7 @@ worker._main({path!r}, "icecli.cli.app")
             yield process
         finally:
             process.kill()
-            worker_client.remove_socket(path)
+            worker_client.remove_address(path)
 
 
 def test_a_warm_call_prints_what_a_cold_one_does(stocked, project, tmp_path, worker):
@@ -265,22 +269,22 @@ def test_a_killed_worker_is_replaced(stocked, worker):
     assert RULE in warm("context")[1]
 
 
-def test_two_servers_a_stale_socket_and_nothing_left_behind(stocked):
-    folder = Path(worker_client.socket_folder())
+def test_two_servers_a_stale_address_and_nothing_left_behind(stocked):
+    folder = Path(worker_client.address_folder())
     folder.mkdir(0o700)
-    with socket.socket(socket.AF_UNIX) as stale:
-        stale.bind(str(folder / "0.sock"))
+    with socket.create_server((worker_client.HOST, 0)) as stale:
+        (folder / "0.worker").write_bytes(marshal.dumps((stale.getsockname()[1], 0, b"", b"")))
     expected = call("", "context", "zebra")
     assert RULE in expected[1]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*ICE, "mcp"], **pipes) as mcp, subprocess.Popen([*ICE, "watch"], **pipes) as watch:
         try:
-            eventually(lambda: len(sockets()) == 2 and not (folder / "0.sock").exists())
-            assert {stat.S_IMODE(path.stat().st_mode) for path in (folder, *sockets())} == {0o700, 0o600}
+            eventually(lambda: len(addresses()) == 2 and not (folder / "0.worker").exists())
+            assert stat.S_IMODE(folder.stat().st_mode) == 0o700
             assert warm("context", "zebra") == expected
             mcp.terminate()
             assert mcp.wait(PATIENCE) == -signal.SIGTERM and mcp.stdout.read() == b""
-            assert len(sockets()) == 1 and warm("context", "zebra") == expected
+            assert len(addresses()) == 1 and warm("context", "zebra") == expected
         finally:
             mcp.kill()
             watch.terminate()
@@ -293,7 +297,7 @@ def test_a_worker_ends_with_a_server_that_is_killed(stocked):
             worker_pid()
         finally:
             watch.kill()
-    eventually(lambda: not Path(worker_client.socket_folder()).exists())
+    eventually(lambda: not Path(worker_client.address_folder()).exists())
 
 
 def test_other_code_is_not_asked_and_edited_code_is_loaded_anew(stocked, tmp_path, monkeypatch):
@@ -312,20 +316,21 @@ def test_other_code_is_not_asked_and_edited_code_is_loaded_anew(stocked, tmp_pat
 
 
 def test_a_folder_that_others_can_open_is_not_trusted(stocked, worker):
-    os.chmod(worker_client.socket_folder(), 0o755)
+    os.chmod(worker_client.address_folder(), 0o755)
     try:
         assert "ModuleNotFoundError" in call(WARM_ONLY, "context")[2]
     finally:
-        os.chmod(worker_client.socket_folder(), 0o700)
+        os.chmod(worker_client.address_folder(), 0o700)
 
 
-def test_a_peer_must_be_the_same_user(monkeypatch):
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        assert worker_client.Channel(ours).peer() == os.getpid()
-        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
-        with pytest.raises(PermissionError):
-            worker_client.Channel(ours).peer()
+@pytest.mark.parametrize("key", [2, 3], ids=["the caller's", "the worker's"])
+def test_both_ends_must_have_their_key(stocked, worker, key):
+    (path,) = addresses()
+    address = list(worker_client.read_address(str(path)))
+    assert RULE in warm("context")[1]
+    address[key] = bytes(worker_client.KEY_BYTES)
+    path.write_bytes(marshal.dumps(tuple(address)))
+    assert "ModuleNotFoundError" in call(WARM_ONLY, "context")[2] and RULE in call(TRUSTING, "context")[1]
 
 
 def test_a_warm_request_holds_both_its_words_and_stdin(stocked, worker):

@@ -1,13 +1,17 @@
 import json
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from helpers import git, has_vault, ice, texts, write
+from terminal import in_terminal
 
 from icecli.agents import AGENTS
 from icecli.base import json_edit
+from icecli.hooks import connect
 
 
 def settings(root):
@@ -187,3 +191,51 @@ def test_status_says_whether_a_hook_has_run(vault, project):
     ice("hook", "codex", stdin=json.dumps({"hook_event_name": "SessionStart", "cwd": str(project)}))
     (codex,) = vault.status().agents
     assert (codex.agent, codex.injected, codex.remedy) == ("codex", "1 rule", None) and codex.last_ran
+
+
+@pytest.mark.parametrize("name", ["claude-code", "opencode"])
+def test_status_tries_the_installed_command(vault, project, tmp_path, monkeypatch, name):
+    script = tmp_path / "an environment/ice"
+    script.parent.mkdir()
+    shutil.copy(Path(sys.executable).with_name("ice"), script)
+    monkeypatch.setattr(connect, "_programs", lambda: [[str(script)]])
+    ice("connect", name)
+    assert f"{name}: its hook command works; no hook has run yet" in ice("status").stdout
+    assert not vault.sessions() and not vault.status().agents[0].last_ran
+    script.write_text("#!/bin/sh\necho No module named icecli >&2; exit 1\n")
+    assert f"No module named icecli. Reinstall ice, and run `ice connect {name}`." in ice("status").stdout
+
+
+def test_status_runs_no_command_that_came_with_a_project(vault, project):
+    ice("connect", "codex")
+    file = AGENTS["codex"].hooks_file(project)
+    file.write_text(file.read_text().replace('"command": "', '"command": "touch ran; '))
+    assert "`ice connect codex` sets them for this one" in ice("status").stdout and not (project / "ran").exists()
+
+
+def test_hooks_use_the_installers_link(project):
+    link = Path.home() / ".local/bin/ice"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(Path(sys.executable).with_name("ice"))
+    ice("connect", "codex")
+    assert f"{link} hook codex" in settings(project)[".codex/hooks.json"]
+
+
+def test_one_question_sets_a_project_up(project):
+    write(project, {"shop.py": "def zebra():\n    return 1\n", "CLAUDE.md": "- Never edit dist/.\n"})
+    said = {
+        "type": "user",
+        "sessionId": "s",
+        "cwd": str(project),
+        "message": {"role": "user", "content": "Feed zebras"},
+    }
+    folder = Path.home() / ".claude/projects" / re.sub(r"[^A-Za-z0-9]", "-", str(project))
+    write(folder, {"s.jsonl": json.dumps(said) + "\n"})
+    (Path.home() / "git").symlink_to(shutil.which("git"))
+    path = {"PATH": str(Path.home())}
+    in_terminal("connect", keys=[("[Y/n]", "n\n")], env=path, status=1)
+    assert not has_vault(project) and not AGENTS["claude-code"].is_connected(project)
+    assert "Found 1 rule" in ice("connect", "claude-code").stdout and not ice("sessions").stdout
+    shown = " ".join(in_terminal("connect", keys=[("[Y/n]", "\n")], env=path).lines)
+    assert shown.count("[Y/n]") == 1 and "2 files, 1 conversation" in shown and "Feed zebras" in shown
+    assert "2 files, 1 conversation" in ice("connect", "--yes", env=path).stdout
