@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 else:
     _Target = Literal[*AGENTS, "agents-md"]  # Typer reads the choices from the type.
 
+_RECORDING = "Hooks then record your conversations in this project, tool output included, in your vault."
 _LISTING_SECONDS = 0.5  # An MCP client first lists the tools. The worker starts later, so as not to slow that.
 
 
@@ -63,12 +64,14 @@ def connect_command(
             remedy = f"Pass --yes, or name one: {', '.join(each.name for each in chosen)}."
             raise IceError("There is no terminal to ask on, so nothing was changed.", remedy)
         terminal.say(f"This will {'disconnect' if remove else 'connect'} {titles}. To choose one, name it.")
-        if not (yes := _ask_to_fill() if sets_up else ask("Go ahead?", default=True)):
+        if sets_up:
+            terminal.say(f"It will also {_filling()}. {_RECORDING}")
+        if not (yes := ask("Go ahead?", default=True)):
             terminal.note("Nothing was changed.")
             raise typer.Exit(1)
     elif sets_up and not yes and terminal.is_interactive():
-        terminal.say(f"This connects {titles}, whatever you answer.")
-        yes = _ask_to_fill()
+        terminal.say(f"This connects {titles}. {_RECORDING}")
+        yes = ask(f"Also {_filling()}?", default=True)
     if sets_up:
         _set_up(chosen, fills=yes)
     else:
@@ -78,14 +81,13 @@ def connect_command(
         _offer_curator(chosen)
 
 
-def _ask_to_fill() -> bool:
-    """Say what would be recorded, indexed and imported, and ask."""
+def _filling() -> str:
+    """Describe what would be indexed and imported."""
     from icecli.conversations.sources import find_histories
 
     project = discovery.new_project(_places()[0])
     found = ", ".join(f"{count(len(files), 'file')} of {name}" for name, files in find_histories(project).items())
-    terminal.say("Hooks record your conversations in this project, tool output included, on this machine only.")
-    return ask(f"Index {project}, and import your agents' memories{found and f' and history ({found})'}?", default=True)
+    return f"index {project}, and import your agents' memories of it{found and f' and their history ({found})'}"
 
 
 def _set_up(agents: list[HookedAgent], fills: bool) -> None:
