@@ -26,9 +26,9 @@ from icecli.vault.layout import RULES
 
 
 def check_command(
-    command: Annotated[str | None, typer.Argument(help="A shell command to try, in quotes. It is not run.")] = None,
+    command: Annotated[str | None, typer.Argument(metavar="COMMAND", help="A shell command to try, in quotes. It is not run.")] = None,
     path: Annotated[str | None, typer.Option("--edit", metavar="PATH", help="Try an edit of this file.")] = None,
-    text: Annotated[str, typer.Option(help="What that edit adds.", show_default=False)] = "",
+    text: Annotated[str, typer.Option("--text", metavar="TEXT", help="What that edit adds.", show_default=False)] = "",
     staged: Annotated[bool, typer.Option("--staged", help="Check the paths and text staged in git.")] = False,
     history: Annotated[bool, typer.Option("--history", help="Count the past calls that broke each rule.")] = False,
     propose: Annotated[bool, typer.Option("--propose", help="Have a model propose checks for the rules.")] = False,
@@ -51,9 +51,9 @@ def check_command(
 
     \b
     Examples:
-      ice remember --rule --deny-command 'git push -f' "No force-push."
-      ice remember --rule --deny-path 'gen/**' "Never edit gen/."
+      ice check  # List them; `ice remember --rule` adds one
       ice check 'git push -f origin main'
+      ice check --edit src/app.py --text 'import os'
       ice check --staged   # In a pre-commit hook
       ice check --propose  # Then `ice review`
     """

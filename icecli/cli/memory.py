@@ -106,6 +106,7 @@ def remember_command(
       ice remember --rule --in 'web/**' "Indent with tabs."
       # A rule that is enforced; see `ice check`
       ice remember --rule --deny-command npm "Use pnpm."
+      ice remember --rule --deny-path 'gen/**' "Never edit gen/."
       # A task that expires
       ice remember --ttl 2d "Rotate the staging certificate."
     """

@@ -97,7 +97,7 @@ def validated(request: RememberRequest, project: Path | None = None) -> Remember
         text, typed = split_checks(text)
         request = replace(request, checks=[*request.checks, *typed])
         if faults := unreadable(text):
-            raise BadArgument(f"Invalid check: {faults[0]}.", "See `ice check --help` for examples.")
+            raise BadArgument(f"Invalid check: {faults[0]}.", "See `ice remember --help` for examples.")
     if request.checks:
         validated_text(as_lines(request.checks), request.allow_secret)
         if kind != "rule" or request.session:

@@ -68,7 +68,7 @@ def checks_from(
         raise BadArgument("--before needs a --require.", "Name the command that must succeed first.")
     for check in checks:
         if fault := check.fault():
-            raise BadArgument(f"Invalid check {check}: {fault}.", "See `ice check --help` for examples.")
+            raise BadArgument(f"Invalid check {check}: {fault}.", "See `ice remember --help` for examples.")
     return checks
 
 
