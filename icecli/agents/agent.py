@@ -16,7 +16,7 @@ from icecli.base.system import never_failing
 
 Payload = dict[str, Any]  # The JSON object that an agent gives a hook.
 
-ALLOWED_TOOLS = ("context", "search", "show", "why", "remember")  # Of `ice mcp`. `forget` is left to ask.
+ALLOWED_TOOLS = ("context", "search", "show", "why", "remember", "review")  # `forget` is left to ask.
 IF_CONNECTED = "--if-connected"  # A hook with this flag serves only the vaults in the agent's `vault_list`.
 
 _SEARCHED_BYTES = 2 * 2**20

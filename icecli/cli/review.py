@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from icecli import IceError, Memory, Vault
+from icecli.base.clock import local_date
 from icecli.base.encoding import one_line
 from icecli.base.report import count
 from icecli.cli import completion, terminal
@@ -79,7 +80,7 @@ def review_command(
         elif terminal.is_interactive():
             _ask_about_each(vault, waiting)
         else:
-            terminal.say("\n".join("\n    ".join([_line(item), *describe_checks(vault, item)]) for item in waiting))
+            terminal.say("\n".join("\n    ".join([_line(item), *_details(vault, item)]) for item in waiting))
             terminal.note("`ice review --accept ID`, `--drop ID`, or either with `--all`.")
             return
         left = len(vault.memories(kind="inbox"))
@@ -136,6 +137,16 @@ def describe_checks(vault: Vault, item: Memory) -> list[str]:
 
     checks = checks_in(item.meta)
     return [*map(str, checks), *run_indexed(vault._store, preview, vault._store, checks, item.scope)]
+
+
+def _details(vault: Vault, item: Memory) -> list[str]:
+    """Return the lines under an item: its source, date and reason for waiting, and any checks."""
+    from icecli.memory.review import why_it_waits
+
+    turn = f"turn {item.meta['from']}" if "from" in item.meta else ""
+    source = ", ".join(filter(None, (item.meta.get("by"), turn, local_date(item.meta.get("at")))))
+    origin = f"From {source}. " if source else ""
+    return [f"{origin}It waits because {why_it_waits(item)}.", *describe_checks(vault, item)]
 
 
 def _pair(item: Memory) -> list[str]:
@@ -213,7 +224,7 @@ def _show(vault: Vault, item: Memory, position: str) -> None:
         texts |= {f"    {at}. ": one_line(with_topic(known[id_])) for at, id_ in enumerate(_pair(item), 1)}
     for lead, text in texts.items():
         terminal.say(lead + text)
-    for line in describe_checks(vault, item):
+    for line in _details(vault, item):
         terminal.out(f"    {line}")
 
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from icecli.sdk import Forgetting
 
 _INSTRUCTIONS = "This project's memory. Call `context` with the task before you start."
-_NEAREST = 3
 _FILES = ("CONSTRAINTS.md", "NOTES.md", "TASKS.md", "INBOX.md", "ARCHIVE.md")
 _MOST_TOKENS = 16_000  # Claude Code cuts a result at 25,000.
 _MOST_CHARS = 40_000
@@ -82,7 +81,7 @@ class Tools:
         (regexes), or `require` ("pytest") with `before` ("git commit").
         """
         with _opened(create=True) as (vault, notices):
-            by = self._agent or "mcp"
+            by, waiting = self._agent or "mcp", {item.id for item in vault.memories(kind="inbox")}
             memory = vault.remember(
                 text,
                 rule=rule,
@@ -99,10 +98,37 @@ class Tools:
                 require=require,
                 before=before,
             )
-            told = list(notices)
-            nearest = self._nearest(vault, memory)
-        waits = " It does not count until the user accepts it in `ice review`." if memory.kind == "inbox" else ""
-        return "\n".join([f"Remembered {memory.id} in {memory.path}.{waits}", *told, *nearest])
+            lines = [f"Remembered {memory.id} in {memory.path}.", *notices]
+            new = [item for item in vault.memories(kind="inbox") if item.id not in waiting]
+            lines += [_how_to_ask(item) for item in new]
+            if memory.id in waiting:
+                lines.append("It still waits for the user, in `ice review`. Do not ask them again.")
+            elif not (new or replaces):
+                lines += self._ask_about_close_ones(vault, memory)
+        return "\n".join(lines)
+
+    def review(self, id: str) -> str:
+        """Settle an item that waits in the inbox, by the plain yes or no that the user has just given you. If you
+        have not asked them yet, this returns the question to ask.
+        """
+        from icecli.learning.quoted import recorded_answer
+        from icecli.memory.lookup import not_in_inbox
+        from icecli.memory.review import question_about
+        from icecli.sdk.operations import run_indexed
+
+        with _opened() as (vault, notices):
+            store = vault._store
+            item = next((each for each in vault.memories(kind="inbox") if each.id == id), None)
+            if item is None:
+                raise run_indexed(store, not_in_inbox, store, id)
+            answer = run_indexed(store, recorded_answer, store, question_about(item)[1])
+            if answer is None:
+                return f"No plain yes or no to this is recorded as the user's last message.\n{_how_to_ask(item)}"
+            if not answer:
+                vault.drop(id)
+                return f"The user said no, so {id} is dismissed."
+            kept = [f"Kept {memory.id} in {memory.path}." for memory in vault.accept(id)]
+            return "\n".join(["The user said yes.", *kept, *notices])
 
     def forget(self, id: str) -> str:
         """Remove one note or task by its id. Only the user can remove a rule."""
@@ -115,14 +141,25 @@ class Tools:
         with _opened() as (vault, _):
             return describe_story(vault.why(id))
 
-    def _nearest(self, vault: "Vault", memory: "Memory") -> list[str]:
-        kinds = ("task",) if memory.kind == "task" else ("rule", "note")
-        query = one_line(memory.text, 500)
-        hits = [hit for kind in kinds for hit in vault.search(query, limit=_NEAREST + 1, kind=kind, agent=self._agent)]
-        others = sorted((hit for hit in hits if hit.id != memory.id), key=lambda hit: -hit.score)[:_NEAREST]
-        lines = [f"{hit.id} ({hit.kind}) {one_line(hit.text, 200)}" for hit in others]
-        advice = "Nearest memories. If yours updates one, call again with its id as `replaces`:"
-        return [advice, *lines] if lines else []
+    def _ask_about_close_ones(self, vault: "Vault", memory: "Memory") -> list[str]:
+        from icecli.memory.lookup import may_be_replaced_by
+        from icecli.sdk.operations import run_indexed
+
+        close = run_indexed(vault._store, may_be_replaced_by, vault._store, memory, self._agent)
+        question = (
+            "Does it replace one of these? If so, repeat your call with that id as `replaces`, or both will stay."
+        )
+        return [question, *(f"{old.id} ({old.kind}) {one_line(old.text, 200)}" for old in close)] if close else []
+
+
+def _how_to_ask(item: "Memory") -> str:
+    from icecli.memory.review import question_about, why_it_waits
+
+    return (
+        f"{item.id} waits for the user because {why_it_waits(item)}. They can settle it in `ice review`. Or ask them "
+        f"once, as the only question at the end of your reply, and call `review` after their answer. Ask word for word:"
+        f"\n{question_about(item)[0]}"
+    )
 
 
 def build_server(agent: str | None) -> MCPServer:
@@ -131,7 +168,8 @@ def build_server(agent: str | None) -> MCPServer:
     tools = Tools(agent)
     for tool in (tools.context, tools.search, tools.show, tools.why):
         server.tool(annotations=_READS, structured_output=False)(tool)
-    server.tool(annotations=ToolAnnotations(destructive_hint=False), structured_output=False)(tools.remember)
+    for writer in (tools.remember, tools.review):
+        server.tool(annotations=ToolAnnotations(destructive_hint=False), structured_output=False)(writer)
     server.tool(annotations=ToolAnnotations(destructive_hint=True), structured_output=False)(tools.forget)
     for name in _FILES:
         server.resource(f"ice://vault/{name}", name=name, mime_type="text/markdown")(_reader(name))

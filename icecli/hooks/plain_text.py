@@ -54,6 +54,9 @@ def story_rows(story: "Provenance", when: Callable[[str | None], str]) -> list[t
         rows.append(("Source", f"turn {story.memory.meta['from']}, which was forgotten or is on another machine"))
     elif "heard" in story.memory.meta:
         rows.append(("Source", f"a prompt of conversation {story.memory.meta['heard']} that is not recorded here"))
+    for edit in story.hand_edits:
+        commit = f"{edit.id}  {when(edit.time)}" if edit.id else "not committed yet"
+        rows.append(("Hand edit", f"{commit}  Before it: {one_line(edit.removed[0])}"))
     rows += [("Replaced", _version(memory, when)) for memory in story.replaced]
     rows += [("Replaced by", _version(memory, when)) for memory in story.replaced_by]
     rows += [("Commit", f"{each.id}  {when(each.time)}  {each.name}") for each in story.operations]

@@ -61,13 +61,13 @@ class Finding:
     drifted: bool = False
 
 
-def weigh_evidence(kind: str, text: str, quote: str, turn: Turn, answered: str = "") -> Finding:
-    """Judge a memory by the turn that it quotes. `answered` is the text that this turn replies to."""
+def weigh_evidence(kind: str, text: str, quote: str, turn: Turn, answered: str = "", known: str = "") -> Finding:
+    """Judge a memory by the turn that it quotes. Its values may also come from the turn `answered`, or `known`."""
     if not has_quote(turn.text, quote):
         return Finding(Ruling.DROP, "the quote is not in the conversation")
-    if invented := unsupported_values(text, f"{turn.text}\n{answered}"):
-        return Finding(Ruling.DROP, f"{invented[0]!r} is not in the turn that is quoted")
     said = typed_words(turn, quote)
+    if invented := unsupported_values(text, f"{turn.text}\n{answered}\n{known}"):
+        return Finding(Ruling.DROP, f"{invented[0]!r} is not in the conversation", said)
     if kind == "rule":
         return _weigh_rule(text, said, turn)
     if turn.role != ASSISTANT and not said:

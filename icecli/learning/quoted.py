@@ -1,5 +1,6 @@
-"""Checks what the working agent asks to remember against the conversation."""
+"""Checks the working agent's requests against the conversation: what it quotes, and what the user answered."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
@@ -7,16 +8,16 @@ from datetime import timedelta
 from icecli.base.clock import now, to_second
 from icecli.base.prose import sentence_ids
 from icecli.base.terms import content_terms
-from icecli.base.turn import ASSISTANT, USER, Turn
+from icecli.base.turn import ASSISTANT, REWOUND, USER, Turn
 from icecli.conversations.hook_state import HOOK_STATE, HookState, hook_state
 from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.learning.announcements import announce_later
-from icecli.learning.evidence import Ruling, answered_by, find_quote, weigh_evidence
+from icecli.learning.evidence import Ruling, answered_by, find_quote, has_quote, weigh_evidence
 from icecli.memory.remember import Evidence, Remembered, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
-from icecli.vault.document import Memory
+from icecli.vault.document import WAITS, Memory
 from icecli.vault.layout import RULES
 
 AUTO_PINNED_TOKENS = 1000
@@ -24,34 +25,31 @@ _TAKEN = "quoted"
 _AT_HAND = timedelta(hours=12)
 _CONVERSATIONS = 5  # An MCP server is not told which conversation it serves, and several may be active.
 _TURNS = 200
+# A plain answer is a sentence of its own, or a yes and a comma with no condition after it.
+_YES = re.compile(
+    r"(?:(?:yes|yeah|yep|ja|oui|s[ií]|sim|да|はい|是的?|네)(?:[ ,]+(?:please|thanks))?"
+    r"(?:,? (?:please )?(?:do|keep|pin|save|enforce)(?: (?:it|that|this))?(?: as a rule)?)?"
+    r"|y|ok|okay|sure|keep it|please do)(?:\s*(?:[.!。\n]|$)|, (?:and|then)\b)(?!\W*(?:but|only|except|unless)\b)"
+)
+_NO = re.compile(r"(?:no|nope|n|nein|non|não|нет|いいえ|不|아니요)(?:[ ,]+thanks)?\s*(?:[.!。\n]|$)")
 
 
 def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remembered:
-    """Save an agent's memory as the user's if the conversation bears out its quote, or else send it to the inbox."""
+    """Save an agent's memory, as the user's if the quote shows that they said it. Otherwise it is the agent's own."""
     conversation, evidence = _weigh(store, request, quote)
-    is_rule = request.memory_kind == "rule"
-    if (
-        request.memory_kind == "rule"
-        and not evidence.doubt
-        and not fits_beside(store.folder.memories(RULES), request.text)
-    ):
-        evidence = replace(evidence, doubt=f"rules are pinned unasked only up to {AUTO_PINNED_TOKENS:,} tokens")
     with store.folder.lock():
         pinned = store.folder.memories(RULES)
-        if is_rule and (twin := _extracted_twin(pinned, evidence)) and not request.replaces:
-            if not request.checks:
-                return Remembered(twin, is_duplicate=True)
-            request = replace(request, text=twin.text)
+        if request.memory_kind == "rule" and evidence.said and not fits_beside(pinned, request.text):
+            reason = f"rules are pinned unasked only up to {AUTO_PINNED_TOKENS:,} tokens"
+            evidence = Evidence({**evidence.meta, WAITS: reason})
         result = remember(store, replace(request, evidence=evidence))
         memory = result.memory
-        if evidence.said and memory.kind != "inbox":
+        if evidence.said:
             taken = store.ledger.state(conversation, _TAKEN) or {}
             for id_ in sentence_ids(evidence.said):
                 taken[id_] = taken.get(id_) or memory.kind == "rule"
             store.ledger.set_state(conversation, _TAKEN, taken)
-    if memory.kind == "inbox":
-        store.reporter.notice(f"It waits because {evidence.doubt}.")
-    elif memory.kind == "rule" and memory.id not in {rule.id for rule in pinned}:
+    if memory.kind == "rule" and memory.id not in {rule.id for rule in pinned}:
         announce_later(store.folder, [memory])
         store.reporter.notice(f"Tell the user that this is now a rule, and that `ice forget {memory.id}` removes it.")
     return result
@@ -64,31 +62,40 @@ def is_taken(ledger: Ledger, conversation: str, kind: str, said: str) -> bool:
     return bool(ids) and all(id_ in taken and (taken[id_] or kind != "rule") for id_ in ids)
 
 
+def fits_beside(pinned: list[Memory], rule: str) -> bool:
+    return load_token_counter()("\n- ".join(["", *(memory.text for memory in pinned), rule])) <= AUTO_PINNED_TOKENS
+
+
+def recorded_answer(store: Store, subject: str) -> bool | None:
+    """Return the user's plain yes or no, if their last turn answers a question that showed them `subject`."""
+    for _, turns in _at_hand(store):
+        at = max((at for at, turn in enumerate(turns) if turn.role == USER), default=0)
+        asked = turns[at - 1].text if at and turns[at - 1].role == ASSISTANT else ""
+        if re.search("[?？]", asked) and has_quote(asked, subject):
+            answer = turns[at].text.strip().casefold()
+            return True if _YES.match(answer) else False if _NO.match(answer) else None
+    return None
+
+
 def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evidence]:
     """Return the conversation that has the quote, and what it proves. The user's words beat an agent's echo."""
-    at_hand = list(_at_hand(store))
+    is_rule, project = request.memory_kind == "rule", store.folder.project
     found = []
-    for conversation, turns in at_hand:
+    for conversation, turns in _at_hand(store):
         if (at := find_quote(quote, turns)) is None:
             continue
-        finding = weigh_evidence(request.memory_kind, request.text, quote, turns[at], answered_by(turns, at))
+        # To make a sentence clear by itself, an agent may name the project, or anything that came up earlier.
+        known = "\n".join([project.name if project else "", *(turn.text for turn in turns[:at])])
+        finding = weigh_evidence(request.memory_kind, request.text, quote, turns[at], answered_by(turns, at), known)
         meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
         if finding.said:
             meta["quote"] = sentence_ids(finding.said)[0]
         if finding.ruling == Ruling.PIN or (finding.ruling == Ruling.NOTE and _restates(request.text, finding.said)):
-            evidence = Evidence({**meta, "said": USER}, finding.said)
-        elif finding.ruling == Ruling.NOTE:
-            evidence = Evidence({**meta, "said": ASSISTANT})
+            found.append((conversation, Evidence({**meta, "said": USER}, finding.said)))
         else:
-            evidence = Evidence(meta, doubt=finding.reason)
-        found.append((conversation, evidence))
-    if found:
-        return max(found, key=lambda each: bool(each[1].said))
-    if at_hand:
-        return "", Evidence({}, doubt="the quote is not in the conversation")
-    return "", Evidence(
-        {}, doubt="no conversation is recorded to check it against" if request.memory_kind == "rule" else ""
-    )
+            found.append((conversation, Evidence(meta | ({WAITS: finding.reason} if is_rule else {"said": ASSISTANT}))))
+    unfound = Evidence({WAITS: "the quote is in no recent conversation"} if is_rule else {})
+    return max(found, key=lambda each: bool(each[1].said), default=("", unfound))
 
 
 def _restates(text: str, said: str) -> bool:
@@ -105,19 +112,17 @@ def _at_hand(store: Store) -> Iterator[tuple[str, list[Turn]]]:
         active[id_] = max(active.get(id_, ""), state.prompted)
     recent = [id_ for id_ in active if active[id_] >= to_second(now() - _AT_HAND)]
     for id_ in sorted(recent, key=active.__getitem__, reverse=True)[:_CONVERSATIONS]:
-        turns = [row.turn for row in sorted(store.index.turns.latest_spoken(id_, _TURNS), key=lambda row: row.position)]
-        recorded, state = {turn.text for turn in turns}, states.get(id_, HookState())
-        heard = [(said["role"], said["content"]) for said in (*state.said, *state.prompts)]
-        unrecorded = [Turn("", role, clean(role, text)) for role, text in heard]
-        yield id_, turns + [turn for turn in unrecorded if turn.text not in recorded]
+        turns = [row.turn for row in reversed(store.index.turns.latest_spoken(id_, _TURNS))]
+        heard = _unrecorded(turns, states.get(id_, HookState()))
+        yield id_, [turn for turn in turns if turn.status != REWOUND] + heard
 
 
-def _extracted_twin(pinned: list[Memory], evidence: Evidence) -> Memory | None:
-    """Return the rule that extraction already made from the same words."""
-    ids = sentence_ids(evidence.said)
-    same = (rule for rule in pinned if rule.meta.get("by") == "extraction" and sentence_ids(rule.text) == ids)
-    return next(same, None)
-
-
-def fits_beside(pinned: list[Memory], rule: str) -> bool:
-    return load_token_counter()("\n- ".join(["", *(memory.text for memory in pinned), rule])) <= AUTO_PINNED_TOKENS
+def _unrecorded(turns: list[Turn], state: HookState) -> list[Turn]:
+    """Return what the hooks heard that is not among `turns` yet, ending with the last prompt."""
+    heard = {each["id"]: each for each in (*state.prompts[:-1], *state.said, *state.prompts[-1:])}
+    texts = {turn.text for turn in turns}
+    # The last prompt may repeat an earlier one, such as "yes". It is new if it came after all that is recorded.
+    is_new = bool(turns) and turns[-1].role == ASSISTANT and state.prompted > turns[-1].time
+    latest = state.prompts[-1]["id"] if state.prompts and is_new else ""
+    cleaned = {id_: Turn("", each["role"], clean(each["role"], each["content"])) for id_, each in heard.items()}
+    return [turn for id_, turn in cleaned.items() if id_ == latest or turn.text not in texts]

@@ -11,7 +11,7 @@ from icecli.base.clock import now, to_minute
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.ids import make_id
-from icecli.base.prose import literals, without_filler
+from icecli.base.prose import literals, sentence_ids, without_filler
 from icecli.base.terms import content_terms
 from icecli.index.refresh import current_notes, to_memory
 from icecli.index.store import Store
@@ -230,6 +230,10 @@ class MemoryEditor:
         topic = next((old.topic for old in outdated if old.kind == kind and old.path in (NOTES, RULES)), "")
         memory = self.write(text, kind, id_, meta, topic)
         self.offer_checks(memory, offered)
+        if kind == "rule":  # A proposal need not wait for what is now pinned, unless it also brings checks.
+            waiting = (item for item in self.change.document(INBOX).memories() if item.meta.get("kind") == "rule")
+            proposals = (item for item in waiting if CHECKS not in item.meta and not item.is_dropped_rule)
+            self.remove(*(item for item in proposals if is_twin(memory, item.text, item.meta)))
         if doubted and self.raise_pair(doubted, memory):
             self.notices.append(f"This may replace {doubted.id} ({one_line(doubted.text, 80)}). See `ice review`.")
         return memory
@@ -341,6 +345,21 @@ class MemoryEditor:
 def same_reach(one: dict[str, str], other: dict[str, str]) -> bool:
     """Return whether two memories are for the same agent and paths. Otherwise they never conflict."""
     return one.get("agent") == other.get("agent") and same_scope(one, other)
+
+
+def is_twin(rule: Memory, text: str, meta: dict[str, str]) -> bool:
+    """Return whether a pinned rule already says what a proposed one does: from the same sentence, or in its words."""
+    if rule.topic or not same_reach(rule.meta, meta):
+        return False
+    pinned, proposed = content_terms(rule.text), content_terms(text)
+    if meta.get("quote") in sentence_ids(rule.text) or rule.meta.get("quote") in sentence_ids(text):
+        return not pinned.isdisjoint(proposed)
+    if "quote" in meta and meta["quote"] == rule.meta.get("quote") and (pinned <= proposed or proposed <= pinned):
+        return True
+    words, wanted = without_filler(rule.text), without_filler(text)
+    rest = iter(words)  # Each word must come after the one before it.
+    has_same_sense = _NEGATIONS.intersection(words) == _NEGATIONS.intersection(wanted)
+    return has_same_sense and 2 * len(wanted) >= len(words) and all(word in rest for word in wanted)
 
 
 def may_replace(old: Memory, kind: str, meta: dict[str, str]) -> bool:

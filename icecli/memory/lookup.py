@@ -9,13 +9,17 @@ from icecli.base.prose import sentence_ids, split_sentences
 from icecli.base.terms import content_terms
 from icecli.conversations.hook_state import source_turn_id
 from icecli.conversations.sessions import all_instructions, find_session
+from icecli.index.embedding import embed_for_reading
+from icecli.index.notes import NoteRow
 from icecli.index.refresh import to_memory
 from icecli.index.store import Store
+from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.hit import Hit
+from icecli.retrieval.notes import close_notes, note_hit
 from icecli.retrieval.turns import turn_hit
 from icecli.vault.document import Memory, asked_about
-from icecli.vault.history import Operation, operations_on
-from icecli.vault.layout import INBOX
+from icecli.vault.history import Operation, hand_edits_of, operations_on
+from icecli.vault.layout import INBOX, NOTE_KINDS
 from icecli.vault.repository import Repository
 
 _SHORTEST_PREFIX = 4  # A shorter one starts some id by chance.
@@ -27,6 +31,19 @@ def find_memory(store: Store, prefix: str) -> Memory:
     if (id_ := resolve_prefix(prefix, (row.key for row in rows))) is None:
         raise no_such_memory(store, prefix)
     return next(to_memory(row) for row in rows if row.key == id_)
+
+
+def may_be_replaced_by(store: Store, memory: Memory, agent: str | None) -> list[Memory]:
+    """Return the memories that are close to a new one, and that it could replace."""
+    kinds = {"rule": ("rule",), "task": ("task",), "inbox": ()}.get(memory.kind, NOTE_KINDS)
+
+    def is_peer(row: NoteRow, _: bool, new: NoteRow) -> bool:
+        return row.kind in kinds and row.key != new.key
+
+    embed_for_reading(store, store.notes_index)
+    hits = [note_hit(store, row, 0.0, "") for row in store.notes.by_keys([memory.id])[:1]]
+    filters = SearchFilter(agent=agent)
+    return [to_memory(row) for hit in hits for row in close_notes(store, store.notes, hit, filters, is_peer)]
 
 
 def no_such_memory(store: Store, prefix: str) -> NotFound:
@@ -91,6 +108,7 @@ class Provenance:
     replaced: tuple[Memory, ...]
     replaced_by: tuple[Memory, ...]
     operations: tuple[Operation, ...]
+    hand_edits: tuple[Operation, ...] = ()  # Each has the wording that it `removed`, and the one that it `added`.
 
 
 def why(store: Store, prefix: str) -> Provenance:
@@ -105,6 +123,7 @@ def why(store: Store, prefix: str) -> Provenance:
         tuple(_versions(store, memory, earlier=True)),
         tuple(_versions(store, memory, earlier=False)),
         tuple(operations_on(store.folder, memory)),
+        tuple(hand_edits_of(store.folder, memory)),
     )
 
 

@@ -11,19 +11,20 @@ from icecli.base.clock import has_expired, now, to_second
 from icecli.base.encoding import one_line
 from icecli.base.errors import BadArgument, IceError, require_choice
 from icecli.base.ids import make_id
+from icecli.base.prose import sentence_ids
 from icecli.base.secrets import has_secret
 from icecli.base.terms import content_terms
 from icecli.base.turn import USER
 from icecli.conversations.sessions import add_instruction, conversation_id, instructions
 from icecli.index.refresh import index_addition, to_memory
 from icecli.index.store import Store
-from icecli.memory.editor import MemoryEditor, editing, same_reach
+from icecli.memory.editor import MemoryEditor, editing, is_twin, same_reach
 from icecli.memory.lookup import find_memory
 from icecli.vault.blocklist import Blocklist
 from icecli.vault.change import Change
 from icecli.vault.checks import CHECKS, Check, as_lines, checks_in, split_checks, unreadable
 from icecli.vault.document import Memory
-from icecli.vault.layout import NOTE_KINDS
+from icecli.vault.layout import NOTE_KINDS, RULES
 from icecli.vault.scope import SCOPE, split_scope, validated_scope
 
 KINDS = ("rule", *NOTE_KINDS, "task")
@@ -32,11 +33,10 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 @dataclass(frozen=True)
 class Evidence:
-    """What an agent's quote proved: the words that the user `said`, or a `doubt` that sends the memory to the inbox."""
+    """What an agent's quote proved: where it is from, and the words that the user `said`, if the memory is theirs."""
 
     meta: dict[str, str]
     said: str = ""
-    doubt: str = ""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class RememberRequest:
 
     @property
     def needs_review(self) -> bool:
-        return bool(self.evidence and self.evidence.doubt) or (self.memory_kind == "rule" and not self.is_users)
+        return self.memory_kind == "rule" and not self.is_users
 
 
 @dataclass(frozen=True)
@@ -154,9 +154,8 @@ def remember(store: Store, request: RememberRequest) -> Remembered:
 
         # 4. Add it, unless it is there already. The editor archives what it replaces.
         protected = _protected(store, request, meta, replaced) if request.by and not request.needs_review else []
-        memory = _rule_to_check(editor, request, meta) or _add_once(
-            editor, request.text, kind, meta, replaced, protected
-        )
+        twin = _rule_to_check(editor, request, meta) or _pinned_twin(editor, request, meta)
+        memory = twin or _add_once(editor, request.text, kind, meta, replaced, protected)
         unsaved = [check for check in request.checks if check not in checks_in(memory.meta)]
         if unsaved:
             memory = editor.offer_checks(memory, unsaved) if request.by else editor.add_checks(memory, unsaved)
@@ -244,15 +243,24 @@ def _rule_to_check(editor: MemoryEditor, request: RememberRequest, meta: dict[st
     return next((old for old in similar if _is_duplicate(old, request.text, "rule", meta)), None)
 
 
+def _pinned_twin(editor: MemoryEditor, request: RememberRequest, meta: dict[str, str]) -> Memory | None:
+    """Return the pinned rule that already says what an agent's rule does."""
+    if not request.by or request.memory_kind != "rule" or request.replaces:
+        return None
+    rules = [rule for rule in editor.change.document(RULES).memories() if not has_expired(rule.meta)]
+    if request.evidence and (said := sentence_ids(request.evidence.said)):
+        twins = (rule for rule in rules if rule.meta.get("by") == "extraction" and sentence_ids(rule.text) == said)
+    else:
+        twins = (rule for rule in rules if is_twin(rule, request.text, meta))
+    return next(twins, None)
+
+
 def _add_once(
     editor: MemoryEditor, text: str, kind: str, meta: dict[str, str], replaced: list[Memory], protected: list[Memory]
 ) -> Memory:
     """Add the memory, or return its duplicate. A conflict with a `protected` memory goes to the inbox."""
     similar = editor.similar(text, meta)
     duplicate = next((old for old in similar if _is_duplicate(old, text, kind, meta)), None)
-    if kind != "inbox" and meta.get("said") == USER:  # An agent may try again, with a better quote.
-        for waiting in (old for old in similar if _is_duplicate(old, text, "inbox", meta)):
-            editor.remove(waiting)
     if protected:
         memory = duplicate or editor.add(text, kind, meta, settle=False)
         for old in protected:

@@ -13,9 +13,40 @@ from icecli.memory.lookup import not_in_inbox
 from icecli.memory.remember import KINDS
 from icecli.vault.accidents import clear_drops
 from icecli.vault.checks import ENFORCES, checks_in
-from icecli.vault.document import DROPPED, Memory
+from icecli.vault.document import DROPPED, WAITS, Memory
 from icecli.vault.layout import INBOX, RULES
-from icecli.vault.scope import SCOPE
+from icecli.vault.scope import SCOPE, with_scope
+
+# Why an item waits, by its author, if it does not say so itself.
+_REASONS = {
+    "agent": "an agent proposed it without quoting the user",
+    "model": "the conversation does not fully bear it out, or the pinned rules are full",
+    "extraction": "it was not plainly meant to last, or the pinned rules are full",
+    "file": "nobody said it in a conversation",
+    "dream": "it was said in several conversations",
+    "sync": "a sync could not place it",
+}
+
+
+def why_it_waits(item: Memory) -> str:
+    """Return the reason that an inbox item needs the user."""
+    if "between" in item.meta:
+        return "the two may conflict"
+    if "ends" in item.meta or ENFORCES in item.meta or item.is_dropped_rule:
+        return "only the user can end or enforce a rule"
+    author = item.meta.get("by", "").partition(":")[0]
+    return item.meta.get(WAITS) or _REASONS.get(author, "it was put in the inbox")
+
+
+def question_about(item: Memory) -> tuple[str, str]:
+    """Return a question to which yes accepts the item, and the part of it that the user must see word for word."""
+    if "between" in item.meta:
+        subject = item.text.replace("Do both hold?", "Does the second replace the first?", 1)
+        return subject, subject
+    subject = " ".join([with_scope(item.scope, one_line(item.text)), *map(str, checks_in(item.meta))])
+    if "ends" in item.meta or ENFORCES in item.meta:
+        return subject, subject
+    return f"Keep this as a {item.meta.get('kind', 'fact')}? “{subject}”", subject
 
 
 def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None, keep: str | None) -> list[Memory]:
@@ -37,7 +68,7 @@ def accept(store: Store, ids: Sequence[str], text: str | None, kind: str | None,
                     editor.archive(rule, to_minute(now()))
                     editor.notices.append(f"Rule {rule.id} is now in the archive.")
                 continue
-            meta = {name: value for name, value in item.meta.items() if name not in ("kind", "topic", DROPPED)}
+            meta = {name: value for name, value in item.meta.items() if name not in ("kind", "topic", DROPPED, WAITS)}
             if item.is_dropped_rule and kind in (None, "rule"):
                 # The old copy may have brought back the rules that this one had replaced.
                 editor.change.document(RULES).remove({item.id, *meta.get("replaces", "").split(",")})

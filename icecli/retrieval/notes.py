@@ -1,7 +1,7 @@
 """Ranks the vault's markdown, and checks that the files and symbols which a note names still exist."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -144,7 +144,7 @@ def with_newer_notes(store: Store, notes: Notes, hits: Sequence[Hit], filters: S
         hit = waiting.pop()
         if hit.id in done:
             continue
-        newer = _newer_notes(store, notes, hit, filters) if hit.kind == "note" and len(done) < first else []
+        newer = close_notes(store, notes, hit, filters, _is_later) if hit.kind == "note" and len(done) < first else []
         for row in reversed(newer):
             found = known.get(row.key) or note_hit(store, row, 0.0, f"newer than {hit.id}")
             waiting.append(replace(found, score=max(found.score, hit.score)))
@@ -153,29 +153,32 @@ def with_newer_notes(store: Store, notes: Notes, hits: Sequence[Hit], filters: S
     return list(done.values())
 
 
-def _newer_notes(store: Store, notes: Notes, hit: Hit, filters: SearchFilter) -> list[NoteRow]:
-    """Return the later notes that may be on this one's subject, closest first. A reader judges if they correct it."""
+def close_notes(
+    store: Store, notes: Notes, hit: Hit, filters: SearchFilter, counts: Callable[[NoteRow, bool, NoteRow], bool]
+) -> list[NoteRow]:
+    """Return the memories that may be on this one's subject, closest first. A reader judges if one corrects another.
+
+    `counts` is given each candidate, whether it was added after this one, and this one.
+    """
     terms = content_terms(hit.text[:_COMPARED_CHARS])
     rows = notes.by_id(match_words(notes.words, dict.fromkeys(terms, 1.0)).best(_COMPARED_NOTES))
     own_id = next((id_ for id_, row in rows.items() if row.key == hit.id), None)
     if own_id is None:
         return []
     own = rows[own_id]
-    later = {
-        id_: row for id_, row in rows.items() if _is_later(row, id_ > own_id, own) and visible(store, row, filters)
-    }
-    vector = notes.vectors.by_id([own_id]).get(own_id) if later and is_latin(hit.text) else None
-    cosines = notes.vectors.similarities(vector, later) if vector else {}
+    rows = {id_: row for id_, row in rows.items() if counts(row, id_ > own_id, own) and visible(store, row, filters)}
+    vector = notes.vectors.by_id([own_id]).get(own_id) if rows and is_latin(hit.text) else None
+    cosines = notes.vectors.similarities(vector, rows) if vector else {}
     closeness = {}
-    for id_, row in later.items():
+    for id_, row in rows.items():
         others = content_terms(row.text[:_COMPARED_CHARS])
         shared = terms & others
         if id_ in cosines and any(len(term) > 3 or term.isdigit() for term in shared):
             closeness[id_] = cosines[id_]
         else:  # With no vector to trust, words must do.
             closeness[id_] = len(shared) / len(terms | others)
-    close = [id_ for id_ in later if closeness[id_] >= _CLOSE and later[id_].text != own.text]
-    return [later[id_] for id_ in sorted(close, key=lambda id_: -closeness[id_])[:_MOST_NEWER]]
+    close = [id_ for id_ in rows if closeness[id_] >= _CLOSE and rows[id_].text != own.text]
+    return [rows[id_] for id_ in sorted(close, key=lambda id_: -closeness[id_])[:_MOST_NEWER]]
 
 
 def _is_later(row: NoteRow, was_added_later: bool, than: NoteRow) -> bool:

@@ -31,6 +31,7 @@ _NAMES_A_SECTION = re.compile(
 )
 
 DROPPED = "dropped"  # In the mark of a rule that waits in the inbox, because an old copy was saved over it.
+WAITS = "waits"  # The key under which an inbox item may say why it needs review.
 _UNENCODABLE = "ice-markdown"
 
 

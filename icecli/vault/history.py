@@ -10,7 +10,7 @@ from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
 from icecli.vault.accidents import clear_drops
 from icecli.vault.blocklist import FORGOTTEN, Blocklist, Forgotten
-from icecli.vault.change import Change
+from icecli.vault.change import HAND_EDIT, Change
 from icecli.vault.document import Document, Memory
 from icecli.vault.folder import Folder
 from icecli.vault.repository import Repository
@@ -19,6 +19,7 @@ from icecli.vault.scrub import keep_out
 UNDOES = "Ice-Undoes"
 BACKGROUND = "Ice-Background"
 PURGE = "purge"
+_MOST_HAND_EDITS = 50
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,27 @@ def operations_on(folder: Folder, memory: Memory) -> list[Operation]:
     repository = Repository(folder.root)
     sign = f"id={memory.id}" if memory.meta else memory.text.partition("\n")[0].replace("\0", "")[:200]
     return [Operation(c.id, c.name, c.time, (), ()) for c in _commits(repository, f"-S{sign}", "--no-textconv")]
+
+
+def hand_edits_of(folder: Folder, memory: Memory) -> list[Operation]:
+    """Return the recent hand edits that reworded a memory, newest first. One that is not committed yet has no id."""
+    repository = Repository(folder.root)
+
+    def wording(revision: str) -> str:
+        found = Document(memory.path, repository.file_at(revision, memory.path) or b"").memory(memory.id)
+        return found.text if found else ""
+
+    if not (memory.meta and (folder.root / memory.path).is_file()):  # With no stored id, an edit makes a new memory.
+        return []
+    edits = [("", "", wording("HEAD"), memory.text)]
+    named = (f"--grep=^{HAND_EDIT}", "--grep=^edit", f"--max-count={_MOST_HAND_EDITS}")
+    for commit in _commits(repository, *named, "--", f":(literal){memory.path}"):
+        if not (before := wording(f"{commit.id}^")):
+            break
+        edits.append((commit.id, commit.time, before, wording(commit.id)))
+    return [
+        Operation(id_, HAND_EDIT, time, (new,), (old,)) for id_, time, old, new in edits if old and new and old != new
+    ]
 
 
 def undo(change: Change, wanted: str | None) -> Operation:

@@ -22,7 +22,7 @@ def test_the_official_client_drives_every_tool(vault, project):
                 return result.content[0].text
 
             names = {tool.name for tool in (await client.list_tools()).tools}
-            assert names == {"context", "search", "show", "remember", "forget", "why"}
+            assert names == {"context", "search", "show", "remember", "review", "forget", "why"}
             context = await call("context", query="zebra")
             assert rule.text in context and "def zebra" in context
             assert "a.py:1-2" in await call("search", query="zebra")

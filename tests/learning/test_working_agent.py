@@ -3,12 +3,13 @@
 import pytest
 from helpers import hear, ice, import_talk, texts
 
+from icecli.base.clock import now, to_second
 from icecli.hooks.mcp_server import Tools
 
 PROMPT = "Fix the login test. Oh and we keep money in integer cents here, floats bit us before."
 QUOTE = "we keep money in integer cents here"
 RULE = "Keep money in integer cents."
-remember = Tools("codex").remember
+remember, review = Tools("codex").remember, Tools("codex").review
 
 
 def prompt(vault, text):
@@ -73,7 +74,7 @@ def test_extraction_does_not_pin_the_sentence_again(vault, undone):
 def test_the_reply_shows_the_nearest_and_an_agent_may_replace_its_own(vault):
     old = remember("The flaky login test is caused by a clock skew.").split()[1]
     text = "The login test is flaky because the token cache is shared."
-    assert f"{old} (note) The flaky login" in remember(text)
+    assert f"{old} (fact) The flaky login" in remember(text)
     remember(text, replaces=old)
     assert texts(vault.memories()) == [text]
 
@@ -112,3 +113,113 @@ def test_a_quote_makes_a_note_the_users_only_if_they_said_as_much(vault, said, r
     prompt(vault, said)
     remember("The nightly build runs on a rented host.", quote=said, replaces=old.id)
     assert texts(vault.memories(kind="archive")) == ([old.text] if replaces else [])
+
+
+@pytest.mark.parametrize("quote", [None, QUOTE, "words that nobody said"])
+def test_a_note_goes_in_whatever_its_quote(vault, quote):
+    prompt(vault, PROMPT)
+    remember("Tried floats for money in Python 3.12, and dropped them: totals were not exact.", "decision", quote=quote)
+    (note,) = vault.memories()
+    assert note.kind == "decision" and note.meta.get("said") != "user"
+
+
+def test_a_rule_may_name_what_came_up_earlier(vault):
+    import_talk(
+        vault,
+        "Look at the Ledger service.",
+        "It is fine.",
+        "Thanks.",
+        "Welcome.",
+        session="talk",
+        time=to_second(now()),
+    )
+    prompt(vault, PROMPT)
+    remember("We keep money in integer cents in Ledger.", rule=True, quote=QUOTE)
+    assert [memory.kind for memory in vault.memories()] == ["rule"]
+
+
+def test_a_close_note_is_asked_about_and_flagged_until_it_is_replaced(vault):
+    old = remember("Telemetry is opt-in, behind the --telemetry flag.", "decision").split()[1]
+    assert "replace" not in remember("The logo is green.")
+    text = "Scrap the opt-in flag: telemetry is on for everyone."
+    reply = remember(text, "decision")
+    assert "Does it replace" in reply and old in reply
+    assert f"may have changed: see {reply.split()[1]}" in vault.context("").text
+    remember(text, "decision", replaces=old)
+    assert "may have changed" not in vault.context("").text and len(vault.memories(kind="decision")) == 1
+
+
+def ask(vault, reply, answer):
+    """Have the assistant put the question in a tool's reply to the user, and return the id that it is about."""
+    *_, advice, question = reply.splitlines()
+    hear(vault, "assistant", f"Fixed. {question}", "talk", "codex")
+    prompt(vault, answer)
+    return advice.split()[0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "kinds"),
+    [
+        ("Yes, keep it. Now fix the login, and don't push.", ["rule"]),
+        ("no thanks", []),
+        ("yes, but only in billing", ["inbox"]),
+        ("Yes. Only in billing, though.", ["inbox"]),
+        ("ok now fix the login", ["inbox"]),
+        ("no idea", ["inbox"]),
+    ],
+)
+def test_only_the_users_plain_answer_settles_a_rule(vault, answer, kinds):
+    review(ask(vault, remember(RULE, rule=True), answer))
+    assert [memory.kind for memory in vault.memories()] == kinds
+
+
+def test_a_yes_to_something_else_or_before_the_question_settles_nothing(vault):
+    reply = remember(RULE, rule=True)
+    hear(vault, "assistant", "Shall I commit?", "talk", "codex")
+    prompt(vault, "yes")
+    assert "No plain yes" in review(reply.split()[1])
+    hear(vault, "assistant", reply.splitlines()[-1], "talk", "codex")
+    assert "No plain yes" in review(reply.split()[1])
+
+
+def test_a_yes_settles_checks_and_pairs_too(vault):
+    prompt(vault, "never force-push in this repo")
+    reply = remember("Never force-push.", rule=True, quote="never force-push", deny_command=["git push -f"])
+    review(ask(vault, reply, "yes"))
+    assert "git push -f" in vault.memories(kind="rule")[0].meta["checks"]
+    vault.remember("The staging port is 5432.")
+    review(ask(vault, remember("The staging port is 6543."), "yes"))
+    assert texts(vault.memories(kind="fact")) == ["The staging port is 6543."] and not vault.memories(kind="inbox")
+
+
+@pytest.mark.parametrize("agent_is_first", [True, False])
+def test_a_pinned_rule_does_not_also_wait(vault, agent_is_first):
+    said = "From now on, write commit subjects in Dutch."
+    prompt(vault, said)
+
+    def extract():
+        import_talk(vault, said, session="talk", time=to_second(now()))
+        vault.compact(model="none")
+
+    def propose():
+        remember("Every Git commit has its subject line worded in Dutch.", rule=True, quote=said)
+
+    for step in (propose, extract) if agent_is_first else (extract, propose):
+        step()
+    remember("Write commit subjects in Dutch.", rule=True)
+    assert len(vault.memories(kind="rule")) == 1 and not vault.memories(kind="inbox")
+    assert "INBOX" in remember("Never write commit subjects in Dutch.", rule=True)
+
+
+def test_review_shows_source_date_and_reason_and_why_shows_hand_edits(vault):
+    prompt(vault, PROMPT)
+    id_ = remember("Never keep money in integer cents.", rule=True, quote=QUOTE).split()[1]
+    listing = " ".join(ice("review").stdout.split())
+    assert "From agent:codex, 20" in listing and "because it adds or loses a “not”" in listing
+    (rule,) = vault.accept(id_)
+    path = vault.path / rule.path
+    path.write_text(path.read_text().replace("Never keep", "Keep"))
+    assert "not committed yet  Before it: Never keep money" in ice("why", id_).stdout
+    vault.remember("The logo is green.")
+    assert [edit.removed for edit in vault.why(id_).hand_edits if edit.id] == [(rule.text,)]
+    assert "waits" not in rule.meta
