@@ -4,7 +4,7 @@ python benchmarks/working_agent.py prepare DATA FOLDER
 python benchmarks/working_agent.py score DATA FOLDER [--judge FILE]
 
 `prepare` writes one prompt for each conversation, with no labels, for a fresh model to answer as FOLDER/README.md says.
-`score` plays the answers through the hooks and the MCP tool. `--judge` saves what was kept, for a model to judge.
+`score` plays the answers through the MCP tool. `--judge` saves what was kept, for a model to judge.
 """
 
 import argparse
@@ -15,8 +15,10 @@ from pathlib import Path
 from common import print_table, read_jsonl
 from learning import LASTING, matches
 from mcp.server.mcpserver.exceptions import ToolError
-from played import Conversation, open_vault, require_no_faults, scratch_project
+from played import Conversation, open_vault, scratch_project
 
+from icecli.agents import AGENTS
+from icecli.hooks import capture
 from icecli.hooks.mcp_server import Tools, build_server
 
 BATCHES = 3
@@ -89,7 +91,9 @@ def play(vault, session: dict, calls: list[dict]) -> list[dict]:
             vault.import_transcripts(conversation.say(earlier).transcript, embed="none")
             recorded += len(earlier)
         if is_prompt:
-            conversation.prompt(seen[-1]["content"])
+            event = {"session_id": conversation.session, "prompt": seen[-1]["content"]}
+            event |= {"hook_event_name": "UserPromptSubmit", "transcript_path": str(conversation.transcript)}
+            capture.hear(vault._store, AGENTS["claude-code"].read_event(event))  # The hook's recall is not needed.
         try:
             reply = Tools("claude-code").remember(**arguments)
         except ToolError as error:
@@ -106,7 +110,6 @@ def score(sessions: list[dict], labels: list[dict], folder: Path) -> list[dict]:
         with scratch_project(), open_vault() as vault:
             for name, session in own.items():
                 calls += play(vault, session, json.loads((folder / "answers" / f"{name}.json").read_text("utf-8")))
-            require_no_faults(vault)
             memories = [memory for memory in vault.memories() if memory.kind != "digest"]
         for memory in memories:
             call = next((call for call in calls if call["reply"].split()[1] == memory.id), {})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from icecli.base.clock import now, to_second
 from icecli.base.prose import sentence_ids
@@ -14,7 +15,7 @@ from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
 from icecli.learning.announcements import announce_later
-from icecli.learning.evidence import Ruling, answered_by, find_quote, has_quote, weigh_evidence
+from icecli.learning.evidence import Finding, Ruling, answered_by, find_quote, has_quote, weigh_evidence
 from icecli.memory.remember import Evidence, Remembered, RememberRequest, remember
 from icecli.models.tokens import load_token_counter
 from icecli.vault.document import WAITS, Memory
@@ -25,6 +26,7 @@ _TAKEN = "quoted"
 _AT_HAND = timedelta(hours=12)
 _CONVERSATIONS = 5  # An MCP server is not told which conversation it serves, and several may be active.
 _TURNS = 200
+_LONGEST_STATEMENT = 300
 # A plain answer is a sentence of its own, or a yes and a comma with no condition after it.
 _YES = re.compile(
     r"(?:(?:yes|yeah|yep|ja|oui|s[ií]|sim|да|はい|是的?|네)(?:[ ,]+(?:please|thanks))?"
@@ -37,6 +39,9 @@ _NO = re.compile(r"(?:no|nope|n|nein|non|não|нет|いいえ|不|아니요)(?:
 def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remembered:
     """Save an agent's memory, as the user's if the quote shows that they said it. Otherwise it is the agent's own."""
     conversation, evidence = _weigh(store, request, quote)
+    if request.memory_kind == "rule" and evidence.is_verbatim:
+        request = replace(request, text=evidence.said)
+        store.reporter.notice(f"Your wording goes beyond the quote, so the user's own is used: {evidence.said}")
     with store.folder.lock():
         pinned = store.folder.memories(RULES)
         if request.memory_kind == "rule" and evidence.said and not fits_beside(pinned, request.text):
@@ -86,16 +91,25 @@ def _weigh(store: Store, request: RememberRequest, quote: str) -> tuple[str, Evi
             continue
         # To make a sentence clear by itself, an agent may name the project, or anything that came up earlier.
         known = "\n".join([project.name if project else "", *(turn.text for turn in turns[:at])])
-        finding = weigh_evidence(request.memory_kind, request.text, quote, turns[at], answered_by(turns, at), known)
+        weigh = partial(weigh_evidence, request.memory_kind, request.text, quote, turns[at], answered_by(turns, at))
+        finding = weigh(known)
         meta = {"from": turns[at].id} if turns[at].id else {"heard": conversation}
         if finding.said:
             meta["quote"] = sentence_ids(finding.said)[0]
         if finding.ruling == Ruling.PIN or (finding.ruling == Ruling.NOTE and _restates(request.text, finding.said)):
             found.append((conversation, Evidence({**meta, "said": USER}, finding.said)))
+        elif is_rule and _may_pin_as_said(weigh(request.text)):  # The names that the agent added are left out.
+            found.append((conversation, Evidence({**meta, "said": USER}, finding.said, is_verbatim=True)))
         else:
             found.append((conversation, Evidence(meta | ({WAITS: finding.reason} if is_rule else {"said": ASSISTANT}))))
     unfound = Evidence({WAITS: "the quote is in no recent conversation"} if is_rule else {})
     return max(found, key=lambda each: bool(each[1].said), default=("", unfound))
+
+
+def _may_pin_as_said(finding: Finding) -> bool:
+    """Return whether the user's own short statement can stand in for a rule that only adds words to it."""
+    is_statement = len(finding.said) <= _LONGEST_STATEMENT and not re.search("[?？]", finding.said)
+    return is_statement and (finding.drifted or finding.ruling == Ruling.PIN)
 
 
 def _restates(text: str, said: str) -> bool:

@@ -37,6 +37,7 @@ class Evidence:
 
     meta: dict[str, str]
     said: str = ""
+    is_verbatim: bool = False  # The agent worded its rule too freely, so `said` is pinned in its place.
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,13 @@ def test_a_rule_may_name_what_came_up_earlier(vault):
     assert [memory.kind for memory in vault.memories()] == ["rule"]
 
 
+def test_a_rule_that_adds_to_the_quote_is_pinned_as_the_user_said_it(vault):
+    said = "we format with black here"
+    prompt(vault, said)
+    assert said in remember("Format Python with black.", rule=True, quote=said)
+    assert texts(vault.memories(kind="rule")) == [said]
+
+
 def test_a_close_note_is_asked_about_and_flagged_until_it_is_replaced(vault):
     old = remember("Telemetry is opt-in, behind the --telemetry flag.", "decision").split()[1]
     assert "replace" not in remember("The logo is green.")
@@ -202,7 +209,7 @@ def test_a_pinned_rule_does_not_also_wait(vault, agent_is_first):
         vault.compact(model="none")
 
     def propose():
-        remember("Every Git commit has its subject line worded in Dutch.", rule=True, quote=said)
+        remember("Never write commit subjects in English.", rule=True, quote=said)
 
     for step in (propose, extract) if agent_is_first else (extract, propose):
         step()
