@@ -74,7 +74,7 @@ def hand_edits_of(folder: Folder, memory: Memory) -> list[Operation]:
         return []
     edits = [("", "", wording("HEAD"), memory.text)]
     named = (f"--grep=^{HAND_EDIT}", "--grep=^edit", f"--max-count={_MOST_HAND_EDITS}")
-    for commit in _commits(repository, *named, "--", f":(literal){memory.path}"):
+    for commit in _commits(repository, *named, "--", memory.path):
         if not (before := wording(f"{commit.id}^")):
             break
         edits.append((commit.id, commit.time, before, wording(commit.id)))
