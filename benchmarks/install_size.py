@@ -58,7 +58,7 @@ def main() -> None:
         rows.append([f"{len(rest)} smaller ones", f"{sum(map(megabytes, rest)):.1f}", ""])
     print_table(["Package", "MB", "Brought in by"], rows)
     total = sum(map(megabytes, whole))
-    print(f"{len(whole)} packages, {total:.0f} MB, and {sum(map(bytecode_megabytes, whole)):.0f} MB of bytecode.")
+    print(f"{len(whole)} packages, {total:.1f} MB, and {sum(map(bytecode_megabytes, whole)):.0f} MB of bytecode.")
 
 
 if __name__ == "__main__":

@@ -17,51 +17,108 @@ const run = (event) =>
     .then(JSON.parse)
     .catch(() => ({}))
 
-export const Ice = async ({ client, directory }) => {
+const CHECKED_TOOLS = ["bash", "shell", "edit", "multiedit", "write", "apply_patch", "patch"]
+const TURN_ENDS = ["succeeded", "failed", "interrupted"].map((outcome) => `session.execution.${outcome}`)
+
+// Returns what both versions of OpenCode do at their events. `show` gives the user a line.
+const connect = (directory, findParent, show) => {
   const rules = new Map() // By session. They stand in the system prompt, which no compaction touches.
   const parents = new Map()
 
-  const parentOf = async (id) => {
-    if (!parents.has(id)) parents.set(id, (await client.session.get({ path: { id } })).data?.parentID)
-    return parents.get(id)
-  }
-
+  // Never rejects either, since any exception before a tool stops that tool.
   const tell = async (name, id, more) => {
-    const parent = await parentOf(id)
-    const session = parent ? { session_id: parent, agent_id: id } : { session_id: id }
+    try {
+      if (!parents.has(id)) parents.set(id, await findParent(id))
+    } catch {
+      return {}
+    }
+    const session = parents.get(id) ? { session_id: parents.get(id), agent_id: id } : { session_id: id }
     const answer = await run({ hook_event_name: name, cwd: directory, ...session, ...more })
     if (answer.rules !== undefined) rules.set(id, answer.rules)
+    if (answer.systemMessage) show?.(answer.systemMessage, answer.refusal ? "warning" : "info").catch(() => {})
     return answer
   }
 
   return {
+    rules,
+    tell,
+    atPrompt: async (id, prompt) => (await tell("chat.message", id, { prompt })).context,
+    beforeTool: async (id, tool_name, tool_input) => {
+      if (!CHECKED_TOOLS.includes(tool_name)) return
+      const { refusal } = await tell("tool.execute.before", id, { tool_name, tool_input })
+      if (refusal) throw new Error(refusal)
+    },
+    afterTool: async (id, tool_name, tool_input, result) =>
+      (await tell("tool.execute.after", id, { tool_name, tool_input, exit_code: result?.metadata?.exit })).context,
+  }
+}
+
+// OpenCode 1 calls this.
+const server = async ({ client, directory }) => {
+  const ice = connect(
+    directory,
+    async (id) => (await client.session.get({ path: { id } })).data?.parentID,
+    (message, variant) => client.tui.showToast({ body: { message, variant } }),
+  )
+  return {
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
-      const prompt = typed.map((part) => part.text).join("\n")
-      const { context: text } = await tell("chat.message", sessionID, { prompt })
+      const text = await ice.atPrompt(sessionID, typed.map((part) => part.text).join("\n"))
       if (!text || !parts.length) return
       const id = `${parts.at(-1).id}ice` // Parts are sorted by id, so this follows the user's words.
       parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true })
     },
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
-      if (rules.get(sessionID)) system.push(rules.get(sessionID))
+      if (ice.rules.get(sessionID)) system.push(ice.rules.get(sessionID))
     },
-    "tool.execute.before": async ({ sessionID, tool }, { args }) => {
-      if (!["bash", "edit", "multiedit", "write", "apply_patch", "patch"].includes(tool)) return
-      // Any exception here stops the tool, so only a refusal may raise one.
-      const call = { tool_name: tool, tool_input: args }
-      const { refusal, notice } = await tell("tool.execute.before", sessionID, call).catch(() => ({}))
-      if (!refusal) return
-      client.tui.showToast({ body: { message: notice, variant: "warning" } }).catch(() => {})
-      throw new Error(refusal)
-    },
+    "tool.execute.before": ({ sessionID, tool }, { args }) => ice.beforeTool(sessionID, tool, args),
     "tool.execute.after": async ({ sessionID, tool, args }, result) => {
-      const call = { tool_name: tool, tool_input: args, exit_code: result?.metadata?.exit }
-      const { context: text } = await tell("tool.execute.after", sessionID, call)
+      const text = await ice.afterTool(sessionID, tool, args, result)
       if (text && typeof result?.output === "string") result.output += `\n\n${text}`
     },
-    event: async ({ event }) => {
-      if (["session.idle", "session.compacted"].includes(event.type)) await tell(event.type, event.properties.sessionID)
+    event: async ({ event: { type, properties } }) => {
+      if (["session.idle", "session.compacted"].includes(type)) await ice.tell(type, properties.sessionID)
     },
   }
 }
+
+// OpenCode 2 calls this. It lets no such plugin show the user a line.
+const setup = async ({ location, session, tool, event }) => {
+  if (!session?.hook) return // Late versions of OpenCode 1 call it too, without these hooks.
+  const ice = connect(location.directory, async (sessionID) => (await session.get({ sessionID })).parentID)
+  await session.hook("prompt", async (call) => {
+    const text = await ice.atPrompt(call.sessionID, call.prompt.text)
+    if (text) call.metadata = { ...call.metadata, ice: text } // Stored with the message, apart from the user's words.
+  })
+  await session.hook("context", (request) => {
+    const rules = ice.rules.get(request.sessionID)
+    if (rules) request.system.push({ type: "text", text: rules })
+    for (const { metadata, content } of request.messages) {
+      if (metadata?.ice) content.push({ type: "text", text: metadata.ice })
+    }
+  })
+  await tool.hook("execute.before", (call) => ice.beforeTool(call.sessionID, call.tool, call.input))
+  await tool.hook("execute.after", async (call) => {
+    if (call.status !== "completed") return
+    const text = await ice.afterTool(call.sessionID, call.tool, call.input, call.result)
+    const { content } = call.result
+    const parts = typeof content === "string" ? [{ type: "text", text: content }] : content
+    if (text && parts) call.result = { ...call.result, content: [...parts, { type: "text", text }] }
+  })
+  // OpenCode waits for this, unlike for the events below, which a run with no terminal may not outlive.
+  await session.hook("experimental.idle", ({ sessionID }) => ice.tell("session.idle", sessionID))
+
+  // The stream has the events of every project that this server holds, so only sessions that we have met count.
+  const stop = new AbortController()
+  const follow = async () => {
+    for await (const { type, data } of event.subscribe({ signal: stop.signal })) {
+      if (!ice.rules.has(data?.sessionID)) continue
+      if (type === "session.compaction.ended") await ice.tell("session.compacted", data.sessionID)
+      if (TURN_ENDS.includes(type)) await ice.tell("session.idle", data.sessionID)
+    }
+  }
+  follow().catch(() => {})
+  return () => stop.abort()
+}
+
+export default { id: "ice", server, setup }

@@ -34,6 +34,7 @@ class Step(StrEnum):
 
     START = "start"
     PROMPT = "prompt"
+    REQUEST = "request"  # The agent is about to call its model.
     BEFORE_TOOL = "before tool"
     AFTER_TOOL = "tool"
     SUBAGENT = "subagent"
@@ -50,8 +51,8 @@ class Setting:
     file: Path
     keys: tuple[str, ...]
     value: Any
-    inherited: tuple[str, ...] = ()  # Entries of a wider file's list, which a list in this file would hide.
     allows: tuple[str, ...] = ()  # Our tools that it lets run without approval.
+    is_deprecated: bool = False  # An earlier version of `ice` wrote it, and connecting takes it out.
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Event:
     session: str
     folder: Path  # Where the agent works.
     tool: ToolUse
+    roots: Sequence[Path] = ()  # The folders of an editor's workspace. The first with a vault becomes `folder`.
     subagent: str = ""  # The id of the subagent whose window this is about.
     prompt: str = ""  # The user's words. A machine's notice has none.
     task: str = ""  # What a subagent is asked to do.

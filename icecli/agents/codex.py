@@ -1,8 +1,10 @@
 """OpenAI's Codex CLI: its rollout files, settings and events."""
 
+import glob
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from icecli.agents.agent import Event, MemoryFile, Placement, Setting, Step, fol
 from icecli.agents.history_files import is_inside, ran_in
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
+from icecli.base.git import main_checkout
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
 
@@ -43,6 +46,7 @@ def read(records: Records) -> Iterator[Transcript]:
             is_subagent = payload.get("parent_thread_id") or "subagent" in str(payload.get("source"))
             asker = DELEGATE if is_subagent else USER
             transcript.is_scripted = payload.get("source") == "exec" or payload.get("originator") == "codex_exec"
+            transcript.rewound += _reverted_prompts(records, payload)
         elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
             taken_back = [prompts.pop() for _ in range(min(payload["num_turns"], len(prompts)))]
             transcript.rewound += chain.from_iterable(taken_back)
@@ -71,6 +75,20 @@ def read(records: Records) -> Iterator[Transcript]:
 
     transcript.parsed = records.map(read_record)
     yield transcript
+
+
+def _reverted_prompts(records: Records, meta: dict[str, Any]) -> Iterator[ParsedMessage]:
+    """Yield the prompts that a rewind took back. Codex leaves them in earlier files, and starts a new one."""
+    if not (base := meta.get("history_base")):
+        return
+    folder = records.path.parent
+    pattern = f"rollout-*{glob.escape(meta['id'])}*.jsonl"
+    for path in {*folder.glob(pattern), *folder.parent.parent.parent.glob(f"[0-9]*/[0-9]*/[0-9]*/{pattern}")}:
+        if path.name < records.path.name:
+            lines = json_objects(path.read_text("utf-8", "replace"))[1:]
+            cut = ((0, line) for line in lines if line.get("ordinal", 0) >= base["end_ordinal_exclusive"])
+            prompts = (each for each in next(read(replace(records, numbered=cut))).parsed if each.role == USER)
+            yield from (replace(each, turn_id=make_id(USER, each.key)) for each in prompts)
 
 
 def _parse(item: dict[str, Any], asker: str) -> ParsedMessage | None:
@@ -132,16 +150,23 @@ class Codex(OneShotAgent):
     matchers: Mapping[Step, str] = {Step.BEFORE_TOOL: "^(Bash|apply_patch)$"}
     mcp_key = "mcp_servers"
     has_header_line = True
-    advice = "Codex skips new or changed hooks, in silence, until you trust them: run /hooks in it."
+    advice = "Start Codex, trust this folder, and run /hooks: it skips new or changed hooks until you trust them."
     program = "codex"
-    signs_of_loss = (b'"type":"thread_rolled_back"',)
+    signs_of_loss = (b'"type":"thread_rolled_back"',)  # Older versions mark a rewind so.
     login = "Run `codex login`."
 
     def hooks_file(self, project: Path | None) -> Path:
-        return _settings_folder(project) / "hooks.json"
+        """In a linked worktree, it takes the hooks of the main checkout."""
+        main = main_checkout(project) if project else None
+        return _settings_folder(main if main and (main / ".git").is_dir() else project) / "hooks.json"
 
     def mcp_file(self, project: Path | None) -> Path:
         return _settings_folder(project) / "config.toml"
+
+    def window_mark(self, event: Event) -> int:
+        """After a rewind, it goes on in a new file, whose name has a second id."""
+        rewind = re.search(r"_[\da-f-]{24}([\da-f]{12})\.jsonl$", str(event.transcript))
+        return int(rewind[1], 16) if rewind else super().window_mark(event)
 
     def has_failed(self, event: Event) -> bool:
         """Read a command's outcome from the end of the transcript, since the event has only its output."""

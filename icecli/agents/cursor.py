@@ -24,7 +24,6 @@ class Cursor(HookedAgent):
         "sessionEnd": Step.END,
     }
     shows_warnings = False
-    takes_context_at = frozenset({Step.START, Step.AFTER_TOOL})
     advice = "Restart Cursor, and allow the ice tools when it asks."
     program = "cursor"
 
@@ -47,9 +46,12 @@ class Cursor(HookedAgent):
         return "cursor_version" in payload  # It runs Claude Code's hooks as well as its own.
 
     def read_event(self, payload: Payload) -> Event:
-        roots = payload.get("workspace_roots")  # The user's own hooks run in ~/.cursor.
-        event = super().read_event(payload | {"cwd": roots[0]} if roots else payload)
-        return replace(event, tool=read_tool_use(payload.get("tool_input"), event.folder / (payload.get("cwd") or "")))
+        """Put first the root of the workspace that a tool works in. The user's own hooks run in ~/.cursor."""
+        roots = [Path(root) for root in payload.get("workspace_roots") or [payload.get("cwd") or "."]]
+        event = super().read_event(payload | {"cwd": str(roots[0])})
+        tool = read_tool_use(payload.get("tool_input"), event.folder / (payload.get("cwd") or ""))
+        place = tool.folder.joinpath(*tool.paths[:1])
+        return replace(event, tool=tool, roots=sorted(roots, key=lambda root: not place.is_relative_to(root)))
 
     def transcript_of(self, event: Event) -> Path | None:
         return None  # Its format is not published, so turns are taken from the events.
@@ -61,6 +63,5 @@ class Cursor(HookedAgent):
         return bool(re.search(r'(?<!\\)"exitCode": ?[1-9]', str(event.payload.get("tool_output"))))
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
-        if event.step == Step.PROMPT:
-            return {"continue": True}
-        return {"additional_context": context} if context else {}
+        output = {"additional_context": context} if context else {}
+        return {"continue": True, **output} if event.step == Step.PROMPT else output

@@ -12,7 +12,6 @@ from icecli.agents.agent import ALLOWED_TOOLS, Event, MemoryFile, Payload, Place
 from icecli.agents.history_files import first_lines, is_inside
 from icecli.agents.one_shot import Answer, NoAnswer, OneShotAgent, Question, json_objects
 from icecli.agents.transcript import ParsedMessage, Records, Transcript, data_text, form_answers, text_of
-from icecli.base import json_edit
 from icecli.base.files import write_atomically
 from icecli.base.ids import make_id
 from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
@@ -144,6 +143,9 @@ def _output(result: Any) -> str:
 
 
 _SUBAGENT_TOOL = "invoke_agent"
+_ESCAPED_CONTEXT = re.compile(r"&lt;ice-context\b[^<>]*?&gt;([^<>]*?)&lt;/ice-context&gt;")
+_ENTITIES = {"&lt;": "<", "&gt;": ">", "&amp;": "&"}
+_ENTITY = re.compile("|".join(_ENTITIES))
 _ONE_SHOT_FLAGS = ("--output-format", "json", "--extensions", "none", "--allowed-mcp-server-names", "none")
 _ONE_SHOT_SETTINGS = {
     "hooksConfig": {"enabled": False},
@@ -162,6 +164,7 @@ class Gemini(OneShotAgent):
     events: Mapping[str, Step] = {
         "SessionStart": Step.START,
         "BeforeAgent": Step.PROMPT,
+        "BeforeModel": Step.REQUEST,
         "BeforeTool": Step.BEFORE_TOOL,
         "AfterTool": Step.AFTER_TOOL,
         "AfterAgent": Step.STOP,
@@ -181,7 +184,7 @@ class Gemini(OneShotAgent):
     login = "Run `gemini`, and then /auth."
 
     def hooks_file(self, project: Path | None) -> Path:
-        return (project or Path.home()) / ".gemini/settings.json"
+        return (project or _home()) / ".gemini/settings.json"
 
     def mcp_file(self, project: Path | None) -> Path:
         return self.hooks_file(project)
@@ -190,10 +193,14 @@ class Gemini(OneShotAgent):
         return super().hook_timeout(step) * 1000  # Milliseconds.
 
     def tool_settings(self, placement: Placement) -> list[Setting]:
+        """Allow our tools by a policy. It reads none from a project, so each connection has a file in its home."""
         allowed = [f"mcp_ice_{tool}" for tool in ALLOWED_TOOLS]
-        users_own = _allowed_tools(self.hooks_file(None)) if placement.hooks != self.hooks_file(None) else []
-        inherited = tuple(tool for tool in users_own if tool not in allowed)
-        return [Setting(placement.hooks, ("tools", "allowed"), allowed, inherited, ALLOWED_TOOLS)]
+        policy = self.settings_folder() / f"policies/ice-{make_id(ascii(str(placement.hooks)))}.toml"
+        rule = {"toolName": allowed, "decision": "allow", "priority": 0}  # Any rule of the user's outranks it.
+        return [
+            Setting(policy, ("rule",), [rule], ALLOWED_TOOLS),
+            Setting(placement.hooks, ("tools", "allowed"), allowed, is_deprecated=True),
+        ]
 
     def read_event(self, payload: Payload) -> Event:
         event = super().read_event(payload)
@@ -213,24 +220,26 @@ class Gemini(OneShotAgent):
         return bool(response.get("error") or re.search(r"(?m)^Exit Code: [1-9]", str(response.get("llmContent"))))
 
     def output(self, event: Event, context: str) -> dict[str, Any]:
+        if event.step == Step.REQUEST:
+            return _unescape_request(event.payload["llm_request"]["messages"])
         if context and event.step == Step.SUBAGENT:  # No hook fires for a subagent, so it goes with the task.
             task = event.payload.get("tool_input") or {}
             with_rules = {**task, "prompt": f"{task.get('prompt', '')}\n\n{context}"}
             return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": with_rules}}
-        return super().output(event, context)
+        return super().output(event, re.sub(r"&(?=(?:lt|gt|amp);)", "&amp;", context))  # It escapes only < and >.
 
     def histories(self, project: Path) -> Iterable[Path]:
         """It names a project by a hash of its path: in a folder's name, or in a file's header."""
         import hashlib
 
         digest = hashlib.sha256(os.fsencode(project)).hexdigest()
-        for path in Path.home().glob(".gemini/tmp/*/chats/**/*.json*"):
+        for path in _home().glob(".gemini/tmp/*/chats/**/*.json*"):
             if digest in path.parts or any(digest.encode() in line for line in first_lines(path, 5)):
                 yield path
 
     def memory_files(self, checkouts: Sequence[Path]) -> Iterator[MemoryFile]:
         """Each project has a folder, which names it in `.project_root`. The user's GEMINI.md serves all projects."""
-        for marker in folder_from("GEMINI_CLI_HOME", Path.home()).glob(".gemini/tmp/*/.project_root"):
+        for marker in _home().glob(".gemini/tmp/*/.project_root"):
             if any(is_inside(MemoryFile.read(marker).text.strip(), each) for each in checkouts):
                 yield from map(MemoryFile.read, sorted(marker.parent.glob("memory/*.md")))
 
@@ -262,13 +271,23 @@ class Gemini(OneShotAgent):
 
 def _delete_transcript(session: str) -> None:
     """It always writes one, also when it fails. The file's name has only the start of the id."""
-    for path in folder_from("GEMINI_CLI_HOME", Path.home()).glob(f".gemini/tmp/*/chats/*{session[:8]}.json*"):
+    for path in _home().glob(f".gemini/tmp/*/chats/*{session[:8]}.json*"):
         if session.encode() in path.read_bytes():
             path.unlink()
 
 
-def _allowed_tools(settings: Path) -> list[str]:
-    try:
-        return list(json_edit.loads(settings.read_text("utf-8"))["tools"]["allowed"])
-    except (FileNotFoundError, ValueError, KeyError, TypeError):  # No list that can be read: nothing to carry over.
-        return []
+def _unescape_request(messages: list[dict[str, str]]) -> dict[str, Any]:
+    """Restore the < and > that Gemini CLI escaped in our context. A request that lost none is left alone."""
+
+    def unescape(context: re.Match[str]) -> str:
+        return (
+            _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], context[0]) if _ENTITY.search(context[1]) else context[0]
+        )
+
+    restored = [message | {"content": _ESCAPED_CONTEXT.sub(unescape, message["content"])} for message in messages]
+    output = {"hookEventName": "BeforeModel", "llm_request": {"messages": restored}}
+    return {"hookSpecificOutput": output} if restored != messages else {}
+
+
+def _home() -> Path:
+    return folder_from("GEMINI_CLI_HOME", Path.home())

@@ -1,7 +1,8 @@
 """OpenCode: its database of sessions, and its settings. Our plugin turns its callbacks into hook events."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,26 +14,35 @@ from icecli.base.turn import ASSISTANT, CALL, DELEGATE, RESULT, USER
 
 NAME = "OpenCode"
 
+# OpenCode 2 has tables of its own. It copies the sessions of OpenCode 1 into them, and keeps the old tables.
+_OLD_TABLES, _NEW_TABLES = {"session", "message", "part"}, {"session_v2", "session_message"}
 _PARTS = """
-    SELECT part.id, message.time_created, CAST(message.data AS BLOB), CAST(part.data AS BLOB)
+    SELECT part.id, message.id, message.time_created, CAST(message.data AS BLOB), CAST(part.data AS BLOB)
     FROM message JOIN part ON part.message_id = message.id
     WHERE message.session_id = ? ORDER BY message.time_created, message.id, part.id
+"""
+_MESSAGES = """
+    SELECT id, time_created, type, CAST(data AS BLOB) FROM session_message
+    WHERE session_id = ? AND type IN ('user', 'assistant') ORDER BY seq
 """
 _REJECTED = "The user rejected permission to use this specific tool call with the following feedback: "
 
 
 def recognises(tables: Collection[str]) -> bool:
-    return all(table in tables for table in ("session", "message", "part"))
+    return _OLD_TABLES.issubset(tables) or _NEW_TABLES.issubset(tables)
 
 
 def sessions(database: AgentDatabase) -> list[tuple[str, str, bool]]:
-    """The id and title of each that is wanted, and whether it is a subagent's."""
-    rows = database.connection.execute("SELECT id, title, parent_id, directory FROM session ORDER BY time_created")
-    return [
-        (str(id_), str(title or ""), bool(parent))
-        for id_, title, parent, directory in rows
+    """Return the id and title of each session that is wanted, and whether it is a subagent's."""
+    found = {
+        str(id_): (str(id_), str(title or ""), bool(parent))
+        for table in sorted({"session", "session_v2"} & _tables(database))
+        for id_, title, parent, directory in database.connection.execute(
+            f"SELECT id, title, parent_id, directory FROM {table} ORDER BY time_created"
+        )
         if database.project is None or any(is_inside(str(directory), folder) for folder in database.project)
-    ]
+    }
+    return list(found.values())
 
 
 def read(database: AgentDatabase) -> Iterator[Transcript]:
@@ -42,16 +52,46 @@ def read(database: AgentDatabase) -> Iterator[Transcript]:
         yield Transcript(turns, id_, "" if is_untitled else title, deletes_rewound=True)
 
 
+def _tables(database: AgentDatabase) -> set[str]:
+    return {str(name) for (name,) in database.connection.execute("SELECT name FROM sqlite_master")}
+
+
 def _turns(database: AgentDatabase, session: str, asker: str) -> Iterator[ParsedMessage]:
-    for id_, time, message, part in database.connection.execute(_PARTS, (session,)):
+    """Yield a session's turns. A message that both versions hold is read from the old tables, so it keeps its ids."""
+
+    def checked(
+        key: str, time: object, parse: Callable[..., Iterator[ParsedMessage]], *data: Any
+    ) -> list[ParsedMessage]:
         try:
-            found = list(_parse(json.loads(message), json.loads(part), asker))
+            return [replace(each, time=time, key=key + each.key) for each in parse(*data, asker)]
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-            database.complain(0, f"part {id_} has an unexpected shape ({type(error).__name__}: {error})")
-            continue
-        for parsed in found:
-            parsed.time, parsed.key = time, str(id_)
-            yield parsed
+            database.complain(0, f"part {key} has an unexpected shape ({type(error).__name__}: {error})")
+            return []
+
+    tables, old = _tables(database), set()
+    if tables >= _OLD_TABLES:
+        for id_, message_id, time, message, part in database.connection.execute(_PARTS, (session,)):
+            old.add(message_id)
+            yield from checked(str(id_), time, _parse_old, message, part)
+    if tables >= _NEW_TABLES:
+        for id_, time, role, message in database.connection.execute(_MESSAGES, (session,)):
+            yield from checked(str(id_), time, _parse_new, role, message) if id_ not in old else ()
+
+
+def _parse_old(message: bytes, part: bytes, asker: str) -> Iterator[ParsedMessage]:
+    return _parse(json.loads(message), json.loads(part), asker)
+
+
+def _parse_new(role: str, data: bytes, asker: str) -> Iterator[ParsedMessage]:
+    """Read a message of OpenCode 2, by giving its parts the shape that they have in OpenCode 1."""
+    message = json.loads(data)
+    for number, part in enumerate(
+        [{"type": "text", "text": message["text"]}] if role == "user" else message["content"]
+    ):
+        if state := part.get("state") if part["type"] == "tool" else None:
+            state |= {"output": state.get("content"), "error": state.get("error", {}).get("message")}
+            part |= {"tool": part["name"], "callID": part["id"]}
+        yield from (replace(each, key=f"/{number}") for each in _parse({"role": role}, part, asker))
 
 
 def _parse(message: dict[str, Any], part: dict[str, Any], asker: str) -> Iterator[ParsedMessage]:
@@ -59,7 +99,7 @@ def _parse(message: dict[str, Any], part: dict[str, Any], asker: str) -> Iterato
     is_recap = not is_user and message.get("summary") is True
     if part["type"] == "text" and not (is_recap or part.get("synthetic") or part.get("ignored")):
         yield ParsedMessage(asker if is_user else ASSISTANT, str(part["text"]))
-    elif part["type"] == "tool" and part["state"]["status"] != "pending":
+    elif part["type"] == "tool" and part["state"]["status"] not in ("pending", "streaming"):
         state, tool, call_id = part["state"], str(part["tool"]), str(part.get("callID", ""))
         yield ParsedMessage(CALL, data_text(state.get("input")), None, tool, call_id)
         if state["status"] == "completed":
@@ -92,7 +132,6 @@ class OpenCode(OneShotAgent):
         "session.idle": Step.STOP,
         "session.compacted": Step.COMPACT,
     }
-    shows_warnings = False
     shares_transcript = True
     holds_rules_apart = True
     plugin_template = "opencode-plugin.js"
@@ -136,7 +175,7 @@ class OpenCode(OneShotAgent):
         return {"context": context}
 
     def refusal(self, reason: str, notice: str) -> dict[str, Any]:
-        return {"refusal": reason, "notice": notice}
+        return {"refusal": reason, "systemMessage": notice}
 
     def has_failed(self, event: Event) -> bool:
         return bool(event.payload.get("exit_code"))
@@ -167,6 +206,8 @@ class OpenCode(OneShotAgent):
     def _servers(self, question: Question) -> list[str]:
         """It starts them even for an agent that may use no tool."""
         shown = question.run([self.program, "debug", "config", "--pure"], variables=_ONE_SHOT_VARIABLES)
+        if "Unrecognized flag: --pure" in shown.stderr:
+            raise NoAnswer("OpenCode 2 cannot run without its plugins and tools, so it cannot serve as a model")
         if not (configs := json_objects(shown.stdout)):
             raise NoAnswer.of(shown)
         return list(configs[0].get("mcp") or ())

@@ -43,7 +43,6 @@ class HookState:
     subagents: int = 0  # How many are running, for an agent whose events do not name them.
     workplace: str = ""  # The folder that the agent works in.
     said: list[Heard] = field(default_factory=list)  # Turns that no transcript may have.
-    unanswered: bool = False  # The last prompt has had no recall yet.
     prompts: list[Heard] = field(default_factory=list)  # The latest ones, which the agent may quote to `remember`.
     prompted: str = ""  # When the last one came.
     recording: Recording | None = None

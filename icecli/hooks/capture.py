@@ -36,7 +36,7 @@ def hear(store: Store, event: Event) -> None:
         if role == USER:
             state.prompts, state.prompted = [*state.prompts, heard][-_MOST_PROMPTS:], to_second(now())
         if role != USER or not event.transcript:
-            state.said, state.unanswered = [*state.said, heard][-_MOST_HEARD:], role == USER
+            state.said = [*state.said, heard][-_MOST_HEARD:]
 
 
 def record(store: Store, session: str, agent: str, transcript: Path | None) -> None:

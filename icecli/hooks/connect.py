@@ -25,7 +25,7 @@ from icecli.base import json_edit, system
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError
 from icecli.base.files import ice_home, template, write_atomically
-from icecli.base.git import common_dir, enclosing_root, git_dir, run_git
+from icecli.base.git import common_dir, enclosing_root, git_dir, main_checkout, run_git
 from icecli.base.programs import run_program
 from icecli.base.settings import NO_HOOKS
 from icecli.sdk.connections import Connection, reconnect_command
@@ -181,18 +181,25 @@ def _is_private(agent: HookedAgent, project: Path, placement: Placement) -> bool
     """Return whether we can write this placement's files and keep them out of git, without hiding the team's."""
     others = _Files()
     _disconnect(others, agent, placement)
-    for path in (path for path in (placement.hooks, placement.mcp) if path.is_relative_to(project)):
-        name, rule = path.relative_to(project).as_posix(), b""
-        if path.resolve() != project.resolve() / name:
+    for checkout, name in _checked_out_files(project, placement):
+        path, rule = checkout / name, b""
+        if path.resolve() != checkout.resolve() / name:
             return False  # A link may lead to a file that is tracked, here or elsewhere.
         if enclosing_root(project):
-            if run_git(["ls-files", "--", name], project)[1]:
+            if run_git(["ls-files", "--", name], checkout)[1]:
                 return False
             asked = ["check-ignore", "--verbose", "--non-matching", "-z", "--stdin"]
-            rule = b"".join(run_git(asked, project, stdin=name.encode())[1].split(b"\0")[2:3])
+            rule = b"".join(run_git(asked, checkout, stdin=name.encode())[1].split(b"\0")[2:3])
         if rule.startswith(b"!") or (others[path] and not rule and ".local." not in path.name):
             return False
     return True
+
+
+def _checked_out_files(project: Path, placement: Placement) -> Iterator[tuple[Path, str]]:
+    """Yield the checkout and the name of each of the placement's files that is in the project or its main checkout."""
+    for path in sorted({placement.hooks, placement.mcp}):
+        if checkout := next(filter(path.is_relative_to, (project, main_checkout(project))), None):
+            yield checkout, path.relative_to(checkout).as_posix()
 
 
 def _set_hidden(files: _Files, agent: HookedAgent, project: Path, placement: Placement | None) -> None:
@@ -201,8 +208,7 @@ def _set_hidden(files: _Files, agent: HookedAgent, project: Path, placement: Pla
     path = common_dir(root) / "info" / "exclude" if root else project / ".gitignore"
     worktree = f" in {git_dir(root).name}" if root and (root / ".git").is_file() else ""  # Worktrees share that file.
     marker = f"# ice connect {agent.name}{worktree}\n"
-    hidden = sorted({placement.hooks, placement.mcp}) if placement else []
-    lines = [f"{marker}/{each.relative_to(project).as_posix()}\n" for each in hidden if each.is_relative_to(project)]
+    lines = [f"{marker}/{name}\n" for _, name in _checked_out_files(project, placement)] if placement else []
     if not all(line in files[path] for line in lines) or files[path].count(marker) != len(lines):
         others = re.sub(re.escape(marker) + ".*\n", "", files[path])
         files[path] = others + ("\n" if lines and others and not others.endswith("\n") else "") + "".join(lines)
@@ -233,7 +239,10 @@ def _connect(
     allowed: list[str] = []
     for setting in agent.tool_settings(placement):
         with files.settings(setting.file) as table:
-            allowed += setting.allows if _put_in(table, setting.keys, setting) else ()
+            if setting.is_deprecated:
+                _take_out(table, setting.keys, setting)
+            elif _put_in(table, setting.keys, setting):
+                allowed += setting.allows
     return tuple(tool for tool in ALLOWED_TOOLS if tool in allowed)
 
 
@@ -300,7 +309,7 @@ def _put_in(table: Table, keys: tuple[str, ...], setting: Setting) -> bool:
         # One word for every tool, as in OpenCode's `"permission": "ask"`, is the user's choice too.
         return not isinstance(table[key], str) and _put_in(table[key], tuple(deeper), setting)
     if isinstance(setting.value, list):
-        entries = table.setdefault(key, list(setting.inherited))
+        entries = table.setdefault(key, [])
         entries.extend(entry for entry in setting.value if entry not in entries)
         return True
     table.setdefault(key, setting.value)
@@ -318,7 +327,7 @@ def _take_out(table: Table, keys: tuple[str, ...], setting: Setting) -> None:
         is_empty = not table[key]
     elif isinstance(setting.value, list):
         others = [entry for entry in table[key] if entry not in setting.value]
-        is_empty = others != table[key] and others in ([], list(setting.inherited))
+        is_empty = not others
         table[key][:] = others
     else:
         is_empty = setting.value is None or table[key] == setting.value

@@ -1,17 +1,16 @@
 """What `ice` does at each moment of an agent's conversation. To handle a new one, add a `Step` and a row below.
 
-Only `Step.BEFORE_TOOL` has none: the runner answers it without loading this module or opening the store.
+`Step.BEFORE_TOOL` and `Step.REQUEST` have none: the runner answers them without this module or the store.
 """
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from icecli.agents.agent import Event, Step, ToolUse
 from icecli.base.limits import SEARCHED_CHARS, both_ends
-from icecli.base.turn import USER
 from icecli.checks.guard import Guard
 from icecli.context.pinned import paths_named
 from icecli.hooks import capture, job
@@ -51,13 +50,10 @@ def after_tool(event: Event, store: Store, window: Window) -> Reply:
     guard = Guard(store.folder, event.session, event.agent.name, event.folder, store.reporter.notice)
     guard.follow(str(payload.get("tool_name")), payload.get("tool_input"), event.agent.has_failed(event))
     paths = [folder / path for folder in tool.folders() for path in ("", *tool.paths, *paths_named(tool.command))]
-    prompt = None if Step.PROMPT in event.agent.takes_context_at else _waiting_prompt(store, window)
     files = window.new_files(_files_read(tool))
-    if prompt is None and not files and not window.lacks_rules(paths):
+    if not files and not window.lacks_rules(paths):
         return Reply()
     window.lock()
-    if prompt is not None:
-        return _context(store, window, prompt, paths)
     return (
         run_without_rebuilding(store, lambda: window.file_history(paths, files)) if files else window.rules("", paths)
     )
@@ -108,19 +104,19 @@ HANDLERS: dict[Step, Callable[[Event, Store, Window], Reply]] = {
 }
 
 
-def _context(store: Store, window: Window, prompt: str, paths: Sequence[Path] = ()) -> Reply:
+def _context(store: Store, window: Window, prompt: str) -> Reply:
     """Return all that the main window lacks. A subagent gets only rules."""
     prompt = both_ends(prompt, SEARCHED_CHARS)
     if window.name != MAIN:
-        return window.rules(prompt, paths)
+        return window.rules(prompt)
     if window.state().due:
         job.wait_for_imports(store.folder.root)  # The last turns may have stated a rule, and they are the handoff.
 
     def build() -> Reply:
         if not awaits_rebuild(store):
-            return window.context(prompt, paths)
+            return window.context(prompt)
         job.start(store.folder.root)
-        return replace(reply := window.context(prompt, paths), notices=[_REBUILDING, *reply.notices])
+        return replace(reply := window.context(prompt), notices=[_REBUILDING, *reply.notices])
 
     return run_without_rebuilding(store, build)
 
@@ -130,11 +126,3 @@ def _files_read(tool: ToolUse) -> list[Path]:
     named = [*tool.paths, *(paths_named(tool.command) if _READS_FILES.search(tool.command) else ())]
     files = [Path(os.path.normpath(tool.folder / path)) for path in named if os.path.isfile(tool.folder / path)]
     return list(dict.fromkeys(files)) if len(set(files)) <= _MOST_FILES_AT_ONCE else []
-
-
-def _waiting_prompt(store: Store, window: Window) -> str | None:
-    """Return the prompt that still needs recall, for an agent that takes context only after a tool has run."""
-    state = window.state()
-    if not (state.unanswered or state.due):
-        return None
-    return next((each["content"] for each in reversed(state.prompts) if each["role"] == USER and state.unanswered), "")

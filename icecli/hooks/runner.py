@@ -93,6 +93,8 @@ def answer_hook(arguments: Sequence[str], call: HookCall, payload: Payload | Non
             event, is_gated = _read_event(arguments, call, payload), IF_CONNECTED in arguments
             if event.step == Step.BEFORE_TOOL:
                 call.deliver(to_json(_before_tool(event, is_gated), compact=True) + "\n", None)
+            elif event.step == Step.REQUEST:
+                call.deliver(to_json(event.agent.output(event, ""), compact=True) + "\n", None)
             else:
                 _answer(event, is_gated, call, progress)
     except BrokenPipeError:
@@ -248,6 +250,11 @@ def _read_event(arguments: Sequence[str], call: HookCall, payload: Payload | Non
     payload, named = payload or _read_stdin(call.stdin), AGENTS[arguments[0]]
     sender = next((agent for agent in AGENTS.values() if agent.sent(payload)), named)
     event = replace(sender.read_event(payload), call=call.id)
+    for root in event.roots if event.roots[1:] else ():
+        with suppress(VaultNotFound):
+            opening.discover_root(root.resolve(), False, _QUIET)
+            event = replace(event, folder=root)
+            break
     # Cursor also runs Claude Code's hooks. If it has its own as well, this event is a duplicate.
     is_duplicate = sender is not named and (
         IF_CONNECTED in arguments or sender.is_connected(event.folder) or sender.is_connected(None)

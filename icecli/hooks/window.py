@@ -117,7 +117,7 @@ class Window:
         request = replace(self._request(prompt, paths, self.state()), policy=_RULES_ONLY, depth="pinned")
         return _reply(self.store, self.event, request, self.name)
 
-    def context(self, prompt: str = "", paths: Sequence[Path] = ()) -> Reply:
+    def context(self, prompt: str = "") -> Reply:
         """Return all that the window lacks: rules, tasks, what bears on the prompt, and a briefing if one is due."""
         turns, state = self.store.index.turns, self.state()
         if state.since is None:
@@ -126,7 +126,7 @@ class Window:
                 state.since = row.turns if row else 0
         own = [row.turn.id for row in turns.between(self.conversation, state.since + 1, 2**31 - 1)] if prompt else []
         request = replace(
-            self._request(prompt, paths, state),
+            self._request(prompt, (), state),
             seen=self._seen(state, own),
             recent=self._just_said(state, prompt) if prompt else (),
             wants_briefing=state.due,
@@ -197,7 +197,7 @@ def mark_delivered(store: Store, session: str, reply: Reply) -> None:
             ids = [*state.known, *(id_ for item in shown for id_ in shown_ids(item))]
             state.known = list(dict.fromkeys(ids))[-_MOST_KNOWN:]
         if reply.is_whole:
-            state.due = state.unanswered = state.compacted = False
+            state.due = state.compacted = False
         record_injections(store.ledger, conversation, reply.items)
 
 

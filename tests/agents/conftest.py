@@ -1,5 +1,5 @@
 import pytest
-from agents.harness import AGENTS
+from agents.harness import CONNECTED
 from agents.mock import Mock
 
 
@@ -9,7 +9,7 @@ def mock():
         yield server
 
 
-@pytest.fixture(params=AGENTS, ids=lambda agent: agent.name)
+@pytest.fixture(params=CONNECTED, ids=lambda agent: agent.__name__)
 def agent(request, tmp_path, project, mock):
     """Each agent in turn, pointed at the mock and not yet connected."""
     return request.param(tmp_path / "home", project, mock.url)

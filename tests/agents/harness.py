@@ -69,11 +69,11 @@ class Agent:
     @contextmanager
     def conversation(self):
         """One process for several prompts, as under an editor. Yields a function that sends one and awaits its end."""
-        with self._served() as channel:
+        with self.served() as channel:
             yield self.protocol(channel, self.project)
 
     @contextmanager
-    def _served(self):
+    def served(self):
         """It is killed on leaving, since Gemini stays when its input ends."""
         with self.started([self.path, *self.serving], stdout=subprocess.PIPE) as process:
             watchdog = threading.Timer(2 * PATIENCE, offline.end_group, [process])
@@ -176,7 +176,7 @@ class Codex(Agent):
     def trust(self):
         """What it stores when the user trusts the folder, and then the hooks in /hooks."""
         self.configure(projects={str(self.project): {"trust_level": "trusted"}})
-        with self._served() as channel:
+        with self.served() as channel:
             protocols.greet_app_server(channel)
             hooks = channel.call("hooks/list", cwds=[str(self.project)])["data"][0]["hooks"]
         self.configure(hooks={"state": {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}})
@@ -229,6 +229,14 @@ class OpenCode(Agent):
     headless = ("run", "--title", "Test")  # With no title, it first asks the model for one.
     serving = ("acp",)
     resuming = ("--continue",)
+    package = "opencode-ai"
+
+    def __init__(self, home, project, url):
+        """Both versions have the command `opencode`, so it is linked from this one's package."""
+        super().__init__(home, project, url)
+        self.path = self.home / "bin/opencode"
+        self.path.unlink(missing_ok=True)
+        self.path.symlink_to(PROGRAMS.parent / self.package / "bin/opencode.exe")
 
     def variables(self):
         switches = ("MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD", "SHARE")
@@ -253,4 +261,20 @@ class OpenCode(Agent):
         return Reply(tool="task", arguments={"description": "A task", "prompt": task, "subagent_type": "general"})
 
 
-AGENTS = (ClaudeCode, Codex, Gemini, OpenCode)
+class OpenCode2(OpenCode):
+    package = "@opencode/cli"
+    headless = (*OpenCode.headless, "--standalone")  # Or it would leave a server running.
+    serving = ("acp", "--standalone")
+
+    def read(self, path):
+        return Reply(tool="read", arguments={"path": path})
+
+    def mcp(self, tool, **arguments):
+        return Reply(tool="execute", arguments={"code": f"return await tools.ice.{tool}({json.dumps(arguments)})"})
+
+    def delegate(self, task):
+        return Reply(tool="subagent", arguments={"description": "A task", "prompt": task, "agent": "general"})
+
+
+AGENTS = (ClaudeCode, Codex, Gemini, OpenCode)  # These can also serve as a model.
+CONNECTED = (*AGENTS, OpenCode2)

@@ -47,7 +47,7 @@ def app_server(channel, project):
 
     def say(text):
         channel.call("turn/start", threadId=thread, input=[{"type": "text", "text": text}])
-        channel.wait_for(lambda message: message.get("method") == "turn/completed")
+        return channel.wait_for(lambda message: message.get("method") == "turn/completed")
 
     return say
 

@@ -1,6 +1,7 @@
 """Each real agent stops a call that breaks a check, and gives its model the reason."""
 
 import pytest
+from agents.harness import OpenCode, OpenCode2
 from agents.mock import Reply
 from agents.test_connected import memory  # noqa: F401 - a fixture.
 
@@ -12,14 +13,14 @@ UNASKED = {"claude-code": ["--allowedTools", "Bash,Write"], "codex": ["-s", "dan
 def shell(agent, command):
     tool = {"claude-code": "Bash", "codex": "exec_command", "gemini": "run_shell_command", "opencode": "bash"}
     arguments = {"cmd": command} if agent.name == "codex" else {"command": command, "description": "A command"}
-    return Reply(tool=tool[agent.name], arguments=arguments)
+    return Reply(tool="shell" if isinstance(agent, OpenCode2) else tool[agent.name], arguments=arguments)
 
 
 def create(agent, path):
     if agent.name == "codex":
         return shell(agent, f"apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nEOF")
     tool = {"claude-code": "Write", "gemini": "write_file", "opencode": "write"}[agent.name]
-    key = "filePath" if agent.name == "opencode" else "file_path"
+    key = {OpenCode: "filePath", OpenCode2: "path"}.get(type(agent), "file_path")
     return Reply(tool=tool, arguments={key: str(agent.project / path), "content": "x\n"})
 
 

@@ -8,15 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from agents import protocols
+from agents.harness import Codex
 from agents.mock import Reply
+from context.test_episodes import OTHERS, REASON, REPORT, ROUNDING
 from filelock import FileLock
-from helpers import PATIENCE, eventually, git, ledger, write
+from helpers import PATIENCE, eventually, git, import_talk, ledger, write
 
 from icecli import Vault
+from icecli.base.prose import without_narration
 
 pytestmark = pytest.mark.agents
 
 RULE = "Indent with three spaces."
+MARKUP_RULE = "Return Result<T> when coverage >= 90%, and write &lt; in templates."
 OTHER_RULE = "Write commit subjects in Dutch."
 WEB_RULE = "Give every button an aria-label."
 NOTE = "The staging database listens on port 6543."
@@ -38,6 +43,10 @@ def memory(agent):
 def wait_for_job(vault):
     with FileLock(vault.path / "local/job", timeout=PATIENCE):
         pass
+
+
+def commit(project, message):
+    git(project, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qm", message)
 
 
 def recorded(vault, role):
@@ -68,6 +77,7 @@ def own_words(request):
 
 
 def test_first_prompt_resume_and_capture(agent, mock, memory):
+    memory.remember(MARKUP_RULE, rule=True)
     agent.connect()
     prompts = [QUESTION, "And is <b>that</b> port open to the café?", "Thanks, what comes next?"]
     replies = ["Let me look it up.", "It is closed.", "The release."]
@@ -76,6 +86,7 @@ def test_first_prompt_resume_and_capture(agent, mock, memory):
         agent.prompt(prompt, resume=number > 0)
         request = mock.requests[-1]
         assert request.text.count(RULE) == 1
+        assert request.text.count(MARKUP_RULE) == 1
         assert request.text.count(NOTE) == 1
         assert all(own_words(request).count(said) == 1 for said in prompts[: number + 1])
 
@@ -184,6 +195,21 @@ def test_a_scoped_rule_arrives_when_a_tool_first_touches_its_paths(agent, mock, 
     assert [request.text.count(RULE) for request in mock.requests] == [1, 1, 1, 1]
 
 
+def test_a_decision_comes_with_the_prompt_and_a_commits_reason_with_its_file(agent, mock, memory):
+    for day, turns in enumerate((ROUNDING, *OTHERS), 1):
+        import_talk(memory, *turns, session=f"talk{day}", time=f"2026-01-0{day}")
+    memory.compact()
+    git(agent.project, "add", "api")
+    commit(agent.project, f"Have main send labels one by one\n\n{REASON}")
+    memory.ingest(agent.project, embed="none")
+    agent.connect()
+    mock.replies = [agent.read("api/main.py")]
+    agent.prompt(REPORT)
+
+    assert all(without_narration(turn) in mock.requests[0].text for turn in ROUNDING)
+    assert [request.text.count(REASON) for request in mock.requests] == [0, 1]
+
+
 def test_a_hook_that_warns_of_a_merge_conflict_still_gives_the_rules(agent, mock, memory):
     agent.connect()
     conflict = f"- {RULE}\n<<<<<<< HEAD\n- {OTHER_RULE}\n=======\n- {WEB_RULE}\n>>>>>>> theirs\n"
@@ -233,3 +259,32 @@ def test_it_works_where_the_projects_settings_are_the_teams(agent, mock, memory)
     assert mock.requests[0].text.count(RULE) == 1
     assert NOTE in json.dumps(mock.requests[1].messages[len(mock.requests[0].messages) :])
     assert "/bin/ice" not in git(agent.project, "diff") and "??" not in git(agent.project, "status", "--porcelain")
+
+
+@pytest.mark.parametrize("agent", [Codex], indirect=True, ids=["codex"])
+def test_codex_runs_the_hooks_in_a_linked_worktree(agent, mock, memory, tmp_path):
+    main, agent.project = agent.project, tmp_path / "linked"
+    git(main, "add", "api", "web")
+    commit(main, "Start")
+    git(main, "worktree", "add", "-q", str(agent.project))
+    agent.connect()
+    agent.prompt("Good morning.")
+
+    assert mock.requests[0].text.count(RULE) == 1
+    assert ".codex" not in git(main, "status", "--porcelain") + git(agent.project, "status", "--porcelain")
+
+
+@pytest.mark.parametrize("agent", [Codex], indirect=True, ids=["codex"])
+def test_a_rewind_in_codex_brings_the_rules_again_and_takes_back_the_prompt(agent, mock, memory):
+    agent.connect()
+    with agent.served() as channel:
+        say = protocols.app_server(channel, agent.project)
+        say("Good morning.")
+        memory.remember(OTHER_RULE, rule=True)
+        ended = say("Tell me a story.")["params"]
+        channel.call("thread/revert", threadId=ended["threadId"], beforeTurnId=ended["turn"]["id"])
+        say("Tell me a joke.")
+        eventually(lambda: "Tell me a joke." in recorded(memory, "user"))
+
+    assert mock.requests[-1].text.count(OTHER_RULE) == 1
+    assert [turn.text for turns in ledger(memory) for turn in turns if turn.status == "rewound"] == ["Tell me a story."]

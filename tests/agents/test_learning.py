@@ -13,6 +13,7 @@ PROMPT = "Fix the login test. Oh and we keep money in integer cents here, floats
 RULE = "Keep money in integer cents."
 
 
+@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_quoted_rule_opens_the_next_conversation_in_another_agent(agent, mock):
     other = AGENTS[AGENTS.index(type(agent)) - 1](agent.home, agent.project, mock.url)
     with Vault.open(agent.project / ".icevault", create=True) as vault:

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.agents
 
 MARK = "zebra-quartz-71"
 
+each_model = pytest.mark.parametrize("agent", AGENTS, indirect=True)
+
 
 @pytest.fixture
 def model(agent):
@@ -23,7 +25,7 @@ def model(agent):
         if found := shutil.which(tool):
             (agent.home / "bin" / tool).symlink_to(found)
     for each in AGENTS:
-        assert shutil.which(each.program, path=agent.env["PATH"]) == str(PROGRAMS / each.program)
+        assert shutil.which(each.program, path=agent.env["PATH"]) in (str(PROGRAMS / each.program), str(agent.path))
     agent.ice("connect", agent.name, "--global")
     agent.ice("init")
     _add_tripwires(agent)
@@ -57,6 +59,7 @@ def holding_the_prompt(agent):
     return [path for path in files if MARK.encode() in path.read_bytes()]
 
 
+@each_model
 def test_it_answers_with_no_tools_hooks_servers_or_record(agent, model, mock):
     secret = agent.home / ".local/share/ice/one-shot" / f"ice-{agent.name}" / "private.txt"
     write(secret.parent, {secret.name: "the contents of a private file"})
@@ -75,6 +78,7 @@ def test_it_answers_with_no_tools_hooks_servers_or_record(agent, model, mock):
     assert not holding_the_prompt(agent)
 
 
+@each_model
 def test_the_tripwires_catch_an_ordinary_run(agent, model):
     agent.trust()
     agent.prompt("Hello")
@@ -102,6 +106,7 @@ def test_the_agent_curates_its_own_conversation_and_that_is_not_recorded(agent, 
     assert json.loads(agent.ice("status", "--json").stdout)["conversations"] == 1
 
 
+@each_model
 def test_a_leading_slash_is_text(agent, model, mock):
     program = f"import icecli; print(*icecli.Vault.discover().chat(model={model!r}).say('/help me with {MARK}'))"
     assert "Noted." in agent.run([sys.executable, "-c", program]).stdout

@@ -173,15 +173,23 @@ def test_installed_agents_are_offered_and_removal_leaves_nothing(project):
 
 
 def test_the_users_own_permissions_are_kept(project):
-    write(Path.home(), {".gemini/settings.json": '{"tools": {"allowed": ["run_shell_command(git)"]}}'})
     own = {".claude/settings.local.json": {"permissions": {"allow": ["Edit"]}}, "opencode.json": {"permission": "ask"}}
     write(project, {name: json.dumps(value) for name, value in own.items()})
     for name in ("claude-code", "gemini", "opencode"):
         ice("connect", name)
-    assert "run_shell_command(git)" in settings(project)[".gemini/settings.json"]  # The project's list hides theirs.
     ice("connect", "--remove", "--yes")
     left = {name: json.loads(text) for name, text in settings(project).items()}
     assert left == own
+
+
+def test_gemini_is_set_up_in_its_own_home_with_no_deprecated_setting(project, tmp_path):
+    home = tmp_path / "elsewhere"
+    write(home, {".gemini/settings.json": '{"tools": {"allowed": ["mcp_ice_search"]}}'})
+    ice("connect", "gemini", "--global", env={"GEMINI_CLI_HOME": str(home)})
+    policy, own = (text for _, text in sorted(settings(home).items()))
+    assert "mcp_ice_search" in policy and "forget" not in policy and json.loads(own).keys() == {"hooks", "mcpServers"}
+    ice("connect", "gemini", "--global", "--remove", env={"GEMINI_CLI_HOME": str(home)})
+    assert not settings(home) and not (Path.home() / ".gemini").exists()
 
 
 def test_status_says_whether_a_hook_has_run(vault, project):

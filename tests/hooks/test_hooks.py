@@ -63,7 +63,6 @@ class Played:
         context = self.fire("prompt", env, prompt=prompt)
         self.turns += [("user", prompt), ("assistant", "Will do.")]
         if self.agent.name == "cursor":
-            context = self.fire("tool", env)
             self.fire("reply", env, text="Will do.")
         if self.writer:
             self.path.write_text(jsonl(self.writer(self.session, self.turns)))
@@ -186,11 +185,12 @@ def test_a_prompt_heard_while_the_job_records_is_not_lost(vault, monkeypatch):
     assert texts(ledger(vault)[0]) == ["Go on.", "Go on."]
 
 
-def test_a_prompt_that_the_job_has_recorded_still_gets_its_recall(vault, project):
+def test_cursor_finds_the_vault_in_any_root_of_its_workspace(vault, project, tmp_path_factory):
     vault.remember("The zebra service listens on 7001.")
-    hear(vault, "user", "Where does the zebra service listen?")
-    record_heard(vault)
-    assert "7001" in Played("cursor", "s", project).fire("tool")
+    event = {"hook_event_name": "beforeSubmitPrompt", "prompt": "Where does the zebra service listen?"}
+    event["workspace_roots"] = [str(tmp_path_factory.mktemp("no-vault")), str(project)]
+    output = json.loads(ice("hook", "cursor", stdin=json.dumps(event), cwd=Path.home()).stdout)
+    assert output["continue"] and "7001" in output["additional_context"]
 
 
 def test_a_change_to_the_rules_is_told_once(vault, project):
