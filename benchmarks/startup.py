@@ -13,13 +13,14 @@ import argparse
 import compileall
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import icecli
@@ -63,27 +64,31 @@ def prompt_hook(number: int) -> float:
     return hook("UserPromptSubmit", session, prompt=QUESTIONS[number % len(QUESTIONS)])
 
 
-def compare(name: str, work: Timed, baseline: str, target: float, rounds: int) -> None:
+def after_tool(_: int) -> float:
+    tool = {"tool_name": "Bash", "tool_input": {"command": "git status"}}
+    event = {"hook_event_name": "PostToolUse", "session_id": "tools", "cwd": os.getcwd(), **tool}
+    return run(ICE, "hook", "claude-code", stdin=json.dumps(event))[0]
+
+
+def compare(name: str, work: Timed, baseline: str, rounds: int) -> None:
     base = python(baseline)
     pairs = [(work(number), base(number)) for number in range(rounds + 1)][1:]
     ours, theirs = (statistics.median(each) for each in zip(*pairs, strict=True))
-    print(
-        f"{name:<32}{ours * 1000:6.0f} ms {ours / theirs:5.2f}x `{baseline}` ({theirs * 1000:.0f} ms); target {target}x"
-    )
+    print(f"{name:<32}{ours * 1000:6.0f} ms {ours / theirs:5.2f}x `{baseline}` ({theirs * 1000:.0f} ms)")
+
+
+def send(server: subprocess.Popen, **message: object) -> None:
+    print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
 
 
 @contextmanager
 def listed_mcp() -> Iterator[subprocess.Popen]:
     client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
     with subprocess.Popen([ICE, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-
-        def send(**message: object) -> None:
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
-
-        send(id=1, method="initialize", params=client)
+        send(server, id=1, method="initialize", params=client)
         server.stdout.readline()
-        send(method="notifications/initialized")
-        send(id=2, method="tools/list")
+        send(server, method="notifications/initialized")
+        send(server, id=2, method="tools/list")
         assert json.loads(server.stdout.readline())["result"]["tools"]
         yield server
 
@@ -95,8 +100,8 @@ def list_tools(_: int) -> float:
 
 
 def cold(rounds: int) -> None:
-    compare("Cold context, depth fast", lambda n: context(n, "--depth", "fast")[0], "import typer", 2.2, rounds)
-    compare("Cold context", lambda n: context(n)[0], "import typer", 4.5, rounds)
+    compare("Cold context, depth fast", lambda n: context(n, "--depth", "fast")[0], "import typer", rounds)
+    compare("Cold context", lambda n: context(n)[0], "import typer", rounds)
 
 
 def wait_for_worker() -> None:
@@ -115,11 +120,11 @@ def checks(scratch: str, rounds: int) -> None:
 
     def cold_and_warm(rows: dict[str, Timed]) -> None:
         for name, work in rows.items():
-            compare(f"Cold, before {name}", work, "pass", 8, rounds)
+            compare(f"Cold, before {name}", work, "pass", rounds)
         with listed_mcp():
             wait_for_worker()
             for name, work in rows.items():
-                compare(f"Warm, before {name}", work, "pass", 2.5, rounds)
+                compare(f"Warm, before {name}", work, "pass", rounds)
 
     del os.environ["ICE_VAULT"]
     run("git", "init", project := f"{scratch}/checked")
@@ -137,29 +142,37 @@ def warm(rounds: int) -> None:
         return [context(number)[1] for number in range(len(QUESTIONS))]
 
     expected = answers()
-    with listed_mcp() as server:
+    with listed_mcp():
         wait_for_worker()
         assert answers() == expected, "A warm call printed other bytes than a cold one."
-        compare("Warm context", lambda n: context(n)[0], "pass", 5, rounds)
-        compare("Warm context, rules only", lambda n: context(n, "--depth", "pinned")[0], "pass", 5, rounds)
-        compare("Warm prompt hook", prompt_hook, "pass", 5, rounds)
-        if sys.platform == "linux":
-            report_idle(server.pid)
+        compare("Warm context", lambda n: context(n)[0], "pass", rounds)
+        compare("Warm context, rules only", lambda n: context(n, "--depth", "pinned")[0], "pass", rounds)
+        compare("Warm prompt hook", prompt_hook, "pass", rounds)
+        compare("Warm hook after a tool", after_tool, "pass", rounds)
+    if sys.platform == "linux":
+        memory()
 
 
-def report_idle(server: int) -> None:
-    children = Path(f"/proc/{server}/task").glob("*/children")
-    worker = next(int(pid) for path in children for pid in path.read_text().split())
+def memory() -> None:
+    """Start three agents' servers, and call a tool of each. A page that processes share is counted once (PSS)."""
 
-    def ticks(pid: int) -> int:
-        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+    def ticks() -> int:
+        return sum(sum(map(int, (each / "stat").read_text().rpartition(")")[2].split()[11:13])) for each in processes)
 
-    before = {pid: ticks(pid) for pid in (server, worker)}
-    time.sleep(3)
-    for name, pid in (("ice mcp", server), ("its worker", worker)):
-        megabytes = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-        used = (ticks(pid) - before[pid]) / os.sysconf("SC_CLK_TCK")
-        print(f"{f'Idle, {name}':<32}{megabytes:6.0f} MB resident, {used:.2f} s of CPU in 3 s")
+    with ExitStack() as stack:
+        servers = [stack.enter_context(listed_mcp()) for _ in range(3)]
+        wait_for_worker()
+        for server, question in zip(servers, QUESTIONS, strict=False):
+            send(server, id=3, method="tools/call", params={"name": "context", "arguments": {"query": question}})
+            assert "<ice-context" in server.stdout.readline()
+        children = [path.read_text() for each in servers for path in Path(f"/proc/{each.pid}/task").glob("*/children")]
+        processes = [Path(f"/proc/{pid}") for pid in (*(each.pid for each in servers), *" ".join(children).split())]
+        before = ticks()
+        time.sleep(10)
+        used = (ticks() - before) / os.sysconf("SC_CLK_TCK")
+        sizes = [int(re.search(r"Pss: +(\d+)", (each / "smaps_rollup").read_text())[1]) * 1024 for each in processes]
+    each = " + ".join(f"{size / 1e6:.0f}" for size in sizes)
+    print(f"Three servers and their workers: {each} = {sum(sizes) / 1e6:.0f} MB; idle, {used:.2f} s of CPU in 10 s")
 
 
 def main() -> None:
@@ -183,7 +196,7 @@ def main() -> None:
         if given.rows in ("warm", "all"):
             warm(given.rounds)
         if given.rows in ("mcp", "all"):
-            compare("ice mcp, until tools are listed", list_tools, "import mcp.server", 1.3, given.rounds)
+            compare("ice mcp, until tools are listed", list_tools, "import mcp.server", given.rounds)
         if given.rows in ("checks", "all"):
             checks(scratch, given.rounds)
 

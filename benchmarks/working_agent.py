@@ -14,12 +14,12 @@ from pathlib import Path
 
 from common import print_table, read_jsonl
 from learning import LASTING, matches
-from mcp.server.mcpserver.exceptions import ToolError
 from played import Conversation, open_vault, scratch_project
 
 from icecli.agents import AGENTS
 from icecli.hooks import capture
-from icecli.hooks.mcp_server import Tools, build_server
+from icecli.hooks.mcp_server import build_server
+from icecli.hooks.mcp_tools import run_tool
 
 BATCHES = 3
 README = """\
@@ -94,10 +94,7 @@ def play(vault, session: dict, calls: list[dict]) -> list[dict]:
             event = {"session_id": conversation.session, "prompt": seen[-1]["content"]}
             event |= {"hook_event_name": "UserPromptSubmit", "transcript_path": str(conversation.transcript)}
             capture.hear(vault._store, AGENTS["claude-code"].read_event(event))  # The hook's recall is not needed.
-        try:
-            reply = Tools("claude-code").remember(**arguments)
-        except ToolError as error:
-            reply = f"Refused: {error}"
+        _, reply = run_tool("claude-code", "remember", arguments)
         played.append({"session": session["session"], **call, "reply": reply, "turn": seen[-1]["content"]})
     return played
 

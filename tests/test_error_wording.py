@@ -2,11 +2,10 @@
 
 import pytest
 from helpers import ice, post, serving
-from mcp.server.mcpserver.exceptions import ToolError
 
 from icecli import IceError
 from icecli.base.errors import BadArgument
-from icecli.hooks.mcp_server import Tools
+from icecli.hooks.mcp_tools import run_tool
 
 
 @pytest.mark.parametrize(
@@ -22,10 +21,9 @@ def test_each_interface_gives_the_same_remedy(vault, provider, action, arguments
     vault.remember("Never deploy on Fridays.", rule=True)
     with pytest.raises(IceError) as in_python:
         getattr(vault, action)(**arguments)
-    with pytest.raises(ToolError) as over_mcp:
-        getattr(Tools(None), action)(**arguments)
+    _, over_mcp = run_tool(None, action, arguments)
     with serving("--upstream", provider.url) as url:
         over_http = post(f"{url}/v1/{action}", json=arguments).json()["error"]["message"]
     on_the_command_line = ice(action, *words, status=2 if isinstance(in_python.value, BadArgument) else 1).stderr
-    for message in (str(over_mcp.value), over_http, on_the_command_line):
+    for message in (over_mcp, over_http, on_the_command_line):
         assert in_python.value.remedy in message

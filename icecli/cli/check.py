@@ -26,7 +26,9 @@ from icecli.vault.layout import RULES
 
 
 def check_command(
-    command: Annotated[str | None, typer.Argument(metavar="COMMAND", help="A shell command to try, in quotes. It is not run.")] = None,
+    command: Annotated[
+        str | None, typer.Argument(metavar="COMMAND", help="A shell command to try, in quotes. It is not run.")
+    ] = None,
     path: Annotated[str | None, typer.Option("--edit", metavar="PATH", help="Try an edit of this file.")] = None,
     text: Annotated[str, typer.Option("--text", metavar="TEXT", help="What that edit adds.", show_default=False)] = "",
     staged: Annotated[bool, typer.Option("--staged", help="Check the paths and text staged in git.")] = False,

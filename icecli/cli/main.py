@@ -67,7 +67,7 @@ def _run(arguments: list[str]) -> int:
 
 def _context(arguments: list[str]) -> int:
     """Have the worker run `ice context`. If it fails, run it here, without repeating the worker's notices."""
-    call = WorkerCall(page=_page)
+    call = WorkerCall(write=_page if sys.stdout and sys.stdout.isatty() else None)
     if (status := call.ask("command", arguments)) is not None:
         return status
     from icecli.cli import terminal
@@ -78,10 +78,11 @@ def _context(arguments: list[str]) -> int:
         return _run(arguments)
 
 
-def _page(text: str) -> None:
+def _page(output: bytes) -> None:
+    """Page the worker's output here, since it has no terminal to run a pager on."""
     from icecli.cli import terminal
 
-    terminal.write_paged(text)
+    terminal.write_paged(output.decode())
 
 
 def _hook(arguments: list[str]) -> "NoReturn":

@@ -1,176 +1,38 @@
-"""`ice mcp`: the vault as MCP tools and resources, over stdio. Nothing is opened or loaded until it is asked for."""
+"""`ice mcp`: serves the vault's tools and files over stdio.
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+The worker runs the tools if it can, so that the servers of several agents share one copy of the models.
+"""
+
+import json
+from collections.abc import Callable
+from functools import wraps
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Literal
+from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import ToolAnnotations
 
-from icecli import IceError, VaultNotFound
-from icecli.base.encoding import decode, one_line
+from icecli import IceError
 from icecli.base.files import template
-from icecli.hooks.plain_text import describe_hit, describe_story, page
-
-if TYPE_CHECKING:
-    from icecli import Memory, Vault
-    from icecli.sdk import Forgetting
+from icecli.hooks.mcp_tools import Tools, read_file, run_tool
+from icecli.hooks.worker_client import WorkerCall
 
 _INSTRUCTIONS = "This project's memory. Call `context` with the task before you start."
 _FILES = ("CONSTRAINTS.md", "NOTES.md", "TASKS.md", "INBOX.md", "ARCHIVE.md")
-_MOST_TOKENS = 16_000  # Claude Code cuts a result at 25,000.
-_MOST_CHARS = 40_000
-_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-
-
-class Tools:
-    def __init__(self, agent: str | None) -> None:
-        self._agent = agent
-
-    def context(self, query: str = "", budget: int | None = None, deep: bool = False) -> str:
-        """The project's rules, and the notes, earlier conversations and code that bear on a query. With none, a
-        briefing.
-        """
-        with _opened() as (vault, _):
-            depth = "deep" if deep else "auto"
-            return vault.context(
-                query, budget=budget and min(budget, _MOST_TOKENS), depth=depth, agent=self._agent
-            ).text
-
-    def search(self, query: str, limit: int = 8, kind: str | None = None) -> str:
-        """Find notes, turns and code, best first, with ids for `show`. kind: code, doc, note, rule, task, turn,
-        tool or commit.
-        """
-        with _opened() as (vault, _):
-            hits = vault.search(query, limit=min(limit, 30), kind=kind, agent=self._agent)
-        return "\n\n".join(describe_hit(hit, 1200) for hit in hits) or "No hits."
-
-    def show(self, reference: str, lines: str | None = None, grep: str | None = None) -> str:
-        """Read an id, a tool output's handle, PATH:FIRST-LAST, or all on a name. `lines` ("10-40") and `grep`
-        narrow it.
-        """
-        with _opened() as (vault, _):
-            text = page(vault.show(reference, around=2, agent=self._agent).text, lines, grep)
-        return text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}\n[… cut: pass `lines` or `grep`]"
-
-    def remember(
-        self,
-        text: str,
-        kind: Literal["fact", "preference", "decision", "procedure", "task", "rule"] | None = None,
-        rule: bool = False,
-        key: str | None = None,
-        replaces: str | None = None,
-        ttl: str | None = None,
-        paths: list[str] | None = None,
-        quote: str | None = None,
-        deny_command: Sequence[str] = (),
-        deny_path: Sequence[str] = (),
-        deny_text: Sequence[str] = (),
-        require: Sequence[str] = (),
-        before: Sequence[str] = (),
-    ) -> str:
-        """Keep one thing for later conversations, as a sentence that is clear by itself. If the user said it, start
-        from their words: cut the one-off request, name what "it" stands for, keep each "not" and any reason, and pass
-        their exact sentence as `quote`. A rule opens every future prompt, so it is only for how to work beyond this
-        task, never for how one feature should turn out; `paths` (globs such as web/**) limits it to those files.
-        Keep a dead end as a decision: what was tried, and why it was dropped. `replaces` (an id) or `key` corrects
-        a memory. To propose enforcing a rule: `deny_command` ("git push -f"), `deny_path` (globs), `deny_text`
-        (regexes), or `require` ("pytest") with `before` ("git commit").
-        """
-        with _opened(create=True) as (vault, notices):
-            by, waiting = self._agent or "mcp", {item.id for item in vault.memories(kind="inbox")}
-            memory = vault.remember(
-                text,
-                rule=rule,
-                kind=kind,
-                key=key,
-                replaces=replaces,
-                ttl=ttl,
-                by=by,
-                paths=paths or (),
-                quote=quote,
-                deny_command=deny_command,
-                deny_path=deny_path,
-                deny_text=deny_text,
-                require=require,
-                before=before,
-            )
-            lines = [f"Remembered {memory.id} in {memory.path}.", *notices]
-            new = [item for item in vault.memories(kind="inbox") if item.id not in waiting]
-            lines += [_how_to_ask(item) for item in new]
-            if memory.id in waiting:
-                lines.append("It still waits for the user, in `ice review`. Do not ask them again.")
-            elif not (new or replaces):
-                lines += self._ask_about_close_ones(vault, memory)
-        return "\n".join(lines)
-
-    def review(self, id: str) -> str:
-        """Settle an item that waits in the inbox, by the plain yes or no that the user has just given you. If you
-        have not asked them yet, this returns the question to ask.
-        """
-        from icecli.learning.quoted import recorded_answer
-        from icecli.memory.lookup import not_in_inbox
-        from icecli.memory.review import question_about
-        from icecli.sdk.operations import run_indexed
-
-        with _opened() as (vault, notices):
-            store = vault._store
-            item = next((each for each in vault.memories(kind="inbox") if each.id == id), None)
-            if item is None:
-                raise run_indexed(store, not_in_inbox, store, id)
-            answer = run_indexed(store, recorded_answer, store, question_about(item)[1])
-            if answer is None:
-                return f"No plain yes or no to this is recorded as the user's last message.\n{_how_to_ask(item)}"
-            if not answer:
-                vault.drop(id)
-                return f"The user said no, so {id} is dismissed."
-            kept = [f"Kept {memory.id} in {memory.path}." for memory in vault.accept(id)]
-            return "\n".join(["The user said yes.", *kept, *notices])
-
-    def forget(self, id: str) -> str:
-        """Remove one note or task by its id. Only the user can remove a rule."""
-        with _opened() as (vault, _):
-            outcome = vault.forget(id, approve=_spares_rules)
-        return f"Forgot {', '.join(memory.id for memory in outcome.memories) or id}."
-
-    def why(self, id: str) -> str:
-        """Where a memory came from, who wrote it, and what it replaced."""
-        with _opened() as (vault, _):
-            return describe_story(vault.why(id))
-
-    def _ask_about_close_ones(self, vault: "Vault", memory: "Memory") -> list[str]:
-        from icecli.memory.lookup import may_be_replaced_by
-        from icecli.sdk.operations import run_indexed
-
-        close = run_indexed(vault._store, may_be_replaced_by, vault._store, memory, self._agent)
-        question = (
-            "Does it replace one of these? If so, repeat your call with that id as `replaces`, or both will stay."
-        )
-        return [question, *(f"{old.id} ({old.kind}) {one_line(old.text, 200)}" for old in close)] if close else []
-
-
-def _how_to_ask(item: "Memory") -> str:
-    from icecli.memory.review import question_about, why_it_waits
-
-    return (
-        f"{item.id} waits for the user because {why_it_waits(item)}. They can settle it in `ice review`. Or ask them "
-        f"once, as the only question at the end of your reply, and call `review` after their answer. Ask word for word:"
-        f"\n{question_about(item)[0]}"
-    )
+_TOOLS = {
+    **dict.fromkeys(("context", "search", "show", "why"), ToolAnnotations(read_only_hint=True, open_world_hint=False)),
+    **dict.fromkeys(("remember", "review"), ToolAnnotations(destructive_hint=False)),
+    "forget": ToolAnnotations(destructive_hint=True),
+}
+_PATIENCE_SECONDS = 3.0  # A tool waits longer than a hook for a busy worker: a server never unloads the models.
 
 
 def build_server(agent: str | None) -> MCPServer:
     instructions = f"{_INSTRUCTIONS}\n{template('prompts/keeping.md').strip()}"
     server = MCPServer("ice", instructions=instructions, version=version("icecli"), log_level="WARNING")
-    tools = Tools(agent)
-    for tool in (tools.context, tools.search, tools.show, tools.why):
-        server.tool(annotations=_READS, structured_output=False)(tool)
-    for writer in (tools.remember, tools.review):
-        server.tool(annotations=ToolAnnotations(destructive_hint=False), structured_output=False)(writer)
-    server.tool(annotations=ToolAnnotations(destructive_hint=True), structured_output=False)(tools.forget)
+    for name, annotations in _TOOLS.items():
+        server.tool(annotations=annotations, structured_output=False)(_tool(agent, name))
     for name in _FILES:
         server.resource(f"ice://vault/{name}", name=name, mime_type="text/markdown")(_reader(name))
     server.resource("ice://vault/notes/{+path}", name="page", mime_type="text/markdown")(_page)
@@ -182,41 +44,18 @@ def serve(agent: str | None) -> None:
     build_server(agent).run("stdio")
 
 
-@contextmanager
-def _opened(create: bool = False) -> Iterator[tuple["Vault", list[str]]]:
-    from icecli import Vault
+def _tool(agent: str | None, name: str) -> Callable[..., str]:
+    @wraps(getattr(Tools(agent), name))
+    def call(**arguments: Any) -> str:
+        answer: list[bytes] = []
+        worker = WorkerCall(write=answer.append, patience=_PATIENCE_SECONDS)
+        is_answered = worker.ask("tool", [json.dumps([agent, name, arguments])]) is not None
+        succeeded, text = json.loads(b"".join(answer)) if is_answered else run_tool(agent, name, arguments)
+        if not succeeded:
+            raise ToolError(text)
+        return str(text)
 
-    notices: list[str] = []
-    try:
-        try:
-            vault = Vault.discover(create=create, on_notice=notices.append)
-        except VaultNotFound as missing:
-            vault = _global_instead(missing, create)
-        with vault:
-            yield vault, notices
-    except IceError as error:
-        raise ToolError(str(error)) from error
-    finally:
-        sys.stderr.writelines(f"{notice}\n" for notice in notices)
-
-
-def _global_instead(missing: VaultNotFound, create: bool) -> "Vault":
-    """Outside any project, the global vault can be read."""
-    from icecli import Vault
-
-    try:
-        if not create:
-            return Vault.open_global()
-    except VaultNotFound:
-        raise missing from None
-    raise missing
-
-
-def _spares_rules(preview: "Forgetting") -> bool:
-    is_users = any(memory.kind in ("rule", "instruction") for memory in preview.memories)
-    if is_users or not preview.memories:
-        raise IceError("An agent cannot remove a rule or a turn.", "The user can, with `ice forget`.")
-    return True
+    return call
 
 
 def _reader(name: str) -> Callable[[], str]:
@@ -232,13 +71,7 @@ def _digest(name: str) -> str:
 
 
 def _read(name: str) -> str:
-    from icecli.base.secrets import redact
-
     try:
-        with _opened() as (vault, _):
-            path = vault.path / name
-            if path.resolve() != path or path.suffix not in (".md", ".markdown"):
-                raise ResourceError(f"{name} is no markdown file of the vault.")
-            return redact(decode(path.read_bytes()) or "")
-    except (ToolError, OSError) as error:
+        return read_file(name)
+    except (IceError, OSError) as error:
         raise ResourceError(str(error)) from error

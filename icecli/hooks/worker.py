@@ -1,10 +1,11 @@
-"""The worker: a process that loads the code and the encoder once, and then answers hooks and `ice context`.
+"""The worker: a process that loads the code and the encoder once, and then answers hooks, `ice context` and tools.
 
 It opens the vault for each call, so it never serves what has since been edited, purged or replaced.
 """
 
 import gc
 import io
+import json
 import marshal
 import os
 import pickle
@@ -100,7 +101,7 @@ class _Answer:
         out, err = (self._stream(number, is_terminal) for number, is_terminal in enumerate(request["terminals"], 1))
         try:
             with self._heartbeat(), redirect_stdout(out), redirect_stderr(err):
-                status = self._hook(event) if event else self._command()
+                status = self._hook(event) if event else self._tool() if request["kind"] == "tool" else self._command()
         except _NeedsStdin as needed:
             self._send(wire.NEEDS_STDIN, needed.args[0])
         else:
@@ -114,6 +115,12 @@ class _Answer:
         stdin = self._request["stdin"]
         sys.stdin = io.TextIOWrapper(_UnsentStdin() if stdin is None else io.BytesIO(stdin))
         return self._commands.run_in_worker(self._request["arguments"], lambda text: self._send(wire.NOTICE, text))
+
+    def _tool(self) -> int:
+        from icecli.hooks.mcp_tools import run_tool
+
+        json.dump(run_tool(*json.loads(self._request["arguments"][0])), sys.stdout)
+        return 0
 
     def _hook(self, event: dict[str, Any]) -> int:
         from icecli.hooks import runner

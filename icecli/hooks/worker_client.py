@@ -1,4 +1,4 @@
-"""Asks a worker to answer a hook or `ice context`, and defines the messages between them.
+"""Asks a worker to answer a hook, `ice context` or an MCP tool, and defines the messages between them.
 
 A worker listens on a loopback port, since Python has no Unix sockets on Windows. It writes its address and two random
 keys to a file that only its user can read. Each end shows its key before any request or answer is sent.
@@ -128,8 +128,9 @@ _SIGKILL = 9
 class WorkerCall:
     """One request to a worker. If it fails, the attributes hold what the caller needs to do the work itself."""
 
-    def __init__(self, page: "Callable[[str], None] | None" = None) -> None:
-        self._page = page  # Shows output on a terminal. The worker has none to run a pager on.
+    def __init__(self, write: "Callable[[bytes], None] | None" = None, patience: float = 0) -> None:
+        self._write = write  # Takes the result in place of stdout.
+        self._patience = patience  # More seconds to wait for a busy worker.
         self.id = ""  # Set once a worker has the request, and may have done some of it.
         self.stdin: bytes | None = None  # What has been read of it.
         self.notices: list[str] = []
@@ -147,7 +148,7 @@ class WorkerCall:
             self.stdin += chunk
 
     def ask(self, kind: str, arguments: list[str]) -> int | None:
-        """Have a worker run a "hook" or a "command". Return the exit status, or None if no worker finished it."""
+        """Have a worker run a "hook", "command" or "tool". Return the exit status, or None if none finished it."""
         if not self.workers:
             return None
         try:
@@ -157,7 +158,7 @@ class WorkerCall:
         waits = 0
         for path in self.workers:
             try:
-                channel, worker = connect(path)
+                channel, worker = connect(path, _GREETING_SECONDS + self._patience)
             except OSError as error:
                 waits += isinstance(error, TimeoutError)
                 if waits == _MOST_WAITS:
@@ -197,8 +198,8 @@ class WorkerCall:
                 self.receipt, reply = value[1], (PRINTED, None)
             elif kind == DONE:
                 for stream, data in value[1]:
-                    if self._page and stream == 1 and sys.stdout.isatty():
-                        self._page(data.decode())
+                    if self._write and stream == 1:
+                        self._write(data)
                     else:
                         _print(stream, data)
                 return int(value[0])
@@ -228,12 +229,12 @@ def _workers() -> list[str]:
         return []  # Usually, nothing is running.
 
 
-def connect(path: str) -> tuple[Channel, int]:
+def connect(path: str, seconds: float) -> tuple[Channel, int]:
     """Connect to the worker of an address file, and return its process id too. Another program may have its port."""
     port, pid, caller_key, worker_key = read_address(path)
     channel = Channel(_socket.socket(_socket.AF_INET))
     try:
-        channel.connection.settimeout(_GREETING_SECONDS)
+        channel.connection.settimeout(seconds)
         channel.connection.connect((HOST, port))
         channel.expect(GREETING)
         channel.send_bytes(caller_key)

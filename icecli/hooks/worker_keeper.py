@@ -1,20 +1,24 @@
-"""Keeps one worker process for as long as `ice mcp` or `ice watch` runs.
+"""Keeps a worker for as long as any `ice mcp` or `ice watch` runs. They share one, and take over from each other.
 
 It is a process of its own so that it can take on each caller's folder, environment and time zone, and so that it can be
 ended at any moment, with no harm to the server's own work.
 """
 
 import os
+import socket
 import subprocess
 import sys
 import threading
 from typing import Self
 
+from icecli.base.files import ice_home
+from icecli.base.ids import make_id
 from icecli.base.system import detached
 from icecli.hooks import worker_client
 
 _MOST_FAILED_STARTS = 3
 _RETRY_SECONDS = 5.0  # An upgrade may be half done.
+_TAKEOVER_SECONDS = 1.0
 
 
 class Keeper:
@@ -44,16 +48,21 @@ class Keeper:
                 worker_client.remove_address(self._path)
 
     def _keep(self) -> None:
-        failures, pause = 0, self._after_seconds
-        while failures < _MOST_FAILED_STARTS and not self._is_closed.wait(pause):
-            try:
-                failures = 0 if self._run_worker() else failures + 1
-            except OSError as error:
-                from icecli.base.report import log_fault
+        """Wait until no other server keeps a worker that could answer our callers, and then keep one."""
+        if self._is_closed.wait(self._after_seconds):
+            return
+        from filelock import FileLock
 
-                log_fault(None, f"The warm worker could not be started: {error}")
-                return
-            pause = _RETRY_SECONDS * failures
+        from icecli.base.report import log_fault
+
+        name = make_id(socket.gethostname(), worker_client.GREETING.decode())
+        failures = 0
+        try:
+            with FileLock(ice_home() / "workers" / name).acquire(poll_interval=_TAKEOVER_SECONDS):
+                while failures < _MOST_FAILED_STARTS and not self._is_closed.wait(_RETRY_SECONDS * failures):
+                    failures = 0 if self._run_worker() else failures + 1
+        except OSError as error:
+            log_fault(None, f"The warm worker could not be started: {error}")
 
     def _run_worker(self) -> bool:
         """Run a worker until it exits, and return whether it started listening."""

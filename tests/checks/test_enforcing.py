@@ -12,7 +12,7 @@ from transcripts import claude
 
 from icecli import IceError, Vault
 from icecli.hooks import runner
-from icecli.hooks.mcp_server import Tools
+from icecli.hooks.mcp_tools import Tools
 from icecli.sdk import Agent
 
 RULE = "Never force-push."

@@ -10,7 +10,7 @@ import socket
 import stat
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -24,6 +24,7 @@ from icecli.hooks import worker_client
 from icecli.hooks.worker_keeper import Keeper
 from icecli.index.ledger import session_id
 from icecli.learning.announcements import announce_later
+from icecli.workspace.files import WATCHER_LOCK
 
 RULE = "Never deploy on Fridays."
 # A caller that outwaits any slow machine.
@@ -269,7 +270,7 @@ def test_a_killed_worker_is_replaced(stocked, worker):
     assert RULE in warm("context")[1]
 
 
-def test_two_servers_a_stale_address_and_nothing_left_behind(stocked):
+def test_two_servers_share_a_worker_and_leave_no_address_behind(stocked):
     folder = Path(worker_client.address_folder())
     folder.mkdir(0o700)
     with socket.create_server((worker_client.HOST, 0)) as stale:
@@ -277,18 +278,32 @@ def test_two_servers_a_stale_address_and_nothing_left_behind(stocked):
     expected = call("", "context", "zebra")
     assert RULE in expected[1]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([*ICE, "mcp"], **pipes) as mcp, subprocess.Popen([*ICE, "watch"], **pipes) as watch:
-        try:
-            eventually(lambda: len(addresses()) == 2 and not (folder / "0.worker").exists())
-            assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-            assert warm("context", "zebra") == expected
-            mcp.terminate()
-            assert mcp.wait(PATIENCE) == -signal.SIGTERM and mcp.stdout.read() == b""
-            assert len(addresses()) == 1 and warm("context", "zebra") == expected
-        finally:
-            mcp.kill()
-            watch.terminate()
+    with ExitStack() as servers:
+        mcp = servers.enter_context(subprocess.Popen([*ICE, "mcp"], **pipes))
+        servers.callback(mcp.kill)
+        eventually(lambda: addresses() and not (folder / "0.worker").exists())
+        first = worker_pid()
+        watch = servers.enter_context(subprocess.Popen([*ICE, "watch"], **pipes))
+        servers.callback(watch.terminate)
+        eventually(lambda: is_locked(stocked.path / WATCHER_LOCK))
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+        assert warm("context", "zebra") == expected and len(addresses()) == 1
+        mcp.terminate()
+        assert mcp.wait(PATIENCE) == -signal.SIGTERM and mcp.stdout.read() == b""
+        assert worker_pid() != first and warm("context", "zebra") == expected
     assert watch.returncode == 0 and not folder.exists()
+
+
+def test_the_worker_runs_an_mcp_servers_tools(stocked, worker):
+    program = f"""{TRUSTING}
+import sys; sys.modules["icecli.sdk"] = None
+from icecli.hooks import mcp_server as server
+server._PATIENCE_SECONDS = {PATIENCE}
+print(server._tool("codex", "search")(query="zebra"))
+server._tool("codex", "why")(id="zzzz")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert "def zebra" in done.stdout and "ToolError" in done.stderr and "zzzz" in done.stderr.splitlines()[-1]
 
 
 def test_a_worker_ends_with_a_server_that_is_killed(stocked):

@@ -10,7 +10,7 @@ from icecli.base.errors import BudgetTooSmall
 from icecli.context.pinned import paths_named
 from icecli.context.seen import fingerprints, is_unchanged
 from icecli.conversations.sessions import session_header
-from icecli.hooks.mcp_server import Tools
+from icecli.hooks.mcp_tools import Tools
 from icecli.sdk.operations import run_indexed
 from icecli.vault.scope import matches
 

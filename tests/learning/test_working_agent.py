@@ -4,7 +4,7 @@ import pytest
 from helpers import hear, ice, import_talk, texts
 
 from icecli.base.clock import now, to_second
-from icecli.hooks.mcp_server import Tools
+from icecli.hooks.mcp_tools import Tools
 
 PROMPT = "Fix the login test. Oh and we keep money in integer cents here, floats bit us before."
 QUOTE = "we keep money in integer cents here"
