@@ -10,11 +10,12 @@ python benchmarks/working_agent.py score DATA FOLDER [--judge FILE]
 import argparse
 import asyncio
 import json
+from datetime import timedelta
 from pathlib import Path
 
 from common import print_table, read_jsonl
 from learning import LASTING, matches
-from played import Conversation, open_vault, scratch_project
+from played import Conversation, days_ago, open_vault, scratch_project
 
 from icecli.agents import AGENTS
 from icecli.hooks import capture
@@ -88,6 +89,7 @@ def play(vault, session: dict, calls: list[dict]) -> list[dict]:
         seen = turns[: call["after"] + 1]
         is_prompt = seen[-1]["role"] == "user"
         if earlier := seen[recorded : len(seen) - is_prompt]:
+            conversation.time = days_ago(0) - timedelta(minutes=len(earlier))  # So that the last turn is just said.
             vault.import_transcripts(conversation.say(earlier).transcript, embed="none")
             recorded += len(earlier)
         if is_prompt:

@@ -185,6 +185,7 @@ def test_reading_and_remember_need_no_approval_but_forget_does(agent, mock, memo
 
 def test_a_scoped_rule_arrives_when_a_tool_first_touches_its_paths(agent, mock, memory):
     agent.ice("remember", "--rule", "--in", "web/**", WEB_RULE)
+    memory.remember(MARKUP_RULE, rule=True)  # Gemini CLI's requests are then rewritten, and must keep the results.
     write(agent.project, {"web/menu.js": "export const dish = 'soup';\n"})
     agent.connect()
     mock.replies = [agent.read("api/main.py"), agent.read("web/app.js"), agent.read("web/menu.js")]
@@ -192,7 +193,7 @@ def test_a_scoped_rule_arrives_when_a_tool_first_touches_its_paths(agent, mock, 
 
     assert all(word in mock.requests[-1].text for word in ("forty-two", "ahoy", "soup"))
     assert [request.text.count(WEB_RULE) for request in mock.requests] == [0, 0, 1, 1]
-    assert [request.text.count(RULE) for request in mock.requests] == [1, 1, 1, 1]
+    assert [request.text.count(MARKUP_RULE) for request in mock.requests] == [1, 1, 1, 1]
 
 
 def test_a_decision_comes_with_the_prompt_and_a_commits_reason_with_its_file(agent, mock, memory):
