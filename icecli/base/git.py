@@ -128,6 +128,17 @@ def main_checkout(root: Path) -> Path:
     return root if is_submodule or not shared.is_dir() else shared  # A bare repository outlives its worktrees.
 
 
+def checkouts(project: Path) -> list[Path]:
+    """Return the project's folder in each of its repository's worktrees."""
+    root = enclosing_root(project)
+    if root is None:
+        return [project]
+    roots = [root, main_checkout(root)]
+    for pointer in sorted(common_dir(root).glob("worktrees/*/gitdir")):
+        roots.append((pointer.parent / os.fsdecode(pointer.read_bytes()).strip()).parent)
+    return list(dict.fromkeys((each / project.relative_to(root)).resolve() for each in roots))
+
+
 def superproject(root: Path) -> Path | None:
     """Return the checkout that has the one at `root` as a submodule."""
     outer = enclosing_root(root.parent) if root != root.parent else None

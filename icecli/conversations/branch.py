@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from icecli.base.encoding import repair
-from icecli.base.git import checked_out_branch, enclosing_root
+from icecli.base.git import checked_out_branch, checkouts, enclosing_root
 from icecli.conversations.hook_state import hook_state
-from icecli.conversations.sources import checkouts
 from icecli.index.ledger import Header
 from icecli.index.refresh import sync_conversation
 from icecli.index.store import Store

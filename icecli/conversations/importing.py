@@ -20,13 +20,14 @@ from icecli.agents.transcript import ParsedMessage, Transcript
 from icecli.base.clock import to_second
 from icecli.base.encoding import one_line, repair
 from icecli.base.errors import IceError, from_os_error
+from icecli.base.git import checkouts
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
 from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
 from icecli.conversations.inputs import Input, Unreadable, list_inputs
 from icecli.conversations.recording import PASSED_OVER, add_turns, mark_rewound, pass_over, stored_form
 from icecli.conversations.sessions import session_header
-from icecli.conversations.sources import UnknownFormat, checkouts, reading
+from icecli.conversations.sources import UnknownFormat, reading
 from icecli.conversations.turns import fingerprint, numbered, timed
 from icecli.index.ledger import Header, Ledger, session_id
 from icecli.index.refresh import sync_turns

@@ -1,7 +1,6 @@
 """Finds a project's histories on this machine, and hands each file to the reader that knows its format."""
 
 import io
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -28,7 +27,7 @@ from icecli.agents import (
 from icecli.agents.history_files import opencode_databases
 from icecli.agents.transcript import AgentDatabase, Records, Transcript
 from icecli.base.encoding import detect, split_bom
-from icecli.base.git import common_dir, enclosing_root, main_checkout
+from icecli.base.git import checkouts
 from icecli.conversations.inputs import Complain, Input, Unreadable, read_records, unpacked
 
 Reading = tuple[str, Iterator[Transcript]]  # The format's name, and the conversations, read as they are consumed.
@@ -199,14 +198,3 @@ def find_histories(project: Path) -> dict[str, list[Path]]:
         if files := sorted(path for path in paths if not holds_only_other_projects(path, folders)):
             found[agent.title] = files
     return found
-
-
-def checkouts(project: Path) -> list[Path]:
-    """Return the project's folder in each of its repository's worktrees."""
-    root = enclosing_root(project)
-    if root is None:
-        return [project]
-    roots = [root, main_checkout(root)]
-    for pointer in sorted(common_dir(root).glob("worktrees/*/gitdir")):
-        roots.append((pointer.parent / os.fsdecode(pointer.read_bytes()).strip()).parent)
-    return list(dict.fromkeys((each / project.relative_to(root)).resolve() for each in roots))

@@ -326,9 +326,10 @@ def _take_out(table: Table, keys: tuple[str, ...], setting: Setting) -> None:
             _take_out(table[key], tuple(deeper), setting)
         is_empty = not table[key]
     elif isinstance(setting.value, list):
-        others = [entry for entry in table[key] if entry not in setting.value]
-        is_empty = not others
-        table[key][:] = others
+        for entry in setting.value:
+            while entry in table[key]:
+                table[key].remove(entry)
+        is_empty = not table[key]
     else:
         is_empty = setting.value is None or table[key] == setting.value
     if is_empty:

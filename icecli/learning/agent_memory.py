@@ -9,9 +9,9 @@ from icecli.agents import KNOWN_AGENTS
 from icecli.agents.agent import MemoryFile
 from icecli.base.clock import to_minute
 from icecli.base.encoding import repair
+from icecli.base.git import checkouts
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.conversations.sources import checkouts
 from icecli.index.store import Store
 from icecli.memory.editor import editing
 from icecli.vault.document import Document, Memory

@@ -232,6 +232,6 @@ def test_a_context_is_paged_only_in_a_terminal(stocked):
 
 def test_status_fits_and_shows_local_times(stocked):
     screen = in_terminal("status", width=60, env=TOKYO)
-    assert re.search(r"\(scanned\s+[\d-]+ \d\d:\d\d\)", screen.text)
+    assert re.search(r"\(scanned\s+[\d-]+\s+\d\d:\d\d\)", screen.text)
     assert all(cell_len(line) <= 60 for line in screen.lines if "/" not in line)
     assert json.loads(ice("status", "--json").stdout)["advice"][0] in screen.text

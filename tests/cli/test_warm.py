@@ -196,8 +196,9 @@ def test_it_sees_what_has_just_changed(stocked, project, worker):
 
 
 def test_hooks_tell_the_rules_once(stocked, worker):
+    stocked.remember("The zebra is in the barn.")
     first = warm("hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Where is zebra?"))
-    assert RULE in first[1] and "def zebra" in first[1]
+    assert RULE in first[1] and "in the barn" in first[1]
     assert first == cold("hook", "claude-code", stdin=event("UserPromptSubmit", "other", prompt="Where is zebra?"))
     assert RULE not in warm("hook", "claude-code", stdin=event("UserPromptSubmit", prompt="Go on."))[1]
     assert [said["content"] for said in hook_state(stocked)["said"]] == ["Where is zebra?", "Go on."]

@@ -129,7 +129,7 @@ def test_hooks_in_the_users_settings_act_only_in_connected_projects(project, tmp
 
 def test_only_permissions_that_were_set_are_claimed(project):
     write(project, {".gitignore": "opencode.json", "opencode.json": '{"permission": {"ice_remember": "deny"}}'})
-    assert "context, search, show, why run without" in ice("connect", "opencode").stdout
+    assert "context, search, show, why, review run without" in ice("connect", "opencode").stdout
     assert "let ice's remember run" in ice("connect", "codex").stdout
 
 

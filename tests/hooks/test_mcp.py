@@ -36,7 +36,7 @@ def test_the_official_client_drives_every_tool(vault, project):
             await call("forget", id=id_)
             assert "INBOX.md" in await call("remember", text="Always deploy on Fridays.", rule=True)
             assert "cannot remove a rule" in await call("forget", fails=True, id=rule.id)
-            assert "Search for it" in await call("why", fails=True, id="nothing")
+            assert "No memory has the id" in await call("why", fails=True, id="nothing")
 
     asyncio.run(drive())
     assert texts(vault.memories()) == [rule.text, "Always deploy on Fridays.", "A page."]

@@ -76,6 +76,9 @@ def test_an_encoder_of_another_width_replaces_the_vectors(filled, monkeypatch):
         def encode(self, texts, max_tokens=0):
             return [bytes([len(text) % 100 + 1] * 16) for text in texts]
 
+        def encode_query(self, text):
+            return self.encode([text])[0]
+
     monkeypatch.setattr("icecli.index.store.Store.encoder", lambda _: ("narrow", Narrow()))
     assert filled.ingest().vectors == 1
     assert "meaning 1.00" in filled.search("zebra", kind="code")[0].why
