@@ -27,6 +27,11 @@ def detached() -> "dict[str, Any]":
     return {"creationflags": _NEW_GROUP_WITHOUT_WINDOW} if IS_WINDOWS else {"start_new_session": True}
 
 
+def orphaned(command: list[str]) -> list[str]:
+    """Return a command that starts this one as nobody's child, so that it outlives a kill of our descendants."""
+    return command if IS_WINDOWS else ["/bin/sh", "-c", '"$@" &', "sh", *command]
+
+
 def kill_tree(process: "Popen[bytes]") -> None:
     """Kill a process that was started `detached`, and its children."""
     import signal

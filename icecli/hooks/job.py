@@ -15,7 +15,7 @@ from icecli.base.files import ice_home, write_atomically
 from icecli.base.ids import make_id
 from icecli.base.report import Reporter, log_fault
 from icecli.base.settings import NO_HOOKS
-from icecli.base.system import detached
+from icecli.base.system import detached, orphaned
 from icecli.hooks import capture
 from icecli.index.store import Store
 from icecli.learning import background
@@ -45,9 +45,10 @@ def wait_for_imports(vault: Path) -> None:
 
 
 def start(vault: Path) -> None:
+    """Start the job unless it runs. As it exits, OpenCode kills all that descends from its MCP server."""
     if not _is_running(vault):
         subprocess.Popen(
-            [sys.executable, "-P", "-m", "icecli.hooks.job", str(vault)],
+            orphaned([sys.executable, "-P", "-m", "icecli.hooks.job", str(vault)]),
             env=os.environ | {NO_HOOKS: "1"},  # A hook that the job itself sets off does nothing.
             cwd=vault,
             stdin=subprocess.DEVNULL,

@@ -14,6 +14,7 @@ from mcp.server.mcpserver.exceptions import ResourceError, ToolError
 from mcp.types import ToolAnnotations
 
 from icecli import IceError
+from icecli.base.encoding import one_line
 from icecli.base.files import template
 from icecli.hooks.mcp_tools import Tools, read_file, run_tool
 from icecli.hooks.worker_client import WorkerCall
@@ -32,7 +33,9 @@ def build_server(agent: str | None) -> MCPServer:
     instructions = f"{_INSTRUCTIONS}\n{template('prompts/keeping.md').strip()}"
     server = MCPServer("ice", instructions=instructions, version=version("icecli"), log_level="WARNING")
     for name, annotations in _TOOLS.items():
-        server.tool(annotations=annotations, structured_output=False)(_tool(agent, name))
+        tool = _tool(agent, name)
+        description = one_line(tool.__doc__ or "")  # OpenCode 2 shows its model only the first line.
+        server.tool(description=description, annotations=annotations, structured_output=False)(tool)
     for name in _FILES:
         server.resource(f"ice://vault/{name}", name=name, mime_type="text/markdown")(_reader(name))
     server.resource("ice://vault/notes/{+path}", name="page", mime_type="text/markdown")(_page)

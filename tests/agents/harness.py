@@ -264,13 +264,13 @@ class OpenCode(Agent):
 class OpenCode2(OpenCode):
     package = "@opencode/cli"
     headless = (*OpenCode.headless, "--standalone")  # Or it would leave a server running.
-    serving = ("acp", "--standalone")
 
     def read(self, path):
         return Reply(tool="read", arguments={"path": path})
 
     def mcp(self, tool, **arguments):
-        return Reply(tool="execute", arguments={"code": f"return await tools.ice.{tool}({json.dumps(arguments)})"})
+        code = f"return await tools.ice.{tool}({json.dumps(arguments)})"
+        return Reply(tool="execute", arguments={"code": code}, awaits="tools.ice.")
 
     def delegate(self, task):
         return Reply(tool="subagent", arguments={"description": "A task", "prompt": task, "agent": "general"})

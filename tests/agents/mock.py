@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
@@ -16,6 +17,7 @@ class Reply:
     arguments: dict = field(default_factory=dict)
     namespace: str = ""  # Only the Responses API has these.
     tokens: int = 10
+    awaits: str = ""  # For OpenCode 2, which does not wait for MCP servers: text that shows that the tool is there.
 
 
 @dataclass
@@ -76,6 +78,9 @@ class Mock(ThreadingHTTPServer):
         self.server_close()
 
     def reply_to(self, request):
+        if self.replies and getattr(self.replies[0], "awaits", "") not in request.text:
+            time.sleep(1)
+            return Reply(tool="execute", arguments={"code": f"return '{uuid4()}'"})
         self.requests.append(request)
         reply = self.replies.pop(0) if self.replies else self.default
         reply = reply(request) if callable(reply) else reply

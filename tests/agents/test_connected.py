@@ -26,7 +26,7 @@ OTHER_RULE = "Write commit subjects in Dutch."
 WEB_RULE = "Give every button an aria-label."
 NOTE = "The staging database listens on port 6543."
 QUESTION = "Which port does the staging database listen on?"
-SUMMARY = "<summary>They talked about a server.</summary>"
+SUMMARY = "<summary>\n## Objective\nThey talked about a server.\n</summary>"  # OpenCode 2 wants one of its headings.
 
 
 @pytest.fixture
@@ -125,7 +125,12 @@ def test_rules_come_back_after_a_compaction(agent, mock, memory):
 
     # Gemini runs no hook after it compacts, so one request goes without rules. They return with the next tool result.
     afterwards = iter([agent.read("web/app.js")] if agent.name == "gemini" else [])
-    mock.default = lambda request: next(afterwards, "Done.") if request.tools else SUMMARY
+
+    def reply(request):
+        wants_summary = not request.tools or "<template>" in json.dumps(request.messages[-1])
+        return SUMMARY if wants_summary else next(afterwards, "Done.")
+
+    mock.default = reply
     if agent.name == "claude-code":
         mock.default = SUMMARY
         agent.prompt("/compact", resume=True)
@@ -288,4 +293,5 @@ def test_a_rewind_in_codex_brings_the_rules_again_and_takes_back_the_prompt(agen
         eventually(lambda: "Tell me a joke." in recorded(memory, "user"))
 
     assert mock.requests[-1].text.count(OTHER_RULE) == 1
-    assert [turn.text for turns in ledger(memory) for turn in turns if turn.status == "rewound"] == ["Tell me a story."]
+    prompts = {turn.text: turn.status for turns in ledger(memory) for turn in turns if turn.role == "user"}
+    assert [text for text, status in prompts.items() if status == "rewound"] == ["Tell me a story."]

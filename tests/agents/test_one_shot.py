@@ -55,8 +55,9 @@ def chat(agent, model, line, status=0):
 
 
 def holding_the_prompt(agent):
+    """List the files that have the prompt, other than the vault's, where `ice chat` records it."""
     files = (path for path in agent.home.rglob("*") if path.is_file() and not path.is_symlink())
-    return [path for path in files if MARK.encode() in path.read_bytes()]
+    return [path for path in files if "vaults" not in path.parts and MARK.encode() in path.read_bytes()]
 
 
 @each_model
