@@ -122,3 +122,9 @@ def database(postgres, monkeypatch):
         admin.execute(f"CREATE DATABASE {name}")
     monkeypatch.setenv("ICE_DATABASE_URL", set_up_for_application(f"{postgres}/{name}", "ice", pytest.fail))
     return f"{postgres}/{name}"
+
+
+@pytest.fixture
+def one_tenant(database, monkeypatch):
+    """All vaults share a tenant, as those of one team on several machines do."""
+    monkeypatch.setenv("ICE_TENANT", "team")

@@ -17,7 +17,7 @@ def machine(tmp_path, name):
     return Vault.open(tmp_path / name / ".icevault", create=True)
 
 
-def test_a_workspace_is_searchable_from_a_machine_that_lacks_it(database, tmp_path):
+def test_a_workspace_is_searchable_from_a_machine_that_lacks_it(one_tenant, tmp_path):
     write(tmp_path, {"a/net.py": "def retry_backoff():\n    return 2\n", "b/own.txt": "hello\n"})
     with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
         first.ingest(tmp_path / "a")
@@ -69,7 +69,7 @@ def test_a_small_tenant_beside_a_large_one_gets_its_full_top_k(database, tmp_pat
     assert len(found) == 100 and max(found.values()) < 0.4
 
 
-def test_the_ledger_is_copied_in_and_back_out(database, tmp_path, monkeypatch):
+def test_the_ledger_is_copied_in_and_back_out(one_tenant, tmp_path, monkeypatch):
     url = os.environ["ICE_DATABASE_URL"]
     with monkeypatch.context() as local:
         local.delenv("ICE_DATABASE_URL")
@@ -115,7 +115,7 @@ def test_status_and_run_are_of_use_when_the_server_is_down(database, vault, proj
     assert ran.stdout == "hi\n" and "could not be kept" in ran.stderr and (project / "ran").read_text() == "once\n"
 
 
-def test_replacing_another_projects_index_is_pointed_out(database, tmp_path):
+def test_replacing_another_projects_index_is_pointed_out(one_tenant, tmp_path):
     write(tmp_path, {"shop/till.py": "total = 1\n", "copy/till.py": "total = 1\n", "blog/post.py": "title = 1\n"})
     said = []
     for name in ("shop", "copy", "blog"):
@@ -124,7 +124,7 @@ def test_replacing_another_projects_index_is_pointed_out(database, tmp_path):
         assert any("ICE_TENANT" in notice for notice in said) == (name == "blog")
 
 
-def test_two_servers_carry_one_conversation(database, tmp_path, provider):
+def test_two_servers_carry_one_conversation(one_tenant, tmp_path, provider):
     with (
         serving_process("--vault", tmp_path / "a", "--upstream", provider.url) as first,
         serving_process("--vault", tmp_path / "b", "--upstream", provider.url) as second,
@@ -136,7 +136,7 @@ def test_two_servers_carry_one_conversation(database, tmp_path, provider):
     assert "One." not in provider.last
 
 
-def test_another_machines_import_does_not_bring_forgotten_turns_back(database, tmp_path):
+def test_another_machines_import_does_not_bring_forgotten_turns_back(one_tenant, tmp_path):
     write(tmp_path, {"chat.jsonl": jsonl(talk("The codename is Quillfeather.", "Noted.", "Lunch is at noon."))})
     with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
         first.import_transcripts(tmp_path / "chat.jsonl")
@@ -145,7 +145,7 @@ def test_another_machines_import_does_not_bring_forgotten_turns_back(database, t
         assert not first.search("Quillfeather", depth="fast") and first.search("lunch", depth="fast")
 
 
-def test_nor_does_it_bring_back_a_sentence_that_was_cut_from_a_turn(database, tmp_path):
+def test_nor_does_it_bring_back_a_sentence_that_was_cut_from_a_turn(one_tenant, tmp_path):
     write(tmp_path, {"chat.jsonl": jsonl(talk("Good morning. Never deploy on Quillfeather days.", "Noted."))})
     with machine(tmp_path, "a") as first, machine(tmp_path, "b") as second:
         first.import_transcripts(tmp_path / "chat.jsonl")
@@ -155,7 +155,7 @@ def test_nor_does_it_bring_back_a_sentence_that_was_cut_from_a_turn(database, tm
         assert "Good morning" in said and "Quillfeather" not in said
 
 
-def test_copying_in_brings_back_no_forgotten_or_paused_turn(database, tmp_path, monkeypatch):
+def test_copying_in_brings_back_no_forgotten_or_paused_turn(one_tenant, tmp_path, monkeypatch):
     chat, paused = tmp_path / "chat.jsonl", tmp_path / "paused.jsonl"
     write(tmp_path, {chat.name: jsonl(talk("The codename is Quillfeather.", "Noted."))})
     write(tmp_path, {paused.name: jsonl(talk("Off the record."))})

@@ -183,7 +183,7 @@ def test_a_sync_brings_nothing_back(tmp_path):
 
 
 @pytest.mark.extra
-def test_a_phrase_is_blocked_on_each_machine_of_its_user(database, tmp_path):
+def test_a_phrase_is_blocked_on_each_machine_of_its_user(one_tenant, tmp_path):
     with Vault.open(tmp_path / "a", create=True) as a, Vault.open(tmp_path / "b", create=True) as b:
         a.forget(match="zebrafish")
         assert import_talk(b, NOTE).turns == 0
