@@ -7,6 +7,7 @@
     python benchmarks/startup.py all FOLDER
 
 FOLDER is ingested and embedded first, which takes minutes. With `--vault PATH` that is kept for the next run.
+`--conversations N` first adds that many made-up conversations.
 """
 
 import argparse
@@ -22,6 +23,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from growth import importing, sentence, talk
 
 import icecli
 from icecli.hooks import worker_client
@@ -54,7 +57,7 @@ def context(number: int, *options: str) -> tuple[float, bytes]:
 def hook(name: str, session: str, **more: str) -> float:
     event = {"hook_event_name": name, "session_id": session, "cwd": os.getcwd(), **more}
     seconds, output = run(ICE, "hook", "claude-code", stdin=json.dumps(event))
-    assert b"additionalContext" in output, output
+    assert output.startswith(b"{") and b"systemMessage" not in output, output
     return seconds
 
 
@@ -180,6 +183,7 @@ def main() -> None:
     parser.add_argument("rows", choices=("cold", "warm", "mcp", "checks", "all"))
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--vault", type=Path, help="a vault to use and keep; the hook leaves its state there")
+    parser.add_argument("--conversations", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=15)
     given = parser.parse_args()
     if given.rows not in ("mcp", "checks") and not given.folder:
@@ -190,6 +194,10 @@ def main() -> None:
         os.environ.update(ICE_HOME=f"{scratch}/home", ICE_VAULT=str(vault))
         if given.rows not in ("mcp", "checks"):
             os.chdir(given.folder)
+            if given.conversations:
+                with icecli.Vault.open(vault, create=True) as opened:
+                    talks = [talk(*(sentence(4 * n + at) for at in range(4))) for n in range(given.conversations)]
+                    importing(opened, talks)()
             run(ICE, "ingest", ".", "--embed", "all")
         if given.rows in ("cold", "all"):
             cold(given.rounds)
