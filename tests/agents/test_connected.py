@@ -61,7 +61,7 @@ def asked(vault, prompts):
 
 def assert_captured(agent, vault, prompts):
     """The user's turns are these and no others, and an import finds nothing more to add to them."""
-    eventually(lambda: not any((vault.path / "local/queue").glob("*.*")))
+    eventually(lambda: not any((vault.path / "local/queue").glob("[!.]*.*")))  # A killed write leaves a dotfile.
     wait_for_job(vault)
     assert asked(vault, prompts) == prompts
     replies = recorded(vault, "assistant")
