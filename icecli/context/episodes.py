@@ -38,7 +38,7 @@ def whole(store: Store, rows: Sequence[TurnRow], candidate: Candidate, tokens: i
         part = showing(item.with_source(turn=item.text), sorted(kept[row.id])) if row.id in kept else None
         if part and (text := without_narration(part.text) if row.turn.role == ASSISTANT else part.text).strip("[…] "):
             parts.append(replace(part, text=text.replace("\n\n", "\n")))
-    item = pointer(store, rows, f"stands out ({candidate.score:.2f})")
+    item = pointer(store, rows, f"holds a decision ({candidate.score:.2f})")
     text = "\n".join(f"{part.label}: {part.text}" for part in parts)
     item = replace(item, section="episodes", label=item.text, text=text, score=candidate.score)
     return item.with_source(parts=tuple(parts), is_pointer=False)

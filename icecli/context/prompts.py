@@ -143,12 +143,12 @@ def _warn_of_a_dead_end(store: Store, request: Request, packer: Packer, ranking:
 
 
 def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranking, is_question: bool) -> None:
-    """Add the best episode whole if it stands out and holds a decision, or a pointer if it is only likely."""
+    """Add the best episode whole if it stands out and holds a decision, and otherwise mostly a pointer."""
     stands_out = ranking.passes(_STANDS_OUT_FOR_A_QUESTION if is_question else _STANDS_OUT)
     if not (stands_out or ranking.passes(_LIKELY)):
         return
     best = ranking.others[0]
-    if stands_out and _is_a_decision(store, best, may_be_long=not is_question):
+    if (stands_out and _is_a_decision(store, best, may_be_long=not is_question)) or _is_a_short_ruling(store, best):
         add_whole(store, request, packer, ranking.others)
     else:
         _add_pointer(store, request, packer, best, "likely")
@@ -158,6 +158,12 @@ def _is_a_decision(store: Store, candidate: Candidate, *, may_be_long: bool = Tr
     """Return whether an episode is short, or the user ruled on something in it. Any other is a mere log of work."""
     rows = stretch(store, candidate)
     return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS or (may_be_long and has_ruling(rows, candidate))
+
+
+def _is_a_short_ruling(store: Store, candidate: Candidate) -> bool:
+    """Return whether an episode is short and the user ruled in it. That is worth its few tokens when only likely."""
+    rows = stretch(store, candidate)
+    return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS and has_ruling(rows, candidate)
 
 
 def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Candidate, why: str) -> None:

@@ -78,6 +78,24 @@ def test_a_later_decision_comes_after_it_and_wins(shop):
     assert given.index(ROUNDING[2]) < given.index("this one holds") < given.index(AMENDED[1])
 
 
+@pytest.mark.parametrize("is_ruling", [True, False])
+def test_a_likely_episode_comes_whole_only_if_the_user_ruled_in_it(vault, monkeypatch, is_ruling):
+    monkeypatch.setattr(runner, "_SECONDS", dict.fromkeys(runner.Step, 60))
+    opening = "No, never" if is_ruling else "Maybe we could"
+    ending = "Done. upload_blob retries on 502 and 503, twice, and raises on anything else."
+    import_talk(
+        vault,
+        "Uploads to the storage gateway time out now and then. Can you add retries?",
+        "I can retry every failed upload three times, with backoff.",
+        f"{opening} retry on a 409: the gateway bills those twice. Only 502 and 503, two tries at most.",
+        ending,
+        session="uploads",
+    )
+    fire("SessionStart", source="startup")
+    given = prompt("Some uploads still fail with a 409 from the gateway. Make them more reliable.")
+    assert (ending in given, "Perhaps related" in given) == (is_ruling, not is_ruling)
+
+
 @pytest.mark.parametrize(
     "text",
     [
