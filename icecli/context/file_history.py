@@ -100,6 +100,8 @@ def _notes(store: Store, request: Request, names: Sequence[str]) -> list[Item]:
 
 def reasons_for_code(store: Store, request: Request, items: Sequence[Item]) -> list[Item]:
     """Return the commits that explain the best files among `items`, if they are about what the query asks."""
+    if not len(store.index.commits.words):
+        return []
     labels = list(dict.fromkeys(item.label for item in items if item.section == "code"))[:_FILES_EXPLAINED]
     workspace, asked, found = Workspace(store), content_terms(request.query), []
     for file in _indexed(workspace, labels):
