@@ -22,7 +22,7 @@ from icecli.conversations.requests import asks_about_the_past, asks_for_a_fact, 
 from icecli.conversations.tool_output import error_messages
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
-from icecli.retrieval.episodes import Candidate, has_ruling, is_dead_end, rank_conversations, stretch
+from icecli.retrieval.episodes import Candidate, has_ruling, is_dead_end, rank_conversations, reverses, stretch
 from icecli.retrieval.filters import COMMIT
 from icecli.retrieval.query import is_only_a_request, read_query
 from icecli.retrieval.symbols import find_definitions
@@ -49,6 +49,7 @@ _LIKELY = 0.58, 0.08
 _CHANCE = 0.35  # Where there is no third conversation to show it.
 _DEAD_END, _DEAD_END_FOR_FEW_WORDS = 0.55, 0.25  # The least scores.
 _SAME_SUBJECT, _NEAR_SUBJECT = 0.7, 0.62  # Between one episode's end and another episode.
+_SUBJECT_OF_A_REVERSAL = 0.5  # A change of mind is said in few words, and missing one misleads.
 # These are scores of `retrieval.search`.
 _ANSWERS_THE_PAST, _ANSWERS_A_FACT = 0.3, 0.42
 _NOTE_BEARS_ON_WORK = 0.42
@@ -148,7 +149,7 @@ def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranki
     if not (stands_out or ranking.passes(_LIKELY)):
         return
     best = ranking.others[0]
-    if (stands_out and _is_a_decision(store, best, may_be_long=not is_question)) or _is_a_short_ruling(store, best):
+    if (stands_out and _is_a_decision(store, best, may_be_long=not is_question)) or _is_worth_it(store, request, best):
         add_whole(store, request, packer, ranking.others)
     else:
         _add_pointer(store, request, packer, best, "likely")
@@ -160,10 +161,14 @@ def _is_a_decision(store: Store, candidate: Candidate, *, may_be_long: bool = Tr
     return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS or (may_be_long and has_ruling(rows, candidate))
 
 
-def _is_a_short_ruling(store: Store, candidate: Candidate) -> bool:
-    """Return whether an episode is short and the user ruled in it. That is worth its few tokens when only likely."""
+def _is_worth_it(store: Store, request: Request, candidate: Candidate) -> bool:
+    """Return whether a merely likely episode goes whole: it is short, and the user ruled in it or later reversed it."""
     rows = stretch(store, candidate)
-    return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS and has_ruling(rows, candidate)
+    if sum(len(row.turn.text) for row in rows) > _SHORT_CHARS:
+        return False
+    return has_ruling(rows, candidate) or any(
+        reverses(each) for _, each in _on_its_subject(store, request, rows, set())[0]
+    )
 
 
 def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Candidate, why: str) -> None:
@@ -212,9 +217,10 @@ def _on_its_subject(
         return is_later(row) or row.conversation in leading - {last.conversation}
 
     found = [each for each in rank_conversations(store, text, counts) if not _is_in_window(each, request)]
-    same = [each for each in found if each.score >= _SAME_SUBJECT]
+    reversals = [each for each in found if is_later(each.best) and reverses(each)]
+    same = [each for each in found if each.score >= (_SUBJECT_OF_A_REVERSAL if each in reversals else _SAME_SUBJECT)]
     same = sorted(same, key=lambda each: each.best.turn.time)[-_MOST_OTHERS:]  # The latest has the last word.
-    near = [each for each in found if _NEAR_SUBJECT <= each.score < _SAME_SUBJECT and is_later(each.best)]
+    near = [each for each in found if each.score >= _NEAR_SUBJECT and is_later(each.best) and each not in same]
     return [([row for row in stretch(store, each) if counts(row)], each) for each in same], near[:1]
 
 

@@ -95,6 +95,7 @@ _REVOKES = re.compile(
     r"|you (?:can|may) \w.{0,80} (?:now|again)\b|(?:no longer|don't) (?:need|have) to|it's"
     r" (?:fine|ok(?:ay)?) to .* now)"
 )
+_BEFORE_A_REASON = re.compile(r"[,;:]| - | (?:because|since) ")
 _STOPS = re.compile(r"(?i)\bstop \w+ing\b")
 _DONE = re.compile(r"(?i)\b(?:(?:is|are|that's|it's) (?:done|finished|complete)|(?:i|we)(?:'ve| have)? finished)\b")
 _NOT_SO = re.compile(
@@ -177,7 +178,10 @@ def end(
     if ended := _named(said, instructions(editor.store.ledger, conversation), at):
         remove_instructions(editor.store.ledger, conversation, [ended[0].id])
         return None
-    rules = _meant(said, editor.change.document(RULES).memories(), at) if _REVOKES.search(text) else []
+    # The reason that follows is no part of the rule's subject.
+    subject = content_terms(_BEFORE_A_REASON.split(text, maxsplit=1)[0]) - _CUES or said
+    rules = editor.change.document(RULES).memories() if _REVOKES.search(text) else []
+    rules = _meant(said, rules, at) or _meant(subject, rules, at)
     for rule in rules:
         if not (attended and said <= content_terms(rule.text)):
             return editor.write(

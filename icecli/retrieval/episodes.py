@@ -13,8 +13,9 @@ from itertools import pairwise, takewhile
 
 from icecli.base.encoding import one_line
 from icecli.base.prose import PATH, Span, is_narration, split_passages, split_sentences, stands_in
+from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, REWOUND, USER
-from icecli.conversations.requests import is_chore, is_small_talk, points_back
+from icecli.conversations.requests import asks_for_a_fact, is_chore, is_pleasantry, is_small_talk, points_back
 from icecli.conversations.tool_output import has_trouble
 from icecli.index.embedding import embed_for_reading
 from icecli.index.store import Store
@@ -37,17 +38,22 @@ _ON_SUBJECT = 0.25  # How far below the best passage an exchange may score.
 _LONGEST_DIGRESSION = 3500  # Characters, as are the next two.
 _LONGEST_FRINGE = 1200
 _ONE_SUBJECT = 7000
+_COHESION, _ENOUGH_TERMS = 0.15, 4  # The share, or the number, of an exchange's terms that keep it on the subject.
 _REACH = 30  # Spoken turns on each side of the best one.
 _GIVES_UP = re.compile(
     r"(?i)\b(?:reject(?:ed)?|revert(?:ed)?|(?:roll|back|rip|take|took)(?:ed|ped)? (?:it|that|this|them) (?:back|out)"
     r"|rolled back|(?:remove|drop|scrap|ditch)(?:d|ped|ed)? (?:it|that|the (?:library|dependency))|abandon(?:ed)?"
     r"|gave up|dead end|no good|(?:not|n['’]t|never) (?:use|using|adopt|going with)|decided against"
-    r"|(?:stick|stay|go back) (?:with|to))\b"
+    r"|(?:stick|stay|go back)(?:ing)? (?:with|to)|staying on|(?:scrap|ditch)(?= \w))\b"
+)
+_CHANGES_MIND = re.compile(
+    r"(?i)\b(?:changed? (?:of )?(?:my |our )?(?:mind|plan)|after all|second thoughts?|no longer)\b"
 )
 _RULES_ON = re.compile(
     r"(?i)^(?:no|careful|wrong)\b|\b(?:never|always|must|because|instead|rather than|only (?:if|when))\b"
     r"|\bshould(?: not|n['’]t)\b|(?:^|[,;:-] )(?:do not|don['’]?t|keep)\b"
 )
+_OPENS_AN_ANSWER = re.compile(r"(?i)\W*(?:no|not|nope|yes|yeah|ok|okay|but|careful|wrong|wait|hm+|that|this|it)\b")
 
 Exchange = list[TurnRow]  # A user's turn, and the answers to it.
 
@@ -107,6 +113,12 @@ def is_dead_end(store: Store, candidate: Candidate) -> bool:
     return any(map(_GIVES_UP.search, [*(match.text for match in naming), *answers]))
 
 
+def reverses(candidate: Candidate) -> bool:
+    """Return whether the user, in one of the best passages, gave something up or changed their mind."""
+    said = (match.text for match in candidate.matches[:_FEW] if match.row.turn.role == USER)
+    return any(_GIVES_UP.search(text) or _CHANGES_MIND.search(text) for text in said)
+
+
 def has_ruling(rows: Sequence[TurnRow], candidate: Candidate) -> bool:
     """Return whether the user, on the matching subject, corrected or constrained what the agent had proposed."""
     replies = {row.id for before, row in pairwise(rows) if (before.turn.role, row.turn.role) == (ASSISTANT, USER)}
@@ -134,13 +146,26 @@ def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
     last = core + _run(exchanges[core + 1 :], matching, _LONGEST_FRINGE)
     # "Yes, do that" and "no, undo it" say how it ended, though they match nothing.
     last += len(list(takewhile(lambda each: points_back(each[0].turn.text), exchanges[last + 1 : last + 3])))
-    kept = [
-        exchange
-        for at, exchange in enumerate(exchanges[first : last + 1], first)
-        if at == core
-        or not (is_chore(exchange[0].turn.text) or (is_small_talk(exchange[0].turn.text) and not exchange[1:]))
-    ]
-    return [row for exchange in kept for row in exchange]
+    kept, subject = {core}, _terms(exchanges[core])
+    for at in (*range(core - 1, first - 1, -1), *range(core + 1, last + 1)):
+        opening, terms = exchanges[at][0].turn.text, _terms(exchanges[at])
+        if is_chore(opening) or is_pleasantry(opening) or (is_small_talk(opening) and not exchanges[at][1:]):
+            continue
+        # An answer such as "no, undo it" belongs with what it answers, though they share no word.
+        is_answered = at + 1 in kept and _is_an_answer(exchanges[at + 1][0].turn.text)
+        is_tied = is_answered or (at - 1 in kept and _is_an_answer(opening))
+        if is_tied or len(terms & subject) >= min(_ENOUGH_TERMS, max(1, int(_COHESION * len(terms)))):
+            kept.add(at)
+            subject |= terms
+    return [row for at in sorted(kept) for row in exchanges[at]]
+
+
+def _is_an_answer(text: str) -> bool:
+    return (points_back(text) and not asks_for_a_fact(text)) or bool(_OPENS_AN_ANSWER.match(text))
+
+
+def _terms(exchange: Exchange) -> set[str]:
+    return content_terms(" ".join(row.turn.text[:_TYPED_CHARS] for row in exchange))
 
 
 def _run(exchanges: Sequence[Exchange], matching: set[int], fringe: int) -> int:
@@ -176,6 +201,7 @@ def _match_passages(store: Store, query: Query) -> list[Match]:
     likely = heapq.nlargest(_TURNS_READ, evidence.candidates, key=evidence.score)
     rows = turns.by_id({*likely, *(turns.passages.nearest_turns(query.vector, _NEAR_PASSAGES) if query.vector else ())})
     rows = [row for row in rows if row.turn.role in (USER, ASSISTANT) and row.turn.status != REWOUND]
+    rows = [row for row in rows if not is_small_talk(row.turn.text)]  # Its vector is mostly the turn's before it.
     of_turns = turns.vectors.similarities(query.vector, [row.id for row in rows]) if query.vector else {}
     of_passages = turns.passages.similarities(query.vector, [row.id for row in rows]) if query.vector else {}
     matches = []

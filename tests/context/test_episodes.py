@@ -78,6 +78,25 @@ def test_a_later_decision_comes_after_it_and_wins(shop):
     assert given.index(ROUNDING[2]) < given.index("this one holds") < given.index(AMENDED[1])
 
 
+def test_an_episode_ends_with_its_subject_and_a_change_of_mind_follows_it(shop):
+    decided = (
+        "slugify gives us 300-character URLs for long titles. Can you add a way to cap it?",
+        "I can add a max_length parameter to slugify, defaulting to 80, that cuts the slug at that length.",
+        "No, default it to None, since people store slugs as keys. And cut at the delimiter, not mid-word.",
+        "Done. slugify takes max_length=None and cuts at the last delimiter that fits.",
+    )
+    changed = (
+        "Actually I changed my mind on the slug thing: cut mid-word after all, since one-word titles come back empty.",
+        "slugify now hard-cuts at max_length.",
+    )
+    aside, chore = ("What time is it in Berlin?", "I can't tell."), ("commit this", "Committed.")
+    import_talk(shop, *decided, *aside, *chore, session="slugs", time="2026-02-01")
+    import_talk(shop, *aside, *changed, *chore, session="slugs again", time="2026-02-03")
+    given = prompt("Slugs end in half a word, looks ugly. Fix slugify's truncation.")
+    assert given.index(decided[2]) < given.index("this one holds") < given.index(changed[0])
+    assert "Berlin" not in given and "ommit" not in given
+
+
 @pytest.mark.parametrize("is_ruling", [True, False])
 def test_a_likely_episode_comes_whole_only_if_the_user_ruled_in_it(vault, monkeypatch, is_ruling):
     monkeypatch.setattr(runner, "_SECONDS", dict.fromkeys(runner.Step, 60))

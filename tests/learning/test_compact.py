@@ -144,6 +144,14 @@ def test_a_mention_ends_nothing(vault):
     assert vault.memories(kind="task") and vault.memories(kind="rule")
 
 
+def test_a_rule_taken_back_with_a_reason_is_asked_about(vault):
+    said = ["Always add a changelog entry when you change a public signature.", "Fine."]
+    import_talk(vault, *said, "You don't need to add changelog entries any more, release-drafter does it now.")
+    vault.compact()
+    (rule,) = vault.memories(kind="rule")
+    assert [item.meta["ends"] for item in vault.memories(kind="inbox")] == [rule.id]
+
+
 def test_a_rule_that_points_back_keeps_what_it_points_at(vault):
     import_talk(vault, "Let's talk about variable names. Always start them with 'vr_'.")
     assert texts(vault.compact().kept) == ["Let's talk about variable names. Always start them with 'vr_'."]
