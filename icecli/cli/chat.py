@@ -12,7 +12,7 @@ from icecli.base.encoding import one_line, printable, repair
 from icecli.cli import terminal
 from icecli.cli.common import Model, Session, confirm, memory_line, open_vault
 from icecli.cli.conversations import print_kept
-from icecli.cli.memory import print_preview
+from icecli.cli.forget import print_preview
 from icecli.models.catalog import require_chosen
 from icecli.models.outcomes import after_thinking
 from icecli.sdk import Chat, Forgetting

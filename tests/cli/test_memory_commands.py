@@ -10,7 +10,7 @@ from helpers import TOKEN, commits, every_byte, git, ice, import_talk, ledger, t
 from terminal import in_terminal
 
 from icecli import Vault
-from icecli.cli.memory import editor_command
+from icecli.cli.edit import editor_command
 
 RULE = "Never force-push to main."
 CTRL_C = "\x03"
