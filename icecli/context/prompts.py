@@ -110,7 +110,11 @@ def confirmed(
     The conversations in `naming` name that file, and those in `naming_the_work` the definition that the prompt names.
     """
     likely = [each for each in ranked[:2] if each.score >= _LIKELY[0] and each.best.conversation in naming]
-    return [each for each in likely if each.best.conversation in naming_the_work or _is_a_decision(store, each)]
+    return [
+        each
+        for each in likely
+        if each.best.conversation in naming_the_work or _is_a_decision(stretch(store, each), each)
+    ]
 
 
 def add_whole(
@@ -149,26 +153,27 @@ def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranki
     if not (stands_out or ranking.passes(_LIKELY)):
         return
     best = ranking.others[0]
-    if (stands_out and _is_a_decision(store, best, may_be_long=not is_question)) or _is_worth_it(store, request, best):
+    rows = stretch(store, best)
+    is_a_decision = stands_out and _is_a_decision(rows, best, may_be_long=not is_question)
+    # A short episode that is only likely is still worth its tokens if the user ruled in it, or later reversed it.
+    if is_a_decision or (_is_short(rows) and (has_ruling(rows, best) or _is_reversed(store, request, rows))):
         add_whole(store, request, packer, ranking.others)
     else:
         _add_pointer(store, request, packer, best, "likely")
 
 
-def _is_a_decision(store: Store, candidate: Candidate, *, may_be_long: bool = True) -> bool:
+def _is_a_decision(rows: Sequence[TurnRow], candidate: Candidate, *, may_be_long: bool = True) -> bool:
     """Return whether an episode is short, or the user ruled on something in it. Any other is a mere log of work."""
-    rows = stretch(store, candidate)
-    return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS or (may_be_long and has_ruling(rows, candidate))
+    return _is_short(rows) or (may_be_long and has_ruling(rows, candidate))
 
 
-def _is_worth_it(store: Store, request: Request, candidate: Candidate) -> bool:
-    """Return whether a merely likely episode goes whole: it is short, and the user ruled in it or later reversed it."""
-    rows = stretch(store, candidate)
-    if sum(len(row.turn.text) for row in rows) > _SHORT_CHARS:
-        return False
-    return has_ruling(rows, candidate) or any(
-        reverses(each) for _, each in _on_its_subject(store, request, rows, set())[0]
-    )
+def _is_short(rows: Sequence[TurnRow]) -> bool:
+    return sum(len(row.turn.text) for row in rows) <= _SHORT_CHARS
+
+
+def _is_reversed(store: Store, request: Request, rows: Sequence[TurnRow]) -> bool:
+    later, _ = _on_its_subject(store, request, rows, leading=set())
+    return any(reverses(candidate) for _, candidate in later)
 
 
 def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Candidate, why: str) -> None:

@@ -261,7 +261,7 @@ def has_gone_on(later: Sequence[Turn]) -> bool:
 
 
 def _background(earlier: Sequence[_Exchange]) -> Line | None:
-    """Return of the last few requests, the latest that is long enough to name its subject."""
+    """Return the latest of the last few requests that is long enough to name its subject."""
     requests = [each.asked for each in earlier if _sets_work(each.asked.text)][-4:]
     turn = max(reversed(requests), key=lambda turn: min(len(turn.text), _SHORT_REQUEST // 2), default=None)
     return Line(gist(turn.text, _SHORT_REQUEST), turn) if turn else None
