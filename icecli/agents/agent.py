@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from icecli.base.encoding import repair
+from icecli.base.encoding import decode, repair
 from icecli.base.files import ice_home
 from icecli.base.limits import FILE_BYTES, QUERY_CHARS, both_ends
 from icecli.base.system import never_failing
@@ -18,13 +18,13 @@ Payload = dict[str, Any]  # The JSON object that an agent gives a hook.
 
 ALLOWED_TOOLS = ("context", "search", "show", "why", "remember", "review")  # `forget` is left to ask.
 IF_CONNECTED = "--if-connected"  # A hook with this flag serves only the vaults in the agent's `vault_list`.
+PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S).*\n?")  # In `apply_patch`.
 
 _SEARCHED_BYTES = 2 * 2**20
 _PATH_ARGUMENTS = ("file_path", "filePath", "notebook_path", "path", "dir_path", "target_file")
 _COMMAND_ARGUMENTS = ("command", "cmd", "patchText", "patch", "input")
 _FOLDER_ARGUMENTS = ("workdir", "working_directory", "dir_path", "cwd")
 _CHANGED_FOLDER = re.compile(r"""(?<![\w./-])(?:cd|pushd) +(?:-- +)?(?:"([^"]+)"|'([^']+)'|([^\s;&|)"']+))""")
-_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)")
 _IMPORT = re.compile(r"(?s)```.*?```|`[^`\n]*`|(?<!\S)@([\w./-]+\.(?:mdc?|txt|rst))\b")  # Code spans import nothing.
 _IMPORT_DEPTH = 4
 
@@ -130,7 +130,7 @@ class MemoryFile:
     @classmethod
     def read(cls, path: Path) -> "MemoryFile":
         is_readable = path.is_file() and os.access(path, os.R_OK) and path.stat().st_size < FILE_BYTES
-        return cls(path, path.read_text("utf-8-sig", "replace") if is_readable else "")
+        return cls(path, (decode(path.read_bytes()) or "") if is_readable else "")
 
 
 class CodingAgent:
@@ -319,7 +319,7 @@ def read_tool_use(given: object, folder: Path) -> ToolUse:
     paths += map(str, listed) if isinstance(listed := arguments.get("include"), list) else []
     folder /= str(next(filter(None, map(arguments.get, _FOLDER_ARGUMENTS)), ""))
     # The lines of a patch may mention files that it does not touch.
-    return ToolUse(folder, paths + _PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
+    return ToolUse(folder, paths + PATCHED_FILE.findall(command), command.partition("*** Begin Patch")[0])
 
 
 def with_imports(project: Path, folder: Path, globs: Iterable[str]) -> list[Path]:

@@ -4,6 +4,8 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from icecli.agents.agent import PATCHED_FILE
+
 SHELL_TOOLS = ("bash", "powershell", "monitor", "shell", "run_shell_command", "exec_command", "shell_command")
 EDIT_TOOLS = ("edit", "multiedit", "write", "notebookedit", "replace", "write_file", "apply_patch", "patch", "delete")
 UNKNOWN = "\x02"  # Stands for text that only running the command would tell, such as a variable's value.
@@ -58,7 +60,7 @@ def read_call(tool: str | None, given: object, folder: str) -> list[Action]:
 
 def read_patch(patch: str, folder: str) -> list[Edit]:
     """Read a patch in the format of Codex's `apply_patch`."""
-    parts = re.split(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S).*\n?", patch)
+    parts = PATCHED_FILE.split(patch)
     edits = []
     for path, body in zip(parts[1::2], parts[2::2], strict=True):
         old, new = ("\n".join(re.findall(rf"(?m)^[ {sign}](.*)", body)) for sign in "-+")

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from icecli.base.encoding import one_line
+from icecli.base.encoding import decode, one_line
 from icecli.base.git import enclosing_root, main_checkout
 from icecli.base.ids import make_id
 from icecli.checks.actions import UNKNOWN, Action, Command, Edit
@@ -122,8 +122,8 @@ class Judge:
         path = edit.path
         if not (self._reads_files and os.path.isfile(path) and os.access(path, os.R_OK)):
             return edit.old or "", edit.new
-        with open(path, encoding="utf-8", errors="replace") as file:
-            whole = file.read(_LARGEST_FILE)
+        with open(path, "rb") as file:
+            whole = decode(file.read(_LARGEST_FILE)) or ""
         if edit.old is None:
             return whole, edit.new
         return (whole, whole.replace(edit.old, edit.new)) if edit.old and edit.old in whole else (edit.old, edit.new)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from icecli.base.encoding import decode
 from icecli.base.errors import IceError
 from icecli.base.git import run_git
 from icecli.base.report import count
@@ -70,7 +71,7 @@ def staged_edits(checkout: Path, rules: Sequence[Rule]) -> Iterator[Edit]:
 
     def text(mode: str, blob: str) -> str:
         data = git("cat-file", "blob", blob) if needs_text and mode.lstrip(":").startswith("100") else b""
-        return "" if b"\0" in data else data.decode("utf-8", "replace")
+        return decode(data) or ""
 
     fields = map(os.fsdecode, git("diff", "--cached", "--raw", "-z", "--no-abbrev", "-M").split(b"\0")[:-1])
     for record in fields:

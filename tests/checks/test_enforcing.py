@@ -148,6 +148,16 @@ def test_staged_changes_in_a_pre_commit_hook(project):
         git(project, "commit", "-am", "More")
 
 
+def test_a_file_in_utf16_is_checked_as_any_other(vault, project):
+    vault.remember("Leave no TODO.", rule=True, deny_text="TODO")
+    write(project, {"a.ps1": "# TODO: tidy up\r\nGet-Date\r\n".encode("utf-16")})
+    git(project, "add", ".")
+    assert "`a.ps1` would gain `TODO`" in ice("check", "--staged", status=1).stdout
+    for number in (1, 2):
+        arguments = {"file_path": "a.ps1", "content": "# TODO: tidy up\n" * number}
+        assert bool(hook("", tool_name="Write", tool_input=arguments)) is (number == 2)
+
+
 def test_the_sdks_agent_is_checked(vault, provider):
     def shell(command: str) -> str:
         pytest.fail("It ran.")

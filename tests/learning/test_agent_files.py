@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from helpers import TOKEN, ice, texts, write
 
 
@@ -36,8 +37,10 @@ def test_each_agents_memory_of_this_project_serves_the_others(vault, project, tm
     assert texts(vault.memories()) == ["Staging listens on 7000."]
 
 
-def test_an_offered_rule_keeps_its_heading_and_goes_only_to_agents_that_lack_it(vault, project):
-    write(project, {"CLAUDE.md": "@docs/style.md\n", "docs/style.md": "# Verboten\n\n- Kartennummern loggen\n"})
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
+def test_an_offered_rule_keeps_its_heading_and_goes_only_to_agents_that_lack_it(vault, project, codec):
+    files = {"CLAUDE.md": "@docs/style.md\n", "docs/style.md": "# Verboten\n\n- Kartennummern loggen\n"}
+    write(project, {name: text.encode(codec) for name, text in files.items()})
     vault.accept(*(memory.id for memory in vault.offer_rules(project)))
     assert "Verboten: Kartennummern loggen" in vault.context(agent="codex", depth="pinned").text
     assert "Kartennummern" not in vault.context(agent="claude-code", depth="pinned").text
