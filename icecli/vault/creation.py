@@ -90,7 +90,7 @@ def _create_beside(root: Path, reporter: Reporter, project: Path | None = None) 
     """Build a vault under another name and rename it, so that nobody finds half of one."""
     root.parent.mkdir(parents=True, exist_ok=True)
     draft = root.with_name(f"{VAULT_NAME}-{os.urandom(4).hex()}")
-    draft.mkdir()
+    draft.mkdir(mode=0o700)
     try:
         if project:
             places.attach(root, project, draft=draft)

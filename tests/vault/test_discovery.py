@@ -16,7 +16,7 @@ def test_the_first_write_creates_a_private_vault_outside_the_project(project, tm
     (root,) = (tmp_path / "home/ice/vaults").glob("project-*")
     assert f"Created a vault at {root}" in said and str(root) in ice("status").stdout
     assert git(project, "status", "--porcelain", "--ignored") == "?? src/\n"
-    assert stat.S_IMODE(root.parent.stat().st_mode) == stat.S_IMODE((root / "local").stat().st_mode) == 0o700
+    assert {stat.S_IMODE(each.stat().st_mode) for each in (root.parent, root, root / "local")} == {0o700}
     assert "Hello." in ice("list", cwd=root).stdout
     assert "Hello." in ice("list", "--vault", project, cwd=tmp_path).stdout
 
