@@ -31,10 +31,10 @@ from icecli import IceError
 from icecli.apps.proxy_replies import StreamedMessage, StreamedResponse, whole_reply
 from icecli.base.clock import from_iso, has_expired, local_date
 from icecli.base.encoding import repair
-from icecli.conversations.importing import tidied
 from icecli.conversations.inputs import Input
 from icecli.conversations.recording import stored_form
 from icecli.conversations.sources import reading
+from icecli.conversations.tidying import tidied
 from icecli.conversations.turns import numbered, read_time, timed
 from icecli.index.ledger import turn_line
 from icecli.retrieval.query import find_period

@@ -1,99 +1,33 @@
-"""`ice import`: reads transcripts into the ledger, without what a program put in their turns.
+"""`ice import`: reads transcripts into the ledger."""
 
-It runs once the turn has its id, so a rule added here revises the turns imported before, and never repeats them.
-"""
-
-import re
-from bisect import insort
-from collections import Counter, defaultdict, deque
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from heapq import merge
 from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 
-from icecli.agents import codex
 from icecli.agents.transcript import ParsedMessage, Transcript
 from icecli.base.clock import to_second
 from icecli.base.encoding import one_line, repair
 from icecli.base.errors import IceError, from_os_error
 from icecli.base.git import checkouts
-from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.base.turn import ASSISTANT, DELEGATE, RESULT, USER, Turn
+from icecli.base.turn import DELEGATE, USER, Turn
 from icecli.conversations.inputs import Input, Unreadable, list_inputs
-from icecli.conversations.recording import PASSED_OVER, add_turns, mark_rewound, pass_over, stored_form
+from icecli.conversations.openings import OPENING_TURNS, SameOpening
+from icecli.conversations.recording import add_turns, mark_rewound, pass_over
 from icecli.conversations.sessions import session_header
 from icecli.conversations.sources import UnknownFormat, reading
+from icecli.conversations.tidying import tidied
 from icecli.conversations.turns import fingerprint, numbered, timed
-from icecli.index.ledger import Header, Ledger, session_id
+from icecli.index.ledger import Header, session_id
 from icecli.index.refresh import sync_turns
 from icecli.index.store import Store
-from icecli.vault.phrase import GONE
-
-_NOTICE_TAGS = (
-    "system[_-]instructions?|system-reminder|task[_-]notification|agent-message|teammate-message|cross-session-message"
-    "|background-task-notification|bash-notification|state_snapshot|hook_context|environment_details"
-    f"|{'|'.join(codex.NOTICE_TAGS)}"
-)
-# Only at the start of a line: in a sentence, the user is talking about the tag.
-_NOTICE = re.compile(rf"(?ms)^[ \t]*<({_NOTICE_TAGS})(?: [^<>]*)?>.*?(?:</\1>|\Z)")
-_WHOLE_NOTICES = (
-    "[SYSTEM NOTIFICATION",
-    "[Request interrupted",
-    "This session is being continued from a previous conversation",
-    codex.SUMMARY_OPENING,
-    "System: Please continue.",
-)
-_REFERENCED_FILES = re.compile(r"(?ms)^--- Content from referenced files ---$.*?(?:^--- End of content ---$|\Z)")
-_LOADED_CONTEXT = re.compile(r"(?s)\A<loaded_context>.*?</loaded_context>")  # It quotes our MCP server's instructions.
-_EDITOR_STATE = re.compile(r"(?s)\A# (?:Context from my IDE setup|Files mentioned by the user):.*?## My request.*?:\n")
-_WRAPPED = re.compile(r"(?s)\A<(user_input|user_query)(?: [^<>]*)?>(.*)</\1>\Z")
-
-# What Cline sends to a model has tool results and its own prompts under the user's role, and tags what was typed.
-_CLINE_REPORT = re.compile(r"\[\w+(?: for .*)?\] Result:|\[TASK RESUMPTION\]|\[ERROR\] You did not use a tool")
-_CLINE_TYPED = re.compile(r"(?s)<(task|feedback|answer|user_message)>((?:(?!<\1>).)*?)</\1>")
-
-_ENTITY = re.compile('\ue200\\w*entity\ue202\\["[^"]*", ?"([^"]*)"[^\ue200\ue201]*\ue201')
-_CITATION = re.compile(
-    " ?(?:\ue200[^\ue200\ue201]*\ue201|【[\\d:]+†[^【】]*】|\\b(?:file)?cite(?:turn\\d+[a-z]+\\d+)+)"
-    "|[\ue203\ue204\ue206]"
-)
-
-
-def tidied(turns: Iterable[Turn]) -> Iterator[Turn]:
-    """Remove what programs put in the turns. A turn that was all a program's is dropped."""
-    for turn in turns:
-        if turn.role == USER:
-            text = _typed(turn.text)
-            if text:
-                yield replace(turn, text=text)
-            elif _CLINE_REPORT.match(turn.text):
-                yield replace(turn, role=RESULT)
-        elif turn.role == ASSISTANT:
-            if text := _CITATION.sub("", _ENTITY.sub(r"\1", turn.text)).strip():
-                yield replace(turn, text=text)
-        elif turn.role == DELEGATE:
-            yield replace(turn, text=_LOADED_CONTEXT.sub("", turn.text).strip())
-        else:
-            yield turn
-
-
-def _typed(text: str) -> str:
-    if text.startswith(_WHOLE_NOTICES):
-        return ""
-    if _CLINE_REPORT.match(text) or (text.startswith("<task>") and "<environment_details>" in text):
-        return "\n\n".join(words.strip() for _, words in _CLINE_TYPED.findall(text))
-    for injected in (_NOTICE, _REFERENCED_FILES, _EDITOR_STATE):
-        text = injected.sub("", text)
-    return _WRAPPED.sub(r"\2", text.strip()).strip()
-
 
 _BATCH_CHARS = 4_000_000
-_OPENING_TURNS = 8
 _PROBLEMS_SHOWN = 5
 
 
@@ -106,93 +40,6 @@ class ImportReport:
     turns: int
     known: int
     problems: int
-
-
-class _SameOpening:
-    """The conversations that have no name and one first turn, numbered from 0.
-
-    Their openings are indexed by text, so that a new one is not compared with each.
-    """
-
-    def __init__(self, ledger: Ledger, fingerprint: str) -> None:
-        self._ledger, self._fingerprint = ledger, fingerprint
-        self._turn_ids: dict[int, list[str]] = {}
-        self._starting_with: dict[int, list[int]] = defaultdict(list)
-        self._ending_after: dict[int, list[int]] = defaultdict(list)
-        self._by_origin: dict[str, deque[int]] = defaultdict(deque)
-        self._scrubbed: list[int] = []  # Their text is no longer what the transcript has.
-        self.unread: int | None = None  # One that must be written, and read back, before the next is looked for.
-
-    def id_of(self, number: int) -> str:
-        return make_id(self._fingerprint, str(number))
-
-    def find(self, opening: list[ParsedMessage], origin: str, met: Container[str], is_paused: bool) -> str:
-        """Return the id of the conversation that agrees with `opening`, or that its file rewound, or else a new id."""
-        if self.unread is not None:
-            self._read(self.unread)
-            self.unread = None
-        while self._read(len(self._turn_ids)):
-            pass
-        own = self._by_origin[origin]
-        while own and self.id_of(own[0]) in met:
-            own.popleft()
-        rewound = own[0] if own else len(self._turn_ids)
-        candidates = (number for number in self._candidates(opening) if number < rewound)
-        number = next((number for number in candidates if self._agrees(number, opening)), rewound)
-        id_, turns = self.id_of(number), self._turns(number, opening)
-        if number in self._turn_ids:
-            if [turn.id for turn in turns] != self._turn_ids[number][: len(turns)]:
-                self.unread = number
-        elif is_paused or self._ledger.state(id_, PASSED_OVER):
-            self.unread = number
-        else:
-            self._add(number, [stored_form(turn) for turn in turns])
-        return id_
-
-    def _candidates(self, opening: list[ParsedMessage]) -> Iterable[int]:
-        if any(each.key for each in opening):  # Such a turn keeps its id when its text is revised.
-            return range(len(self._turn_ids))
-        prefixes = list(_prefixes(map(stored_form, self._turns(0, opening))))
-        shorter = (self._ending_after.get(prefix, ()) for prefix in prefixes)
-        return merge(self._scrubbed, self._starting_with.get(prefixes[-1], ()), *shorter)
-
-    def _agrees(self, number: int, opening: list[ParsedMessage]) -> bool:
-        pairs = zip(self._turns(number, opening), self._turn_ids[number], strict=False)
-        return all(turn.id == id_ for turn, id_ in pairs)
-
-    def _turns(self, number: int, opening: list[ParsedMessage]) -> list[Turn]:
-        return list(tidied(numbered(self.id_of(number), opening, "")))
-
-    def _read(self, number: int) -> bool:
-        id_ = self.id_of(number)
-        header = self._ledger.header(id_)
-        if header is None:
-            return False
-        kept = (turn for turn, _ in islice(self._ledger.read(id_), _OPENING_TURNS + 1) if turn)
-        self._add(number, list({turn.id: turn for turn in tidied(kept)}.values()))
-        self._by_origin[header.origin].append(number)
-        return True
-
-    def _add(self, number: int, turns: list[Turn]) -> None:
-        self._turn_ids[number] = [turn.id for turn in turns]
-        prefixes = list(_prefixes(turns))
-        for prefix in prefixes:
-            insort(self._starting_with[prefix], number)
-        insort(self._ending_after[prefixes[-1]], number)
-        if any(GONE in turn.text for turn in turns):
-            insort(self._scrubbed, number)
-
-
-def _prefixes(turns: Iterable[Turn]) -> Iterator[int]:
-    """Return a hash of none of the turns, of the first, of the first two, and so on.
-
-    A long output counts by its size.
-    """
-    prefix = 0
-    yield prefix
-    for turn in turns:
-        prefix = hash((prefix, turn.role, turn.call_id, turn.size or one_line(turn.text)))
-        yield prefix
 
 
 @dataclass
@@ -211,7 +58,7 @@ class _Importer:
     batch: list[tuple[Header, list[Turn]]] = field(default_factory=list)
     batch_chars: int = 0
     met: set[str] = field(default_factory=set)
-    openings: dict[str, _SameOpening] = field(default_factory=dict)
+    openings: dict[str, SameOpening] = field(default_factory=dict)
 
     def read(self, source: Input) -> None:
         problems: list[str] = []
@@ -255,7 +102,7 @@ class _Importer:
                 self.gained[header.id] += add_turns(self.store, header, turns, durable=False)
 
     def _take(self, source: Input, agent: str, transcript: Transcript, parsed: Iterator[ParsedMessage]) -> None:
-        opening = list(islice(parsed, _OPENING_TURNS))
+        opening = list(islice(parsed, OPENING_TURNS))
         if not opening or self._has_original(transcript):
             return
         header = self._header(source, agent, transcript, opening)
@@ -303,7 +150,7 @@ class _Importer:
     def _id_by_opening(self, origin: str, opening: list[ParsedMessage]) -> str:
         """A conversation with no name is the one that opens the same way, unless another file's goes on otherwise."""
         first = fingerprint(opening[0])
-        alike = self.openings.get(first) or _SameOpening(self.store.ledger, first)
+        alike = self.openings.get(first) or SameOpening(self.store.ledger, first)
         is_newly_shared = first not in self.openings and alike.id_of(0) in self.met
         if is_newly_shared:  # Most openings are met once, and are not worth the memory.
             self.openings[first] = alike

@@ -4,7 +4,7 @@ import pytest
 
 from icecli.agents import AGENTS, codex
 from icecli.apps import responses_items
-from icecli.conversations import importing
+from icecli.conversations import tidying
 
 
 @pytest.mark.parametrize("tag", codex.NOTICE_TAGS)
@@ -16,4 +16,4 @@ def test_a_notice_is_not_the_users_but_a_question_about_one_is(tag, form, is_typ
     text = form.format(tag)
     assert bool(AGENTS["codex"].read_event({"prompt": text}).prompt) is is_typed
     assert (responses_items.to_message({"role": "user", "content": text})["role"] == "user") is is_typed
-    assert bool(importing._typed(text)) is is_typed
+    assert bool(tidying._typed(text)) is is_typed
