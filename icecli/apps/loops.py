@@ -137,6 +137,6 @@ def _take(toolbox: Toolbox, call: Call, number: int, done: dict[str, Step], guar
         return Step(number, call.name, arguments, refusal.reason, "refused")
     result, worked = toolbox.run(call)
     if guard:
-        guard.follow(None, arguments, has_failed=not worked)
+        guard.follow(None, arguments, has_failed=lambda: not worked)
     done[key] = Step(number, call.name, arguments, result, "succeeded" if worked else "failed")
     return done[key]

@@ -95,8 +95,8 @@ class Guard:
         notice = f'refused a call: "{one_line(rule.text, 80)}" To allow it here: `ice check --lift {rule.id}`'
         return Refusal(redact("\n".join(reason)), redact(notice))
 
-    def follow(self, tool: str | None, arguments: object, has_failed: bool) -> None:
-        """Note the edits and the required commands of a call that has run."""
+    def follow(self, tool: str | None, arguments: object, has_failed: Callable[[], bool]) -> None:
+        """Note the edits and the required commands of a call that has run. `has_failed` may read a transcript."""
         rules = [rule for rule in checked_rules(self._vault, self._agent) if any(each.before for each in rule.checks)]
         if not rules:
             return
@@ -104,7 +104,7 @@ class Guard:
 
         judge = self._judge(rules)
         was_due = set(judge.due)
-        judge.follow(read_call(tool, arguments, str(self._folder)), has_failed)
+        judge.follow(read_call(tool, arguments, str(self._folder)), has_failed())
         self._note([f"{_DUE if key in judge.due else _DONE} {key}" for key in judge.due ^ was_due])
 
     def _judge(self, rules: Sequence["Rule"]) -> "Judge":

@@ -48,7 +48,7 @@ def after_tool(event: Event, store: Store, window: Window) -> Reply:
     """Return the rules and the history of the files that a tool touched. Most calls get nothing."""
     tool, payload = event.tool, event.payload
     guard = Guard(store.folder, event.session, event.agent.name, event.folder, store.reporter.notice)
-    guard.follow(str(payload.get("tool_name")), payload.get("tool_input"), event.agent.has_failed(event))
+    guard.follow(str(payload.get("tool_name")), payload.get("tool_input"), lambda: event.agent.has_failed(event))
     paths = [folder / path for folder in tool.folders() for path in ("", *tool.paths, *paths_named(tool.command))]
     files = window.new_files(_files_read(tool))
     if not files and not window.lacks_rules(paths):

@@ -39,6 +39,7 @@ DONE = "done"  # The exit status, and the rest to print, as (1 or 2, bytes).
 
 
 def is_wanted() -> bool:
+    """Read the switch here, since importing `base.settings` would take longer than a warm call."""
     return os.environ.get("ICE_WARM", "").strip().lower() not in ("off", "0", "no", "false")
 
 

@@ -197,9 +197,8 @@ class Document:
 
     def memories(self, *, with_comments: bool = False) -> list[Memory]:
         """Return the memories, with secrets redacted unless allowed. `with_comments` keeps `%%` comments."""
-        from icecli.base.secrets import (
-            redact,
-        )  # The hook before a tool reads only blocks, and starts faster without it.
+        # The hook before a tool reads only blocks, and starts faster without this import.
+        from icecli.base.secrets import redact
 
         whole = "".join(self.lines)
         holds_secret = redact(whole) != whole
