@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import IO
@@ -27,7 +27,9 @@ from icecli.vault.scrub import decodings, scrub
 
 SETTINGS_FILES = (CONFIG, ".gitignore")
 _OWN_NAMES = (*FILE_KINDS, *SETTINGS_FILES, FORGOTTEN, NOTES_FOLDER, DIGESTS_FOLDER)
-_CUT = re.compile(rb"<!-- ice id=0[^\n]*-->\r?\n(?=- )")  # After one item in 32, the same in every version.
+# Versions of a long file differ in a few items, and what they share is read once. So each is cut at the same places:
+# after one item in 32, and a part that is new then after every item.
+_CUTS = tuple(re.compile(rb"<!-- ice id=%s[^\n]*-->\r?\n(?=- )" % start) for start in (b"0", b""))
 _TREE_ENTRY = re.compile(rb"\d+ ([^\0]+)\0.{20}", re.S)
 _OPERATIONS = "init|remember|forget|purge|undo|sync|compact|dream|connect|learn|review|edit|hand edit"
 _OWN_MESSAGE = re.compile(rf"(?:{_OPERATIONS}):(?: \w{{10}}| \d+ [a-z]+,?| shared files)*\s*(?:Ice-\w+: \w+\s*)*")
@@ -132,23 +134,28 @@ class Rewrite:
         if name in SETTINGS_FILES:  # A line that is still in use is the user's to change.
             used = (self._repository.root / name).read_bytes() if (self._repository.root / name).is_file() else b""
             return b"".join(line for line in data.splitlines(True) if line.strip() in used or not self._is_in(line))
-        # Versions of a long file differ in a few items. The parts that they share are read only once.
         name = name if name in FILE_KINDS else f"{NOTES_FOLDER}/"
         is_utf8 = data.isascii() or data.decode("utf-8", "ignore").encode() == data
-        cuts = [0, *(cut.end() for cut in _CUT.finditer(data) if is_utf8), len(data)]
-        return b"".join(self._part(name, data[start:end]) for start, end in pairwise(cuts))
+        return self._in_parts(name, data, _CUTS) if is_utf8 else self._scrubbed(name, data)
 
-    def _part(self, name: str, data: bytes) -> bytes:
-        if (name, data) not in self._cleaned:
-            try:
-                document = Document(name, data)
-            except IceError:  # It is cut off in mid-character, and can only be kept or dropped whole.
-                cleaned = data
-            else:
-                self.found |= scrub(document, self._ids, self._phrase)
-                cleaned = document.to_bytes()
-            self._cleaned[name, data] = f"{GONE}\n".encode() if self._is_in(cleaned) else cleaned
-        return self._cleaned[name, data]
+    def _in_parts(self, name: str, data: bytes, cuts: Sequence[re.Pattern[bytes]]) -> bytes:
+        ends = [0, *(cut.end() for cut in cuts[0].finditer(data)), len(data)]
+        parts = [data[start:end] for start, end in pairwise(ends)]
+        for part in parts:
+            if (name, part) not in self._cleaned:
+                cleaned = self._in_parts(name, part, cuts[1:]) if cuts[1:] else self._scrubbed(name, part)
+                self._cleaned[name, part] = cleaned
+        return b"".join(self._cleaned[name, part] for part in parts)
+
+    def _scrubbed(self, name: str, data: bytes) -> bytes:
+        try:
+            document = Document(name, data)
+        except IceError:  # It is cut off in mid-character, and can only be kept or dropped whole.
+            cleaned = data
+        else:
+            self.found |= scrub(document, self._ids, self._phrase)
+            cleaned = document.to_bytes()
+        return f"{GONE}\n".encode() if self._is_in(cleaned) else cleaned
 
     def _is_in(self, data: bytes) -> bool:
         return bool(self._phrase and any(map(self._phrase.search, decodings(data))))
