@@ -272,6 +272,10 @@ class HookedAgent(CodingAgent):
             source=text("source"),
         )
 
+    def is_scripted(self, event: Event) -> bool:
+        """Return whether a program runs the agent and writes its prompts. Its transcript's reader must agree."""
+        return False
+
     def window_mark(self, event: Event) -> int:
         """Return a number for the latest loss of turns that no event announced, such as a rewind, or 0 for none."""
         start, tail = self.transcript_tail(event, _SEARCHED_BYTES) if self.signs_of_loss else (0, b"")

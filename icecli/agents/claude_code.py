@@ -27,6 +27,7 @@ _REJECTION = re.compile(
     r"(?s)(?:The user doesn't want to proceed|Permission for this tool use was denied).{0,300}?"
     r"(?:[Tt]he user said|reason for the rejection):\s*(.*?)(?:\n\nNote: The user's next message.*)?\Z"
 )
+_SCRIPTED = "sdk-"  # How the entry points of `claude -p` and the Agent SDK are named.
 _OTHER_SENDERS = ("task-notification", "peer", "coordinator", "channel")
 
 
@@ -45,7 +46,7 @@ def read(records: Records) -> Iterator[Transcript]:
         transcript.title = title if isinstance(title, str) else transcript.title
         transcript.branch = transcript.branch or str(record.get("gitBranch") or "")
         if "entrypoint" in record:  # A person may resume what a script began.
-            transcript.is_scripted = str(record["entrypoint"]).startswith("sdk-")
+            transcript.is_scripted = str(record["entrypoint"]).startswith(_SCRIPTED)
         uuid, parent = str(record.get("uuid")), record.get("parentUuid", "")
         if record.get("type") == "queue-operation":
             transcript.name = transcript.name or (_name(record, records.path) if "sessionId" in record else "")
@@ -240,6 +241,9 @@ class ClaudeCode(OneShotAgent):
             Setting(placement.mcp, (*placement.servers, "ice", "alwaysLoad"), True),  # It then waits for the tools.
             *([Setting(placement.hooks, ("enabledMcpjsonServers",), ["ice"])] if needs_enabling else []),
         ]
+
+    def is_scripted(self, event: Event) -> bool:
+        return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith(_SCRIPTED)
 
     def last_turn_start(self, tail: bytes) -> tuple[int | None, bool]:
         start, goes_back, offset, seen = None, False, 0, set[str]()

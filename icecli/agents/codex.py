@@ -45,7 +45,7 @@ def read(records: Records) -> Iterator[Transcript]:
             transcript.branch = str((payload.get("git") or {}).get("branch") or "")
             is_subagent = payload.get("parent_thread_id") or "subagent" in str(payload.get("source"))
             asker = DELEGATE if is_subagent else USER
-            transcript.is_scripted = payload.get("source") == "exec" or payload.get("originator") == "codex_exec"
+            transcript.is_scripted = _is_exec(payload)
             transcript.rewound += _reverted_prompts(records, payload)
         elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
             taken_back = [prompts.pop() for _ in range(min(payload["num_turns"], len(prompts)))]
@@ -75,6 +75,10 @@ def read(records: Records) -> Iterator[Transcript]:
 
     transcript.parsed = records.map(read_record)
     yield transcript
+
+
+def _is_exec(meta: dict[str, Any]) -> bool:
+    return meta.get("source") == "exec" or meta.get("originator") == "codex_exec"
 
 
 def _reverted_prompts(records: Records, meta: dict[str, Any]) -> Iterator[ParsedMessage]:
@@ -162,6 +166,12 @@ class Codex(OneShotAgent):
 
     def mcp_file(self, project: Path | None) -> Path:
         return _settings_folder(project) / "config.toml"
+
+    def is_scripted(self, event: Event) -> bool:
+        if not event.transcript:
+            return False
+        with event.transcript.open(encoding="utf-8", errors="replace") as file:
+            return any(_is_exec(header.get("payload", {})) for header in json_objects(file.readline()))
 
     def window_mark(self, event: Event) -> int:
         """After a rewind, it goes on in a new file, whose name has a second id."""

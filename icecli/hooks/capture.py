@@ -10,7 +10,7 @@ from icecli.base.clock import now, to_second
 from icecli.base.encoding import one_line
 from icecli.base.ids import make_id
 from icecli.base.secrets import redact
-from icecli.base.turn import ASSISTANT, USER
+from icecli.base.turn import ASSISTANT, DELEGATE, USER
 from icecli.conversations.hook_state import Heard, Recording, changing_hook_state, hook_state
 from icecli.conversations.sessions import session_header
 from icecli.index.ledger import Header
@@ -26,16 +26,18 @@ _TAIL_BYTES = 2**22
 
 def hear(store: Store, event: Event) -> None:
     """Hold the event's prompt or reply until it is clear whether a transcript has it."""
-    role, text = (USER, event.prompt) if event.step == Step.PROMPT else (ASSISTANT, event.reply)
+    is_prompt = event.step == Step.PROMPT
+    role = ASSISTANT if not is_prompt else DELEGATE if event.agent.is_scripted(event) else USER
+    text = event.prompt if is_prompt else event.reply
     if not text.strip() or Blocklist(store.folder).blocks(text):
         return
     heard = Heard(id=os.urandom(6).hex(), role=role, content=redact(text))
     with changing_hook_state(store, session_header(store.ledger, event.session).id) as state:
         if not state.is_first_time(event.call, "hear"):
             return
-        if role == USER:
+        if is_prompt:
             state.prompts, state.prompted = [*state.prompts, heard][-_MOST_PROMPTS:], to_second(now())
-        if role != USER or not event.transcript:
+        if not (is_prompt and event.transcript):
             state.said = [*state.said, heard][-_MOST_HEARD:]
 
 
@@ -92,7 +94,8 @@ def _record_heard(store: Store, header: Header, only_the_reply: bool) -> None:
     if missing:
         with changing_hook_state(store, header.id) as state:
             state.recording = recording
-        History(store, header).add(*({"role": each["role"], "content": each["content"]} for each in missing))
+        history = History(store, header, is_delegated=any(each["role"] == DELEGATE for each in missing))
+        history.add(*({"role": each["role"].replace(DELEGATE, USER), "content": each["content"]} for each in missing))
     _mark_recorded(store, header.id, recording)
 
 

@@ -144,12 +144,15 @@ class Tools:
 
 
 def _how_to_ask(item: "Memory") -> str:
+    from icecli.learning.evidence import FROM_A_SCRIPT
     from icecli.memory.review import question_about, why_it_waits
 
+    waits = f"{item.id} waits for the user because {why_it_waits(item)}. They can settle it in `ice review`."
+    if why_it_waits(item) == FROM_A_SCRIPT:  # A script's yes would not count either.
+        return waits
     return (
-        f"{item.id} waits for the user because {why_it_waits(item)}. They can settle it in `ice review`. Or ask them "
-        f"once, as the only question at the end of your reply, and call `review` after their answer. Ask word for word:"
-        f"\n{question_about(item)[0]}"
+        f"{waits} Or ask them once, as the only question at the end of your reply, and call `review` after their "
+        f"answer. Ask word for word:\n{question_about(item)[0]}"
     )
 
 

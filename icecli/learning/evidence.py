@@ -9,8 +9,10 @@ from enum import Enum
 from icecli.base.encoding import one_line
 from icecli.base.prose import literals, names, stands_in
 from icecli.base.terms import content_terms
-from icecli.base.turn import ASSISTANT, USER, Turn
+from icecli.base.turn import ASSISTANT, DELEGATE, USER, Turn
 from icecli.learning.sentences import is_document, own_sentences
+
+FROM_A_SCRIPT = "the quote is from a prompt that a script or an agent sent"
 
 _SHORTEST_QUOTE = 6  # In bytes, so that two Chinese characters are enough.
 _CLOSE, _RELATED = 0.7, 0.25  # The share of a rule's terms that are the user's.
@@ -133,7 +135,8 @@ def _keeps_sense(text: str, source: str) -> bool:
 
 def _weigh_rule(text: str, said: str, turn: Turn) -> Finding:
     if not said:
-        return Finding(Ruling.REVIEW, "the quote is not in words that the user typed")
+        reason = FROM_A_SCRIPT if turn.role == DELEGATE else "the quote is not in words that the user typed"
+        return Finding(Ruling.REVIEW, reason)
     if is_document(turn.text):
         return Finding(Ruling.REVIEW, "the quote is in a long text that may have been pasted", said)
     if not _keeps_sense(text, said):

@@ -1,7 +1,7 @@
 """What an agent remembers through MCP, checked against the conversation."""
 
 import pytest
-from helpers import hear, ice, import_talk, texts
+from helpers import hear, ice, import_talk, record_heard, texts
 
 from icecli.base.clock import now, to_second
 from icecli.hooks.mcp_tools import Tools
@@ -50,6 +50,15 @@ def test_the_assistants_words_and_old_conversations_pin_nothing(vault):
     vault.add_messages("talk", [{"role": "user", "content": "Any advice?"}, {"role": "assistant", "content": PROMPT}])
     remember(RULE, rule=True, quote=QUOTE)
     assert not vault.memories(kind="rule")
+
+
+def test_a_scripts_prompt_pins_nothing_before_or_after_it_is_recorded(vault, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_ENTRYPOINT", "sdk-cli")
+    hear(vault, "user", f"{PROMPT} From now on, always be brief.", "talk", "claude-code")
+    reply = remember(RULE, rule=True, quote=QUOTE)
+    assert "a script" in reply and "Ask word for word" not in reply
+    record_heard(vault, "talk", "claude-code")
+    assert not vault.memories(kind="rule") and vault.search("login test", kind="turn")
 
 
 def test_a_second_try_with_a_quote_takes_the_rule_out_of_the_inbox(vault):
