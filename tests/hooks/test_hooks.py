@@ -204,6 +204,14 @@ def test_a_change_to_the_rules_is_told_once(vault, project):
     assert played.fire("prompt", prompt="Hi.") == ""
 
 
+def test_a_proposal_that_was_shown_comes_again_as_a_rule(vault, project):
+    proposal = vault.remember("Format strings only with f-strings.", rule=True, by="codex")
+    played = Played("claude-code", "s", project)
+    assert "## Unreviewed" in played.fire("prompt", prompt="Format the strings of the report with f-strings.")
+    vault.accept(proposal.id)
+    assert f"## Rules\n- {proposal.text}" in played.fire("prompt", prompt="Go on.")
+
+
 def test_a_purged_rule_is_withdrawn_without_its_words(vault, project):
     vault.remember("Be brief.", rule=True)
     secret = vault.remember("Never mention the okapi merger.", rule=True)
