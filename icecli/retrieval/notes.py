@@ -26,6 +26,7 @@ _SYMBOL = re.compile(
     r"`(\w+(?:\.\w+)?)(?:\(\))?`|\b(\w+)\(\)|(?<![\w/.])([A-Za-z]\w*(?:_[A-Za-z]|[a-z][A-Z])\w*)(?![\w/]|\.\w)"
 )
 _MOST = 6
+_WISHES = ("decision", "preference")  # They say how code should be, and the next edit is usually what carries them out.
 
 _TRUST = {"inbox": 0.85, "digest": 0.9}
 _FOLLOWED = 15  # So many of a search's notes are checked for newer ones.
@@ -50,34 +51,37 @@ def fingerprints(store: Store, text: str) -> dict[str, str]:
 
 
 def stale_notes(store: Store) -> dict[str, str]:
-    rows = store.notes.naming_code()
-    return {row.key: why for row in rows if row.kind in NOTE_KINDS and (why := _staleness(store, row.text, row.meta))}
+    return {row.key: why for row in store.notes.naming_code() if (why := _staleness(store, row))}
 
 
-def _staleness(store: Store, text: str, meta: dict[str, str]) -> str:
+def _staleness(store: Store, note: NoteRow) -> str:
     """Return what has gone or changed since the note was written, or nothing."""
-    if "code" not in meta and not ("/" in text and _PATH.search(text)):
+    text, meta = note.text, note.meta
+    if note.kind not in NOTE_KINDS or ("code" not in meta and not ("/" in text and _PATH.search(text))):
         return ""
     workspace = Workspace(store)
     if not any(source.parts and source.root.is_dir() for source in workspace.sources.values()):
         return ""
-    if "code" not in meta:
-        return "; ".join(_unmarked(store.index.files, workspace, text, meta))
-    marks = [mark.rpartition("@") for mark in meta["code"].split(",")]
-    states = [(place.rpartition("#")[2], then, _state(workspace, place)) for place, _, then in marks]
-    return "; ".join(f"{name} has {'changed' if now else 'gone'}" for name, then, now in states if now != then)
+    found = _marked(workspace, meta["code"]) if "code" in meta else _unmarked(store.index.files, workspace, text, meta)
+    return "; ".join(f"{name} has {fate}" for name, fate in found if fate == "gone" or note.kind not in _WISHES)
 
 
-def _unmarked(files: Files, workspace: Workspace, text: str, meta: dict[str, str]) -> Iterator[str]:
+def _marked(workspace: Workspace, marks: str) -> Iterator[tuple[str, str]]:
+    for place, _, then in (mark.rpartition("@") for mark in marks.split(",")):
+        if (now := _state(workspace, place)) != then:
+            yield place.rpartition("#")[2], "changed" if now else "gone"
+
+
+def _unmarked(files: Files, workspace: Workspace, text: str, meta: dict[str, str]) -> Iterator[tuple[str, str]]:
     """Yield what is stale in a note typed by hand. It has no fingerprints, but its paths can still be looked for."""
     written = from_iso(meta.get("at", ""))
     for path in [path for path in _PATH.findall(text) if "/" in path and ".." not in path][:_MOST]:
         roots = [s.root for s in workspace.sources.values() if (s.root / path.partition("/")[0]).is_dir()]
         found = [root / path for root in roots if (root / path).exists()]
         if roots and not found and not any(workspace.content(file) for file in _named(files, path)):
-            yield f"{path} has gone"
+            yield path, "gone"
         elif found and written and found[0].stat().st_mtime > written.timestamp() + 60:
-            yield f"{path} has changed"
+            yield path, "changed"
 
 
 def _only(files: list[FileRow]) -> list[FileRow]:
@@ -211,7 +215,7 @@ def note_hit(store: Store, row: NoteRow, score: float, why: str) -> Hit:
     if row.kind == "archive":
         flag = f"held until {local_date(row.meta['until'])}" if "until" in row.meta else "archived"
     else:
-        stale = _staleness(store, row.text, row.meta) if row.kind in NOTE_KINDS else ""
+        stale = _staleness(store, row)
         flag = stale and f"may be stale: {stale}"
     scope = row.meta.get(SCOPE, "")
     return Hit(

@@ -225,6 +225,7 @@ def test_a_note_is_flagged_when_its_code_changes(vault, project):
     )
     vault.ingest(project)
     symbol, path = vault.remember("retry_call tries twice."), vault.remember("Settings are in src/old.py for now.")
+    vault.remember("retry_call must give up in the end.", kind="decision")
     write(project, {"src/net.py": "def retry_call():\n    return 2\n\ndef other():\n    return 9\n"})
     assert vault.status().stale == {}
     write(project, {"src/net.py": "def retry_call():\n    return 3\n"})
