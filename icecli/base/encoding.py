@@ -112,8 +112,8 @@ def to_json(value: object, *, compact: bool = False) -> str:
 
 
 def plain(value: Any) -> Any:
-    """Convert dataclasses to dictionaries of their public fields."""
+    """Convert dataclasses to dictionaries of their public fields, which are those that `repr` shows."""
     if dataclasses.is_dataclass(value):
-        names = [field.name for field in dataclasses.fields(value) if not field.name.startswith("_")]
+        names = [field.name for field in dataclasses.fields(value) if field.repr]
         return {name: plain(getattr(value, name)) for name in names}
     return [plain(each) for each in value] if isinstance(value, list | tuple) else value

@@ -45,6 +45,8 @@ def test_what_nobody_taught_reaches_no_named_user(vault, provider):
     with serving("--upstream", provider.url) as url:
         post(url, HOME)
         httpx2.post(f"{url}/v1/remember", json={"text": "Parcels go to Elm Street.", "rule": True}).raise_for_status()
+        items = httpx2.post(f"{url}/v1/context", json={}).json()["items"]
+        assert items and not any("source" in item for item in items)  # It would hold whole files and turns.
         vault.compact()
         post(url, QUESTION, user="bob")
         assert not is_told(provider) and "refund" in provider.last
