@@ -163,7 +163,9 @@ class Agent:
             store.reporter.notice(failure)
             return Outcome(answer.strip(), False, tuple(steps), loop.builder.header.id, None, failure)
         is_unfinished = finish.outcome == "wants_tools"
-        gave_up = is_unfinished or answer.lstrip().startswith("FAILED") or (steps and steps[-1].status != "succeeded")
+        # A repeated call is refused, so it counts as it went the first time.
+        last = next((s for s in steps if (s.tool, s.arguments) == (steps[-1].tool, steps[-1].arguments)), None)
+        gave_up = is_unfinished or answer.lstrip().startswith("FAILED") or (last and last.status != "succeeded")
         succeeded = bool(check(answer.strip())) if check else not gave_up
         calls = [
             (s.tool, json.dumps(s.arguments)[1:-1], s.status == "succeeded") for s in steps if s.status != "refused"

@@ -113,6 +113,18 @@ def test_repeats_are_refused_and_the_steps_run_out(vault, provider):
     assert "no progress" in provider.last and not outcome.succeeded and "did not work" in outcome.procedure.text
 
 
+def test_an_async_tool_works_inside_a_loop_and_a_repeat_of_it_is_no_failure(vault, provider):
+    async def restart() -> str:
+        return "ok"
+
+    async def run():
+        return Agent(vault, model="openai:big", tools=[restart]).run("Restart it.")
+
+    provider.replies = [("restart", {}), ("restart", {}), "Done."]
+    outcome = asyncio.run(run())
+    assert [step.status for step in outcome.steps] == ["succeeded", "refused"] and outcome.succeeded
+
+
 def test_a_procedure_is_recalled_and_weighed_by_outcome(vault, provider):
     def restart(service: str) -> str:
         return "ok"
