@@ -76,7 +76,9 @@ def init_root(path: Path | None, approve: Callable[[Sequence["Memory"]], bool] |
     is_ours = root.parent == places.vaults_folder()
     if is_ours or discovery.is_adopted(root) or not discovery.looks_like_vault(root) or not any(root.iterdir()):
         create_vault(root, reporter)
-    elif approve is None or approve(Folder(root).memories(RULES)):
+    elif approve is None:
+        raise discovery.not_adopted(root)
+    elif approve(Folder(root).memories(RULES)):
         adopt_vault(root, reporter)
     else:
         raise IceError(f"{root} was not adopted.", "Edit or delete it, and run `ice init` again.")

@@ -5,7 +5,7 @@ import stat
 import pytest
 from helpers import ROOT, git, ice, paths, texts, write
 
-from icecli import Vault, VaultNotFound
+from icecli import IceError, Vault, VaultNotFound
 
 
 def test_the_first_write_creates_a_private_vault_outside_the_project(project, tmp_path):
@@ -100,7 +100,9 @@ def test_the_global_vault_joins_and_comes_first(vault, tmp_path):
 
 def test_the_example_vault_is_valid(project):
     shutil.copytree(ROOT / ".icevault.example", project / ".icevault")
-    with Vault.init() as vault:
+    with pytest.raises(IceError, match="ice init"):
+        Vault.init()
+    with Vault.init(approve=bool) as vault:
         assert len(vault.memories(kind="rule")) == 3
         assert paths(vault.search("how many API calls a minute does DHL allow?"))[0] == "notes/carriers.md"
         assert [text for text in texts(vault.context().items) if text.startswith("[")] == [
