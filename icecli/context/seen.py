@@ -21,8 +21,7 @@ class Seen:
     rules: Mapping[str, str] = field(default_factory=dict)
 
     def has(self, item: Item) -> bool:
-        # A rule keeps the id under which it may have been shown, or muted, while it was only a proposal.
-        if item.kind != "rule" and any(id_ in self.ids for id_ in (item.id, item.session, *shown_ids(item))):
+        if any(id_ in self.ids for id_ in (item.id, item.session, *shown_ids(item))):
             return True
         if item.section != "code":
             return rule_key(item) in self.rules

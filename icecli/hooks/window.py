@@ -108,7 +108,7 @@ class Window:
             policy=_RULES_ONLY,
             seen=self._seen(state),
             new_files=self.new_files(files),
-            recent=[each["content"] for each in state.prompts[-1:]],
+            recent=[each["content"] for each in reversed(state.prompts)],
         )
         return _reply(self.store, self.event, request, self.name)
 
@@ -218,7 +218,9 @@ def _measure() -> TokenCounter:
 
 def _reply(store: Store, event: Event, request: Request, window: str) -> Reply:
     current = pinned.rules_and_instructions(store, request.agent, request.conversation)
-    items = build_context(store, replace(request, rules=current)).items
+    # A rule keeps the id under which it may have been shown, or muted, while it was only a proposal.
+    seen = replace(request.seen, ids=set(request.seen.ids) - {rule.id for rule in current})
+    items = build_context(store, replace(request, rules=current, seen=seen)).items
     sent = request.seen.rules_after(current, items)
     reply = Reply(_text(items), items, window, sent, files=request.new_files, notices=_notices(items))
     if not event.agent.holds_rules_apart:
