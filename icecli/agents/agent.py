@@ -168,6 +168,7 @@ class HookedAgent(CodingAgent):
     }
     matchers: Mapping[Step, str] = {}  # Where only some of an event's occasions matter.
     takes_context_at = frozenset({Step.START, Step.PROMPT, Step.AFTER_TOOL, Step.SUBAGENT})
+    passes_output_on_at: tuple[Step, ...] = ()  # It would take even `{}` for text, so nothing is printed.
     names_subagents = True  # An event inside a subagent says so.
     shows_warnings = True  # It shows its user a hook's `systemMessage`.
     shares_transcript = False  # One file holds all of its conversations.

@@ -214,6 +214,7 @@ class ClaudeCode(OneShotAgent):
         Step.BEFORE_TOOL: "Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell|Monitor",
         Step.AFTER_TOOL: "Read|Edit|MultiEdit|Write|NotebookEdit|Bash|PowerShell|Monitor|Grep|Glob",
     }
+    passes_output_on_at = (Step.COMPACT,)  # As instructions for the summary.
     advice = "Restart Claude Code, and trust this folder if it asks."
     program = "claude"
     login = "Run `claude`, and then /login."

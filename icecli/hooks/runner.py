@@ -169,7 +169,8 @@ def _answer(event: Event, is_gated: bool, call: HookCall, progress: _Progress) -
     is_activity = bool(reply.items) or event.step != Step.AFTER_TOOL
     receipt = Receipt(store.folder.root, event.session, event.agent.name, reply, is_activity) if store else None
     try:
-        call.deliver(to_json(output, compact=True) + "\n", receipt)
+        is_silent = event.step in event.agent.passes_output_on_at
+        call.deliver("" if is_silent else to_json(output, compact=True) + "\n", receipt)
         if store and receipt and _ends_in_time(lambda: _record(store, receipt), _RECORD_SECONDS) and is_done:
             store.close()
     finally:

@@ -56,7 +56,9 @@ class Played:
             if self.agent.name == "cursor"
             else {"session_id": self.session, "cwd": str(self.project)}
         )
-        output = json.loads(ice("hook", self.agent.name, stdin=json.dumps(event), cwd=Path.home(), env=env).stdout)
+        printed = ice("hook", self.agent.name, stdin=json.dumps(event), cwd=Path.home(), env=env).stdout
+        assert (printed == "") is ((self.agent.name, step) == ("claude-code", "compact"))
+        output = json.loads(printed or "{}")
         return output.get("additional_context") or output.get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def turn(self, prompt, env=None):
