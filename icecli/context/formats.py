@@ -110,7 +110,8 @@ def _note_lines(items: list[Item]) -> list[str]:
     for item in items:
         label = f"{item.label}: " if item.label else ""
         date = f" ({local_date(item.time)})" if item.time else ""
-        lines.append(_bullet(_flag(item) + label + item.text + date))
+        id_ = f" (id {item.id})" if item.section == "tasks" else ""  # An agent closes a task by its id.
+        lines.append(_bullet(_flag(item) + label + item.text + date + id_))
     return lines
 
 

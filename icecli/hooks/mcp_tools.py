@@ -122,10 +122,18 @@ class Tools:
             return "\n".join(["The user said yes.", *kept, *notices])
 
     def forget(self, id: str) -> str:
-        """Remove one note or task by its id. Only the user can remove a rule."""
+        """Close a task that is done, or remove one note, by its id. Only the user can remove a rule."""
+        from icecli.memory.upkeep import close_task
+        from icecli.sdk.operations import run_changing
+
         with _opened() as (vault, _):
+            if run_changing(vault._store, close_task, vault._store, id):
+                return f"Closed the task {id}, which is now in the archive."
             outcome = vault.forget(id, approve=_spares_rules)
-        return f"Forgot {', '.join(memory.id for memory in outcome.memories) or id}."
+        return (
+            f"Forgot {', '.join(memory.id for memory in outcome.memories) or id}. Mentions in other words, and the "
+            "vault's history, stay. If it was private, tell the user that `ice forget --match TEXT --purge` erases all."
+        )
 
     def why(self, id: str) -> str:
         """Where a memory came from, who wrote it, and what it replaced."""
@@ -203,7 +211,8 @@ def _global_instead(missing: VaultNotFound, create: bool) -> "Vault":
 
 
 def _spares_rules(preview: "Forgetting") -> bool:
-    is_users = any(memory.kind in ("rule", "instruction") for memory in preview.memories)
-    if is_users or not preview.memories:
+    kinds = {memory.kind for memory in preview.memories} - {"digest"}
+    # A conversation's instruction may go along with a note from the same sentence, but not by itself.
+    if "rule" in kinds or kinds == {"instruction"} or not preview.memories:
         raise IceError("An agent cannot remove a rule or a turn.", "The user can, with `ice forget`.")
     return True

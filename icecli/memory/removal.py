@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from icecli.base.errors import BadArgument, NotFound
 from icecli.base.ids import resolve_prefix
@@ -23,6 +24,7 @@ from icecli.vault.phrase import GONE, Phrase, fold
 from icecli.vault.scrub import holds
 
 _SHORTEST_PHRASE = 3
+_LONGEST_REPLY = 50  # Turns. An agent speaks between its tool calls.
 
 
 @dataclass
@@ -174,8 +176,9 @@ def _source_and_echo(turn_index: Turns, memory: Memory) -> Iterator[tuple[str, T
     """Return the turn that the memory came from, and the reply to it, which often repeats it."""
     for source in turn_index.by_key([memory.meta.get("from", "")]):
         yield source.conversation, source.turn
-        for row in turn_index.between(source.conversation, source.position + 1, source.position + 1):
-            if row.turn.role == ASSISTANT and any(_states(each, memory) for each in _sentences(row.turn.text)):
+        later = turn_index.spoken_between(source.conversation, source.spoken + 1, source.spoken + _LONGEST_REPLY)
+        for row in takewhile(lambda row: row.turn.role == ASSISTANT, later if source.spoken else ()):
+            if any(_states(each, memory) for each in _sentences(row.turn.text)):
                 yield row.conversation, row.turn
 
 

@@ -7,9 +7,11 @@ from difflib import unified_diff
 from heapq import nlargest
 
 from icecli.base.clock import has_expired, now, to_minute
+from icecli.base.ids import resolve_prefix
 from icecli.base.prose import without_filler
 from icecli.base.terms import content_terms
-from icecli.memory.editor import MOST_RIVALS, MemoryEditor, Verdict, judge
+from icecli.index.store import Store
+from icecli.memory.editor import MOST_RIVALS, MemoryEditor, Verdict, editing, judge
 from icecli.vault.change import Change
 from icecli.vault.document import Document, Memory, block_id
 from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
@@ -41,6 +43,19 @@ def tidy(editor: MemoryEditor, said_often: list[tuple[str, str, dict[str, str]]]
             done["proposed"] += 1
     editor.change.subject = ", ".join(f"{number} {what}" for what, number in done.items())
     return DreamReport(done["merged"], done["expired"], done["raised"], done["proposed"], _diff(editor.change))
+
+
+def close_task(store: Store, prefix: str) -> bool:
+    """Archive a task as done. Return False if the id is no task's."""
+    memories = {memory.id: memory for memory in store.folder.all_memories()}
+    id_ = resolve_prefix(prefix, memories)
+    if id_ is None or memories[id_].kind != "task":
+        return False
+    with editing(store, "edit") as editor:
+        if task := editor.change.document(TASKS).memory(id_):
+            editor.archive(task, to_minute(now()))
+            editor.change.subject = id_
+    return True
 
 
 def _archive_expired(editor: MemoryEditor) -> int:

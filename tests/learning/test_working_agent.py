@@ -61,6 +61,30 @@ def test_a_scripts_prompt_pins_nothing_before_or_after_it_is_recorded(vault, mon
     assert not vault.memories(kind="rule") and vault.search("login test", kind="turn")
 
 
+def test_the_agent_closes_a_task_by_the_id_in_its_context_and_the_turn_stays(vault):
+    said = "Leave it for now, remind me before we merge."
+    import_talk(vault, said, session="talk")
+    vault.compact()
+    id_ = remember("Fix the copy of the cache before merging.", kind="task", quote=said).split()[1]
+    assert f"(id {id_})" in vault.context().text
+    assert "Closed" in Tools("codex").forget(id_[:7])
+    assert not vault.memories(kind="task") and id_ in [memory.id for memory in vault.memories(kind="archive")]
+    assert said in texts(vault.search("remind merge", kind="turn"))
+
+
+def test_forgetting_a_note_reaches_a_reply_that_came_after_a_tool_call(vault):
+    said = "The audit is on 14 March."
+    call = {"id": "c", "type": "function", "function": {"name": "ls", "arguments": "{}"}}
+    turns = [{"role": "user", "content": said}, {"role": "assistant", "content": None, "tool_calls": [call]}]
+    turns += [
+        {"role": "tool", "tool_call_id": "c", "content": "ok"},
+        {"role": "assistant", "content": "March 14, yes."},
+    ]
+    vault.add_messages("talk", turns)
+    assert "--purge" in Tools("codex").forget(remember(said, quote=said).split()[1])
+    assert "March" not in " ".join(texts(vault.search("audit March 14")))
+
+
 def test_a_second_try_with_a_quote_takes_the_rule_out_of_the_inbox(vault):
     prompt(vault, PROMPT)
     remember(RULE, rule=True)
