@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -74,14 +75,14 @@ class Judge:
                     if problem := self._edit_problem(rule, check, action):
                         yield Breach(rule, self._name(action), problem)
                 elif check.kind == DENY_COMMAND and _runs(action, check.pattern):
-                    yield Breach(rule, " ".join(action.words), "is not allowed")
+                    yield Breach(rule, shlex.join(action.words), "is not allowed")
                 elif (
                     check.before
                     and _runs(action, check.before)
                     and self._is_due(rule, check, actions[:at], action.after)
                 ):
                     problem = f"needs `{check.pattern}` to succeed since the last edit, by itself or before an &&"
-                    yield Breach(rule, " ".join(action.words), problem)
+                    yield Breach(rule, shlex.join(action.words), problem)
 
     def follow(self, actions: Sequence[Action], has_failed: bool = False) -> None:
         """Update `due` after a call has run. A script that failed may still have made its edits."""

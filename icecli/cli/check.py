@@ -32,7 +32,7 @@ def check_command(
     path: Annotated[str | None, typer.Option("--edit", metavar="PATH", help="Try an edit of this file.")] = None,
     text: Annotated[str, typer.Option("--text", metavar="TEXT", help="What that edit adds.", show_default=False)] = "",
     staged: Annotated[bool, typer.Option("--staged", help="Check the paths and text staged in git.")] = False,
-    history: Annotated[bool, typer.Option("--history", help="Count the past calls that broke each rule.")] = False,
+    history: Annotated[bool, typer.Option("--history", help="Count the past calls that each rule refuses.")] = False,
     propose: Annotated[bool, typer.Option("--propose", help="Have a model propose checks for the rules.")] = False,
     lift: Annotated[
         str | None,
@@ -116,7 +116,7 @@ def _history(vault: Vault, rules: list[Rule], as_json: bool) -> None:
         return
     for rule, own in broken:
         terminal.out(
-            "\n    ".join([f"{rule.id}  broken {count(len(own), 'time')}  {one_line(rule.text)}", *examples(own)])
+            "\n    ".join([f"{rule.id}  refuses {count(len(own), 'call')}  {one_line(rule.text)}", *examples(own)])
         )
     terminal.note(f"Tried {count(len(rules), 'checked rule')} on {count(calls, 'recorded tool call')}.")
 

@@ -201,15 +201,15 @@ def list_command(
         terminal.out_json(memories)
     elif not (memories or inherited):
         terminal.note(f"Nothing of the kind {kind}." if kind else "Nothing yet. Add something with `ice remember`.")
-    elif terminal.is_tty():
+    else:
         shown = [memory for memory in memories if kind or memory.kind != "digest"]
-        if shown or inherited:
+        if terminal.is_tty() and (shown or inherited):
             _print_table(shown, inherited)
+        elif shown:
+            terminal.out("\n".join(map(memory_line, shown)))
         if digests := len(memories) - len(shown):
             lines = count(digests, "line of a digest is", "lines of digests are")
             terminal.note(f"{lines} left out: `{ice_command('list --kind digest', use_global)}`")
-    else:
-        terminal.out("\n".join(map(memory_line, memories)))
 
 
 def _print_table(own: Sequence[Memory], inherited: Sequence[Memory]) -> None:
