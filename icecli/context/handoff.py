@@ -66,8 +66,7 @@ def left_off(store: Store, other_than: str | None = None, topic: Sequence[str] =
     items += _open_items(store, branch, items)
     others = [each for each in recent if each is not chosen and _is_recent(each.row, recent[0].row)]
     for other in others[:_MOST_OTHERS]:
-        opening = [each.turn for each in store.index.turns.between(other.row.key, 0, _MOST_SPOKEN)]
-        if request := first_request(opening) or other.request:
+        if request := _opening(store, other.row) or other.request:
             line = Line(gist(other.row.title or request.text, _GIST_CHARS), request)
             (item,) = _items(store, other.row, [(f"Another conversation, {other.about}", line)])
             items.append(replace(item, time=other.row.updated or None))
@@ -108,6 +107,11 @@ def _recent(store: Store, other_than: str | None, branch: str, enough: int) -> l
     return found
 
 
+def _opening(store: Store, row: ConversationRow) -> Turn | None:
+    rows = store.index.turns.spoken_between(row.key, 1, _MOST_SPOKEN)
+    return first_request([each.turn for each in rows if each.turn.status != REWOUND])
+
+
 def _spoken(turns: Turns, row: ConversationRow) -> list[Turn]:
     return [each.turn for each in reversed(turns.latest_spoken(row.key, _MOST_SPOKEN)) if each.turn.status != REWOUND]
 
@@ -145,6 +149,8 @@ def _handoff_items(store: Store, conversation: _Conversation, branch: str) -> li
     handoff = _as_curated(store.folder, row.key, turns, make_handoff(turns, project_checkouts(store.folder)))
     asked = ("Earlier request", handoff.background), (_REQUEST, handoff.request), ("Agreed to", handoff.agreed)
     lines = [(label, line) for label, line in asked if line]
+    if (first := _opening(store, row)) and not any(line.turn == first for _, line in lines):
+        lines.insert(0, ("First request", Line(gist(first.text, _GIST_CHARS), first)))
     parts = {"Answer": handoff.answer, _DONE: handoff.done, "Done earlier": handoff.done_earlier, _OPEN: handoff.open}
     for label, part in parts.items():
         lines += [(label, line) for line in part]
