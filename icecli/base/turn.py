@@ -7,6 +7,8 @@ DELEGATE = "delegate"  # A prompt from an agent or a script: it has the user's r
 CALL, RESULT = "call", "tool"
 SPOKEN = (USER, ASSISTANT, DELEGATE)
 REWOUND = "rewound"  # The status of a turn that the user took back. It can be searched, but teaches nothing.
+# How agents name our MCP tools. Their calls and results only repeat what is stored, perhaps as it once was.
+OUR_TOOLS = ("mcp__ice__", "mcp_ice_", "ice_")
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from icecli.base.encoding import one_line
 from icecli.base.prose import Span
+from icecli.base.turn import OUR_TOOLS
 from icecli.context.item import Item, from_hit
 from icecli.index.store import Store
 from icecli.index.turns import TurnRow
@@ -62,7 +63,8 @@ def just_said(store: Store, conversation: str, request: str) -> list[str]:
 
 def tool_results(store: Store, conversation: str, limit: int) -> list[Item]:
     """Return the latest tool results, newest first."""
-    return turn_items(store, store.index.turns.latest_results(conversation, limit), "results")
+    rows = store.index.turns.latest_results(conversation, limit)
+    return turn_items(store, [row for row in rows if not row.turn.speaker.startswith(OUR_TOOLS)], "results")
 
 
 def digest(store: Store, conversation: str) -> list[Item]:

@@ -7,6 +7,8 @@ from datetime import timedelta
 from pathlib import Path
 
 from icecli.base.clock import from_iso, to_second
+from icecli.base.encoding import decode
+from icecli.base.git import GitFailed, read_git
 from icecli.base.prose import IDENTIFIER, stands_in
 from icecli.base.terms import content_terms, words
 from icecli.base.turn import USER
@@ -25,6 +27,7 @@ from icecli.retrieval.commits import whole_commits
 from icecli.retrieval.episodes import rank_conversations
 from icecli.retrieval.filters import SearchFilter
 from icecli.retrieval.notes import note_hit, visible, with_newer_notes
+from icecli.retrieval.query import read_query
 from icecli.vault.layout import NOTE_KINDS
 from icecli.workspace import roles
 from icecli.workspace.definitions import definitions
@@ -40,6 +43,8 @@ _RECENT = timedelta(days=180)  # Before the repository's latest commit.
 _MOST_FILES_CHANGED = 6  # A commit that changes more says little about each.
 _LEAST_REASON_WORDS = 20
 _MECHANICAL = re.compile(r"(?i)(?:chore|style|docs?)[(:]|build\(deps|(?:\w+: )?(?:bump|merge|release)\b")
+_ONE_SUBJECT = 200  # Lines. A longer file has many, and most of its commits are about another.
+_WORDS_OF_THE_WORK = 4
 _FILES_EXPLAINED = 2
 _SHARED_WORDS = 6
 _MOST_POINTERS = 2
@@ -49,11 +54,13 @@ _COMMON = 6  # A file that users named in more conversations is not known for an
 def add_file_history(store: Store, request: Request, packer: Packer) -> None:
     """Add the notes and conversations that name the new files or their definitions, and the commits that say why."""
     workspace, prompt = Workspace(store), subject_of(request.recent[0]) if request.recent else ""
+    work = "\n".join(map(subject_of, request.recent))
     for file in _indexed(workspace, request.new_files):
         if not roles.is_boilerplate(file.path):
             names = _names(store, workspace, file)
             notes = _notes(store, request, names)
-            commits = _commit_items(store, _explaining(store, file, prompt, names), "explains a file that was read")
+            rows = _bearing_on(work, workspace, file, _explaining(store, file, work, names))
+            commits = _commit_items(store, _likeliest(rows, work), "explains a file that was read")
             packer.within(_NOTE_TOKENS).fill([item for item in notes if not _is_given(item, request, packer)])
             packer.within(_COMMIT_TOKENS).fill([item for item in commits if not _is_given(item, request, packer)])
             _add_conversations(store, request, packer, names, _focus(prompt, names))
@@ -107,7 +114,7 @@ def reasons_for_code(store: Store, request: Request, items: Sequence[Item]) -> l
     for file in _indexed(workspace, labels):
         names = _names(store, workspace, file)
         focus = _focus(request.query, names)
-        for row in _explaining(store, file, request.query, names):
+        for row in _likeliest(_explaining(store, file, request.query, names), request.query):
             shared = len(asked & content_terms(row.message))
             if _mentions(row.message, focus) or shared >= max(2, min(_SHARED_WORDS, len(asked) * 2 // 3)):
                 found.append(row)
@@ -117,7 +124,7 @@ def reasons_for_code(store: Store, request: Request, items: Sequence[Item]) -> l
 
 
 def _explaining(store: Store, file: FileRow, query: str, names: Sequence[str]) -> list[CommitRow]:
-    """Return the file's recent commits that give a reason, choosing those that share most with the query."""
+    """Return the file's recent commits that give a reason: only those that name the query's focus, if any do."""
     commits = store.index.commits
     if not len(commits.words) or not (newest := from_iso(commits.latest_time(file.source))):
         return []
@@ -126,7 +133,35 @@ def _explaining(store: Store, file: FileRow, query: str, names: Sequence[str]) -
     rows = commits.by_id([each.commit for each in recent if each.changed <= _MOST_FILES_CHANGED])
     paths = commits.paths([row.id for row in rows])
     rows = list({row.message: row for row in rows if _explains(row, paths[row.id], file, names)}.values())
-    rows, asked = [row for row in rows if _mentions(row.message, _focus(query, names))] or rows, content_terms(query)
+    return [row for row in rows if _mentions(row.message, _focus(query, names))] or rows
+
+
+def _bearing_on(work: str, workspace: Workspace, file: FileRow, rows: Sequence[CommitRow]) -> Sequence[CommitRow]:
+    """Keep a long file's commits only if they read like the work, or changed code that has a name from it."""
+    content = workspace.content(file)
+    if not (work and rows and content and len(content.lines) > _ONE_SUBJECT):
+        return rows
+    asked, text = content_terms(work) - content_terms(file.path), "\n".join(content.lines)
+    names = [name for name in read_query(work).symbols if name not in file.path and _mentions(text, [name])]
+
+    def changed_code(commit: CommitRow) -> str:
+        options = ["--format=", "--function-context", "--no-ext-diff", "--no-textconv", "--no-color"]
+        try:
+            patch = read_git(["show", *options, commit.sha, "--", file.path], workspace.sources[file.source].root)
+        except GitFailed:
+            return ""  # A shared index may have commits that this clone lacks.
+        return re.sub(r"(?m)^@@.*", "", decode(patch) or "")  # A hunk's header names the definition above it.
+
+    return [
+        row
+        for row in rows
+        if len(asked & content_terms(row.message)) >= _WORDS_OF_THE_WORK
+        or (names and _mentions(f"{row.message}\n{changed_code(row)}", names))
+    ]
+
+
+def _likeliest(rows: Sequence[CommitRow], query: str) -> list[CommitRow]:
+    asked = content_terms(query)
     return sorted(rows, key=lambda row: (len(asked & content_terms(row.message)), row.time))[-_MOST_COMMITS:]
 
 

@@ -154,6 +154,8 @@ def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranki
         return
     best = ranking.others[0]
     rows = stretch(store, best)
+    if all(row.turn.text == request.query for row in rows):
+        return  # The same prompt, which got no reply.
     is_a_decision = stands_out and _is_a_decision(rows, best, may_be_long=not is_question)
     # A short episode that is only likely is still worth its tokens if the user ruled in it, or later reversed it.
     if is_a_decision or (_is_short(rows) and (has_ruling(rows, best) or _is_reversed(store, request, rows))):

@@ -31,7 +31,10 @@ _ASKS = re.compile(
 _OPENS_A_QUESTION = re.compile(r"(?i)\W*(?:what|why|where|which|who|when|how)\b")
 _OPENS_YES_OR_NO = re.compile(r"(?i)(?:is|are|was|were|do|does|did|should|has|have|if|any)\b(?! you\b)")
 _LEAD_IN = re.compile(r"(?i)^\W*(?:(?:ok|okay|so|and|but|hm+|q|question)\W+)*")
-_ABOUT_THE_PAST = re.compile(r"(?i)\b(?:(?:did|didn['’]?t|have|had) (?:we|i)|remind me|you remember|last time)\b")
+_ABOUT_THE_PAST = re.compile(
+    r"(?i)\b(?:(?:did|didn['’]?t|have|had|why do|why are) (?:we|i)|remind me|you remember|last time)\b"
+    r"|\b(?:what|why|which|where|who|how)\b(?:(?!\b(?:it|this|that)\b)[^.?!])* again\?"
+)
 _ABOUT_THE_PRESENT = re.compile(r"(?i)\b(?:this|these|those|here|now|still|what (?:about|if)|how about)\b")
 _ABOUT_GIT = re.compile(
     r"(?i)\b(?:commits?|PRs?|pull requests?|rebase|(?:a|the|new) branch|(?:to|on|from) ma(?:in|ster))\b"

@@ -10,7 +10,7 @@ from icecli.base.clock import now, to_second
 from icecli.base.prose import sentence_ids
 from icecli.base.terms import content_terms
 from icecli.base.turn import ASSISTANT, REWOUND, USER, Turn
-from icecli.conversations.hook_state import HOOK_STATE, HookState, hook_state
+from icecli.conversations.hook_state import HOOK_STATE, HookState, changing_hook_state, hook_state
 from icecli.conversations.turns import clean
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
@@ -54,6 +54,9 @@ def remember_quoted(store: Store, request: RememberRequest, quote: str) -> Remem
             for id_ in sentence_ids(evidence.said):
                 taken[id_] = taken.get(id_) or memory.kind == "rule"
             store.ledger.set_state(conversation, _TAKEN, taken)
+    if conversation and store.ledger.state(conversation, HOOK_STATE):
+        with changing_hook_state(store, conversation) as state:
+            state.known.append(memory.id)  # The agent has just written it, so no hook need tell it.
     if memory.kind == "rule" and memory.id not in {rule.id for rule in pinned}:
         announce_later(store.folder, [memory])
         store.reporter.notice(f"Tell the user that this is now a rule, and that `ice forget {memory.id}` removes it.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from icecli.base.clock import now, to_second
 from icecli.base.prose import WHOLE_UP_TO, split_passages
 from icecli.base.terms import content_terms, index_terms, words
-from icecli.base.turn import SPOKEN
+from icecli.base.turn import OUR_TOOLS, SPOKEN
 from icecli.index.database import strength
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
@@ -173,7 +173,8 @@ def _second_hop(turns: Turns, query: Query, evidence: Evidence) -> Query:
 
 def _is_wanted(place: TurnPosition, filters: SearchFilter) -> bool:
     was_said = filters.as_of is None or place.time <= to_second(filters.as_of)
-    return was_said and ("turn" if place.spoken else "tool") in filters.kinds
+    is_echo = not place.spoken and place.speaker.startswith(OUR_TOOLS)
+    return was_said and not is_echo and ("turn" if place.spoken else "tool") in filters.kinds
 
 
 def _scores(

@@ -8,6 +8,7 @@ from helpers import git, ice, import_talk, write
 from icecli.base.prose import without_narration
 from icecli.context.prompts import subject_of
 from icecli.hooks import runner
+from icecli.hooks.mcp_tools import Tools
 
 ROUNDING = (
     "Invoice totals are a cent off from the bank's. Can you look at round_total in billing/totals.py?",
@@ -41,7 +42,7 @@ def fire(name, session="now", **more):
     outputs = []
     event = {"hook_event_name": name, "session_id": session, "cwd": ".", **more}
     runner.answer_hook(
-        ["claude-code"], runner.HookCall(deliver=lambda text, _: outputs.append(json.loads(text))), event
+        ["claude-code"], runner.HookCall(deliver=lambda text, _: outputs.append(json.loads(text or "{}"))), event
     )
     return outputs[0].get("hookSpecificOutput", {}).get("additionalContext", ""), outputs[0].get("systemMessage", "")
 
@@ -139,9 +140,10 @@ def test_a_dead_end_is_brought_up_before_it_is_tried_again(shop, is_first):
     assert "rapidfuzz" in given and "Take it out again" in given
 
 
-def test_a_question_about_the_past_gets_its_answer(shop):
+@pytest.mark.parametrize("question", ["why did we have slow backups?", "why was the backup slow again?"])
+def test_a_question_about_the_past_gets_its_answer(shop, question):
     prompt("Show me the open tickets.")
-    assert "compressed every file twice" in prompt("why did we have slow backups?")
+    assert "compressed every file twice" in prompt(question)
 
 
 def test_a_paste_is_searched_for_its_error():
@@ -166,6 +168,41 @@ def test_a_first_read_brings_the_reasons_for_a_file(shop, project):
     assert REASON in shop.context("make send_labels faster").text
     fire("PreCompact")
     assert REASON in fire("PostToolUse", tool_input={"command": "sed -n 1,9p labels.py"})[0]
+
+
+@pytest.mark.parametrize(
+    ("said", "is_given"),
+    [
+        ("dispatch() is too slow", True),
+        ("Can the labels go to the carrier in parallel, and not wait?", True),
+        ("weigh() gives pounds", False),
+    ],
+)
+def test_a_long_file_brings_only_the_commits_that_bear_on_the_work(shop, project, said, is_given):
+    git(project, "init", "-q")
+    for body, message in (("pass", "Add shipping"), ("wait()", f"Go one by one\n\n{REASON}")):
+        write(project, {"ship.py": "def weigh():\n" + "    pass\n" * 300 + f"\n\ndef dispatch():\n    {body}\n"})
+        git(project, "add", ".")
+        git(project, "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qm", message)
+    shop.ingest(project, embed="none")
+    given = prompt(said) + prompt("go ahead") + read("ship.py")
+    assert (REASON in given) is is_given
+
+
+def test_what_the_agent_saved_is_not_given_back_to_it_or_found_in_its_calls(shop):
+    said = "Labels are printed on the Zebra printer in the warehouse."
+    prompt(said)
+    Tools("claude-code").remember(said, quote=said)
+    work = "Make the warehouse printer print labels twice."
+    assert "Zebra" not in prompt(work)
+    call = {"id": "c", "type": "function", "function": {"name": "mcp__ice__remember", "arguments": json.dumps([said])}}
+    shop.add_messages("now", [{"role": "assistant", "content": None, "tool_calls": [call]}])
+    assert [hit.kind for hit in shop.search("Zebra printer") if "Zebra" in hit.text] == ["note"]
+
+
+def test_a_prompt_that_got_no_reply_is_not_recalled_when_it_is_sent_again(shop):
+    import_talk(shop, text := "Add keyboard shortcuts to the calendar widget.", session="failed")
+    assert prompt(text) == ""
 
 
 def test_injections_are_listed_without_their_text_and_can_be_muted(shop):
