@@ -264,6 +264,8 @@ def _wrapped(program: str, arguments: list[str]) -> list[str]:
     if program == "find":
         start = next((at + 1 for at, each in enumerate(arguments) if each in ("-exec", "-execdir")), len(arguments))
         return [UNKNOWN if each == "{}" else each for each in arguments[start:] if each not in (";", "+")]
+    if program == "ice" and (rest := _from_first_operand(arguments, ["--vault"]))[:1] == ["run"]:
+        return _from_first_operand(rest[1:], ["--vault", "--session"])
     if program not in _WRAPPERS or (program == "command" and arguments[:1] in (["-v"], ["-V"])):
         return []
     inner = _from_first_operand(arguments, _WRAPPERS[program].split())
