@@ -194,10 +194,17 @@ def _states(sentence: str, memory: Memory) -> bool:
     return len(wanted & said) >= 0.6 * len(wanted) > 0 or (len(said) > 1 and sentence in memory.text)
 
 
+def _stating(sentences: Sequence[str], memory: Memory) -> list[str]:
+    """Return the sentences that state a memory. If it has been reworded since, the closest ones stand in."""
+    shared = {sentence: len(content_terms(sentence) & content_terms(memory.text)) for sentence in sentences}
+    most = max([2, *shared.values()])
+    return [each for each in sentences if _states(each, memory)] or [each for each in sentences if shared[each] == most]
+
+
 def _without(turn: Turn, *memories: Memory) -> str:
     """Return the turn's text without the sentences that state the memories. Empty if the rest is not worth keeping."""
     text = turn.text
-    stating = [sentence for sentence in _sentences(text) if any(_states(sentence, each) for each in memories)]
+    stating = [sentence for memory in memories for sentence in _stating(_sentences(text), memory)]
     for sentence in stating:
         text = text.replace(sentence, GONE)
     return text if stating and not turn.size and len(content_terms(text.replace(GONE, ""))) > 1 else ""

@@ -85,6 +85,15 @@ def test_forgetting_a_note_reaches_a_reply_that_came_after_a_tool_call(vault):
     assert "March" not in " ".join(texts(vault.search("audit March 14")))
 
 
+def test_forgetting_a_reworded_note_keeps_the_rest_of_its_turn(vault):
+    import_talk(vault, "Prod is pinned to 23.0. Add a parser for sizes.", session="talk")
+    id_ = remember("Prod is pinned to 23.0.", quote="Prod is pinned to 23.0").split()[1]
+    notes = vault.path / "NOTES.md"
+    notes.write_text(notes.read_text().replace("to 23.0", "to the library's release 24.1"))
+    Tools("codex").forget(id_)
+    assert texts(vault.search("parser for sizes", kind="turn")) == ["[forgotten] Add a parser for sizes."]
+
+
 def test_a_second_try_with_a_quote_takes_the_rule_out_of_the_inbox(vault):
     prompt(vault, PROMPT)
     remember(RULE, rule=True)
