@@ -129,7 +129,7 @@ def show_command(
             help="Such as `src/app.py:10-40`.",
         ),
     ],
-    around: Annotated[int, typer.Option(min=0, max=10**6, help="Turns to show on each side of a turn.")] = 2,
+    around: Annotated[int, typer.Option(min=0, max=10**6, help="Turns to show on each side, without tool calls.")] = 2,
     lines: Annotated[str | None, typer.Option(metavar="FIRST-LAST", help="Only these lines.")] = None,
     grep: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only the lines that match.")] = None,
     state: Annotated[bool, typer.Option("--state", help="Of a tool call: running, succeeded or failed.")] = False,

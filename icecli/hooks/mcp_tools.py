@@ -44,7 +44,7 @@ class Tools:
         narrow it.
         """
         with _opened() as (vault, _):
-            text = page(vault.show(reference, around=2, agent=self._agent).text, lines, grep)
+            text = page(vault.show(reference, around=3, agent=self._agent).text, lines, grep)
         return text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}\n[… cut: pass `lines` or `grep`]"
 
     def remember(

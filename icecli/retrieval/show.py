@@ -10,7 +10,8 @@ from icecli.base.clock import local_date
 from icecli.base.encoding import one_line
 from icecli.base.errors import IceError, NotFound
 from icecli.base.ids import resolve_prefix
-from icecli.base.turn import Turn
+from icecli.base.prose import is_narration
+from icecli.base.turn import ASSISTANT, Turn
 from icecli.conversations.sessions import all_instructions, find_session
 from icecli.index.ledger import Ledger
 from icecli.index.store import Store
@@ -33,6 +34,7 @@ from icecli.workspace.read import Skipped
 _SHOWN = {"Notes": 40, "Said": 8, "Defined in": 5}
 _WHOLE_DEFINITIONS = 3
 _MOST_USES = 30
+_REACH = 50  # Spoken turns.
 
 
 def entity(store: Store, name: str, agent: str | None) -> Hit | None:
@@ -115,7 +117,14 @@ def _show_turn(store: Store, row: TurnRow, around: int) -> Hit:
     hit = turn_hit(store.folder.root, row, 1.0, "")
     if not around or row.turn.size:
         return replace(hit, text=store.ledger.whole_text(row.turn))
-    rows = store.index.turns.between(row.conversation, row.position - around, row.position + around)
+    turns, reach = store.index.turns, max(around, _REACH)
+    if row.spoken:  # An agent's tool calls and narration would fill the places of what was said.
+        said = turns.spoken_between(row.conversation, row.spoken - reach, row.spoken + reach)
+        said = [each for each in said if each == row or each.turn.role != ASSISTANT or not is_narration(each.turn.text)]
+        at = said.index(row)
+        rows = said[max(0, at - around) : at + around + 1]
+    else:
+        rows = turns.between(row.conversation, row.position - around, row.position + around)
     return replace(hit, text=_transcript([each.turn for each in rows], row.turn.id))
 
 
