@@ -10,6 +10,7 @@ from icecli.context.formats import FORMATS
 from icecli.context.item import Context, Item
 from icecli.context.prompts import recall_for_prompt
 from icecli.context.request import Policy, Request
+from icecli.context.seen import wording_id
 from icecli.conversations.requests import asks_where_we_left_off, topic_words
 from icecli.index.store import Store
 from icecli.models.tokens import load_token_counter
@@ -35,7 +36,9 @@ def build_context(store: Store, request: Request) -> Context:
         from icecli.context.handoff import left_off  # Imported on use, like the briefing: most calls need neither.
 
         topic = topic_words(request.query)
-        packer.fill(left_off(store, topic=topic), policy.handoff_share)
+        handoff = left_off(store, topic=topic)
+        if not all(wording_id(line) in request.seen.ids for line in handoff):
+            packer.fill(handoff, policy.handoff_share)
         has_subject = bool(topic)
 
     if has_subject:

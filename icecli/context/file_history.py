@@ -98,7 +98,8 @@ def _mentions(text: str, names: Sequence[str]) -> bool:
 def _notes(store: Store, request: Request, names: Sequence[str]) -> list[Item]:
     filters = SearchFilter(NOTE_KINDS, agent=request.agent)
     found = store.notes.by_id(_holding(store.notes.words, names))
-    rows = [row for row in found.values() if visible(store, row, filters) and _mentions(row.text, names)]
+    found = {id_: row for id_, row in found.items() if visible(store, row, filters) and _mentions(row.text, names)}
+    rows = list(store.notes.with_whole_lists(found).values())
     rows.sort(key=lambda row: (row.kind == "decision", row.meta.get("at", "")), reverse=True)
     hits = [note_hit(store, row, 0.0, "names a file that was read") for row in rows]
     hits = with_newer_notes(store, store.notes, hits, filters, _MOST_MENTIONS)

@@ -21,7 +21,7 @@ class Seen:
     rules: Mapping[str, str] = field(default_factory=dict)
 
     def has(self, item: Item) -> bool:
-        if any(id_ in self.ids for id_ in (item.id, item.session, *shown_ids(item))):
+        if any(id_ in self.ids for id_ in (item.id, item.session, wording_id(item), *shown_ids(item))):
             return True
         if item.section != "code":
             return rule_key(item) in self.rules
@@ -71,6 +71,11 @@ def shown_ids(item: Item) -> list[str]:
     if item.kind == "episode":  # A pointer leaves the episode itself to be recalled.
         return [f"{item.id}+pointer"] if item.source.is_pointer else [part.id for part in item.source.parts]
     return [f"{item.id}+{start}" for start, _ in item.source.spans] or [item.id]
+
+
+def wording_id(item: Item) -> str:
+    """Identify a note or a handoff's line by its words. A list has the id of whichever step was found."""
+    return f"words+{make_id(item.label, item.text)}"
 
 
 def turn_id(shown_id: str) -> str:

@@ -18,7 +18,7 @@ from icecli.context.conversation import just_said
 from icecli.context.formats import markdown
 from icecli.context.item import Item
 from icecli.context.request import Request
-from icecli.context.seen import Seen, rule_key, shown_ids
+from icecli.context.seen import Seen, rule_key, shown_ids, wording_id
 from icecli.conversations.hook_state import HookState, changing_hook_state, hook_state
 from icecli.conversations.sessions import session_header
 from icecli.hooks.injections import muted, record_injections
@@ -195,6 +195,7 @@ def mark_delivered(store: Store, session: str, reply: Reply) -> None:
             # A handoff shows only a sentence of a turn, so the turn may still be recalled.
             shown = [item for item in reply.items if item.id and not _is_rule(item) and item.section != "last"]
             ids = [*state.known, *(id_ for item in shown for id_ in shown_ids(item))]
+            ids += [wording_id(item) for item in reply.items if item.section in ("notes", "last")]
             state.known = list(dict.fromkeys(ids))[-_MOST_KNOWN:]
         if reply.is_whole:
             state.due = state.compacted = False

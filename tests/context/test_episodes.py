@@ -200,6 +200,25 @@ def test_what_the_agent_saved_is_not_given_back_to_it_or_found_in_its_calls(shop
     assert [hit.kind for hit in shop.search("Zebra printer") if "Zebra" in hit.text] == ["note"]
 
 
+def test_what_the_briefing_gave_does_not_come_again(shop):
+    write(shop.path, {"notes/release.md": "1. Merge the branches.\n2. Sign the installer.\n3. Publish the tag.\n"})
+    briefing = fire("SessionStart", "next", source="startup")[0]
+    assert "Sign the installer" in briefing and "Last request" in briefing
+    assert prompt("ok where were we?", "next") == prompt("Sign the installer with the new key.", "next") == ""
+
+
+def test_following_a_pointer_shows_what_was_said_and_not_the_tool_calls(vault):
+    turns = [{"role": "user", "content": "Why is the export slow?"}]
+    for id_ in "abcd":
+        call = {"id": id_, "type": "function", "function": {"name": "ls", "arguments": "{}"}}
+        turns += [{"role": "assistant", "content": f"Now let me look at {id_}:", "tool_calls": [call]}]
+        turns += [{"role": "tool", "tool_call_id": id_, "content": "ok"}]
+    vault.add_messages("talk", [*turns, {"role": "assistant", "content": "It sorts each page twice."}])
+    question = next(hit for hit in vault.search("export slow") if hit.label == "user")
+    shown = Tools(None).show(question.id)
+    assert "sorts each page twice" in shown and "let me" not in shown and "ls call" not in shown
+
+
 def test_a_prompt_that_got_no_reply_is_not_recalled_when_it_is_sent_again(shop):
     import_talk(shop, text := "Add keyboard shortcuts to the calendar widget.", session="failed")
     assert prompt(text) == ""
