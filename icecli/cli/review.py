@@ -165,10 +165,13 @@ def _kind(item: Memory) -> str:
 
 
 def _wording(item: Memory) -> str:
+    from icecli.memory.review import question_about
+
     pair = f" ({', '.join(_pair(item))})" if _pair(item) else ""
     scope = f"In {item.scope}: " if item.scope else ""
     dropped = " (a save dropped this rule: accept to keep it, drop to delete it)" if item.is_dropped_rule else ""
-    return f"{scope}{one_line(item.text)}{pair}{dropped}"
+    text = question_about(item)[0] if pair else item.text  # To accept is then to say yes.
+    return f"{scope}{one_line(text)}{pair}{dropped}"
 
 
 def _line(item: Memory) -> str:

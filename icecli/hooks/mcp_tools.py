@@ -72,7 +72,7 @@ class Tools:
         (regexes), or `require` ("pytest") with `before` ("git commit").
         """
         with _opened(create=True) as (vault, notices):
-            by, waiting = self._agent or "mcp", {item.id for item in vault.memories(kind="inbox")}
+            by, known = self._agent or "mcp", {item.id: item.kind for item in _current(vault)}
             memory = vault.remember(
                 text,
                 rule=rule,
@@ -90,11 +90,11 @@ class Tools:
                 before=before,
             )
             lines = [f"Remembered {memory.id} in {memory.path}.", *notices]
-            new = [item for item in vault.memories(kind="inbox") if item.id not in waiting]
+            new = [item for item in vault.memories(kind="inbox") if item.id not in known]
             lines += [_how_to_ask(item) for item in new]
-            if memory.id in waiting:
+            if known.get(memory.id) == "inbox":
                 lines.append("It still waits for the user, in `ice review`. Do not ask them again.")
-            elif not (new or replaces):
+            elif not (new or replaces or memory.id in known):
                 lines += self._ask_about_close_ones(vault, memory)
         return "\n".join(lines)
 
@@ -149,6 +149,12 @@ class Tools:
             "Does it replace one of these? If so, repeat your call with that id as `replaces`, or both will stay."
         )
         return [question, *(f"{old.id} ({old.kind}) {one_line(old.text, 200)}" for old in close)] if close else []
+
+
+def _current(vault: "Vault") -> list["Memory"]:
+    from icecli.vault.layout import INBOX, NOTES, RULES, TASKS
+
+    return [memory for name in (RULES, NOTES, TASKS, INBOX) for memory in vault._store.folder.memories(name)]
 
 
 def _how_to_ask(item: "Memory") -> str:

@@ -380,7 +380,7 @@ class Vault:
             return all_instructions(self._store.ledger)
         require_choice("kind", kind or "note", (*MEMORY_KINDS, "instruction"))
         folder, reporter = self._store.folder, self._store.reporter
-        documents = (shown_document(folder, reporter, name) for name in folder.stamps())
+        documents = (shown_document(folder, reporter, name) for name in folder.stamps(digests=kind in (None, "digest")))
         found = [*(memory for each in documents for memory in each.memories()), *uncommitted_rules(folder)]
         return [memory for memory in found if memory.kind in kinds_named(kind)]
 

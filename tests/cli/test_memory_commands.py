@@ -100,9 +100,9 @@ def test_list_in_a_terminal_is_a_table_without_digests(vault, width):
     assert hint.startswith(f"{len(digests)} line") and "`ice list --kind digest`" in hint
     assert digests[0].id in in_terminal("list", "--kind", "digest", width=width).text
 
-    ids = [memory.id for memory in vault.memories()]
+    ids = [memory.id for memory in vault.memories() if memory not in digests]
     assert [line.split()[0] for line in ice("list").stdout.splitlines()] == ids
-    assert [memory["id"] for memory in json.loads(ice("list", "--json").stdout)] == ids
+    assert [memory["id"] for memory in json.loads(ice("list", "--json").stdout)] == [*ids, *(d.id for d in digests)]
 
 
 def test_a_phrase_that_nothing_holds_is_explained_before_the_question(vault):

@@ -94,6 +94,12 @@ def test_forgetting_a_reworded_note_keeps_the_rest_of_its_turn(vault):
     assert texts(vault.search("parser for sizes", kind="turn")) == ["[forgotten] Add a parser for sizes."]
 
 
+def test_a_duplicate_is_not_asked_what_it_replaces(vault):
+    vault.remember("The staging database listens on port 5432.")
+    assert "Does it replace" in remember("The staging database is backed up each night.")
+    assert "Does it replace" not in remember("The staging database is backed up each night.")
+
+
 def test_a_second_try_with_a_quote_takes_the_rule_out_of_the_inbox(vault):
     prompt(vault, PROMPT)
     remember(RULE, rule=True)
