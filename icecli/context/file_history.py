@@ -206,9 +206,8 @@ def _add_conversations(
         if ranked and ranked[0].best.conversation in pointed_to and (best := confirmed(store, ranked, naming, focused)):
             add_whole(store, request, packer, best)
             return
-    named = {
-        row.conversation: row for row in rows if row.turn.role == USER and _mentions(row.turn.text, focus or names)
-    }
+    asked = (row for row in rows if row.turn.role == USER)  # Of a pasted log, only the errors count.
+    named = {row.conversation: row for row in asked if _mentions(subject_of(row.turn.text), focus or names)}
     given = {row.conversation for row in turns.by_key([turn_id(id_) for id_ in request.seen.ids])}
     if len(named) <= _COMMON and not given & named.keys():
         latest = list(named.values())[-_MOST_POINTERS:]

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from icecli.base.encoding import one_line
-from icecli.base.prose import is_narration, without_narration
+from icecli.base.prose import IDENTIFIER, is_narration, stands_in, without_narration
 from icecli.base.settings import is_switched_on
-from icecli.base.terms import content_terms
+from icecli.base.terms import content_terms, words
 from icecli.base.turn import ASSISTANT, USER
 from icecli.context import episodes, recall
 from icecli.context.budget import Packer
@@ -46,6 +46,7 @@ _SHORT_CHARS = 2500
 _STANDS_OUT = 0.68, 0.18
 _STANDS_OUT_FOR_A_QUESTION = 0.5, 0.18  # A short question shares few words with anything.
 _LIKELY = 0.58, 0.08
+_NAMED = 0.3, 0.12  # A terse prompt matches nothing well, but it may name code that only one conversation wrote.
 _CHANCE = 0.35  # Where there is no third conversation to show it.
 _DEAD_END, _DEAD_END_FOR_FEW_WORDS = 0.55, 0.25  # The least scores.
 _SAME_SUBJECT, _NEAR_SUBJECT = 0.7, 0.62  # Between one episode's end and another episode.
@@ -150,15 +151,18 @@ def _warn_of_a_dead_end(store: Store, request: Request, packer: Packer, ranking:
 def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranking, is_question: bool) -> None:
     """Add the best episode whole if it stands out and holds a decision, and otherwise mostly a pointer."""
     stands_out = ranking.passes(_STANDS_OUT_FOR_A_QUESTION if is_question else _STANDS_OUT)
-    if not (stands_out or ranking.passes(_LIKELY)):
+    is_named = ranking.passes(_NAMED) and ranking.others[0].is_named
+    if not (stands_out or is_named or ranking.passes(_LIKELY)):
         return
     best = ranking.others[0]
     rows = stretch(store, best)
     if all(row.turn.text == request.query for row in rows):
         return  # The same prompt, which got no reply.
-    is_a_decision = stands_out and _is_a_decision(rows, best, may_be_long=not is_question)
+    is_a_decision = (stands_out or is_named) and _is_a_decision(rows, best, may_be_long=stands_out and not is_question)
     # A short episode that is only likely is still worth its tokens if the user ruled in it, or later reversed it.
-    if is_a_decision or (_is_short(rows) and (has_ruling(rows, best) or _is_reversed(store, request, rows))):
+    if is_a_decision or (
+        _is_short(rows) and (has_ruling(rows, best, anywhere=True) or _is_reversed(store, request, rows))
+    ):
         add_whole(store, request, packer, ranking.others)
     else:
         _add_pointer(store, request, packer, best, "likely")
@@ -175,7 +179,14 @@ def _is_short(rows: Sequence[TurnRow]) -> bool:
 
 def _is_reversed(store: Store, request: Request, rows: Sequence[TurnRow]) -> bool:
     later, _ = _on_its_subject(store, request, rows, leading=set())
-    return any(reverses(candidate) for _, candidate in later)
+    return any(_may_reverse(candidate, request) for _, candidate in later)
+
+
+def _may_reverse(later: Candidate, request: Request) -> bool:
+    """Return whether the user changed their mind there, or spoke again of an identifier that the prompt names."""
+    names = [word for word in words(request.query or "".join(request.recent[:1])) if IDENTIFIER.search(word)]
+    said = [match.text for match in later.matches if match.row.turn.role == USER]
+    return reverses(later) or any(stands_in(name, text) for name in names[:_MOST_NAMES] for text in said)
 
 
 def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Candidate, why: str) -> None:
@@ -186,8 +197,8 @@ def _add_pointer(store: Store, request: Request, packer: Packer, candidate: Cand
 
 def _add_notes(store: Store, request: Request, packer: Packer) -> None:
     notes, _ = recall.choose(store, recall.find(store, request, 0, _NOTE_KINDS), request.query, packer.chosen)
-    if notes and notes[0].score >= _NOTE_BEARS_ON_WORK:
-        packer.within(_NOTE_TOKENS).fill([note for note in notes if not request.seen.has(note)])
+    close = [note for note in notes if note.score >= _NOTE_BEARS_ON_WORK]
+    packer.within(_NOTE_TOKENS).fill([note for note in close if not request.seen.has(note)])
 
 
 def _add_answers(store: Store, request: Request, packer: Packer, least: float, with_turns: bool) -> None:
@@ -224,9 +235,10 @@ def _on_its_subject(
         return is_later(row) or row.conversation in leading - {last.conversation}
 
     found = [each for each in rank_conversations(store, text, counts) if not _is_in_window(each, request)]
-    reversals = [each for each in found if is_later(each.best) and reverses(each)]
+    reversals = [each for each in found if is_later(each.best) and _may_reverse(each, request)]
     same = [each for each in found if each.score >= (_SUBJECT_OF_A_REVERSAL if each in reversals else _SAME_SUBJECT)]
-    same = sorted(same, key=lambda each: each.best.turn.time)[-_MOST_OTHERS:]  # The latest has the last word.
+    # The latest has the last word, but a mere mention must not crowd out a change of mind.
+    same = sorted(same, key=lambda each: (reverses(each), each.best.turn.time))[-_MOST_OTHERS:]
     near = [each for each in found if each.score >= _NEAR_SUBJECT and is_later(each.best) and each not in same]
     return [([row for row in stretch(store, each) if counts(row)], each) for each in same], near[:1]
 
@@ -237,7 +249,7 @@ def _is_in_window(candidate: Candidate, request: Request) -> bool:
 
 def _places(store: Store, query: str) -> list[Item]:
     """Return `path:line` for each identifier in the prompt that has one definition. The agent reads the file itself."""
-    names = [name for name, sureness in read_query(query).symbols.items() if sureness >= 1]
+    names = [name for name, sureness in read_query(query).symbols.items() if sureness >= 1 or f"{name}(" in query]
     if not (names and len(store.index.files.words)):
         return []
     workspace, items = Workspace(store), []
@@ -248,4 +260,4 @@ def _places(store: Store, query: str) -> list[Item]:
             item = Item("code", f"{label}:{line}-{line}", "code", one_line(lines[line - 1], 100), "named", label=label)
             item = replace(item, path=file.path, start_line=line, end_line=line)
             items.append(item.with_source(root=str(workspace.sources[file.source].root), is_pointer=True))
-    return items[:_MOST_NAMES]
+    return list(dict.fromkeys(items))[:_MOST_NAMES]

@@ -13,7 +13,7 @@ from itertools import pairwise, takewhile
 
 from icecli.base.encoding import one_line
 from icecli.base.prose import PATH, Span, is_narration, split_passages, split_sentences, stands_in
-from icecli.base.terms import content_terms
+from icecli.base.terms import content_terms, words
 from icecli.base.turn import ASSISTANT, REWOUND, USER
 from icecli.conversations.requests import asks_for_a_fact, is_chore, is_pleasantry, is_small_talk, points_back
 from icecli.conversations.tool_output import has_trouble
@@ -39,6 +39,7 @@ _LONGEST_DIGRESSION = 3500  # Characters, as are the next two.
 _LONGEST_FRINGE = 1200
 _ONE_SUBJECT = 7000
 _COHESION, _ENOUGH_TERMS = 0.15, 4  # The share, or the number, of an exchange's terms that keep it on the subject.
+_OF_ANY_WORK = content_terms("add change fix make new use one now test pass commit branch")
 _REACH = 30  # Spoken turns on each side of the best one.
 _GIVES_UP = re.compile(
     r"(?i)\b(?:reject(?:ed)?|revert(?:ed)?|(?:roll|back|rip|take|took)(?:ed|ped)? (?:it|that|this|them) (?:back|out)"
@@ -47,13 +48,14 @@ _GIVES_UP = re.compile(
     r"|(?:stick|stay|go back)(?:ing)? (?:with|to)|staying on|(?:scrap|ditch)(?= \w))\b"
 )
 _CHANGES_MIND = re.compile(
-    r"(?i)\b(?:changed? (?:of )?(?:my |our )?(?:mind|plan)|after all|second thoughts?|no longer)\b"
+    r"(?i)\b(?:changed? (?:of )?(?:my |our |their )?(?:mind|plan)|after all|second thoughts?|no longer)\b"
 )
 _RULES_ON = re.compile(
     r"(?i)^(?:no|careful|wrong)\b|\b(?:never|always|must|because|instead|rather than|only (?:if|when))\b"
     r"|\bshould(?: not|n['’]t)\b|(?:^|[,;:-] )(?:do not|don['’]?t|keep)\b"
 )
-_OPENS_AN_ANSWER = re.compile(r"(?i)\W*(?:no|not|nope|yes|yeah|ok|okay|but|careful|wrong|wait|hm+|that|this|it)\b")
+_AS_CODE = re.compile(r"(?<=\w\w\.)[^\W\d]\w{3,}|\b[^\W\d]\w{3,}(?=\()")
+_OPENS_AN_ANSWER = re.compile(r"(?i)\W*(?:no|not|nope|yes|yeah|but|careful|wrong|wait|hm+|that|this|it)\b")
 
 Exchange = list[TurnRow]  # A user's turn, and the answers to it.
 
@@ -79,6 +81,7 @@ class Candidate:
     score: float
     matches: Sequence[Match]
     rare: frozenset[str]  # The terms and names that it shares with the text, and hardly any other conversation does.
+    is_named: bool = False  # It wrote one of those as code, as in `name(` or `module.name`.
 
     @property
     def best(self) -> TurnRow:
@@ -98,10 +101,13 @@ def rank_conversations(store: Store, text: str, only: Callable[[TurnRow], bool] 
         if only(match.row):
             found[match.row.conversation].append(match)
     few = min(_FEW, max(1, len({match.row.conversation for match in matches}) // 3))
-    ranked = []
+    ranked, said = [], set(words(text))
     for key, own in found.items():
         rare = {each for each, having in holders.items() if key in having and len(having) <= few}
-        ranked.append(Candidate(_score(own) + _FOR_A_NAME * bool(rare.intersection(names)), own, frozenset(rare)))
+        score = _score(own) + _FOR_A_NAME * bool(rare.intersection(names))
+        code = {name for match in own if match.shared & rare for name in _AS_CODE.findall(match.text)}
+        is_named = any(content_terms(name) & rare for name in code & said)
+        ranked.append(Candidate(score, own, frozenset(rare), is_named))
     return sorted(ranked, key=lambda candidate: -candidate.score)
 
 
@@ -115,14 +121,14 @@ def is_dead_end(store: Store, candidate: Candidate) -> bool:
 
 def reverses(candidate: Candidate) -> bool:
     """Return whether the user, in one of the best passages, gave something up or changed their mind."""
-    said = (match.text for match in candidate.matches[:_FEW] if match.row.turn.role == USER)
+    said = [match.text for match in candidate.matches[: 3 * _FEW] if match.row.turn.role == USER][:_FEW]
     return any(_GIVES_UP.search(text) or _CHANGES_MIND.search(text) for text in said)
 
 
-def has_ruling(rows: Sequence[TurnRow], candidate: Candidate) -> bool:
-    """Return whether the user, on the matching subject, corrected or constrained what the agent had proposed."""
+def has_ruling(rows: Sequence[TurnRow], candidate: Candidate, *, anywhere: bool = False) -> bool:
+    """Return whether the user corrected or constrained what the agent had proposed, in a passage that matches well."""
     replies = {row.id for before, row in pairwise(rows) if (before.turn.role, row.turn.role) == (ASSISTANT, USER)}
-    least = candidate.matches[0].score - _ON_SUBJECT
+    least = 0.0 if anywhere else candidate.matches[0].score - _ON_SUBJECT
     said = (match.text for match in candidate.matches if match.row.id in replies and match.score >= least)
     return any(_RULES_ON.search(each) for text in said for each in split_sentences(one_line(text)) if "?" not in each)
 
@@ -151,10 +157,13 @@ def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
         opening, terms = exchanges[at][0].turn.text, _terms(exchanges[at])
         if is_chore(opening) or is_pleasantry(opening) or (is_small_talk(opening) and not exchanges[at][1:]):
             continue
-        # An answer such as "no, undo it" belongs with what it answers, though they share no word.
+        # An answer such as "no, undo it" belongs with what it answers, though they share no word, and with no other.
         is_answered = at + 1 in kept and _is_an_answer(exchanges[at + 1][0].turn.text)
-        is_tied = is_answered or (at - 1 in kept and _is_an_answer(opening))
-        if is_tied or len(terms & subject) >= min(_ENOUGH_TERMS, max(1, int(_COHESION * len(terms)))):
+        is_cohesive = len(terms & subject) >= min(_ENOUGH_TERMS, max(1, int(_COHESION * len(terms))))
+        belongs = at - 1 in kept if at > core and _is_an_answer(opening) else is_answered or is_cohesive
+        # A correction may share no word with what it corrects, and an episode without it would mislead.
+        may_correct = at == core + 1 and "?" not in opening and not _AS_CODE.search(opening)
+        if belongs or may_correct or any(row.id in matching for row in exchanges[at]):
             kept.add(at)
             subject |= terms
     return [row for at in sorted(kept) for row in exchanges[at]]
@@ -165,7 +174,7 @@ def _is_an_answer(text: str) -> bool:
 
 
 def _terms(exchange: Exchange) -> set[str]:
-    return content_terms(" ".join(row.turn.text[:_TYPED_CHARS] for row in exchange))
+    return content_terms(" ".join(row.turn.text[:_TYPED_CHARS] for row in exchange)) - _OF_ANY_WORK
 
 
 def _run(exchanges: Sequence[Exchange], matching: set[int], fringe: int) -> int:

@@ -219,6 +219,27 @@ def test_following_a_pointer_shows_what_was_said_and_not_the_tool_calls(vault):
     assert "sorts each page twice" in shown and "let me" not in shown and "ls call" not in shown
 
 
+def test_a_terse_prompt_gets_the_one_episode_that_wrote_its_name_and_no_other_subject(shop):
+    turns = (
+        "add an orders.interleave(*lists), round robin",
+        "Added interleave. It stops at the shortest, as zip does.",
+    )
+    turns += ("dropping items silently is how we lost some last year. drain the longer ones", "It drains every input.")
+    turns += ("and add a mask(s) that hides card numbers", "Added mask.", "no, always 8 stars", "It uses eight now.")
+    import_talk(shop, *turns, session="small", time="2026-02-01")
+    given = prompt("simplify interleave, the zip_longest thing is ugly. just zip?")
+    assert "drain the longer ones" in given and "mask" not in given and "stars" not in given
+
+
+def test_a_later_word_on_the_same_identifier_comes_with_the_episode(shop):
+    first = ("write round_to(x, step) for prices", "Added round_to.", "finance wants halves to go up")
+    import_talk(shop, *first, "Halves round up now: round_to(25, 10) is 30.", session="old", time="2026-02-01")
+    second = ("SAP got reconfigured. round_to should do bankers rounding", "Ties go to the even multiple.")
+    import_talk(shop, *second, session="new", time="2026-02-02")
+    given = prompt("round_to(25, 10) returns 20, expected 30. customer complaint")
+    assert given.index("Halves round up") < given.index("this one holds") < given.index("bankers")
+
+
 def test_a_prompt_that_got_no_reply_is_not_recalled_when_it_is_sent_again(shop):
     import_talk(shop, text := "Add keyboard shortcuts to the calendar widget.", session="failed")
     assert prompt(text) == ""
