@@ -40,11 +40,12 @@ _MOST_NAMES = 2
 _FEW_WORDS = 5
 _DEAD_END_TOKENS = 450
 _SHORT_CHARS = 2500
+_BRIEF_CHARS = 120
 
 # These are scores of `retrieval.episodes`, chosen on benchmarks/decisions.py and benchmarks/quiet.py together.
 # Each bar is the least score, and the least lead over what chance and the agent's own conversation give.
 _STANDS_OUT = 0.68, 0.18
-_STANDS_OUT_FOR_A_QUESTION = 0.5, 0.18  # A short question shares few words with anything.
+_STANDS_OUT_IF_BRIEF = 0.5, 0.18  # A question or a terse request shares few words with anything.
 _LIKELY = 0.58, 0.08
 _NAMED = 0.3, 0.12  # A terse prompt matches nothing well, but it may name code that only one conversation wrote.
 _CHANCE = 0.35  # Where there is no third conversation to show it.
@@ -150,7 +151,8 @@ def _warn_of_a_dead_end(store: Store, request: Request, packer: Packer, ranking:
 
 def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranking, is_question: bool) -> None:
     """Add the best episode whole if it stands out and holds a decision, and otherwise mostly a pointer."""
-    stands_out = ranking.passes(_STANDS_OUT_FOR_A_QUESTION if is_question else _STANDS_OUT)
+    is_brief = is_question or len(request.query) <= _BRIEF_CHARS
+    stands_out = ranking.passes(_STANDS_OUT_IF_BRIEF if is_brief else _STANDS_OUT)
     is_named = ranking.passes(_NAMED) and ranking.others[0].is_named
     if not (stands_out or is_named or ranking.passes(_LIKELY)):
         return
@@ -158,7 +160,8 @@ def _add_episode(store: Store, request: Request, packer: Packer, ranking: _Ranki
     rows = stretch(store, best)
     if all(row.turn.text == request.query for row in rows):
         return  # The same prompt, which got no reply.
-    is_a_decision = (stands_out or is_named) and _is_a_decision(rows, best, may_be_long=stands_out and not is_question)
+    may_be_long = not is_question and ranking.passes(_STANDS_OUT)
+    is_a_decision = (stands_out or is_named) and _is_a_decision(rows, best, may_be_long=may_be_long)
     # A short episode that is only likely is still worth its tokens if the user ruled in it, or later reversed it.
     if is_a_decision or (
         _is_short(rows) and (has_ruling(rows, best, anywhere=True) or _is_reversed(store, request, rows))

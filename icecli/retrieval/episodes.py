@@ -162,7 +162,7 @@ def stretch(store: Store, candidate: Candidate) -> list[TurnRow]:
         is_cohesive = len(terms & subject) >= min(_ENOUGH_TERMS, max(1, int(_COHESION * len(terms))))
         belongs = at - 1 in kept if at > core and _is_an_answer(opening) else is_answered or is_cohesive
         # A correction may share no word with what it corrects, and an episode without it would mislead.
-        may_correct = at == core + 1 and "?" not in opening and not _AS_CODE.search(opening)
+        may_correct = at == core + 1 and not ("?" in opening or asks_for_a_fact(opening) or _AS_CODE.search(opening))
         if belongs or may_correct or any(row.id in matching for row in exchanges[at]):
             kept.add(at)
             subject |= terms

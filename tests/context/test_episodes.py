@@ -231,6 +231,12 @@ def test_a_terse_prompt_gets_the_one_episode_that_wrote_its_name_and_no_other_su
     assert "drain the longer ones" in given and "mask" not in given and "stars" not in given
 
 
+def test_a_terse_request_needs_less_of_a_match(shop):
+    turns = ("does the LRU survive pickling?", "Pickling fails because of its lock.")
+    import_talk(shop, *turns, "pickling can stay broken, nobody should pickle a cache", "Left.", session="small")
+    assert "can stay broken" in prompt("make the LRU picklable, need to stash it in redis")
+
+
 def test_a_later_word_on_the_same_identifier_comes_with_the_episode(shop):
     first = ("write round_to(x, step) for prices", "Added round_to.", "finance wants halves to go up")
     import_talk(shop, *first, "Halves round up now: round_to(25, 10) is 30.", session="old", time="2026-02-01")
