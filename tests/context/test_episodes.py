@@ -98,8 +98,8 @@ def test_an_episode_ends_with_its_subject_and_a_change_of_mind_follows_it(shop):
     assert "Berlin" not in given and "ommit" not in given
 
 
-@pytest.mark.parametrize("is_ruling", [True, False])
-def test_a_likely_episode_comes_whole_only_if_the_user_ruled_in_it(vault, monkeypatch, is_ruling):
+@pytest.mark.parametrize(("is_ruling", "is_terse"), [(True, False), (False, True), (False, False)])
+def test_a_likely_episode_comes_whole_only_after_a_ruling_or_a_terse_prompt(vault, monkeypatch, is_ruling, is_terse):
     monkeypatch.setattr(runner, "_SECONDS", dict.fromkeys(runner.Step, 60))
     opening = "No, never" if is_ruling else "Maybe we could"
     ending = "Done. upload_blob retries on 502 and 503, twice, and raises on anything else."
@@ -112,8 +112,10 @@ def test_a_likely_episode_comes_whole_only_if_the_user_ruled_in_it(vault, monkey
         session="uploads",
     )
     fire("SessionStart", source="startup")
-    given = prompt("Some uploads still fail with a 409 from the gateway. Make them more reliable.")
-    assert (ending in given, "Perhaps related" in given) == (is_ruling, not is_ruling)
+    more = "" if is_terse else " It has been like this for a while, and I would like it to be over."
+    given = prompt(f"Some uploads still fail with a 409 from the gateway. Make them more reliable.{more}")
+    is_whole = is_ruling or is_terse
+    assert (ending in given, "Perhaps related" in given) == (is_whole, not is_whole)
 
 
 @pytest.mark.parametrize(
@@ -229,12 +231,6 @@ def test_a_terse_prompt_gets_the_one_episode_that_wrote_its_name_and_no_other_su
     import_talk(shop, *turns, session="small", time="2026-02-01")
     given = prompt("simplify interleave, the zip_longest thing is ugly. just zip?")
     assert "drain the longer ones" in given and "mask" not in given and "stars" not in given
-
-
-def test_a_terse_request_needs_less_of_a_match(shop):
-    turns = ("does the LRU survive pickling?", "Pickling fails because of its lock.")
-    import_talk(shop, *turns, "pickling can stay broken, nobody should pickle a cache", "Left.", session="small")
-    assert "can stay broken" in prompt("make the LRU picklable, need to stash it in redis")
 
 
 def test_a_later_word_on_the_same_identifier_comes_with_the_episode(shop):
