@@ -75,7 +75,7 @@ def shown_ids(item: Item) -> list[str]:
 
 def wording_id(item: Item) -> str:
     """Identify a note or a handoff's line by its words. A list has the id of whichever step was found."""
-    return f"words+{make_id(item.label, item.text)}"
+    return f"words+{make_id(item.section, item.label, item.text)}"
 
 
 def turn_id(shown_id: str) -> str:

@@ -112,8 +112,8 @@ def test_a_likely_episode_comes_whole_only_after_a_ruling_or_a_terse_prompt(vaul
         session="uploads",
     )
     fire("SessionStart", source="startup")
-    more = "" if is_terse else " It has been like this for a while, and I would like it to be over."
-    given = prompt(f"Some uploads still fail with a 409 from the gateway. Make them more reliable.{more}")
+    monkeypatch.setattr("icecli.context.prompts._BRIEF_CHARS", 120 if is_terse else 0)
+    given = prompt("Some uploads still fail with a 409 from the gateway. Make them more reliable.")
     is_whole = is_ruling or is_terse
     assert (ending in given, "Perhaps related" in given) == (is_whole, not is_whole)
 

@@ -214,6 +214,14 @@ def test_a_proposal_that_was_shown_comes_again_as_a_rule(vault, project):
     assert f"## Rules\n- {proposal.text}" in played.fire("prompt", prompt="Go on.")
 
 
+def test_a_note_that_was_shown_comes_again_as_a_rule(vault, project):
+    note = vault.remember("Strings are formatted with f-strings.")
+    played = Played("claude-code", "s", project)
+    assert note.text in played.fire("start")
+    vault.remember(note.text, rule=True, replaces=note.id)
+    assert f"## Rules\n- {note.text}" in played.fire("prompt", prompt="Go on.")
+
+
 def test_a_purged_rule_is_withdrawn_without_its_words(vault, project):
     vault.remember("Be brief.", rule=True)
     secret = vault.remember("Never mention the okapi merger.", rule=True)
