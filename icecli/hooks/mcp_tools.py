@@ -129,7 +129,7 @@ class Tools:
         with _opened() as (vault, _):
             if run_changing(vault._store, close_task, vault._store, id):
                 return f"Closed the task {id}, which is now in the archive."
-            outcome = vault.forget(id, approve=_spares_rules)
+            outcome = vault.forget(id, approve=lambda preview: _spares_rules(id, preview))
         return (
             f"Forgot {', '.join(memory.id for memory in outcome.memories) or id}. Mentions in other words, and the "
             "vault's history, stay. If it was private, tell the user that `ice forget --match TEXT --purge` erases all."
@@ -216,9 +216,8 @@ def _global_instead(missing: VaultNotFound, create: bool) -> "Vault":
     raise missing
 
 
-def _spares_rules(preview: "Forgetting") -> bool:
-    kinds = {memory.kind for memory in preview.memories} - {"digest"}
-    # A conversation's instruction may go along with a note from the same sentence, but not by itself.
-    if "rule" in kinds or kinds == {"instruction"} or not preview.memories:
+def _spares_rules(id_: str, preview: "Forgetting") -> bool:
+    named = {memory.kind for memory in preview.memories if memory.id.startswith(id_.lower())}
+    if not named - {"instruction"} or any(memory.kind == "rule" for memory in preview.memories):
         raise IceError("An agent cannot remove a rule or a turn.", "The user can, with `ice forget`.")
     return True

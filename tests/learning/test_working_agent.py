@@ -3,6 +3,7 @@
 import pytest
 from helpers import hear, ice, import_talk, record_heard, texts
 
+from icecli import IceError
 from icecli.base.clock import now, to_second
 from icecli.hooks.mcp_tools import Tools
 
@@ -90,6 +91,8 @@ def test_forgetting_a_reworded_note_keeps_the_rest_of_its_turn(vault):
     id_ = remember("Prod is pinned to 23.0.", quote="Prod is pinned to 23.0").split()[1]
     notes = vault.path / "NOTES.md"
     notes.write_text(notes.read_text().replace("to 23.0", "to the library's release 24.1"))
+    with pytest.raises(IceError, match="or a turn"):
+        Tools("codex").forget(vault.why(id_).turn.id)
     Tools("codex").forget(id_)
     assert texts(vault.search("parser for sizes", kind="turn")) == ["[forgotten] Add a parser for sizes."]
 
