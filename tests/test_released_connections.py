@@ -48,7 +48,7 @@ def play(settings, agent, name, project):
         event = {"session_id": "played", "cwd": str(project)}
     stdin = json.dumps({"hook_event_name": name, **event, **FIELDS.get(name, {})})
     done = subprocess.run(shlex.split(handler["command"]), input=stdin, capture_output=True, text=True, check=True)
-    output = json.loads(done.stdout)
+    output = json.loads(done.stdout or "{}")
     if agent == "cursor":
         return output.get("additional_context", "")
     return output.get("hookSpecificOutput", {}).get("additionalContext", "")
