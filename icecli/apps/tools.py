@@ -1,11 +1,9 @@
 """Typed functions as tools: their schemas, and calls with checked arguments."""
 
-import asyncio
 import inspect
 import json
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints, is_typeddict
@@ -57,6 +55,9 @@ class Toolbox:
         try:
             result = self._tools[call.name].call(call.arguments)
             if inspect.iscoroutine(result):
+                import asyncio
+                from concurrent.futures import ThreadPoolExecutor
+
                 with ThreadPoolExecutor(1) as pool:  # This thread may have a loop running, as in a notebook.
                     result = pool.submit(asyncio.run, result).result()
         except Exception as error:  # noqa: BLE001 - a tool may raise anything; the model is told.

@@ -53,8 +53,8 @@ _COMMON = 6  # A file that users named in more conversations is not known for an
 
 def add_file_history(store: Store, request: Request, packer: Packer) -> None:
     """Add the notes and conversations that name the new files or their definitions, and the commits that say why."""
-    workspace, prompt = Workspace(store), subject_of(request.recent[0]) if request.recent else ""
-    work = "\n".join(map(subject_of, request.recent))
+    workspace, subjects = Workspace(store), list(map(subject_of, request.recent))
+    prompt, work = subjects[0] if subjects else "", "\n".join(subjects)
     for file in _indexed(workspace, request.new_files):
         if not roles.is_boilerplate(file.path):
             names = _names(store, workspace, file)

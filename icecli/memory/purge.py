@@ -136,16 +136,16 @@ class Rewrite:
             return b"".join(line for line in data.splitlines(True) if line.strip() in used or not self._is_in(line))
         name = name if name in FILE_KINDS else f"{NOTES_FOLDER}/"
         is_utf8 = data.isascii() or data.decode("utf-8", "ignore").encode() == data
-        return self._in_parts(name, data, _CUTS) if is_utf8 else self._scrubbed(name, data)
+        return self._in_parts(name, data, _CUTS) if is_utf8 else self._part(name, data, ())
 
     def _in_parts(self, name: str, data: bytes, cuts: Sequence[re.Pattern[bytes]]) -> bytes:
         ends = [0, *(cut.end() for cut in cuts[0].finditer(data)), len(data)]
-        parts = [data[start:end] for start, end in pairwise(ends)]
-        for part in parts:
-            if (name, part) not in self._cleaned:
-                cleaned = self._in_parts(name, part, cuts[1:]) if cuts[1:] else self._scrubbed(name, part)
-                self._cleaned[name, part] = cleaned
-        return b"".join(self._cleaned[name, part] for part in parts)
+        return b"".join(self._part(name, data[start:end], cuts[1:]) for start, end in pairwise(ends))
+
+    def _part(self, name: str, data: bytes, cuts: Sequence[re.Pattern[bytes]]) -> bytes:
+        if (name, data) not in self._cleaned:
+            self._cleaned[name, data] = self._in_parts(name, data, cuts) if cuts else self._scrubbed(name, data)
+        return self._cleaned[name, data]
 
     def _scrubbed(self, name: str, data: bytes) -> bytes:
         try:

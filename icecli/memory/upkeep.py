@@ -47,9 +47,9 @@ def tidy(editor: MemoryEditor, said_often: list[tuple[str, str, dict[str, str]]]
 
 def close_task(store: Store, prefix: str) -> bool:
     """Archive a task as done. Return False if the id is no task's."""
-    memories = {memory.id: memory for memory in store.folder.all_memories()}
-    id_ = resolve_prefix(prefix, memories)
-    if id_ is None or memories[id_].kind != "task":
+    rows = store.notes.by_key_prefix(prefix)
+    id_ = resolve_prefix(prefix, (row.key for row in rows))
+    if id_ is None or not any(row.key == id_ and row.kind == "task" for row in rows):
         return False
     with editing(store, "edit") as editor:
         if task := editor.change.document(TASKS).memory(id_):
